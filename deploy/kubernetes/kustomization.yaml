@@ -5,7 +5,7 @@ resources: [deployment.yaml, service.yaml, ingress.yaml, network-policy.yaml]
 images:
   - name: valetkey
     newName: registry.example.com/valetkey
-    newTag: 0.1.0
+    newTag: 0.2.0
 configMapGenerator:
   - name: valetkey
     literals:
