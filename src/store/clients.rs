@@ -49,6 +49,13 @@ pub struct Client {
     pub created_at: Time,
 }
 
+impl Client {
+    /// The id of the one resource to which an admin has limited it.
+    pub fn only_resource(&self) -> Option<&str> {
+        self.ceiling.as_ref().map(|ceiling| ceiling.resource_id.as_str()).filter(|id| !id.is_empty())
+    }
+}
+
 const SELECT: &str =
     "SELECT id, origin, name, metadata, ceiling, machine_grant_id, fresh_until, created_at FROM clients";
 
