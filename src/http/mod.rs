@@ -25,6 +25,12 @@ pub struct App {
     pub stopping: watch::Receiver<bool>,
 }
 
+impl App {
+    pub fn new(service: Arc<Service>, trusted_proxies: Arc<[IpNet]>, stopping: watch::Receiver<bool>) -> Self {
+        Self { service, trusted_proxies, stopping }
+    }
+}
+
 /// For routes that read no cookie, and so can be called from any page.
 pub fn open_cors() -> CorsLayer {
     CorsLayer::new()

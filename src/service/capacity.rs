@@ -1,0 +1,42 @@
+//! Runs the parsing of large JSON off the async workers, a few at a time.
+
+use std::num::NonZero;
+use std::sync::LazyLock;
+
+use serde_json::value::RawValue;
+use tokio::sync::Semaphore;
+
+use super::error::at;
+use super::{Error, Result};
+use crate::policy::json;
+
+/// Up to this many bytes are parsed on the spot, and count against no budget.
+pub const SMALL: usize = 64 * 1024;
+/// Parsing can take ten times the room of its input, so more at once would cost too much memory.
+const MAX_PARSERS: usize = 2;
+
+/// For the whole process, as the cores are. Half of them stay free for everything else.
+static PARSERS: LazyLock<Semaphore> = LazyLock::new(|| {
+    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+    Semaphore::new((cores / 2).clamp(1, MAX_PARSERS))
+});
+
+/// Does `work` on an input of `size` bytes. Whoever waits here must have those bytes counted in a budget.
+pub async fn compute<T: Send + 'static>(size: usize, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    if size <= SMALL {
+        return Ok(work());
+    }
+    let permit = PARSERS.acquire().await.map_err(|error| Error::Unavailable(error.into()))?;
+    // The work goes on if its caller hangs up, so it keeps the permit.
+    let done = tokio::task::spawn_blocking(move || {
+        let _permit = permit;
+        work()
+    });
+    done.await.map_err(|error| Error::Unavailable(error.into()))
+}
+
+/// The canonical form of a call's arguments.
+pub async fn canonical(arguments: &RawValue) -> Result<String> {
+    let arguments = arguments.to_owned();
+    compute(arguments.get().len(), move || json::canonical(&arguments)).await?.map_err(at("arguments"))
+}
