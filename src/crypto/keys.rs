@@ -4,7 +4,8 @@ use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use aws_lc_rs::hmac;
 use subtle::ConstantTimeEq;
 
-use super::CryptoError;
+use super::{CryptoError, random};
+use crate::policy::time::Time;
 
 pub struct MasterKey(RandomizedNonceKey);
 
@@ -32,16 +33,44 @@ impl MasterKey {
     }
 }
 
-pub struct MacKey(hmac::Key);
+pub struct MacKey {
+    key: hmac::Key,
+    /// The keys that this one replaced, each with the time of that.
+    former: Vec<(Time, MacKey)>,
+}
 
 impl MacKey {
     pub fn new(bytes: &[u8]) -> Self {
-        Self(hmac::Key::new(hmac::HMAC_SHA256, bytes))
+        Self { key: hmac::Key::new(hmac::HMAC_SHA256, bytes), former: Vec::new() }
+    }
+
+    /// The stored form is the key, and then the time and the bytes of each key that it replaced.
+    pub fn from_stored(stored: &[u8]) -> Option<Self> {
+        let (key, mut rest) = stored.split_first_chunk::<32>()?;
+        let mut former = Vec::new();
+        while !rest.is_empty() {
+            let (until, after) = rest.split_first_chunk::<8>()?;
+            let (key, after) = after.split_first_chunk::<32>()?;
+            former.push((Time::from_millis(i64::from_be_bytes(*until)), Self::new(key)));
+            rest = after;
+        }
+        Some(Self { former, ..Self::new(key) })
+    }
+
+    /// The stored form of a new key that replaces `stored`.
+    pub fn successor(stored: &[u8], now: Time) -> Result<Vec<u8>, CryptoError> {
+        Ok([&random::<32>()?[..], &now.millis().to_be_bytes(), stored].concat())
+    }
+
+    /// This key, and those that were replaced after `time`. They have leaked, so they serve only to find a row
+    /// that was stored under a tag, and never to believe what a request brings.
+    pub fn in_use_since(&self, time: Time) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(self.former.iter().filter(move |(until, _)| *until > time).map(|(_, key)| key))
     }
 
     /// A tag made for one purpose is worthless for another, and parts cannot run into each other.
     pub fn tag(&self, purpose: &str, parts: &[&[u8]]) -> [u8; 32] {
-        let mut context = hmac::Context::with_key(&self.0);
+        let mut context = hmac::Context::with_key(&self.key);
         for part in [purpose.as_bytes()].iter().chain(parts) {
             context.update(&(part.len() as u64).to_be_bytes());
             context.update(part);

@@ -1,6 +1,7 @@
 //! Backups, restores and the move to PostgreSQL. They open the database themselves, so only the operator can
 //! call them.
 
+mod hold;
 mod rotation;
 
 use std::collections::BTreeMap;
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+pub(super) use self::hold::refuse_held;
 pub use self::rotation::{Rotated, rotate_master_key};
 use super::actor::InPerson;
 use super::audit::Event;

@@ -1,5 +1,7 @@
 //! What there is one of: the settings, the MAC key and the lock.
 
+pub mod hold;
+
 use super::statement::sql;
 use super::{Conn, Result};
 
