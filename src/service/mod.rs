@@ -58,6 +58,7 @@ use crate::crypto::password::Passwords;
 use crate::fetch::Fetcher;
 use crate::policy::time::Time;
 use crate::store::db::group::Groups;
+use crate::store::db::{Location, Sharing};
 use crate::store::{Db, StoreError};
 
 /// A database that is away must not keep the process from ending. One that keeps committing is waited for.
@@ -71,6 +72,12 @@ pub struct Options {
     pub master_key: Option<String>,
     pub extra_roots_pem: Option<Vec<u8>>,
     pub clock: Clock,
+}
+
+impl Options {
+    fn location(&self) -> anyhow::Result<Location> {
+        Ok(Location::of(self.database_url.as_deref(), &self.data_dir)?.trusting(self.extra_roots_pem.as_deref()))
+    }
 }
 
 pub struct Service {
@@ -97,7 +104,7 @@ pub struct Service {
 impl Service {
     /// Whoever can open the database is the operator.
     pub async fn open(options: Options) -> anyhow::Result<(Arc<Self>, actor::InPerson)> {
-        let db = Db::open(options.database_url.as_deref(), &options.data_dir);
+        let db = Db::open_at(options.location()?, Sharing::WithOthers);
         Ok((Arc::new(Self::on(db, &options).await?), actor::InPerson::operator()))
     }
 

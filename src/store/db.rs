@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use sqlx::migrate::{MigrateError, Migrator};
-use sqlx::postgres::{PgConnectOptions, PgRow};
+use sqlx::postgres::PgRow;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteRow};
 use sqlx::{AssertSqlSafe, FromRow, PgPool, Postgres, Sqlite, SqlitePool, Transaction};
 
@@ -30,7 +30,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub enum Location {
     Sqlite(Box<SqliteConnectOptions>),
-    Postgres(Box<PgConnectOptions>),
+    Postgres(Box<postgres::Address>),
 }
 
 /// Whether other processes may have the database open meanwhile.
@@ -93,8 +93,16 @@ impl Location {
         }
         match url.split(':').next() {
             Some("sqlite") => Ok(Self::Sqlite(Box::new(url.parse()?))),
-            Some("postgres" | "postgresql") => Ok(Self::Postgres(Box::new(url.parse()?))),
+            Some("postgres" | "postgresql") => Ok(Self::Postgres(Box::new(postgres::Address::parse(url)?))),
             _ => bail!("it must begin with sqlite:, postgres:// or postgresql://"),
+        }
+    }
+
+    /// Lets the system's authorities and these vouch for a PostgreSQL server.
+    pub fn trusting(self, extra_roots_pem: Option<&[u8]>) -> Self {
+        match self {
+            Self::Postgres(address) => Self::Postgres(Box::new(address.trusting(extra_roots_pem))),
+            Self::Sqlite(_) => self,
         }
     }
 
@@ -108,15 +116,16 @@ impl Location {
 }
 
 impl Db {
-    /// Opens and migrates the database.
+    #[cfg(test)]
     pub async fn open(url: Option<&str>, data_dir: &Path) -> anyhow::Result<Self> {
         Self::open_at(Location::of(url, data_dir)?, Sharing::WithOthers).await
     }
 
+    /// Opens and migrates the database.
     pub async fn open_at(location: Location, sharing: Sharing) -> anyhow::Result<Self> {
         match location {
             Location::Sqlite(options) => sqlite::open(*options, sharing).await,
-            Location::Postgres(options) => postgres::open(*options, sharing).await,
+            Location::Postgres(address) => postgres::open(*address, sharing).await,
         }
     }
 

@@ -1,5 +1,7 @@
 //! Opening a PostgreSQL database.
 
+mod address;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +9,8 @@ use anyhow::{Context, Result};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection, PgConnection, PgPool};
 
-use super::watchdog::Watchdog;
+pub use self::address::Address;
+use super::watchdog::{Watchdog, ensure_primary};
 use super::{Db, MIGRATIONS, Pools, Sharing, WRITER_TIMEOUT, explain_migration, in_use};
 
 /// A node that freezes or is cut off inside a transaction must not keep its locks, or nobody could revoke.
@@ -21,12 +24,12 @@ const READER_TIMEOUT: Duration = Duration::from_secs(5);
 const CLAIM_PAUSE: Duration = Duration::from_millis(100);
 const CLAIM_ATTEMPTS: usize = 20;
 
-pub(super) async fn open(options: PgConnectOptions, sharing: Sharing) -> Result<Db> {
-    let options = options.disable_statement_logging();
-    let mut first = connect(&options, sharing).await?;
+pub(super) async fn open(address: Address, sharing: Sharing) -> Result<Db> {
+    let mut first = connect(&address, sharing).await?;
     explain_migration(MIGRATIONS.run_direct(None, &mut first, false).await)?;
     first.close().await?;
 
+    let options = address.options;
     let watchdog = Watchdog::new(options.clone());
     let pool = |size, timeout| pool(&options, &watchdog, sharing, size, timeout);
     let pools = match sharing {
@@ -44,9 +47,10 @@ pub(super) async fn open(options: PgConnectOptions, sharing: Sharing) -> Result<
 }
 
 /// Not from a pool, which would retry until its timeout and then hide the cause.
-pub(super) async fn connect(options: &PgConnectOptions, sharing: Sharing) -> Result<PgConnection> {
-    let connection = tokio::time::timeout(WRITER_TIMEOUT, options.connect()).await;
+pub(super) async fn connect(address: &Address, sharing: Sharing) -> Result<PgConnection> {
+    let connection = tokio::time::timeout(WRITER_TIMEOUT, address.options.connect()).await;
     let mut connection = connection.context("PostgreSQL did not answer")?.context("cannot connect to PostgreSQL")?;
+    ensure_primary(&mut connection).await.map_err(|error| anyhow::anyhow!("cannot use PostgreSQL: {error}"))?;
     let claim = match sharing {
         Sharing::WithOthers => "SELECT pg_try_advisory_lock_shared($1)",
         Sharing::Alone => "SELECT pg_try_advisory_lock($1)",
@@ -76,7 +80,10 @@ fn pool(
         .max_connections(size)
         .acquire_timeout(timeout)
         .after_connect(move |connection, _| {
-            Box::pin(async move { sqlx::query(claim).bind(CLAIM).execute(connection).await.map(drop) })
+            Box::pin(async move {
+                sqlx::query(claim).bind(CLAIM).execute(&mut *connection).await?;
+                ensure_primary(connection).await
+            })
         })
         // sqlx's own pings have no timeout, so connections that fell silent would fill the pool for good.
         .test_before_acquire(false)

@@ -2,6 +2,8 @@
 //!
 //! A pool answers both with a long wait. So a slow statement starts a probe, and from a failed probe until
 //! one succeeds, every statement fails at once.
+//!
+//! A read-only server counts as away. It may be a standby that has not heard of a revocation, and it takes none.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
@@ -52,7 +54,7 @@ impl Watchdog {
             return Ok(false);
         }
         // What ended this one has most likely ended the others, and each would cost a wait.
-        Self::ping(connection).await.inspect_err(|_| self.replace_connections()).map(|()| true)
+        ensure_primary(connection).await.inspect_err(|_| self.replace_connections()).map(|()| true)
     }
 
     pub(super) async fn ping(connection: &mut PgConnection) -> sqlx::Result<()> {
@@ -82,7 +84,9 @@ impl Watchdog {
             let fault = watchdog.probe().await;
             let is_away = fault.is_some();
             match (watchdog.fault.send_replace(fault.clone()), fault) {
-                (None, Some(cause)) => tracing::error!(cause, "the database cannot be reached"),
+                (before, Some(cause)) if before.as_ref() != Some(&cause) => {
+                    tracing::error!(cause, "the database cannot be reached")
+                }
                 (Some(_), None) => tracing::info!("the database is back"),
                 _ => {}
             }
@@ -96,7 +100,11 @@ impl Watchdog {
     }
 
     async fn probe(&self) -> Option<String> {
-        let visit = async { self.options.connect().await?.close().await };
+        let visit = async {
+            let mut connection = self.options.connect().await?;
+            let primary = ensure_primary(&mut connection).await;
+            primary.and(connection.close().await)
+        };
         match tokio::time::timeout(PROBE_TIMEOUT, visit).await.unwrap_or_else(|_| Err(no_answer())) {
             Ok(()) => None,
             // A server that refuses one more connection, or a changed password, still serves those that it has.
@@ -104,6 +112,17 @@ impl Watchdog {
             Err(error) => Some(error.to_string()),
         }
     }
+}
+
+/// Asked each time that a connection is taken, since after a failover one pool can hold connections to two servers.
+pub(super) async fn ensure_primary(connection: &mut PgConnection) -> sqlx::Result<()> {
+    let asked = sqlx::query_scalar("SELECT current_setting('transaction_read_only') = 'on'").fetch_one(connection);
+    if tokio::time::timeout(PING_TIMEOUT, asked).await.map_err(|_| no_answer())?? {
+        return Err(
+            std::io::Error::other("the server is read-only, as a standby is; valetkey needs the primary").into()
+        );
+    }
+    Ok(())
 }
 
 fn no_answer() -> sqlx::Error {
