@@ -78,6 +78,16 @@ async fn pages_that_hold_every_reader_keep_no_check_waiting() {
     assert!(pages.join_all().await.contains(&true), "a busy database was taken for one that is away");
 }
 
+/// A running 0.1.0 renews its lease with this statement, and answers 503 when it fails.
+#[tokio::test]
+async fn a_node_that_would_ignore_todays_limits_cannot_renew_its_lease() {
+    let Some(database) = postgres().await else { return };
+    Stock::put_in(&database).await;
+    let mut old_node = PgConnection::connect(database.postgres_url().unwrap()).await.unwrap();
+    let renewal = sqlx::query("SELECT number, tag, subjects FROM changes").execute(&mut old_node).await;
+    assert!(renewal.unwrap_err().to_string().contains("subjects"));
+}
+
 #[tokio::test]
 async fn a_node_outlives_a_migration_that_adds_a_column() {
     let Some(database) = postgres().await else { return };
