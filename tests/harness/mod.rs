@@ -156,7 +156,7 @@ impl TestApp {
 
     pub async fn resource_at(&self, name: &str, location: Location<'_>, catalog: Option<&str>) -> TestResource {
         let catalog = catalog.map(|text| catalog_file::parse("catalog.toml", text.as_bytes()).unwrap());
-        let edit = ResourceEdit { catalog, ..ResourceEdit::default() };
+        let edit = ResourceEdit { catalog, default_access: Some(Some(Level::Create)), ..ResourceEdit::default() };
         let (resource, secret) = self.service.add_resource(&self.operator, name, location, edit).await.unwrap();
         TestResource { name: resource.name, uri: resource.uri, id: resource.id, secret: secret.expose().into() }
     }
@@ -177,7 +177,7 @@ impl TestApp {
     }
 
     pub async fn check(&self, resource: &TestResource, body: Value) -> Value {
-        send_patiently(self.check_request(resource).json(&body)).await.expect(200).json()
+        send(self.check_request(resource).json(&body)).await.expect(200).json()
     }
 
     /// `allowed`, or the reason for the refusal.

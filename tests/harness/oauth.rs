@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Browser, Reply, TestApp, TestResource, send, send_patiently};
+use super::{Browser, Reply, TestApp, TestResource, send};
 
 pub const REDIRECT_URI: &str = "http://127.0.0.1:7777/callback";
 /// The example pair of RFC 7636, appendix B.
@@ -46,7 +46,7 @@ impl TestApp {
     }
 
     pub async fn token(&self, form: &[(&str, &str)]) -> Reply {
-        send_patiently(self.post("/token").form(form)).await
+        send(self.post("/token").form(form)).await
     }
 
     pub async fn redeem(&self, client_id: &str, code: &str) -> Reply {
