@@ -32,6 +32,7 @@ services:
     networks:
       default:
         ipv4_address: 172.29.87.2
+      public:
     volumes:
       - ./Caddyfile:/etc/caddy/Caddyfile:ro
       - certificates:/data
@@ -46,6 +47,12 @@ networks:
         - subnet: 172.29.87.0/24
           # Keeps Caddy's address from being given to another container.
           ip_range: 172.29.87.128/25
+  # Without IPv6 here, Docker relays every IPv6 visitor from the bridge's own address, and all share one sign-in limit.
+  public:
+    enable_ipv6: true
+    ipam:
+      config:
+        - subnet: fd6b:9a1e:87c4::/64
 
 volumes:
   data:

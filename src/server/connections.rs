@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
+use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -12,9 +13,9 @@ use futures_util::FutureExt;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::GracefulShutdown;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::Sleep;
 
@@ -26,43 +27,88 @@ const MAX_HEAD: usize = 64 * 1024;
 /// Only tests change these.
 #[derive(Clone, Copy)]
 pub struct Limits {
-    /// Further ones wait in the system's queue.
+    /// Further ones wait in the system's queue, and those that are idle make room.
     pub connections: usize,
-    /// For a whole request head to arrive, on a new or an idle connection, and for a client to read on.
+    /// For the head of a connection's first request to arrive, and for a client to read on.
     pub patience: Duration,
+    /// For the head of each further request.
+    pub keep_alive: Duration,
     /// For open requests to finish after a signal.
     pub drain: Duration,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { connections: 10_000, patience: Duration::from_secs(30), drain: Duration::from_secs(10) }
+        Self {
+            connections: 10_000,
+            patience: Duration::from_secs(30),
+            // A proxy must be the one to close, or its request can meet the closing. Google's waits longest: 600 s.
+            keep_alive: Duration::from_secs(620),
+            drain: Duration::from_secs(10),
+        }
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Accepting,
+    Full,
+    Stopping,
+}
+
 pub async fn serve(mut listener: TcpListener, entrance: Arc<Entrance>, limits: Limits, stop: impl Future<Output = ()>) {
-    let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(limits.patience).max_header_size(MAX_HEAD);
-    let (graceful, mut open, mut stop) = (GracefulShutdown::new(), JoinSet::new(), pin!(stop));
+    let (state, mut open, mut stop) = (watch::Sender::new(State::Accepting), JoinSet::new(), pin!(stop));
     loop {
         entrance.note_connections(open.len());
+        let now = if open.len() < limits.connections { State::Accepting } else { State::Full };
+        state.send_if_modified(|state| std::mem::replace(state, now) != now);
         let (stream, peer) = tokio::select! {
             biased;
             () = &mut stop => break,
             Some(_) = open.join_next() => continue,
-            accepted = Listener::accept(&mut listener), if open.len() < limits.connections => accepted,
+            accepted = Listener::accept(&mut listener), if now == State::Accepting => accepted,
         };
-        drop(stream.set_nodelay(true));
-        let stream = TokioIo::new(Impatient { stream, patience: limits.patience, stalled: None });
-        let entrance = Arc::clone(&entrance);
-        let answer = service_fn(move |request| Arc::clone(&entrance).answer(request, peer).map(Ok::<_, Infallible>));
-        open.spawn(graceful.watch(http.serve_connection(stream, answer)));
+        open.spawn(serve_connection(stream, peer, Arc::clone(&entrance), limits, state.subscribe()));
     }
     drop(listener);
-    if tokio::time::timeout(limits.drain, graceful.shutdown()).await.is_err() {
+    state.send_replace(State::Stopping);
+    if tokio::time::timeout(limits.drain, async { while open.join_next().await.is_some() {} }).await.is_err() {
         tracing::warn!("stopping with requests still open");
     }
     open.shutdown().await;
+}
+
+async fn serve_connection(
+    stream: TcpStream,
+    peer: SocketAddr,
+    entrance: Arc<Entrance>,
+    limits: Limits,
+    mut state: watch::Receiver<State>,
+) {
+    drop(stream.set_nodelay(true));
+    let stream = TokioIo::new(Impatient { stream, patience: limits.patience, stalled: None });
+    let has_request = Notify::new();
+    let answer = service_fn(|request| {
+        has_request.notify_one();
+        Arc::clone(&entrance).answer(request, peer).map(Ok::<_, Infallible>)
+    });
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(limits.keep_alive).max_header_size(MAX_HEAD);
+    let mut connection = pin!(http.serve_connection(stream, answer));
+    tokio::select! {
+        biased;
+        _ = &mut connection => return,
+        () = has_request.notified() => {}
+        () = tokio::time::sleep(limits.patience) => return,
+        _ = state.wait_for(|state| *state == State::Stopping) => {}
+    }
+    tokio::select! {
+        biased;
+        _ = &mut connection => return,
+        _ = state.wait_for(|state| *state != State::Accepting) => {}
+    }
+    connection.as_mut().graceful_shutdown();
+    drop(connection.await);
 }
 
 /// Fails a write that makes no progress. hyper would wait for ever for a client that has stopped reading.

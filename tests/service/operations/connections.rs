@@ -66,6 +66,45 @@ async fn a_client_that_says_nothing_drips_its_headers_or_stops_reading_is_cut_of
     tokio::time::timeout(FOR_EVER, asking).await.expect("the connection stayed open");
 }
 
+async fn is_healthy(stream: &mut TcpStream) -> bool {
+    let mut answer = Vec::new();
+    let _ = stream.write_all(HEALTH.as_bytes()).await;
+    while !answer.ends_with(b"ok\n") {
+        let Ok(byte) = stream.read_u8().await else { return false };
+        answer.push(byte);
+    }
+    true
+}
+
+#[tokio::test]
+async fn a_proxys_idle_connection_is_kept_for_longer_than_a_strangers_silent_one() {
+    assert!(Limits::default().keep_alive > Duration::from_secs(600), "Google's load balancer would outwait it");
+    let database = Database::create().await;
+    let node = Node::start_with(database.options(), impatient()).await;
+    let mut proxy = begin(&node.url, "").await;
+    assert!(is_healthy(&mut proxy).await);
+    for _ in 0..2 {
+        assert_eq!(last_words(&mut begin(&node.url, "").await).await, "");
+    }
+    assert!(is_healthy(&mut proxy).await);
+
+    let brief = Limits { keep_alive: Duration::from_millis(500), ..Limits::default() };
+    let node = Node::start_with(database.options(), brief).await;
+    assert!(last_words(&mut begin(&node.url, HEALTH).await).await.ends_with("ok\n"));
+}
+
+#[tokio::test]
+async fn idle_connections_make_room_at_the_limit() {
+    let database = Database::create().await;
+    let node = Node::start_with(database.options(), Limits { connections: 2, ..Limits::default() }).await;
+    let mut idle = Vec::new();
+    for _ in 0..5 {
+        let mut stream = begin(&node.url, "").await;
+        assert!(tokio::time::timeout(FOR_EVER, is_healthy(&mut stream)).await.expect("idle ones kept it out"));
+        idle.push(stream);
+    }
+}
+
 #[tokio::test]
 async fn a_body_that_never_arrives_gets_408() {
     let app = TestApp::start().await;
