@@ -48,7 +48,7 @@ impl Server {
         let own_address = loopback_issuer(&options.listen, listener.local_addr()?);
         service.announce(operator, own_address.as_deref(), options.issuer.as_deref()).await?;
         let (stop, stopping) = watch::channel(false);
-        let app = App { service, trusted_proxies: options.trusted_proxies.into(), stopping };
+        let app = App::new(service, options.trusted_proxies.into(), stopping);
         Ok(Self { limits: Limits::default(), listener, metrics_listener: None, app, stop })
     }
 

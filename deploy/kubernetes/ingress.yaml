@@ -1,4 +1,4 @@
-# The controller must not buffer responses, must accept bodies of 5 MB, and must wait 150 seconds for an answer.
+# The controller must not buffer responses, must accept bodies of 5 MB, and must wait for your longest call.
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:

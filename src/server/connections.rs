@@ -94,6 +94,8 @@ async fn serve_connection(
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(limits.keep_alive).max_header_size(MAX_HEAD);
+    // Otherwise each connection that has sent a large body keeps a buffer of 400 KB.
+    http.max_buf_size(2 * MAX_HEAD);
     let mut connection = pin!(http.serve_connection(stream, answer));
     tokio::select! {
         biased;

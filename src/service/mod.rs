@@ -8,6 +8,7 @@ pub mod approvals;
 pub mod audit;
 pub mod authorization;
 pub mod cache;
+pub mod capacity;
 mod change;
 pub mod check;
 pub mod client_auth;

@@ -137,12 +137,12 @@ class Studio:
         return parameters["code"][0]
 
     def create_key(self, node: Node, **terms: str) -> Key:
-        form = {"csrf": self.csrf, "resource": "studio", "level": "create", "expires": "1d", **terms}
+        form = {"csrf": self.csrf + token_hex(8), "resource": "studio", "level": "create", "expires": "1d", **terms}
         page = self.browse(node, "/keys/new", form | {"once": token_hex(16)}).expect(200)
         return Key(find(r"/credentials/(key_\w+)", page), find(r"(vk_key_[0-9a-f]{72})", page))
 
     def press_revoke(self, node: Node, key: Key) -> None:
-        self.browse(node, f"/credentials/{key.id}/revoke", {"csrf": self.csrf}).expect(303)
+        self.browse(node, f"/credentials/{key.id}/revoke", {"csrf": self.csrf + token_hex(8)}).expect(303)
 
 
 def find(pattern: str, reply: Reply) -> str:
