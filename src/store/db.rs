@@ -169,6 +169,14 @@ impl Db {
         begun.await.map_err(|_| sqlx::Error::WorkerCrashed)?
     }
 
+    /// SQLite keeps what was overwritten in free pages and in its log.
+    pub async fn erase_old_rows(&self) -> Result<()> {
+        if let Self::Sqlite(pools, _) = self {
+            sqlx::raw_sql("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)").execute(&pools.writers).await?;
+        }
+        Ok(())
+    }
+
     pub fn is_closed(&self) -> bool {
         match self {
             Self::Sqlite(pools, _) => pools.writers.is_closed(),
