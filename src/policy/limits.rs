@@ -12,7 +12,7 @@ use super::time::{DAY, Time};
 pub const MAX_AMOUNT: i64 = (1 << 53) - 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Limits {
     /// Calls a minute.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -74,6 +74,9 @@ impl Service {
         let old = credentials::lock(&mut change.tx, &listed.credential.id).await?;
         let old = old.filter(|old| old.state(now) == CredentialState::Active);
         let old = old.ok_or_else(|| Error::Forbidden("this key has ended; make a new one instead".into()))?;
+        if old.held {
+            return Err(Error::Forbidden("this key is on hold after a restore; make a new one instead".into()));
+        }
         let old_expiry = old.expires_at.unwrap_or(now);
         if credentials::has_successor(&mut change.tx, &old).await? {
             return Err(Error::Forbidden("this key has been rotated already; rotate its successor".into()));

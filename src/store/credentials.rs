@@ -29,6 +29,7 @@ words! {
 
 /// What a person gives a credential.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Terms {
     pub resource_id: String,
     pub scope: Scope,
@@ -61,6 +62,8 @@ pub struct Credential {
     /// When each of the last few refresh tokens was replaced, oldest first, in milliseconds.
     pub rotations: Json<Vec<i64>>,
     pub needs_assertion: bool,
+    /// It came back from a backup, and waits for the operator.
+    pub held: bool,
 }
 
 impl Credential {
@@ -85,6 +88,7 @@ impl Credential {
             generation: 0,
             rotations: Json(Vec::new()),
             needs_assertion: false,
+            held: false,
         }
     }
 

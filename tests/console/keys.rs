@@ -54,7 +54,10 @@ async fn a_mistake_comes_back_beside_its_field_with_the_rest_filled_in() {
         let refused = browser.submit(&sent).await;
         assert_mistake(&refused, field, words);
         let returned = refused.form("[name=level]");
-        assert!(sent.without("once").fields.iter().all(|field| returned.fields.contains(field)), "{returned:?}");
+        assert!(
+            sent.without("once").without("csrf").fields.iter().all(|field| returned.fields.contains(field)),
+            "{returned:?}"
+        );
     }
     assert_eq!(app.audit("key.created").await.len(), 0);
 }
