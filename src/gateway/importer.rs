@@ -1,32 +1,54 @@
-//! Keeps catalogs up with their upstreams: at start-up, until an upstream answers, and when a new tool is seen.
+//! Keeps catalogs up with their upstreams: when to read the tools again, and which requests wait for that.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use super::{Gateway, Lane};
-use crate::mcp;
+use parking_lot::Mutex;
+use serde_json::value::RawValue;
+
+use super::Gateway;
+use crate::mcp::list_tools;
+use crate::policy::catalog::Hint;
+use crate::policy::time::Time;
 use crate::service::Result;
 use crate::service::config::Resource;
-use crate::service::imports::Import;
+use crate::service::imports::{Import, Tool};
 
-const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const SHORTEST_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_secs(30);
 /// How long a request waits for an import.
 const IMPORT_WAIT: Duration = Duration::from_secs(3);
+/// After an import that did not bring the tool that was called, such calls are refused without another.
+const PAUSE: Duration = Duration::from_secs(10);
+/// A call does not rest on a hint that is older than this. At half of it, calls have the tools read in the background.
+const HINT_LIFETIME: Duration = Duration::from_secs(60);
+/// For a server that nobody calls.
+const PERIOD: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Default)]
 pub struct Schedule {
-    is_wanted: AtomicBool,
+    state: Mutex<State>,
     /// Held for the length of an import.
-    last: tokio::sync::Mutex<Option<Attempt>>,
+    running: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct State {
+    is_wanted: bool,
+    /// When the tools were last asked for. `None` before that, and once the upstream says that they have changed.
+    asked_at: Option<Time>,
+    /// When the upstream last said so.
+    changed_at: Option<Instant>,
+    /// When a request last waited in vain.
+    paused_at: Option<Time>,
+    last: Option<Attempt>,
 }
 
 struct Attempt {
     began: Instant,
     ended: Instant,
-    /// Grows while imports fail or bring nothing.
-    pause: Duration,
+    /// Grows while imports fail.
+    rest: Duration,
     fault: Option<String>,
 }
 
@@ -37,67 +59,133 @@ impl Gateway {
         loop {
             if let Ok(config) = self.service().config().await {
                 self.lanes.lock().retain(|id, _| config.resource_by_id(id).is_some());
+                let now = self.service().now();
                 for resource in config.resources.iter().filter(|resource| resource.upstream.is_some()) {
-                    if !has_started || !resource.has_catalog {
-                        self.ask_for_import(resource);
-                    }
-                    if !resource.paused && self.lane(resource).imports.is_due() {
+                    let schedule = &self.lane(resource).imports;
+                    let mut state = schedule.state.lock();
+                    let is_old = state.asked_at.unwrap_or(resource.created_at) + PERIOD <= now;
+                    state.is_wanted |= !has_started || is_old;
+                    let is_wanted = state.is_wanted || resource.catalog.import_fault().is_some();
+                    let has_rested = state.last.as_ref().is_none_or(|last| last.ended.elapsed() >= last.rest);
+                    if is_wanted && has_rested && !resource.paused && schedule.running.try_lock().is_ok() {
                         // A task for each, so that a stalled upstream holds up no other.
-                        tokio::spawn(Arc::clone(self).import(Arc::clone(resource)));
+                        tokio::spawn(Arc::clone(self).import(Arc::clone(resource), Instant::now()));
                     }
                 }
                 has_started = true;
             }
-            tokio::time::sleep(SHORTEST_PAUSE).await;
+            tokio::time::sleep(SHORTEST_RETRY).await;
         }
+    }
+
+    /// Before `tools/list`: with no catalog, a client would keep the empty list that it got.
+    pub(super) async fn await_catalog(self: &Arc<Self>, resource: &Arc<Resource>) {
+        if !resource.has_catalog {
+            self.await_import(resource).await;
+        }
+    }
+
+    /// Before `tools/call`: reads the tools again if this one is unknown, or if its hint may have changed.
+    pub(super) async fn await_classification(self: &Arc<Self>, resource: &Arc<Resource>, tool: &str) {
+        let listed = resource.catalog.actions.get(tool);
+        let can_change = match listed {
+            Some(action) => action.followed_hint().is_some_and(|hint| hint < Hint::Destructive),
+            None => resource.catalog.blocked(tool).is_none(),
+        };
+        if !can_change {
+            return;
+        }
+        let (schedule, now) = (&self.lane(resource).imports, self.service().now());
+        let is_within = |since: Option<Time>, span: Duration| since.is_some_and(|since| now < since + span);
+        let must_wait = {
+            let mut state = schedule.state.lock();
+            state.is_wanted |= listed.is_some() && !is_within(state.asked_at, HINT_LIFETIME / 2);
+            !is_within(state.paused_at, PAUSE) && (listed.is_none() || !is_within(state.asked_at, HINT_LIFETIME))
+        };
+        if !must_wait {
+            return;
+        }
+        let has_ended = self.await_import(resource).await;
+        // An upstream that fails at once costs no more than passing the call on would, and may be back any moment.
+        let lacks_it = |now: Arc<Resource>| now.import_fault.is_none() && !now.catalog.actions.contains_key(tool);
+        if !has_ended || self.service().current(resource).await.is_ok_and(lacks_it) {
+            schedule.state.lock().paused_at = Some(self.service().now());
+        }
+    }
+
+    /// Merges a page of tools that a caller is being sent, and returns the resource as it is then. So a tool that
+    /// only some callers are shown enters the catalog too.
+    pub(super) async fn classify_listed<'a>(
+        &self,
+        resource: &Arc<Resource>,
+        entries: impl IntoIterator<Item = &'a RawValue>,
+    ) -> Result<Arc<Resource>> {
+        let read = |entry: &RawValue| Tool::read(&serde_json::from_str(entry.get()).ok()?);
+        let tools: Vec<_> = entries.into_iter().filter_map(read).collect();
+        let current = self.service().current(resource).await?;
+        // One page must not take the place of a first import that is still under way.
+        let may_merge = current.has_catalog || current.import_fault.is_some();
+        if tools.is_empty() || !may_merge || current.upstream != resource.upstream {
+            return Ok(current);
+        }
+        report(resource, &self.service().import_tools(None, resource, &tools).await?);
+        self.service().current(resource).await
+    }
+
+    /// For `notifications/tools/list_changed`.
+    pub(super) fn note_tools_changed(&self, resource: &Resource) {
+        let schedule = &self.lane(resource).imports;
+        let mut state = schedule.state.lock();
+        (state.is_wanted, state.changed_at) = (true, Some(Instant::now()));
+        (state.asked_at, state.paused_at) = (None, None);
     }
 
     pub(super) fn ask_for_import(&self, resource: &Resource) {
-        self.lane(resource).imports.is_wanted.store(true, Ordering::Relaxed);
+        self.lane(resource).imports.state.lock().is_wanted = true;
     }
 
-    pub(super) async fn await_import(self: &Arc<Self>, resource: &Arc<Resource>) {
-        let import = tokio::spawn(Arc::clone(self).import(Arc::clone(resource)));
-        drop(tokio::time::timeout(IMPORT_WAIT, import).await);
+    /// False if the import is still under way.
+    pub(super) async fn await_import(self: &Arc<Self>, resource: &Arc<Resource>) -> bool {
+        let import = tokio::spawn(Arc::clone(self).import(Arc::clone(resource), Instant::now()));
+        tokio::time::timeout(IMPORT_WAIT, import).await.is_ok()
     }
 
-    async fn import(self: Arc<Self>, resource: Arc<Resource>) {
-        let asked = Instant::now();
-        let Lane { imports, .. } = &*self.lane(&resource);
-        let mut last = imports.last.lock().await;
-        if last.as_ref().is_some_and(|last| last.began >= asked) {
+    /// Requests that ask while an import runs share the next one.
+    async fn import(self: Arc<Self>, resource: Arc<Resource>, asked: Instant) {
+        let schedule = &self.lane(&resource).imports;
+        let _running = schedule.running.lock().await;
+        if schedule.state.lock().last.as_ref().is_some_and(|last| last.began >= asked) {
             return;
         }
-        let began = Instant::now();
-        imports.is_wanted.store(false, Ordering::Relaxed);
-        let mut pause = last.as_ref().map_or(SHORTEST_PAUSE, |last| LONGEST_PAUSE.min(2 * last.pause));
-        let mut fault = None;
-        match self.list_and_merge(&resource).await {
-            Ok(Import { added, .. }) if added.is_empty() => {}
-            Ok(Import { added, .. }) => {
-                tracing::info!(resource = resource.name, tools = added.len(), "new tools await an admin's review");
-                pause = SHORTEST_PAUSE;
-            }
-            Err(error) => {
-                imports.is_wanted.store(true, Ordering::Relaxed);
-                fault = Some(error.to_string());
-                if last.as_ref().is_none_or(|last| last.fault != fault) {
-                    tracing::warn!("{error}; trying again until it answers");
-                }
+        let (began, asked_at) = (Instant::now(), self.service().now());
+        let fault = self.list_and_merge(&resource).await.err().map(|error| error.to_string());
+        let mut state = schedule.state.lock();
+        let last = state.last.take();
+        let mut rest = SHORTEST_RETRY;
+        if let Some(fault) = &fault {
+            rest = last.as_ref().map_or(rest, |last| LONGEST_RETRY.min(2 * last.rest));
+            if last.is_none_or(|last| last.fault.as_ref() != Some(fault)) {
+                tracing::warn!("{fault}; trying again until it answers");
             }
         }
-        *last = Some(Attempt { began, ended: Instant::now(), pause, fault });
+        let is_current = state.changed_at.is_none_or(|changed| changed < began);
+        (state.is_wanted, state.asked_at) = (fault.is_some() || !is_current, is_current.then_some(asked_at));
+        state.last = Some(Attempt { began, ended: Instant::now(), rest, fault });
     }
 
-    async fn list_and_merge(&self, resource: &Resource) -> Result<Import> {
-        let tools = mcp::list_tools(self.service(), &self.connections, resource).await?;
-        self.service().import_tools(None, resource, &tools).await
+    async fn list_and_merge(&self, resource: &Resource) -> Result<()> {
+        let resource = self.service().current(resource).await?;
+        let (resource, tools) = list_tools(self.service(), &self.connections, None, &resource).await?;
+        report(&resource, &self.service().import_tools(None, &resource, &tools).await?);
+        Ok(())
     }
 }
 
-impl Schedule {
-    fn is_due(&self) -> bool {
-        let has_rested = |last: &Option<Attempt>| last.as_ref().is_none_or(|last| last.ended.elapsed() >= last.pause);
-        self.is_wanted.load(Ordering::Relaxed) && self.last.try_lock().is_ok_and(|last| has_rested(&last))
+fn report(resource: &Resource, Import { added, tightened, .. }: &Import) {
+    if !added.is_empty() {
+        tracing::info!(resource = resource.name, tools = added.len(), "new tools await an admin's review");
+    }
+    if !tightened.is_empty() {
+        tracing::warn!(resource = resource.name, tools = tightened.len(), "tools became less safe, and await review");
     }
 }

@@ -1,24 +1,81 @@
 //! What a resource's actions are and what each one needs.
 
 mod actions;
+mod difference;
+pub mod import;
+pub(super) mod uris;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 pub use self::actions::Actions;
+pub use self::difference::{Difference, differences};
 use super::blocklist::Blocked;
 use super::scope::{Level, Scope};
+use super::text;
 
 pub const MAX_ACTIONS: usize = 10_000;
 pub const MAX_ACTION_NAME: usize = 256;
+pub const MAX_URI: usize = 2_048;
 
 /// The serde form is what the database holds. People write the TOML of `catalog_file`.
+///
+/// An unknown field may be a newer release's limit, so it is an error here and in every part.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Catalog {
     pub unknown_actions: UnknownActions,
     pub scopes: BTreeMap<String, DeclaredScope>,
     pub actions: Actions,
+    /// MCP resources, by the prefix of their URIs.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub resources: BTreeMap<String, Member>,
+    /// MCP prompts, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub prompts: BTreeMap<String, Member>,
+    /// A fact of the resource, which is set when that is read.
+    #[serde(skip)]
+    pub source: Source,
+}
+
+/// Where a catalog's actions come from.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Source {
+    /// Only from admins: the server is not behind the gateway.
+    #[default]
+    Admins,
+    Upstream,
+    /// From an upstream whose tools cannot be read. The text completes "The server ...".
+    UnreadUpstream(String),
+}
+
+/// The place of MCP resources or of a prompt in a toolset.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Member {
+    pub toolset: String,
+}
+
+/// What a server's annotations say of a tool, from the safest on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Hint {
+    ReadOnly,
+    Writes,
+    Destructive,
+}
+
+impl Hint {
+    pub const ALL: [Self; 3] = [Self::ReadOnly, Self::Writes, Self::Destructive];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::ReadOnly => "read_only",
+            Self::Writes => "writes",
+            Self::Destructive => "destructive",
+        }
+    }
 }
 
 /// There is no `Read`: an action that nobody has classed may do anything.
@@ -31,12 +88,14 @@ pub enum UnknownActions {
 
 /// A scope of the resource's own, which passes into tokens and keys.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct DeclaredScope {
     pub level: Level,
     pub description: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Action {
     pub level: Level,
     pub toolset: Option<String>,
@@ -50,6 +109,12 @@ pub struct Action {
     pub blocked: Option<Blocked>,
     /// Imported from an upstream, and not yet confirmed by an admin.
     pub awaits_review: bool,
+    /// The least safe hint that the upstream has given. `None` once an admin has set the level.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<Hint>,
+    /// The URI of its MCP Apps page, which whoever may call the action may read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub page: Option<String>,
 }
 
 impl Action {
@@ -64,14 +129,53 @@ impl Action {
             disabled: false,
             blocked: None,
             awaits_review: false,
+            hint: None,
+            page: None,
         }
     }
+
+    /// The hint beyond which the entry tightens. If none is noted, an entry that nobody has confirmed shows it.
+    pub fn followed_hint(&self) -> Option<Hint> {
+        let shown = match self.level {
+            Level::Read => Hint::ReadOnly,
+            Level::Create if self.approval => Hint::Destructive,
+            Level::Create => Hint::Writes,
+        };
+        self.hint.or(self.awaits_review.then_some(shown))
+    }
+
+    /// What holds the action back that would not hold back an unlisted one.
+    pub fn limit(&self) -> Option<&'static str> {
+        let limits = [
+            (self.disabled, "is disabled"),
+            (self.price.is_some_and(|price| price > 0), "has a price"),
+            (self.approval, "needs approval"),
+            (self.rate.is_some(), "has a rate limit"),
+            (self.scope.is_some(), "needs a scope"),
+        ];
+        limits.into_iter().find(|(applies, _)| *applies).map(|(_, limit)| limit)
+    }
+}
+
+/// No other scheme, or a tool's description could open any resource to the tool's callers.
+pub fn is_page(uri: &str) -> bool {
+    uri.starts_with("ui://")
+        && uri.len() <= MAX_URI
+        && uris::lenient_reading(uri).is_some()
+        && text::secret_in(uri).is_none()
 }
 
 impl Catalog {
     /// The catalog of a resource that has no file.
     pub const fn unlisted() -> Self {
-        Self { unknown_actions: UnknownActions::Create, scopes: BTreeMap::new(), actions: Actions::new() }
+        Self {
+            unknown_actions: UnknownActions::Create,
+            scopes: BTreeMap::new(),
+            actions: Actions::new(),
+            resources: BTreeMap::new(),
+            prompts: BTreeMap::new(),
+            source: Source::Admins,
+        }
     }
 
     /// The blocklist entry that reaches an action, by its name or by this catalog.
@@ -80,7 +184,16 @@ impl Catalog {
     }
 
     pub fn toolsets(&self) -> BTreeSet<&str> {
-        self.actions.values().filter_map(|action| action.toolset.as_deref()).collect()
+        let members = self.resources.values().chain(self.prompts.values()).map(|member| member.toolset.as_str());
+        self.actions.values().filter_map(|action| action.toolset.as_deref()).chain(members).collect()
+    }
+
+    /// Why the upstream's tools cannot be read. It completes "The server ...".
+    pub fn import_fault(&self) -> Option<&str> {
+        match &self.source {
+            Source::UnreadUpstream(fault) => Some(fault),
+            Source::Admins | Source::Upstream => None,
+        }
     }
 
     /// Reads a client's `scope`, dropping what this resource does not know. `None` if nothing is left.

@@ -34,7 +34,7 @@ pub fn render(catalog: &Catalog) -> String {
     let mut text = String::new();
     if catalog.unknown_actions == UnknownActions::Create {
         put(&mut text, "unknown_actions", Some(quoted("create")));
-    } else if catalog.scopes.is_empty() && catalog.actions.is_empty() {
+    } else if catalog.scopes.is_empty() && catalog.actions.is_empty() && catalog.toolsets().is_empty() {
         put(&mut text, "unknown_actions", Some(quoted("deny")));
     }
     for (name, scope) in &catalog.scopes {
@@ -46,6 +46,12 @@ pub fn render(catalog: &Catalog) -> String {
     for (name, action) in &catalog.actions {
         open_table(&mut text, "actions", name);
         put_action(&mut text, action);
+    }
+    for (section, members) in [("resources", &catalog.resources), ("prompts", &catalog.prompts)] {
+        for (name, member) in members {
+            open_table(&mut text, section, name);
+            put(&mut text, "toolset", Some(quoted(&member.toolset)));
+        }
     }
     text
 }
@@ -61,6 +67,8 @@ fn put_action(text: &mut String, action: &Action) {
     put(text, "price", action.price);
     put(text, "approval", action.approval.then_some(true));
     put(text, "disabled", action.disabled.then_some(true));
+    put(text, "page", action.page.as_deref().map(quoted));
+    put(text, "hint", action.hint.map(|hint| quoted(hint.as_str())));
     put(text, "awaits_review", action.awaits_review.then_some(true));
 }
 

@@ -6,13 +6,14 @@
 use serde::{Deserialize, Serialize};
 
 use super::blocklist::Blocked;
-use super::catalog::{Action, Catalog, UnknownActions};
+use super::catalog::{Action, Catalog, Source, UnknownActions, uris};
 use super::scope::{Level, Scope};
 use super::time::Time;
 use super::toolsets::Toolsets;
 
 /// The most that a user may do at a resource.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Access {
     /// `None` is no access at all.
     pub level: Option<Level>,
@@ -43,7 +44,12 @@ pub struct Facts<'a> {
 
 /// Proof that a credential is live at a resource, with the authority that it has there now.
 #[derive(Clone, Debug)]
-pub struct Admitted(Authority);
+pub struct Admitted {
+    authority: Authority,
+    /// The owner's own limits, which no other credential of theirs would get round.
+    ceiling: Level,
+    owners_toolsets: Toolsets,
+}
 
 /// Proof that the pure rules allow a call. The steps with state come after it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,6 +80,11 @@ pub enum Denial {
     WrongAudience,
     #[error("An administrator has paused this resource. Do not retry; tell the user.")]
     ResourcePaused,
+    #[error(
+        "This credential is on hold, because the service was restored from a backup. Keep it, and tell the user; \
+         the operator decides with `valetkey held`."
+    )]
+    Held,
     #[error("The owner of this credential is disabled. Do not retry; tell the user.")]
     OwnerDisabled,
     #[error("The owner of this credential has no access to this resource. An administrator can grant it.")]
@@ -85,6 +96,16 @@ pub enum Denial {
     Blocked(Blocked),
     #[error("This action is not in the resource's catalog. Do not retry; an administrator can add it.")]
     UnknownAction,
+    #[error(
+        "The server has not listed a tool of this name, and no tool runs before it has been classified. Nothing \
+         was done. List the tools again; if it is not among them, an administrator can add it to the catalog."
+    )]
+    Unclassified,
+    #[error(
+        "The server's tools could not be read: it {0}. No tool runs before it has been classified, so nothing \
+         was done. Try again later, or tell the user."
+    )]
+    ToolsUnread(String),
     #[error("There is no action of this name. Nothing was done. Did you mean {0:?}?")]
     Misspelt(String),
     #[error("An administrator has disabled this action. Do not retry; tell the user.")]
@@ -99,6 +120,16 @@ pub enum Denial {
          ask the user for one that includes the action."
     )]
     OutsideToolsets(Toolsets),
+    #[error(
+        "This action needs the scope \"{needed}\", and the owner of this credential may only read at this \
+         resource. No other key or token of theirs can do it. Do not retry; an administrator can raise their access."
+    )]
+    AboveOwnersAccess { needed: Scope },
+    #[error(
+        "This action is outside the toolsets that the owner of this credential may use ({0}). No other key or \
+         token of theirs can do it. Do not retry; an administrator can widen their access."
+    )]
+    OutsideOwnersToolsets(Toolsets),
     #[error("The limit of {limit} calls a minute is used up. Retry in {retry_after} seconds.")]
     RateLimited { limit: u32, retry_after: u64 },
     #[error(
@@ -133,12 +164,12 @@ impl Denial {
             Self::Expired => "expired",
             Self::Revoked => "revoked",
             Self::WrongAudience => "wrong_audience",
-            Self::ResourcePaused | Self::OwnerDisabled | Self::NoAccess => "no_access",
+            Self::ResourcePaused | Self::Held | Self::OwnerDisabled | Self::NoAccess => "no_access",
             Self::Blocked(_) => "blocked_action",
-            Self::UnknownAction | Self::Misspelt(_) => "unknown_action",
+            Self::UnknownAction | Self::Unclassified | Self::ToolsUnread(_) | Self::Misspelt(_) => "unknown_action",
             Self::DisabledAction => "disabled_action",
-            Self::InsufficientScope { .. } => "insufficient_scope",
-            Self::OutsideToolsets(_) => "outside_toolsets",
+            Self::InsufficientScope { .. } | Self::AboveOwnersAccess { .. } => "insufficient_scope",
+            Self::OutsideToolsets(_) | Self::OutsideOwnersToolsets(_) => "outside_toolsets",
             Self::RateLimited { .. } | Self::TooManyApprovals { .. } => "rate_limited",
             Self::OverMaxPrice { .. } => "over_max_price",
             Self::OverBudget { .. } => "over_budget",
@@ -178,19 +209,28 @@ pub fn admit(facts: &Facts<'_>, now: Time) -> Result<Admitted, Denial> {
 
 impl Admitted {
     fn within(given: &Authority, access: &Access, catalog: &Catalog) -> Option<Self> {
-        Some(Self(Authority {
-            scope: catalog.clamp(&given.scope, access.level?),
+        let ceiling = access.level?;
+        let authority = Authority {
+            scope: catalog.clamp(&given.scope, ceiling),
             toolsets: given.toolsets.intersection(&access.toolsets),
-        }))
+        };
+        Some(Self { authority, ceiling, owners_toolsets: access.toolsets.clone() })
+    }
+
+    /// A credential that came back from a backup waits for the operator.
+    pub fn unless_held(self, held: bool) -> Result<Self, Denial> {
+        if held { Err(Denial::Held) } else { Ok(self) }
     }
 
     pub fn authority(&self) -> &Authority {
-        &self.0
+        &self.authority
     }
 
     /// The same credential, used for less than it could do.
     pub fn narrowed(&self, level: Level, toolsets: &Toolsets, catalog: &Catalog) -> Self {
-        Self(Authority { scope: catalog.clamp(&self.0.scope, level), toolsets: self.0.toolsets.intersection(toolsets) })
+        let Authority { scope, toolsets: held } = &self.authority;
+        let authority = Authority { scope: catalog.clamp(scope, level), toolsets: held.intersection(toolsets) };
+        Self { authority, ..self.clone() }
     }
 
     /// Blocklist, action known, level and scope, toolset. `cost` replaces the catalog's price.
@@ -211,7 +251,12 @@ impl Admitted {
                         .blocked(listed)
                         .map_or(Denial::Misspelt(listed.into()), Denial::Blocked));
                 }
-                None => &UNLISTED,
+                // Behind the gateway the tool's hints are to be had, and may call for approval.
+                None => match &catalog.source {
+                    Source::Admins => &UNLISTED,
+                    Source::Upstream => return Err(Denial::Unclassified),
+                    Source::UnreadUpstream(fault) => return Err(Denial::ToolsUnread(fault.clone())),
+                },
             },
             (None, UnknownActions::Deny) => return Err(Denial::UnknownAction),
         };
@@ -225,23 +270,65 @@ impl Admitted {
             level: declared.map_or(level, |declared| level.max(declared.level)),
             extras: action.scope.iter().cloned().collect(),
         })?;
-        if !self.0.toolsets.holds(action.toolset.as_deref()) {
-            return Err(Denial::OutsideToolsets(self.0.toolsets.clone()));
-        }
+        self.require_toolset(action.toolset.as_deref())?;
         Ok(Permit { level, rate: action.rate, price, approval: action.approval })
     }
 
-    /// For a request that has a level but is no catalog action, such as reading an MCP resource.
+    /// Reading, watching or being shown an MCP resource, or a template of them.
+    pub fn permit_resource(&self, catalog: &Catalog, uri: &str) -> Result<Permit, Denial> {
+        require_enabled(catalog, "resources/read")?;
+        let shows_it = |(name, action): (&String, &Action)| {
+            action.page.as_deref() == Some(uri) && self.permit(catalog, name, None).is_ok()
+        };
+        let is_own_page = || uri.starts_with("ui://") && catalog.actions.iter().any(shows_it);
+        if self.authority.toolsets != Toolsets::All && !is_own_page() {
+            let toolsets = uris::toolsets_of(&catalog.resources, uri);
+            self.require_toolset(toolsets.first().copied())?;
+            toolsets.into_iter().try_for_each(|toolset| self.require_toolset(Some(toolset)))?;
+        }
+        self.permit_level(Level::Read)
+    }
+
+    /// Getting or being shown an MCP prompt.
+    pub fn permit_prompt(&self, catalog: &Catalog, name: &str) -> Result<Permit, Denial> {
+        require_enabled(catalog, "prompts/get")?;
+        self.require_toolset(catalog.prompts.get(name).map(|member| member.toolset.as_str()))?;
+        self.permit_level(Level::Read)
+    }
+
+    /// For a request that has a level and is about nothing in the catalog.
     pub fn permit_level(&self, level: Level) -> Result<Permit, Denial> {
         self.require(level.into())?;
         Ok(Permit { level, rate: None, price: None, approval: false })
     }
 
     fn require(&self, needed: Scope) -> Result<(), Denial> {
-        if self.0.scope.includes(&needed) {
-            return Ok(());
+        if self.authority.scope.includes(&needed) {
+            Ok(())
+        } else if needed.level > self.ceiling {
+            Err(Denial::AboveOwnersAccess { needed })
+        } else {
+            Err(Denial::InsufficientScope { held: self.authority.scope.clone(), needed })
         }
-        Err(Denial::InsufficientScope { held: self.0.scope.clone(), needed })
+    }
+
+    fn require_toolset(&self, toolset: Option<&str>) -> Result<(), Denial> {
+        if self.authority.toolsets.holds(toolset) {
+            Ok(())
+        } else if self.owners_toolsets.holds(toolset) {
+            Err(Denial::OutsideToolsets(self.authority.toolsets.clone()))
+        } else {
+            Err(Denial::OutsideOwnersToolsets(self.owners_toolsets.clone()))
+        }
+    }
+}
+
+/// No new entry may be named after a method, but one that is stored and shown as disabled holds.
+fn require_enabled(catalog: &Catalog, method: &str) -> Result<(), Denial> {
+    match catalog.actions.get(method) {
+        Some(Action { blocked: Some(entry), .. }) => Err(Denial::Blocked(*entry)),
+        Some(Action { disabled: true, .. }) => Err(Denial::DisabledAction),
+        _ => Ok(()),
     }
 }
 

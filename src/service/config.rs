@@ -9,7 +9,7 @@ use super::{Error, Result, management};
 use crate::crypto::keys::MasterKey;
 use crate::crypto::secret::SecretKind;
 use crate::crypto::signing::Algorithm;
-use crate::policy::catalog::Catalog;
+use crate::policy::catalog::{Catalog, Source};
 use crate::policy::params::Params;
 use crate::policy::scope::Level;
 use crate::policy::settings::Settings;
@@ -38,13 +38,14 @@ pub struct Config {
     by_audience: HashMap<String, Arc<Resource>>,
 }
 
+#[derive(Clone)]
 pub struct Resource {
     /// Also its `client_id` at introspection and the check API.
     pub id: String,
     pub name: String,
     /// The audience, as it was configured.
     pub uri: String,
-    /// Present if the resource is behind the gateway.
+    /// Present if the resource is behind the gateway. Its query and user part are masked.
     pub upstream: Option<String>,
     pub catalog: Catalog,
     /// False while `catalog` is only the default for a resource with no file.
@@ -55,6 +56,9 @@ pub struct Resource {
     pub rate: Option<u32>,
     pub paused: bool,
     pub created_at: Time,
+    /// Why the last attempt to read the upstream's tools failed.
+    pub import_fault: Option<String>,
+    pub(super) sealed_upstream_url: Option<Vec<u8>>,
     pub(super) sealed_upstream_header: Option<Vec<u8>>,
     secrets: Vec<SecretRow>,
 }
@@ -189,18 +193,26 @@ impl Resource {
     pub(super) fn from_row(row: ResourceRow, issuer: &str) -> Self {
         let catalog =
             if row.name == BUILT_IN { Some(management::catalog()) } else { row.catalog.map(|stored| stored.0) };
+        let source = match (&row.upstream, &row.import_fault, &catalog) {
+            (None, ..) => Source::Admins,
+            (_, Some(fault), _) => Source::UnreadUpstream(fault.clone()),
+            (_, None, None) => Source::UnreadUpstream("has not answered yet".into()),
+            (_, None, Some(_)) => Source::Upstream,
+        };
         Self {
             uri: row.uri.unwrap_or_else(|| gateway_uri(issuer, &row.name)),
             id: row.id,
             name: row.name,
             upstream: row.upstream,
             has_catalog: catalog.is_some(),
-            catalog: catalog.unwrap_or(Catalog::unlisted()),
+            catalog: Catalog { source, ..catalog.unwrap_or(Catalog::unlisted()) },
             default_access: row.default_access,
             algorithm: row.algorithm,
             rate: row.rate.map(|rate| u32::try_from(rate).unwrap_or(u32::MAX)),
             paused: row.paused,
             created_at: row.created_at,
+            import_fault: row.import_fault,
+            sealed_upstream_url: row.sealed_upstream_url,
             sealed_upstream_header: row.sealed_upstream_header,
             secrets: Vec::new(),
         }

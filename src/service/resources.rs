@@ -1,9 +1,9 @@
 //! Protected servers and their catalogs.
 
-use std::collections::HashMap;
-use std::time::Duration;
+mod upstream;
 
-use http::{HeaderName, HeaderValue};
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
 use super::actor::{Actor, InPerson};
 use super::audit::Event;
@@ -14,7 +14,7 @@ use super::{Error, Result, Service};
 use crate::crypto::new_id;
 use crate::crypto::secret::{Secret, SecretKind};
 pub use crate::crypto::signing::Algorithm;
-use crate::policy::catalog::Catalog;
+use crate::policy::catalog::{Catalog, differences};
 use crate::policy::scope::Level;
 use crate::policy::time::{DAY, format_span};
 use crate::policy::{audience, catalog_file};
@@ -61,18 +61,22 @@ impl Service {
         let name = resource_name(name)?;
         let (uri, upstream) = match location {
             Location::Uri(uri) => (Some(resource_uri(uri)?), None),
-            Location::Upstream(url) => (None, Some(upstream_url(url)?)),
+            Location::Upstream(url) => (None, Some(upstream::parse_new_url(url)?)),
         };
         let mut change = self.exclusive_change().await?;
         if resources::addresses(&mut change.tx).await?.iter().any(|(taken, _)| *taken == name) {
             return Err(Error::invalid("name", format!("there is already a resource named {name}")));
         }
+        let id = new_id("res", change.now)?;
+        let (upstream, sealed_upstream_url) = upstream.map(|url| self.seal_url(&id, &url)).transpose()?.unzip();
         let mut row = ResourceRow {
-            id: new_id("res", change.now)?,
+            id,
             name,
             uri,
             upstream,
+            sealed_upstream_url: sealed_upstream_url.flatten(),
             sealed_upstream_header: None,
+            import_fault: None,
             catalog: None,
             default_access: Some(Level::Create),
             algorithm: Algorithm::default(),
@@ -105,7 +109,7 @@ impl Service {
     ) -> Result<()> {
         let (mut change, mut row) = self.begin_resource_change(actor, reference).await?;
         refuse_built_in(&row, "catalog", FIXED_CATALOG)?;
-        let mut catalog = row.catalog.take().map_or(Catalog::unlisted(), |catalog| catalog.0);
+        let mut catalog = row.catalog.as_deref().cloned().unwrap_or(Catalog::unlisted());
         edit(&mut catalog)?;
         let edit = ResourceEdit { catalog: Some(catalog), ..ResourceEdit::default() };
         self.apply_edit(&mut change, actor, &mut row, edit, Event::new("catalog.changed")).await?;
@@ -139,15 +143,6 @@ impl Service {
         change.commit().await
     }
 
-    /// The header that carries the upstream's own credential.
-    pub fn upstream_header(&self, resource: &Resource) -> Result<Option<(HeaderName, HeaderValue)>> {
-        let Some(sealed) = &resource.sealed_upstream_header else {
-            return Ok(None);
-        };
-        let line = self.master_key.open(&resource.id, sealed)?;
-        parse_header(&String::from_utf8_lossy(&line)).map(Some)
-    }
-
     pub(super) async fn begin_resource_change(&self, actor: &Actor, reference: &str) -> Result<(Change, ResourceRow)> {
         actor.require_admin()?;
         let id = self.config().await?.resource(reference)?.id.clone();
@@ -155,6 +150,17 @@ impl Service {
         let row = resources::by_id(&mut change.tx, &id).await?;
         change.evict(Subject::Config);
         Ok((change, row.ok_or_else(|| Error::NotFound("that resource has just been deleted".into()))?))
+    }
+
+    /// Puts a valid catalog in the row, and its difference in the event.
+    pub(super) fn put_catalog(&self, row: &mut ResourceRow, catalog: Catalog, event: Event) -> Result<Event> {
+        refuse_built_in(row, "catalog", FIXED_CATALOG)?;
+        catalog_file::validate(&catalog).map_err(at("catalog"))?;
+        let before = row.catalog.take().map_or(Catalog::unlisted(), |stored| stored.0);
+        let changes: Vec<_> = differences(&before, &catalog, &BTreeSet::new()).into_iter().map(|it| it.text).collect();
+        let event = event.with("actions", catalog.actions.len()).with("changes", changes);
+        row.catalog = Some(Json(catalog));
+        Ok(event)
     }
 
     /// Saves the row, and adds what was edited to the event.
@@ -167,11 +173,9 @@ impl Service {
         event: Event,
     ) -> Result<()> {
         let mut event = event.resource(&row.id).with("name", &row.name);
+        event = self.edit_upstream(row, &edit, event)?;
         if let Some(catalog) = edit.catalog {
-            refuse_built_in(row, "catalog", FIXED_CATALOG)?;
-            catalog_file::validate(&catalog).map_err(at("catalog"))?;
-            event = event.with("actions", catalog.actions.len());
-            row.catalog = Some(Json(catalog));
+            event = self.put_catalog(row, catalog, event)?;
         }
         if let Some(access) = edit.default_access {
             row.default_access = access;
@@ -184,23 +188,11 @@ impl Service {
             row.rate = rate.map(i64::from);
             event = event.with("rate", rate.map_or("none".into(), |rate| rate.to_string()));
         }
-        if row.upstream.is_none() && (edit.upstream.is_some() || edit.upstream_header.flatten().is_some()) {
-            return Err(Error::invalid("upstream", format!("{} is not behind the gateway", row.name)));
-        }
-        if let Some(url) = edit.upstream {
-            row.upstream = Some(upstream_url(url)?);
-        }
-        if let Some(header) = edit.upstream_header {
-            header.map(parse_header).transpose()?;
-            row.sealed_upstream_header =
-                header.map(|line| self.master_key.seal(&row.id, line.as_bytes())).transpose()?;
-            event = event.with("upstream_header", if header.is_some() { "set" } else { "none" });
-        }
         row.algorithm = edit.algorithm.unwrap_or(row.algorithm);
         row.paused = edit.paused.unwrap_or(row.paused);
         self.ensure_signing_key(change, actor, row.algorithm).await?;
         resources::save(&mut change.tx, row).await?;
-        let event = event.with("upstream", &row.upstream).with("algorithm", edit.algorithm).with("paused", edit.paused);
+        let event = event.with("algorithm", edit.algorithm).with("paused", edit.paused);
         change.record(actor, event)?;
         change.evict(Subject::Config);
         Ok(())
@@ -260,26 +252,4 @@ fn resource_uri(text: &str) -> Result<String> {
         return Err(Error::invalid("uri", "a resource's URI must be ASCII, with spaces and quotes percent-encoded"));
     }
     Ok(uri.to_owned())
-}
-
-fn upstream_url(text: &str) -> Result<String> {
-    let url = url::Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url =
-        url.ok_or_else(|| Error::invalid("upstream", "an upstream is a URL such as http://127.0.0.1:8000/mcp"))?;
-    if !url.username().is_empty() || url.password().is_some() || url.fragment().is_some() {
-        let message = "an upstream's URL has no fragment, user name or password; give its credential as a header";
-        return Err(Error::invalid("upstream", message));
-    }
-    Ok(url.into())
-}
-
-fn parse_header(line: &str) -> Result<(HeaderName, HeaderValue)> {
-    let parsed = line.split_once(':').and_then(|(name, value)| {
-        let mut value = HeaderValue::from_str(value.trim()).ok().filter(|value| !value.is_empty())?;
-        value.set_sensitive(true);
-        Some((name.trim().parse().ok()?, value))
-    });
-    parsed.ok_or_else(|| {
-        Error::invalid("upstream_header", "write the header on one line, as `Authorization: Bearer ...`")
-    })
 }

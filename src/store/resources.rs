@@ -1,5 +1,7 @@
 //! Protected servers.
 
+use serde_json::{Map, Value};
+
 use super::statement::sql;
 use super::{Conn, Json, Result};
 use crate::crypto::signing::Algorithm;
@@ -12,7 +14,9 @@ pub struct ResourceRow {
     pub id: String,
     pub name: String,
     pub uri: Option<String>,
+    /// With its query and user part masked.
     pub upstream: Option<String>,
+    pub sealed_upstream_url: Option<Vec<u8>>,
     pub sealed_upstream_header: Option<Vec<u8>>,
     pub catalog: Option<Json<Catalog>>,
     pub default_access: Option<Level>,
@@ -20,10 +24,11 @@ pub struct ResourceRow {
     pub rate: Option<i64>,
     pub paused: bool,
     pub created_at: Time,
+    pub import_fault: Option<String>,
 }
 
 const SELECT: &str = "SELECT id, name, uri, upstream, sealed_upstream_header, catalog, default_access, algorithm,
-                             rate, paused, created_at FROM resources";
+                             rate, paused, created_at, sealed_upstream_url, import_fault FROM resources";
 
 pub async fn all(conn: &mut Conn) -> Result<Vec<ResourceRow>> {
     sql!(SELECT).then("ORDER BY name").all(conn).await
@@ -41,10 +46,11 @@ pub async fn addresses(conn: &mut Conn) -> Result<Vec<(String, Option<String>)>>
 pub async fn save(tx: &mut Conn, resource: &ResourceRow) -> Result<()> {
     sql!(
         "INSERT INTO resources (id, name, uri, upstream, sealed_upstream_header, catalog, default_access, algorithm,
-                                rate, paused, created_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+                                rate, paused, created_at, sealed_upstream_url)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
          ON CONFLICT (id) DO UPDATE SET upstream = $4, sealed_upstream_header = $5, catalog = $6,
-                                        default_access = $7, algorithm = $8, rate = $9, paused = $10",
+                                        default_access = $7, algorithm = $8, rate = $9, paused = $10,
+                                        uri = $3, sealed_upstream_url = $12",
         resource.id,
         resource.name,
         resource.uri,
@@ -55,7 +61,8 @@ pub async fn save(tx: &mut Conn, resource: &ResourceRow) -> Result<()> {
         resource.algorithm,
         resource.rate,
         resource.paused,
-        resource.created_at
+        resource.created_at,
+        resource.sealed_upstream_url
     )
     .run(tx)
     .await
@@ -63,4 +70,37 @@ pub async fn save(tx: &mut Conn, resource: &ResourceRow) -> Result<()> {
 
 pub async fn delete(tx: &mut Conn, id: &str) -> Result<()> {
     sql!("DELETE FROM resources WHERE id = $1", id).run(tx).await
+}
+
+pub async fn set_import_fault(tx: &mut Conn, id: &str, fault: Option<&str>) -> Result<()> {
+    sql!("UPDATE resources SET import_fault = $2 WHERE id = $1", id, fault).run(tx).await
+}
+
+/// The id and the URL of each upstream whose query is not sealed.
+pub async fn with_plain_query(conn: &mut Conn) -> Result<Vec<(String, String)>> {
+    sql!("SELECT id, upstream FROM resources WHERE sealed_upstream_url IS NULL AND upstream LIKE '%?%'").all(conn).await
+}
+
+pub async fn set_upstream(tx: &mut Conn, id: &str, shown: &str, sealed: Option<&[u8]>) -> Result<()> {
+    sql!("UPDATE resources SET upstream = $2, sealed_upstream_url = $3 WHERE id = $1", id, shown, sealed).run(tx).await
+}
+
+type Detail = Json<Map<String, Value>>;
+
+/// The id and the detail of each audit record that names an upstream with its query.
+pub async fn events_with_plain_query(conn: &mut Conn) -> Result<Vec<(String, Detail)>> {
+    let candidates: Vec<(String, Detail)> = sql!(
+        "SELECT id, detail FROM audit
+         WHERE event IN ('resource.added', 'resource.changed', 'catalog.changed', 'catalog.imported')
+           AND detail LIKE '%\"upstream\":%?%' AND detail NOT LIKE '%?***\"%'"
+    )
+    .all(conn)
+    .await?;
+    let has_query =
+        |detail: &Detail| detail.get("upstream").and_then(Value::as_str).is_some_and(|url| url.contains('?'));
+    Ok(candidates.into_iter().filter(|(_, detail)| has_query(detail)).collect())
+}
+
+pub async fn set_event_detail(tx: &mut Conn, id: &str, detail: &Detail) -> Result<()> {
+    sql!("UPDATE audit SET detail = $2 WHERE id = $1", id, detail).run(tx).await
 }

@@ -107,7 +107,7 @@ async fn an_import_that_brings_nothing_writes_nothing() {
     let scene = Scene::new().await;
     let (service, operator) = (&scene.app.service, Some(&scene.app.operator));
     let resource = service.config().await.unwrap().resource("studio").unwrap().clone();
-    let tools = ["list_media", "later", ""].map(|name| Tool { name: name.into(), read_only: true, destructive: false });
+    let tools = ["list_media", "later", ""].map(|name| Tool::read(&reading(name)).unwrap());
     let first = service.import_tools(operator, &resource, &tools).await.unwrap();
     assert_eq!((first.added, first.skipped.len()), (vec!["later".to_owned()], 1));
     let changes = async || scene.app.database.number("SELECT number FROM change_counter").await;

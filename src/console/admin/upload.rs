@@ -11,6 +11,7 @@ use crate::console::form::Form;
 use crate::console::frame::Visit;
 use crate::console::reply::Failure;
 use crate::console::visitor::{Admin, Posted, Visitor};
+use crate::crypto::secret::Fingerprint;
 use crate::http::App;
 use crate::http::body::{self, BodyError, MAX_FORM};
 use crate::policy::text::excerpt;
@@ -76,5 +77,7 @@ async fn split(parts: Parts, bytes: Bytes) -> Result<(Bytes, Option<File>), Fail
             None => fields.push((field.name().unwrap_or_default().to_owned(), field.text().await.map_err(broken)?)),
         }
     }
+    // Double clicks are told by their fields, and another file makes another form.
+    fields.extend(file.as_ref().map(|file| ("file_digest".to_owned(), hex::encode(Fingerprint::of(&file.bytes).0))));
     Ok((Serializer::new(String::new()).extend_pairs(fields).finish().into(), file))
 }

@@ -6,12 +6,12 @@ use toml::de::{DeTable, DeValue};
 
 use super::{Fault, excerpt, rules};
 use crate::policy::blocklist::Blocked;
-use crate::policy::catalog::{Action, Catalog, DeclaredScope, UnknownActions};
+use crate::policy::catalog::{Action, Catalog, DeclaredScope, Hint, Member, Source, UnknownActions};
 use crate::policy::scope::Level;
 
-const FILE_KEYS: &str = "unknown_actions, scopes, actions";
+const FILE_KEYS: &str = "unknown_actions, scopes, actions, resources, prompts";
 const SCOPE_KEYS: &str = "level, description";
-const ACTION_KEYS: &str = "level, toolset, scope, rate, price, approval, disabled, blocked, awaits_review";
+const ACTION_KEYS: &str = "level, toolset, scope, rate, price, approval, disabled, blocked, page, hint, awaits_review";
 
 pub(super) fn catalog(document: &DeTable<'_>) -> Result<Catalog, Fault> {
     let fields = Fields::of(document, FILE_KEYS)?;
@@ -19,7 +19,15 @@ pub(super) fn catalog(document: &DeTable<'_>) -> Result<Catalog, Fault> {
         unknown_actions: fields.text("unknown_actions", unknown_actions)?.unwrap_or(UnknownActions::Deny),
         scopes: fields.tables("scopes", |_, table| scope(table))?,
         actions: fields.tables("actions", action)?.into(),
+        resources: fields.tables("resources", |_, table| member(table))?,
+        prompts: fields.tables("prompts", |_, table| member(table))?,
+        source: Source::default(),
     })
+}
+
+fn member(table: &DeTable<'_>) -> Result<Member, Fault> {
+    let toolset = Fields::of(table, "toolset")?.text("toolset", rules::toolset_name)?;
+    Ok(Member { toolset: toolset.ok_or_else(|| Fault::at("toolset", "name the toolset that this belongs to"))? })
 }
 
 fn scope(table: &DeTable<'_>) -> Result<DeclaredScope, Fault> {
@@ -59,7 +67,14 @@ fn action(name: &str, table: &DeTable<'_>) -> Result<Action, Fault> {
         disabled,
         blocked,
         awaits_review: fields.flag("awaits_review")?,
+        hint: fields.text("hint", hint)?,
+        page: fields.text("page", |text| Ok(text.trim().to_owned()))?,
     })
+}
+
+fn hint(text: &str) -> Result<Hint, String> {
+    let found = Hint::ALL.into_iter().find(|hint| hint.as_str().eq_ignore_ascii_case(text.trim()));
+    found.ok_or_else(|| format!("{:?} is not one of {}", excerpt(text), Hint::ALL.map(Hint::as_str).join(", ")))
 }
 
 fn level(text: &str) -> Result<Level, String> {

@@ -2,7 +2,7 @@
 
 use super::{Fault, excerpt};
 use crate::policy::blocklist::Blocked;
-use crate::policy::catalog::{Action, Catalog, DeclaredScope, MAX_ACTION_NAME, MAX_ACTIONS};
+use crate::policy::catalog::{Action, Catalog, DeclaredScope, MAX_ACTION_NAME, MAX_ACTIONS, MAX_URI, is_page, uris};
 use crate::policy::scope::Level;
 use crate::policy::text::secret_in;
 
@@ -36,6 +36,44 @@ pub(super) fn check(catalog: &Catalog) -> Result<(), Fault> {
     }
     for (name, listed) in &catalog.actions {
         action(name, listed, catalog).map_err(|fault| fault.within("actions", name))?;
+    }
+    for (prefix, member) in &catalog.resources {
+        uri_prefix(prefix)
+            .and_then(|()| toolset(&member.toolset))
+            .map_err(|fault| fault.within("resources", prefix))?;
+    }
+    for (prompt, member) in &catalog.prompts {
+        name(prompt).and_then(|()| toolset(&member.toolset)).map_err(|fault| fault.within("prompts", prompt))?;
+    }
+    Ok(())
+}
+
+fn uri_prefix(prefix: &str) -> Result<(), Fault> {
+    let is_scheme = |text: &str| {
+        text.starts_with(|c: char| c.is_ascii_alphabetic())
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || "+-._".contains(c))
+    };
+    let reason = if !prefix.split_once(':').is_some_and(|(scheme, _)| is_scheme(scheme)) || prefix.trim() != prefix {
+        "write how the resources' URIs begin, as in [resources.\"file:///srv/images/\"]".into()
+    } else if prefix.len() > MAX_URI {
+        format!("a prefix may be at most {MAX_URI} bytes long")
+    } else if prefix.contains(['*', '{']) {
+        "a prefix is no pattern: end it before the * or {".into()
+    } else if secret_in(prefix).is_some() {
+        "a prefix must not hold a key or a token".into()
+    } else if uris::lenient_reading(prefix).is_none() || prefix.ends_with(['.', '%']) {
+        "servers could read this in more than one way: write it without dot segments, doubled slashes or backslashes"
+            .into()
+    } else {
+        return Ok(());
+    };
+    Err(Fault::whole(reason))
+}
+
+fn toolset(written: &str) -> Result<(), Fault> {
+    let normal = toolset_name(written).map_err(|reason| Fault::at("toolset", reason))?;
+    if normal != written {
+        return Err(Fault::at("toolset", format!("must be written {normal:?}")));
     }
     Ok(())
 }
@@ -110,11 +148,9 @@ fn action(action_name: &str, action: &Action, catalog: &Catalog) -> Result<(), F
     {
         return Err(level_on_blocked(entry));
     }
-    if let Some(toolset) = &action.toolset {
-        let normal = toolset_name(toolset).map_err(|reason| Fault::at("toolset", reason))?;
-        if normal != *toolset {
-            return Err(Fault::at("toolset", format!("must be written {normal:?}")));
-        }
+    action.toolset.as_deref().map(toolset).transpose()?;
+    if action.page.as_deref().is_some_and(|page| !is_page(page)) {
+        return Err(Fault::at("page", "must be the URI of an MCP Apps page, which begins with ui://"));
     }
     if let Some(scope) = &action.scope
         && !catalog.scopes.contains_key(scope)

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::policy::blocklist::Blocked;
-use crate::policy::catalog::{DeclaredScope, MAX_ACTIONS};
+use crate::policy::catalog::{DeclaredScope, Hint, MAX_ACTIONS, Member};
 use crate::policy::scope::Level;
 use crate::policy::seeded;
 
@@ -26,7 +26,15 @@ scope = "films:publish"
 price = 40
 approval = true
 disabled = true
+page = "ui://studio/film"
+hint = "destructive"
 awaits_review = true
+
+[resources."file:///srv/images/"]
+toolset = "image"
+
+[prompts.storyboard]
+toolset = "film"
 "#;
 
 fn read(text: &str) -> Result<Catalog, String> {
@@ -48,12 +56,17 @@ fn every_key_is_read_and_written_back() {
         approval: true,
         disabled: true,
         awaits_review: true,
+        hint: Some(Hint::Destructive),
+        page: Some("ui://studio/film".into()),
         ..Action::at(Level::Create)
     };
     let expected = Catalog {
         unknown_actions: UnknownActions::Create,
         scopes: [("films:publish".into(), scope)].into(),
         actions: [("close_studio".into(), close), ("media.list".into(), list), ("render_film".into(), film)].into(),
+        resources: [("file:///srv/images/".into(), Member { toolset: "image".into() })].into(),
+        prompts: [("storyboard".into(), Member { toolset: "film".into() })].into(),
+        ..Catalog::unlisted()
     };
     assert_eq!(render(&expected), STUDIO);
     assert_eq!(read(STUDIO), Ok(expected));
@@ -125,6 +138,13 @@ fn a_refusal_names_file_line_key_and_reason() {
         [actions.''];level = 'read' | 1, actions."" | empty
         [actions.'a '];level = 'read' | 1, actions."a " | space
         [actions."a\n"];level = 'read' | 1, actions."a\u000A" | control
+        [actions.a];level = 'read';page = 'file:///a' | 3, actions.a.page | ui://
+        [actions.a];level = 'read';hint = 'safe' | 3, actions.a.hint | read_only
+        [resources.images];toolset = 'a' | 1, resources.images | URIs begin
+        [resources.'a://*'];toolset = 'a' | 1, resources."a://*" | no pattern
+        [resources.'a://b/../'];toolset = 'a' | 1, resources."a://b/../" | more than one way
+        [resources.'a://'] | 1, resources."a://".toolset | name the toolset
+        [prompts.a];disabled = true | 2, prompts.a.disabled | unknown key
         [scopes.a] | 1, scopes.a.level | needs a level
         [scopes.a];level = 'read';text = '' | 3, scopes.a.text | unknown key
         [scopes.a];level = 'read';description = "\u0000" | 3, scopes.a.description | control

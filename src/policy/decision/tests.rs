@@ -8,7 +8,7 @@ use proptest::{bool, option};
 
 use super::*;
 use crate::policy::catalog::DeclaredScope;
-use crate::policy::seeded;
+use crate::policy::{catalog_file, seeded};
 
 const NOW: Time = Time::from_seconds(1_000);
 const HERE: &str = "https://example.com/mcp";
@@ -92,8 +92,8 @@ fn denials_come_in_their_order() {
         }),
         (Denial::Blocked(Blocked::BillingPay), |call| call.action().blocked = None),
         (Denial::DisabledAction, |call| call.action().disabled = false),
-        (too_low.clone(), |call| call.given.scope.level = Level::Create),
-        (too_low, |call| call.access.level = Some(Level::Create)),
+        (Denial::AboveOwnersAccess { needed: Level::Create.into() }, |call| call.access.level = Some(Level::Create)),
+        (too_low, |call| call.given.scope.level = Level::Create),
         (Denial::OutsideToolsets(no_toolsets), |call| call.given.toolsets = Toolsets::All),
     ];
     for (denial, mend) in steps {
@@ -101,6 +101,71 @@ fn denials_come_in_their_order() {
         mend(&mut call);
     }
     assert_eq!(call.decide().unwrap().level, Level::Create);
+}
+
+const LIBRARY: &str = r#"
+    unknown_actions = "create"
+    actions.view = { level = "read", toolset = "image", page = "ui://studio/view" }
+    actions.draw = { level = "create", toolset = "image", page = "ui://studio/draw" }
+    actions.cut = { level = "read", toolset = "film", page = "ui://studio/cut" }
+    resources."file:///images/".toolset = "image"
+    resources."file:///images/stills".toolset = "film"
+    resources."notes://image".toolset = "image"
+    prompts.caption.toolset = "image"
+    prompts.storyboard.toolset = "film"
+"#;
+
+fn only(name: &str) -> Toolsets {
+    Toolsets::Only([name.to_owned()].into())
+}
+
+fn reader(given: Toolsets, owners: Toolsets) -> (Admitted, Catalog) {
+    let catalog = catalog_file::parse("library", LIBRARY.as_bytes()).unwrap();
+    let given = Authority { scope: Level::Read.into(), toolsets: given };
+    (Admitted::within(&given, &Access { level: Some(Level::Create), toolsets: owners }, &catalog).unwrap(), catalog)
+}
+
+#[test]
+fn a_limited_credential_reads_only_what_is_in_its_toolsets() {
+    let ((limited, catalog), (whole, _)) = (reader(only("image"), Toolsets::All), reader(Toolsets::All, Toolsets::All));
+    let inside = "file:///images/a.png file:///images/my%20caf%C3%A9..png file:///images/{name} file:///images/100%25
+        file:///images/stillsome notes://image notes://image/7 notes://image?page=2 ui://studio/view";
+    for uri in inside.split_whitespace() {
+        assert!(limited.permit_resource(&catalog, uri).is_ok(), "{uri}");
+    }
+    let outside = r"file:///films/a file:///images file:///{path} FILE:///images/a notes://image-private notes://image@x
+        ui://studio/cut ui://studio/draw ui://studio/view/more file:///images/stills/a file:///images/%73tills/a
+        file:///images/STILLS/a file:///images/./stills/a file:///images//stills/a file:///images/stills%2Fa
+        file:///images/../a file:///images/.. file:///images/%2e%2E/a file:///images/..%2fa file:///images/%252e%252e/a
+        file:///images/.. file:///images/..%5Ca file:///images/..;/a file:///images/..%20/a file:///images/.%09./a
+        file:///images/%c0%ae%c0%ae/a file:///images/．．/a file:///images/%u002e%u002e/a file:///images/%2Fetc/passwd
+        file:///images/a%00 notes://image?path=../a";
+    for uri in outside.split_whitespace() {
+        assert_eq!(limited.permit_resource(&catalog, uri), Err(Denial::OutsideToolsets(only("image"))), "{uri}");
+        assert!(whole.permit_resource(&catalog, uri).is_ok(), "{uri}");
+    }
+    for (name, is_inside) in [("caption", true), ("Caption", false), ("storyboard", false), ("other", false)] {
+        assert_eq!(limited.permit_prompt(&catalog, name).is_ok(), is_inside, "{name}");
+        assert!(whole.permit_prompt(&catalog, name).is_ok());
+    }
+}
+
+#[test]
+fn a_refusal_that_no_other_credential_would_mend_names_the_owner() {
+    let (admitted, catalog) = reader(Toolsets::All, only("image"));
+    let refusal = Err(Denial::OutsideOwnersToolsets(only("image")));
+    assert_eq!(admitted.permit(&catalog, "cut", None), refusal);
+    assert_eq!(admitted.permit_prompt(&catalog, "storyboard"), refusal);
+    assert_eq!(admitted.permit_resource(&catalog, "file:///films/a"), refusal);
+}
+
+#[test]
+fn a_stored_entry_that_disables_a_method_holds() {
+    let (admitted, mut catalog) = reader(Toolsets::All, Toolsets::All);
+    let disabled = Action { disabled: true, ..Action::at(Level::Create) };
+    catalog.actions.extend(["resources/read", "prompts/get"].map(|name| (name.into(), disabled.clone())));
+    assert_eq!(admitted.permit_resource(&catalog, "file:///a"), Err(Denial::DisabledAction));
+    assert_eq!(admitted.permit_prompt(&catalog, "caption"), Err(Denial::DisabledAction));
 }
 
 fn level() -> impl Strategy<Value = Level> {
@@ -138,7 +203,7 @@ prop_compose! {
         actions in prop::collection::vec((any_name().prop_map(String::from), action()), 0..12),
     ) -> Catalog {
         let declared = DeclaredScope { level: publish, description: String::new() };
-        Catalog { unknown_actions, scopes: [("publish".into(), declared)].into(), actions: actions.into_iter().collect() }
+        Catalog { unknown_actions, scopes: [("publish".into(), declared)].into(), actions: actions.into_iter().collect(), ..Catalog::unlisted() }
     }
 }
 

@@ -1,0 +1,126 @@
+//! What one catalog changes in another, in words for an admin and the audit log.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+
+use super::{Action, Catalog, Member, UnknownActions};
+use crate::policy::scope::Level;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Difference {
+    pub text: String,
+    /// Whether a credential may now do what the catalog kept it from.
+    pub lifts_limit: bool,
+}
+
+/// `held` are the toolsets to which somebody is limited: whatever joins one of them is opened to its holders.
+pub fn differences(before: &Catalog, after: &Catalog, held: &BTreeSet<&str>) -> Vec<Difference> {
+    let mut found = Vec::new();
+    let mut note = |text: String, lifts_limit: bool| found.push(Difference { text, lifts_limit });
+    let unlisted_pass = after.unknown_actions == UnknownActions::Create;
+    if before.unknown_actions != after.unknown_actions {
+        note(
+            format!("unknown_actions: {}", if unlisted_pass { "deny to create" } else { "create to deny" }),
+            unlisted_pass,
+        );
+    }
+    for (name, old, new) in changed(&before.scopes, &after.scopes) {
+        let (old, new) = (old.map(|scope| scope.level), new.map(|scope| scope.level));
+        let what = if old == new { "another description".into() } else { from_to(old, new) };
+        note(format!("scope {name}: {what}"), old == Some(Level::Create) && new == Some(Level::Read));
+    }
+    for (name, old, new) in changed(&before.actions, &after.actions) {
+        match (old, new) {
+            (Some(old), Some(new)) => {
+                for (what, lifts_limit) in of_action(old, new, held) {
+                    note(format!("{name}: {what}"), lifts_limit);
+                }
+            }
+            (Some(old), None) => {
+                let lifts_limit = unlisted_pass && (old.blocked.is_some() || old.limit().is_some());
+                note(format!("{name}: removed (it was {})", summary(old)), lifts_limit);
+            }
+            (None, new) => note(format!("{name}: added as {}", new.map(summary).unwrap_or_default()), false),
+        }
+    }
+    for (kind, old, new) in
+        [("resources under", &before.resources, &after.resources), ("prompt", &before.prompts, &after.prompts)]
+    {
+        for (name, old, new) in changed(old, new) {
+            let [old, new] = [old, new].map(|member| member.map(|Member { toolset }| toolset.as_str()));
+            // What loses a prefix of its own falls under the shorter one.
+            let falls_to = || after.resources.iter().filter(|(prefix, _)| name.starts_with(*prefix));
+            let is_opened = match new {
+                Some(new) => old.is_some() && held.contains(new),
+                None => falls_to().any(|(_, member)| held.contains(member.toolset.as_str())),
+            };
+            note(format!("{kind} {name}: toolset {}", from_to(old, new)), is_opened);
+        }
+    }
+    found
+}
+
+fn of_action(old: &Action, new: &Action, held: &BTreeSet<&str>) -> impl Iterator<Item = (String, bool)> {
+    let value =
+        |key: &str, old: Option<&dyn Display>, new: Option<&dyn Display>| format!("{key} {}", from_to(old, new));
+    let words = |is_set: bool, set: &str, cleared: &str| if is_set { set } else { cleared }.to_owned();
+    let joins_held = new.toolset.as_deref().is_some_and(|toolset| held.contains(toolset));
+    let is_faster = old.rate.is_some_and(|old| new.rate.is_none_or(|new| new > old));
+    let is_cheaper = new.price.unwrap_or(0) < old.price.unwrap_or(0);
+    let [was_blocked, is_blocked] = [old, new].map(|action| action.blocked.map(|entry| entry.id()));
+    let [old_hint, new_hint] = [old, new].map(|action| action.hint.map(super::Hint::as_str));
+    let rows = [
+        (old.blocked != new.blocked, format!("blocked {}", from_to(was_blocked, is_blocked)), new.blocked.is_none()),
+        (old.level != new.level, value("level", Some(&old.level), Some(&new.level)), new.level < old.level),
+        (old.disabled != new.disabled, words(new.disabled, "disabled", "enabled"), !new.disabled),
+        (old.approval != new.approval, words(new.approval, "needs approval", "needs no approval"), !new.approval),
+        (old.price != new.price, format!("price {}", from_to(old.price, new.price)), is_cheaper),
+        (old.rate != new.rate, format!("rate {}", from_to(old.rate, new.rate)), is_faster),
+        (
+            old.scope != new.scope,
+            format!("scope {}", from_to(old.scope.as_ref(), new.scope.as_ref())),
+            old.scope.is_some(),
+        ),
+        (
+            old.toolset != new.toolset,
+            format!("toolset {}", from_to(old.toolset.as_ref(), new.toolset.as_ref())),
+            joins_held,
+        ),
+        (old.page != new.page, format!("page {}", from_to(old.page.as_ref(), new.page.as_ref())), false),
+        (old.hint != new.hint, format!("hint {}", from_to(old_hint, new_hint)), false),
+        (old.awaits_review != new.awaits_review, words(new.awaits_review, "awaits review", "reviewed"), false),
+    ];
+    // A blocked action has no limits, and needs none.
+    let can_run = new.blocked.is_none();
+    rows.into_iter().filter(|(differs, ..)| *differs).map(move |(_, what, lifts)| (what, lifts && can_run))
+}
+
+fn summary(action: &Action) -> String {
+    if let Some(entry) = action.blocked {
+        return format!("blocked by {}", entry.id());
+    }
+    let parts = [
+        Some(action.level.to_string()),
+        action.disabled.then(|| "disabled".into()),
+        action.approval.then(|| "with approval".into()),
+        action.price.map(|price| format!("price {price}")),
+        action.rate.map(|rate| format!("rate {rate}")),
+        action.scope.as_ref().map(|scope| format!("scope {scope}")),
+        action.toolset.as_ref().map(|toolset| format!("toolset {toolset}")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+fn from_to<T: Display>(old: Option<T>, new: Option<T>) -> String {
+    let [old, new] = [old, new].map(|value| value.map_or("none".into(), |value| value.to_string()));
+    format!("{old} to {new}")
+}
+
+/// The names under which two maps differ, with each one's entry.
+fn changed<'a, T: PartialEq>(
+    before: &'a BTreeMap<String, T>,
+    after: &'a BTreeMap<String, T>,
+) -> impl Iterator<Item = (&'a String, Option<&'a T>, Option<&'a T>)> {
+    let names: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
+    names.into_iter().map(|name| (name, before.get(name), after.get(name))).filter(|(_, old, new)| old != new)
+}

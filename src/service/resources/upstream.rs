@@ -1,0 +1,214 @@
+//! Where the gateway reaches a server, and that server's own credentials: a header, or part of its URL.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use super::ResourceEdit;
+use crate::service::audit::Event;
+use crate::service::config::Resource;
+use crate::service::{Error, Result, Service};
+use crate::store::changes::Subject;
+use crate::store::resources::{self, ResourceRow};
+
+const MASK: &str = "***";
+/// Anything shorter is a setting, and hiding it would garble the text.
+const SHORTEST_SECRET: usize = 6;
+
+impl Service {
+    /// The URL to dial, and the headers that every request carries.
+    pub fn upstream_target(&self, resource: &Resource) -> Result<(String, HeaderMap)> {
+        let mut url = self.upstream_url(resource)?;
+        let mut headers = HeaderMap::from_iter(self.upstream_header(resource)?);
+        if has_user_part(&url) {
+            let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+            let encoded = STANDARD.encode(percent_decode_str(&pair).collect::<Vec<u8>>());
+            headers.extend([parse_header(&format!("Authorization: Basic {encoded}"))?]);
+            set_user_part(&mut url, "", None);
+        }
+        Ok((url.into(), headers))
+    }
+
+    /// The header that carries the upstream's own credential.
+    pub fn upstream_header(&self, resource: &Resource) -> Result<Option<(HeaderName, HeaderValue)>> {
+        self.open_header(&resource.id, resource.sealed_upstream_header.as_deref())
+    }
+
+    /// With its secrets.
+    pub fn upstream_url(&self, resource: &Resource) -> Result<Url> {
+        let shown = resource.upstream.as_deref().ok_or_else(|| not_behind_gateway(&resource.name))?;
+        self.open_url(&resource.id, shown, resource.sealed_upstream_url.as_deref())
+    }
+
+    /// For what an upstream says, which may quote the credential that it was sent.
+    pub fn hide_upstream_secrets(&self, resource: &Resource, text: &str) -> Result<String> {
+        let (url, (_, headers)) = (self.upstream_url(resource)?, self.upstream_target(resource)?);
+        let values =
+            url.query().unwrap_or_default().split('&').map(|pair| pair.split_once('=').map_or(pair, |it| it.1));
+        let words = headers.values().filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
+        let written = values.chain([url.username(), url.password().unwrap_or_default()]).chain(words);
+        let secrets = written.flat_map(|secret| [secret.into(), percent_decode_str(secret).decode_utf8_lossy()]);
+        let secrets = secrets.filter(|secret| secret.len() >= SHORTEST_SECRET);
+        Ok(secrets.fold(text.to_owned(), |text, secret| text.replace(&*secret, MASK)))
+    }
+
+    /// Encrypts or masks the queries that 0.1.0 stored in plain text, in resources and in the audit log.
+    pub(in crate::service) async fn seal_upstream_urls(&self) -> Result<()> {
+        let mut conn = self.db.reader();
+        if resources::with_plain_query(&mut conn).await?.is_empty()
+            && resources::events_with_plain_query(&mut conn).await?.is_empty()
+        {
+            return Ok(());
+        }
+        let mut change = self.exclusive_change().await?;
+        for (id, url) in resources::with_plain_query(&mut change.tx).await? {
+            let (shown, sealed) = self.seal_url(&id, &parse_url(&url)?)?;
+            resources::set_upstream(&mut change.tx, &id, &shown, sealed.as_deref()).await?;
+        }
+        for (id, mut detail) in resources::events_with_plain_query(&mut change.tx).await? {
+            let url = detail.get("upstream").and_then(|url| url.as_str()?.split('?').next());
+            detail.0.insert("upstream".into(), format!("{}?{MASK}", url.unwrap_or_default()).into());
+            resources::set_event_detail(&mut change.tx, &id, &detail).await?;
+        }
+        change.evict(Subject::Config);
+        change.commit_without_waiting().await
+    }
+
+    /// A stored credential never follows to another origin: nobody can read it back, so nobody may have it
+    /// sent to a host of their choosing either.
+    pub(super) fn edit_upstream(
+        &self,
+        row: &mut ResourceRow,
+        edit: &ResourceEdit<'_>,
+        mut event: Event,
+    ) -> Result<Event> {
+        let Some(shown) = &row.upstream else {
+            let is_given = edit.upstream.is_some() || edit.upstream_header.flatten().is_some();
+            return if is_given { Err(not_behind_gateway(&row.name)) } else { Ok(event) };
+        };
+        let mut url = self.open_url(&row.id, shown, row.sealed_upstream_url.as_deref())?;
+        let mut header = edit.upstream_header;
+        if let Some(typed) = edit.upstream {
+            let new = unmasked(parse_url(typed)?, &url)?;
+            if new.origin() != url.origin() && row.sealed_upstream_header.is_some() {
+                header.get_or_insert(None);
+            }
+            let (shown, sealed) = self.seal_url(&row.id, &new)?;
+            (url, row.upstream, row.sealed_upstream_url) = (new, Some(shown), sealed);
+        }
+        if let Some(header) = header {
+            row.sealed_upstream_header =
+                header.map(|line| self.master_key.seal(&row.id, line.as_bytes())).transpose()?;
+            event = event.with("upstream_header", if header.is_some() { "set" } else { "none" });
+        }
+        let stored = self.open_header(&row.id, row.sealed_upstream_header.as_deref())?;
+        if has_user_part(&url) && stored.is_some_and(|(name, _)| name == AUTHORIZATION) {
+            let message = "the URL's user part is sent as Authorization: give either it or that header";
+            return Err(Error::invalid("upstream", message));
+        }
+        Ok(event.with("upstream", &row.upstream))
+    }
+
+    /// The URL as it is shown, and sealed if that hides anything.
+    pub(super) fn seal_url(&self, id: &str, url: &Url) -> Result<(String, Option<Vec<u8>>)> {
+        let mut shown = url.clone();
+        shown.set_query(url.query().map(|_| MASK));
+        set_user_part(&mut shown, if has_user_part(url) { MASK } else { "" }, None);
+        let is_secret = url.query().is_some() || has_user_part(url);
+        let sealed = is_secret.then(|| self.master_key.seal(&place(id), url.as_str().as_bytes())).transpose()?;
+        Ok((shown.into(), sealed))
+    }
+
+    fn open_url(&self, id: &str, shown: &str, sealed: Option<&[u8]>) -> Result<Url> {
+        let shown = parse_url(shown)?;
+        let Some(sealed) = sealed else {
+            return Ok(shown);
+        };
+        let mut url = parse_url(&String::from_utf8_lossy(&self.master_key.open(&place(id), sealed)?))?;
+        url.set_path(shown.path());
+        Ok(url)
+    }
+
+    fn open_header(&self, id: &str, sealed: Option<&[u8]>) -> Result<Option<(HeaderName, HeaderValue)>> {
+        let line = sealed.map(|sealed| self.master_key.open(id, sealed)).transpose()?;
+        line.map(|line| parse_header(&String::from_utf8_lossy(&line))).transpose()
+    }
+}
+
+impl Resource {
+    /// The same server at another path, for trying where a redirect leads.
+    pub fn with_upstream_path(&self, path: &str) -> Result<Self> {
+        let mut url = parse_url(self.upstream.as_deref().ok_or_else(|| not_behind_gateway(&self.name))?)?;
+        url.set_path(path);
+        let mut moved = self.clone();
+        moved.upstream = Some(url.into());
+        Ok(moved)
+    }
+}
+
+/// A URL that was edited from its shown form keeps the parts that are still masked.
+fn unmasked(mut typed: Url, stored: &Url) -> Result<Url> {
+    let (keeps_query, keeps_user) = (typed.query() == Some(MASK), typed.username() == MASK);
+    let is_partly_masked = !keeps_query && typed.query().is_some_and(|query| query.split('&').any(|pair| pair == MASK));
+    if is_partly_masked || (keeps_query || keeps_user) && typed.origin() != stored.origin() {
+        let message = format!("{MASK} stands for a stored secret, which stays with its server: write the URL in full");
+        return Err(Error::invalid("upstream", message));
+    }
+    if keeps_query {
+        typed.set_query(stored.query());
+    }
+    if keeps_user {
+        set_user_part(&mut typed, stored.username(), stored.password());
+    }
+    Ok(typed)
+}
+
+pub(super) fn parse_url(text: &str) -> Result<Url> {
+    let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url =
+        url.ok_or_else(|| Error::invalid("upstream", "an upstream is a URL such as http://127.0.0.1:8000/mcp"))?;
+    if url.fragment().is_some() {
+        return Err(Error::invalid("upstream", "an upstream's URL has no fragment; write # as %23"));
+    }
+    Ok(url)
+}
+
+/// A new resource has no stored secret for a mask to stand for.
+pub(super) fn parse_new_url(text: &str) -> Result<Url> {
+    let url = parse_url(text)?;
+    if url.query() == Some(MASK) || url.username() == MASK {
+        return Err(Error::invalid("upstream", format!("{MASK} hides a secret: write the URL in full")));
+    }
+    Ok(url)
+}
+
+fn parse_header(line: &str) -> Result<(HeaderName, HeaderValue)> {
+    let parsed = line.split_once(':').and_then(|(name, value)| {
+        let mut value = HeaderValue::from_str(value.trim()).ok().filter(|value| !value.is_empty())?;
+        value.set_sensitive(true);
+        Some((name.trim().parse().ok()?, value))
+    });
+    parsed.ok_or_else(|| {
+        Error::invalid("upstream_header", "write the header on one line, as `Authorization: Bearer ...`")
+    })
+}
+
+fn has_user_part(url: &Url) -> bool {
+    !url.username().is_empty() || url.password().is_some()
+}
+
+fn set_user_part(url: &mut Url, name: &str, password: Option<&str>) {
+    // Only a URL without a host refuses these.
+    let _ = (url.set_username(name), url.set_password(password));
+}
+
+fn place(id: &str) -> String {
+    format!("upstream url {id}")
+}
+
+fn not_behind_gateway(name: &str) -> Error {
+    Error::invalid("upstream", format!("{name} is not behind the gateway"))
+}
