@@ -106,7 +106,9 @@ impl Service {
     /// Whoever can open the database is the operator.
     pub async fn open(options: Options) -> anyhow::Result<(Arc<Self>, actor::InPerson)> {
         let db = Db::open_at(options.location()?, Sharing::WithOthers);
-        Ok((Arc::new(Self::on(db, &options).await?), actor::InPerson::operator()))
+        let service = Self::on(db, &options).await?;
+        service.seal_upstream_urls().await?;
+        Ok((Arc::new(service), actor::InPerson::operator()))
     }
 
     /// Awaits `db` only once the options have proved good, so that a bad one creates nothing.
