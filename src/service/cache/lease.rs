@@ -22,7 +22,17 @@ impl Moment {
     }
 
     pub fn age(self) -> Duration {
-        self.monotonic.elapsed().max(self.wall.elapsed().unwrap_or_default())
+        self.until(Self::now())
+    }
+
+    /// Zero if `later` is not.
+    pub(super) fn until(self, later: Self) -> Duration {
+        let monotonic = later.monotonic.saturating_duration_since(self.monotonic);
+        monotonic.max(later.wall.duration_since(self.wall).unwrap_or_default())
+    }
+
+    pub(super) fn is_after(self, other: Self) -> bool {
+        self.monotonic > other.monotonic
     }
 
     /// Whether no revocation that a view of this moment missed can have returned yet.

@@ -1,8 +1,9 @@
 //! Reads credentials that are not in the cache. Keys that are asked for together share one query.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
-use super::{KnownCredential, in_time};
+use super::{KnownCredential, Reads};
 use crate::crypto::secret::Fingerprint;
 use crate::service::grouped::Grouped;
 use crate::store::lookups::{self, Found};
@@ -10,8 +11,11 @@ use crate::store::{self, Db};
 
 pub type KeyLookup = Grouped<Fingerprint, Option<KnownCredential>>;
 
-pub fn start(db: Db) -> KeyLookup {
-    Grouped::start(move |fingerprints| in_time(keys(db.clone(), fingerprints)))
+pub fn start(db: Db, reads: Arc<Reads>) -> KeyLookup {
+    Grouped::start(move |fingerprints| {
+        let (db, reads) = (db.clone(), Arc::clone(&reads));
+        async move { reads.in_time(keys(db, fingerprints)).await }
+    })
 }
 
 async fn keys(db: Db, fingerprints: Vec<Fingerprint>) -> store::Result<Vec<Option<KnownCredential>>> {

@@ -2,7 +2,7 @@
 //!
 //! 1. A change to anything cached is logged in its own transaction (`Change`).
 //! 2. A renewal notes the time, reads the log, evicts, and only then publishes that time.
-//! 3. A reader tests the lease first and reads the cache second (`View`).
+//! 3. A reader first waits for a lease that held when it began, or a later one, and then reads the cache (`View`).
 //! 4. A fill is dropped if anything was evicted while it read.
 //! 5. Whoever revokes waits out the lease before reporting success (`Change`).
 //!
@@ -11,40 +11,43 @@
 
 mod lease;
 mod lookup;
+mod reads;
 #[cfg(test)]
 mod tests;
 mod view;
 
-use std::hash::Hash;
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache as Shelf;
+use tokio::sync::watch;
 
 use self::lease::LEASE;
 pub use self::lease::Moment;
 pub(super) use self::lease::REVOCATION_WAIT;
+use self::reads::Reads;
 pub use self::view::{KnownClient, KnownCredential, Owner, View};
 use super::config::Config;
 use super::tokens::VerifiedToken;
+use super::{Error, Result};
 use crate::crypto::secret::Fingerprint;
 use crate::store::changes::{self, Subject};
-use crate::store::{self, Db, StoreError};
+use crate::store::{self, Db};
 
 /// About a kibibyte each.
 pub(super) const MAX_CREDENTIALS: usize = 16_000;
 const MAX_USERS: usize = 16_000;
 /// Of the usual size. Strangers choose how large one is, so a larger one counts as several.
 const MAX_CLIENTS: usize = 16_000;
-/// A check that cannot reach the database says so this soon.
-const READ_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct Cache {
     db: Db,
+    reads: Arc<Reads>,
     key_lookup: lookup::KeyLookup,
     lease: Mutex<Option<Moment>>,
+    /// Changes when a renewal ends: to why it failed, if it did.
+    renewed: watch::Sender<Option<String>>,
     /// The number and tag of the last log entry seen. Holding it is the right to renew.
     cursor: Arc<tokio::sync::Mutex<Option<Cursor>>>,
     /// Counts evictions. Its lock is held while evicting and while inserting.
@@ -77,10 +80,13 @@ impl Weighter<String, Arc<KnownClient>> for ByKibibytes {
 
 impl Cache {
     pub fn new(db: Db) -> Self {
+        let reads = Arc::<Reads>::default();
         Self {
-            key_lookup: lookup::start(db.clone()),
+            key_lookup: lookup::start(db.clone(), Arc::clone(&reads)),
             db,
+            reads,
             lease: Mutex::default(),
+            renewed: watch::Sender::new(None),
             cursor: Arc::default(),
             generation: Mutex::default(),
             config: Mutex::default(),
@@ -93,36 +99,43 @@ impl Cache {
         }
     }
 
-    /// Whether the cache may be read. If not, the database is so slow that the lease lapsed while it was
-    /// being renewed, and the caller reads the database.
-    async fn lease_holds(self: &Arc<Self>) -> store::Result<bool> {
-        let age = self.lease_age();
-        if age < LEASE {
-            if age > LEASE / 2 {
-                self.renew_ahead();
-            }
-            return Ok(true);
+    /// Returns once the cache may be read. The lease is measured against the moment of asking, so one renewal serves
+    /// all who waited for it, however slow it was: a revocation that it missed had not returned when they began.
+    async fn hold_lease(self: &Arc<Self>) -> Result<()> {
+        let (lease, asked) = (*self.lease.lock(), Moment::now());
+        match lease.map(|noted| noted.until(asked)).filter(|age| *age < LEASE) {
+            Some(age) if age > LEASE / 2 => self.begin_renewal(),
+            Some(_) => {}
+            None => Box::pin(self.renew_until(|noted| noted.is_after(asked) || noted.until(asked) < LEASE)).await?,
         }
-        in_time(async {
-            let mut cursor = self.cursor.lock().await;
-            if self.lease_age() >= LEASE {
-                self.renew(&mut cursor).await?;
+        Ok(())
+    }
+
+    async fn renew_until(self: &Arc<Self>, is_enough: impl Fn(Moment) -> bool) -> Result<()> {
+        let mut renewed = self.renewed.subscribe();
+        let mut fault = None;
+        loop {
+            if self.lease.lock().is_some_and(&is_enough) {
+                return Ok(());
             }
-            Ok(self.lease_age() < LEASE)
-        })
-        .await
+            if let Some(cause) = fault {
+                return Err(Error::Unavailable(anyhow::Error::msg(cause)));
+            }
+            self.begin_renewal();
+            renewed.changed().await.map_err(|error| Error::Unavailable(error.into()))?;
+            fault = renewed.borrow_and_update().clone();
+        }
     }
 
-    fn lease_age(&self) -> Duration {
-        let lease = *self.lease.lock();
-        lease.map_or(Duration::MAX, Moment::age)
-    }
-
-    fn renew_ahead(self: &Arc<Self>) {
+    /// Unless one is under way. It has a task of its own, since it serves more than the request that began it.
+    fn begin_renewal(self: &Arc<Self>) {
         if let Ok(mut cursor) = Arc::clone(&self.cursor).try_lock_owned() {
             let cache = Arc::clone(self);
-            // If this fails the lease lapses, and the next reader meets the error itself.
-            tokio::spawn(async move { in_time(cache.renew(&mut cursor)).await });
+            tokio::spawn(async move {
+                let outcome = cache.reads.in_time(cache.renew(&mut cursor)).await;
+                drop(cursor);
+                cache.renewed.send_replace(outcome.err().map(|error| error.to_string()));
+            });
         }
     }
 
@@ -163,27 +176,35 @@ impl Cache {
     /// Reads a value, and has `keep` insert it unless there was an eviction meanwhile.
     async fn fill<V>(
         &self,
-        read: impl Future<Output = super::Result<Option<V>>>,
+        read: impl Future<Output = Result<Option<V>>>,
         keep: impl FnOnce(Arc<V>),
-    ) -> super::Result<Option<Arc<V>>> {
+    ) -> Result<Option<Arc<V>>> {
         let before = *self.generation.lock();
-        let value = in_time(read).await?.map(Arc::new);
+        let value = read.await?.map(Arc::new);
         let generation = self.generation.lock();
         if let Some(value) = value.as_ref().filter(|_| *generation == before) {
             keep(Arc::clone(value));
         }
         Ok(value)
     }
-}
 
-fn shelved<K: Eq + Hash + std::borrow::Borrow<str>, V: Clone>(
-    shelf: &Shelf<K, V, impl Weighter<K, V> + Clone>,
-    id: &str,
-    leased: bool,
-) -> Option<V> {
-    if leased { shelf.get(id) } else { None }
-}
-
-async fn in_time<T, E: From<StoreError>>(read: impl Future<Output = Result<T, E>>) -> Result<T, E> {
-    tokio::time::timeout(READ_TIMEOUT, read).await.map_err(|_| StoreError::Timeout)?
+    /// A value from its shelf, or else from the database. Of a crowd that lacks the same one, only the first few read it.
+    async fn shelved_or_read<V, Read: Future<Output = Result<Option<V>>>>(
+        &self,
+        shelf: &Shelf<String, Arc<V>, impl Weighter<String, Arc<V>> + Clone>,
+        id: &str,
+        read: impl FnOnce() -> Read,
+    ) -> Result<Option<Arc<V>>> {
+        if let Some(value) = shelf.get(id) {
+            return Ok(Some(value));
+        }
+        Box::pin(async {
+            let _slot = self.reads.slot().await?;
+            match shelf.get(id) {
+                None => self.fill(self.reads.in_time(read()), |value| shelf.insert(id.to_owned(), value)).await,
+                filled_meanwhile => Ok(filled_meanwhile),
+            }
+        })
+        .await
+    }
 }

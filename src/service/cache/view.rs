@@ -4,13 +4,14 @@ use std::collections::HashSet;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::{Cache, lookup, shelved};
+use super::{Cache, Moment, lookup};
 use crate::crypto::secret::Fingerprint;
 use crate::policy::decision::Access;
 use crate::policy::toolsets::Toolsets;
 use crate::service::clients::Client;
 use crate::service::config::{Config, Resource};
 use crate::service::credentials::Credential;
+use crate::service::signing_keys::PublishedKey;
 use crate::service::tokens::VerifiedToken;
 use crate::service::users::User;
 use crate::service::{Error, Result, Service};
@@ -21,7 +22,6 @@ use crate::store::{Json, clients, users};
 /// [`Config`]. Take a new one for each decision, and never while holding a transaction.
 pub struct View<'a> {
     cache: &'a Cache,
-    leased: bool,
     pub config: Arc<Config>,
 }
 
@@ -45,13 +45,14 @@ pub struct KnownClient {
 impl Service {
     pub async fn view(&self) -> Result<View<'_>> {
         let cache = &self.cache;
-        let leased = cache.lease_holds().await?;
-        let cached = || cache.config.lock().clone().filter(|_| leased);
+        cache.hold_lease().await?;
+        let cached = || cache.config.lock().clone();
         let config = match cached() {
             Some(config) => config,
             None => {
-                let _filling = super::in_time(async { Ok::<_, Error>(cache.config_fill.lock().await) }).await?;
-                let read = Box::pin(async { Config::read(&mut cache.db.reader(), &self.master_key).await.map(Some) });
+                let _filling = Box::pin(cache.reads.behind_others(cache.config_fill.lock())).await?;
+                let read = async { Config::read(&mut cache.db.reader(), &self.master_key).await.map(Some) };
+                let read = Box::pin(cache.reads.in_time(read));
                 let config = match cached() {
                     None => cache.fill(read, |config| *cache.config.lock() = Some(config)).await?,
                     filled_meanwhile => filled_meanwhile,
@@ -59,7 +60,7 @@ impl Service {
                 config.ok_or_else(|| Error::Unavailable(anyhow::anyhow!("the settings could not be read")))?
             }
         };
-        Ok(View { cache, leased, config })
+        Ok(View { cache, config })
     }
 
     pub async fn config(&self) -> Result<Arc<Config>> {
@@ -68,8 +69,8 @@ impl Service {
 
     /// Also has what another process has committed and is still waiting out the lease for.
     pub async fn newest_config(&self) -> Result<Arc<Config>> {
-        let cache = &self.cache;
-        super::in_time(async { cache.renew(&mut *cache.cursor.lock().await).await }).await?;
+        let asked = Moment::now();
+        self.cache.renew_until(|noted| noted.is_after(asked)).await?;
         self.config().await
     }
 }
@@ -83,18 +84,15 @@ impl Deref for View<'_> {
 
 impl View<'_> {
     pub(in crate::service) async fn credential(&self, id: &str) -> Result<Option<Arc<KnownCredential>>> {
-        if let Some(known) = shelved(&self.cache.credentials, id, self.leased) {
-            return Ok(Some(known));
-        }
-        let read = Box::pin(async { Ok(lookup::by_id(&self.cache.db, id).await?) });
-        self.cache.fill(read, |known| self.cache.credentials.insert(id.to_owned(), known)).await
+        let read = || async { Ok(lookup::by_id(&self.cache.db, id).await?) };
+        self.cache.shelved_or_read(&self.cache.credentials, id, read).await
     }
 
     pub(in crate::service) async fn key(&self, fingerprint: Fingerprint) -> Result<Option<Arc<KnownCredential>>> {
         if let Some(id) = self.cache.key_ids.get(&fingerprint) {
             return self.credential(&id).await;
         }
-        let read = Box::pin(self.cache.key_lookup.ask(fingerprint));
+        let read = Box::pin(async { self.cache.reads.behind_others(self.cache.key_lookup.ask(fingerprint)).await? });
         let keep = |known: Arc<KnownCredential>| {
             self.cache.key_ids.insert(fingerprint, known.credential.id.as_str().into());
             self.cache.credentials.insert(known.credential.id.clone(), known);
@@ -102,9 +100,14 @@ impl View<'_> {
         self.cache.fill(read, keep).await
     }
 
+    /// The published key that a token names. Only `token` says whether it really signed.
+    pub(in crate::service) fn signer_of(&self, token: &str) -> Option<&PublishedKey> {
+        self.signing_keys.iter().find(|published| published.key.wrote_header_of(token))
+    }
+
     /// The claims of a token that one of the published keys signed for this issuer.
     pub(in crate::service) fn token(&self, token: &str) -> Option<Arc<VerifiedToken>> {
-        let signer = self.signing_keys.iter().find(|published| published.key.wrote_header_of(token))?;
+        let signer = self.signer_of(token)?;
         let fingerprint = Fingerprint::of(token);
         let verified = self.cache.tokens.get(&fingerprint).or_else(|| {
             let verified = Arc::new(VerifiedToken::from(signer.key.verify(token)?));
@@ -115,31 +118,25 @@ impl View<'_> {
     }
 
     pub async fn owner(&self, id: &str) -> Result<Option<Arc<Owner>>> {
-        if let Some(owner) = shelved(&self.cache.owners, id, self.leased) {
-            return Ok(Some(owner));
-        }
-        let read = Box::pin(async {
+        let read = || async {
             let mut conn = self.cache.db.reader();
             let Some(user) = users::by_id(&mut conn, id).await? else {
                 return Ok(None);
             };
             Ok(Some(Owner { user, exceptions: users::access_exceptions(&mut conn, id).await? }))
-        });
-        self.cache.fill(read, |owner| self.cache.owners.insert(id.to_owned(), owner)).await
+        };
+        self.cache.shelved_or_read(&self.cache.owners, id, read).await
     }
 
     pub async fn client(&self, id: &str) -> Result<Option<Arc<KnownClient>>> {
-        if let Some(known) = shelved(&self.cache.clients, id, self.leased) {
-            return Ok(Some(known));
-        }
-        let read = Box::pin(async {
+        let read = || async {
             let mut conn = self.cache.db.reader();
             let Some(client) = clients::by_id(&mut conn, id).await? else {
                 return Ok(None);
             };
             Ok(Some(KnownClient { client, secrets: secrets::of_client(&mut conn, id).await? }))
-        });
-        self.cache.fill(read, |known| self.cache.clients.insert(id.to_owned(), known)).await
+        };
+        self.cache.shelved_or_read(&self.cache.clients, id, read).await
     }
 }
 
