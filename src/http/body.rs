@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use axum::body::{Body, Bytes, HttpBody};
+use axum::body::{Body, BodyDataStream, Bytes, HttpBody};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, StatusCode};
 use futures_util::StreamExt;
+use tokio::time::{Instant, timeout_at};
 
 /// For OAuth requests and the forms of pages.
 pub const MAX_FORM: usize = 64 * 1024;
@@ -33,27 +34,50 @@ impl BodyError {
 }
 
 pub async fn read(body: Body, limit: usize) -> Result<Bytes, BodyError> {
+    read_into_room(body, limit, |_| Ok(())).await.map(Bytes::from)
+}
+
+/// Asks `make_room` before it allocates: once for a declared length, or else as the body grows.
+pub(super) async fn read_into_room<E: From<BodyError>>(
+    body: Body,
+    limit: usize,
+    mut make_room: impl FnMut(usize) -> Result<(), E>,
+) -> Result<Vec<u8>, E> {
     let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    let deadline = Instant::now() + READ_TIMEOUT;
     let mut chunks = body.into_data_stream();
-    let collect = async {
-        let mut bytes = Vec::new();
-        while declared <= limit && bytes.len() <= limit {
-            match chunks.next().await {
-                Some(chunk) => bytes.extend_from_slice(&chunk.map_err(|_| BodyError::Broken)?),
-                None => return Ok(bytes.into()),
-            }
+    let (mut bytes, mut chunk, mut room) = (Vec::new(), Bytes::new(), 0);
+    loop {
+        let needed = declared.max(bytes.len() + chunk.len());
+        if needed > limit {
+            discard(chunks, Instant::now() + DISCARD_TIMEOUT, usize::MAX);
+            return Err(BodyError::TooLarge(limit).into());
         }
-        Err(BodyError::TooLarge(limit))
-    };
-    let outcome = tokio::time::timeout(READ_TIMEOUT, collect).await.unwrap_or(Err(BodyError::TooSlow));
-    if let Err(BodyError::TooLarge(_)) = outcome {
-        // Closing on a client that is still sending would reset the connection before it reads why.
-        tokio::spawn(tokio::time::timeout(
-            DISCARD_TIMEOUT,
-            async move { while let Some(Ok(_)) = chunks.next().await {} },
-        ));
+        if needed > room {
+            let wanted = if needed == declared { needed } else { needed.next_power_of_two().min(limit) };
+            if let Err(error) = make_room(wanted - room) {
+                discard(chunks, deadline, limit);
+                return Err(error);
+            }
+            room = wanted;
+            bytes.reserve_exact(room - bytes.len());
+        }
+        bytes.extend_from_slice(&std::mem::take(&mut chunk));
+        match timeout_at(deadline, chunks.next()).await.map_err(|_| BodyError::TooSlow)? {
+            Some(next) => chunk = next.map_err(|_| BodyError::Broken)?,
+            None => return Ok(bytes),
+        }
     }
-    outcome
+}
+
+/// Closing on a client that is still sending would reset the connection before it reads why.
+fn discard(mut chunks: BodyDataStream, until: Instant, mut at_most: usize) {
+    tokio::spawn(timeout_at(until, async move {
+        while let Some(Ok(chunk)) = chunks.next().await {
+            let Some(left) = at_most.checked_sub(chunk.len()) else { break };
+            at_most = left;
+        }
+    }));
 }
 
 /// Whether the body is declared as `expected`, in any letter case and with any parameters.

@@ -3,6 +3,7 @@
 pub mod address;
 pub mod authorization;
 pub mod body;
+pub mod budget;
 pub mod problem;
 
 use std::sync::Arc;
@@ -23,11 +24,12 @@ pub struct App {
     pub trusted_proxies: Arc<[IpNet]>,
     /// Turns true when the server begins to shut down, so that open streams can end.
     pub stopping: watch::Receiver<bool>,
+    pub budget: budget::Budget,
 }
 
 impl App {
     pub fn new(service: Arc<Service>, trusted_proxies: Arc<[IpNet]>, stopping: watch::Receiver<bool>) -> Self {
-        Self { service, trusted_proxies, stopping }
+        Self { service, trusted_proxies, stopping, budget: budget::Budget::default() }
     }
 }
 

@@ -42,6 +42,13 @@ impl Process {
         line.trim().into()
     }
 
+    /// The most bytes that it has had in memory at once. Only Linux tells.
+    pub fn peak_memory(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id().unwrap())).unwrap();
+        let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
+        1024 * kibibytes.unwrap().parse::<u64>().unwrap()
+    }
+
     /// Kills the process without warning, and returns its log and the output that has not been read.
     pub async fn kill(mut self) -> String {
         self.child.kill().await.unwrap();
