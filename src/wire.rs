@@ -41,6 +41,9 @@ pub(crate) struct CheckRequest {
     pub cost: Option<Cost>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_price: Option<i64>,
+    /// The `requestState` that an MCP client sent with the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request_state: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dry_run: Option<bool>,
     /// Where the resource's caller connected from, for the credential's activity page.
@@ -74,6 +77,38 @@ pub(crate) struct CheckAnswer {
     pub quote: Option<Quote>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub charge: Option<Charge>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub round: Option<Round>,
+}
+
+/// One round of an MCP tool call that was charged or approved. Further rounds of the call cost nothing more.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Round {
+    /// Names the call when the tool asks for another round. It must not reach the client.
+    pub call: String,
+    /// If so, the tool must get no `inputResponses`: the person saw the arguments alone.
+    pub first: bool,
+    /// The `requestState` that the tool must get, in place of the one that the client sent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request_state: Option<String>,
+}
+
+/// The body of `POST /v1/rounds`.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RoundRequest {
+    pub call: String,
+    /// The tool's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request_state: Option<String>,
+}
+
+/// The answer of `POST /v1/rounds`.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct RoundAnswer {
+    /// For the client.
+    pub request_state: String,
 }
 
 /// Who is calling.

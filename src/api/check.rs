@@ -1,9 +1,10 @@
 //! `POST /v1/check`: the decision, for a resource that enforces it itself.
 
-use axum::body::HttpBody;
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{Request, State};
 use axum::http::HeaderMap;
 use axum::response::Response;
+use serde::de::DeserializeOwned;
 
 use super::{calling_resource, parse_json};
 use crate::http::App;
@@ -12,28 +13,21 @@ use crate::http::problem::{Problem, private_json};
 use crate::policy::catalog::MAX_ACTIONS;
 use crate::policy::limits::MAX_AMOUNT;
 use crate::service::check::{Attempt, Call, Caller, Verdict};
-use crate::service::{Error, Result};
-use crate::wire::{CheckAnswer, CheckRequest};
+use crate::service::spending::Reservation;
+use crate::service::{Error, Result, capacity};
+use crate::wire::{CheckAnswer, CheckRequest, RoundAnswer, RoundRequest};
 
 const MAX_COST_ITEMS: usize = 100;
 const MAX_IDEMPOTENCY_KEY: usize = 255;
 
 pub async fn check(State(app): State<App>, request: Request) -> Result<Response, Problem> {
     let (service, (parts, body)) = (&app.service, request.into_parts());
-    let limit = {
-        let view = service.view().await?;
-        // A stranger may send this much anywhere. More is read only from a resource.
-        if body.size_hint().upper().is_none_or(|declared| declared > MAX_FORM as u64) {
-            calling_resource(service, &view, &parts.headers)?;
-        }
-        view.settings.max_request_bytes()
-    };
-    let bytes = body::read(body, limit).await?;
+    // The bytes hold the room that their parsed form takes too.
+    let (request, _bytes) = read::<CheckRequest>(&app, &parts.headers, body).await?;
 
     // A body can be slow to arrive, and the decision must not rest on a view from before it.
     let view = service.view().await?;
     let resource = calling_resource(service, &view, &parts.headers)?;
-    let request: CheckRequest = parse_json(&bytes)?;
     validate(&request)?;
     let idempotency_key = idempotency_key(&parts.headers)?;
     let attempt = Attempt { action: request.action.as_deref(), address: request.address };
@@ -42,21 +36,56 @@ pub async fn check(State(app): State<App>, request: Request) -> Result<Response,
         Err(denial) => return Ok(private_json(answer(denial.into(), None))),
     };
     let dry_run = request.dry_run.unwrap_or(false);
-    let verdict = match &request.action {
+    let (verdict, reservation) = match &request.action {
         Some(action) => {
             let (arguments, cost) = (request.arguments.as_deref(), request.cost.as_ref());
             let call = Call { action, arguments, cost, max_price: request.max_price, dry_run, idempotency_key };
-            service.authorize(&caller, call).await?
+            service.reserve_in_rounds(&caller, call, request.request_state.as_deref()).await?
         }
         None => {
             if !dry_run {
                 service.note_use(&caller, "");
             }
-            Verdict::default()
+            (Verdict::default(), Reservation::default())
         }
     };
     let actions = request.actions.map(|actions| actions.into_iter().filter(|action| caller.may_call(action)).collect());
+    // A resource that hung up before now never learns of the charge, and so runs nothing.
+    reservation.keep();
     Ok(private_json(CheckAnswer { actions, ..answer(verdict, Some(&caller)) }))
+}
+
+/// `POST /v1/rounds`: a paid tool has answered `input_required`.
+pub async fn allow_round(State(app): State<App>, request: Request) -> Result<Response, Problem> {
+    let (service, (parts, body)) = (&app.service, request.into_parts());
+    let (request, _bytes) = read::<RoundRequest>(&app, &parts.headers, body).await?;
+    let view = service.view().await?;
+    let resource = calling_resource(service, &view, &parts.headers)?;
+    let request_state = service.wrap_request_state(resource, &request.call, request.request_state.as_deref()).await?;
+    Ok(private_json(RoundAnswer { request_state }))
+}
+
+async fn read<T: DeserializeOwned + Send + 'static>(
+    app: &App,
+    headers: &HeaderMap,
+    body: Body,
+) -> Result<(T, Bytes), Problem> {
+    // A stranger may send this much anywhere. More is read only from a resource.
+    let bytes = if body.size_hint().upper().is_some_and(|declared| declared <= MAX_FORM as u64) {
+        body::read(body, MAX_FORM).await?
+    } else {
+        let view = app.service.view().await?;
+        let resource = calling_resource(&app.service, &view, headers)?;
+        app.budget.read::<Problem>(&resource.id, body, view.settings.max_request_bytes()).await?
+    };
+    match capacity::compute(bytes.len(), move || parse_json(&bytes).map(|request| (request, bytes))).await? {
+        // A wrong secret is the first thing to mend.
+        Err(problem) => {
+            calling_resource(&app.service, &app.service.view().await?, headers)?;
+            Err(problem)
+        }
+        parsed => parsed,
+    }
 }
 
 fn answer(verdict: Verdict, caller: Option<&Caller>) -> CheckAnswer {
@@ -72,6 +101,7 @@ fn answer(verdict: Verdict, caller: Option<&Caller>) -> CheckAnswer {
         approval: verdict.approval,
         quote: verdict.quote,
         charge: verdict.charge,
+        round: verdict.round,
     }
 }
 
@@ -84,6 +114,9 @@ fn validate(request: &CheckRequest) -> Result<()> {
         && (request.arguments.is_some() || request.cost.is_some() || request.max_price.is_some())
     {
         return Err(Error::invalid("action", "arguments, cost and max_price need an action"));
+    }
+    if request.request_state.is_some() && (request.action.is_none() || request.dry_run == Some(true)) {
+        return Err(Error::invalid("request_state", "request_state needs an action, and cannot go with dry_run"));
     }
     let amount = |field: &'static str, amount: i64| match amount {
         0..=MAX_AMOUNT => Ok(()),

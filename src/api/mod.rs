@@ -20,6 +20,7 @@ use crate::service::{Result, Service};
 pub fn routes() -> Router<App> {
     Router::new()
         .route("/v1/check", post(check::check))
+        .route("/v1/rounds", post(check::allow_round))
         .route("/v1/charges/{id}/settle", post(charges::settle))
         .route("/v1/charges/{id}/release", post(charges::release))
         .merge(management::routes())

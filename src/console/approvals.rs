@@ -10,6 +10,7 @@ use super::page::Page;
 use super::reply::{Reply, see_other, show};
 use super::visitor::{Person, Posted};
 use crate::http::App;
+use crate::policy::decision::Denial;
 use crate::service::approvals::{ApprovalRequest, ApprovalState};
 use crate::service::{Error, Service};
 
@@ -21,7 +22,7 @@ pub fn routes() -> Router<App> {
 #[template(path = "approvals.html")]
 struct ListPage {
     page: Page,
-    pending: Vec<ApprovalRequest>,
+    open: Vec<ApprovalRequest>,
 }
 
 #[derive(Template)]
@@ -32,8 +33,22 @@ struct ApprovalPage<'a> {
     request: ApprovalRequest,
 }
 
+impl ApprovalPage<'_> {
+    /// A denial's own words are for a model.
+    fn obstacle(&self) -> Option<String> {
+        Some(match self.request.obstacle.as_ref()? {
+            Denial::OverBudget { total, remaining } => {
+                format!("it costs {total}, and {remaining} is left of the budget")
+            }
+            Denial::OverMaxPrice { total, max } => format!("it costs {total}, and the most for one call is {max}"),
+            Denial::ResourcePaused => "the resource is paused".into(),
+            _ => "the credential may no longer call this action".into(),
+        })
+    }
+}
+
 async fn list(State(app): State<App>, Person { session, page }: Person) -> Reply {
-    show(ListPage { page, pending: app.service.pending_approvals(session.person()).await? })
+    show(ListPage { page, open: app.service.open_approvals(session.person()).await? })
 }
 
 async fn open(State(app): State<App>, person: Person, Path(id): Path<String>) -> Reply {

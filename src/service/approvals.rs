@@ -2,21 +2,21 @@
 
 use std::time::Duration;
 
-use super::actor::InPerson;
+use super::actor::{Actor, InPerson};
 use super::audit::Event;
 use super::change::Change;
-use super::check::{Caller, Verdict};
-use super::credentials::{CredentialState, Listed};
-use super::spending::PaidCall;
-use super::{Error, Result, Service};
+use super::check::{Call, Caller, Verdict};
+use super::credentials::{Credential, CredentialState, Listed};
+use super::spending::{PaidCall, within_limits};
+use super::{Error, Result, Service, capacity};
 use crate::crypto::new_id;
 use crate::policy::decision::Denial;
 use crate::policy::json;
 use crate::policy::time::{HOUR, Time};
-use crate::store::Json;
 pub use crate::store::approvals::ApprovalState;
 use crate::store::approvals::{self, ApprovalRow};
-use crate::wire::{Approval, Quote};
+use crate::store::{Json, charges};
+use crate::wire::{Approval, Cost, Quote};
 
 pub const APPROVAL_LIFETIME: Duration = Duration::from_secs(10 * 60);
 /// For each credential.
@@ -33,28 +33,42 @@ pub struct ApprovalRequest {
     pub action: String,
     /// Indented JSON with nothing invisible in it. `None` in a list, and once the approval has ended.
     pub arguments: Option<String>,
-    /// `None` if the call costs nothing.
+    /// `None` if the call costs nothing. Its budget is today's, and absent once the call can no longer be made.
     pub quote: Option<Quote>,
     pub expires_at: Time,
+    /// Why the call would be refused now, even with a yes.
+    pub obstacle: Option<Denial>,
+    /// The call was made, and never reached the resource.
+    pub was_undone: bool,
+    /// What stands of the charge of the call that used it.
+    pub charged: Option<i64>,
 }
 
 pub(super) enum Approving {
-    /// The approval with this id is used up, if the change commits.
-    Granted(String),
+    /// It is used up, if the change commits.
+    Granted(UsedApproval),
     Withheld(Box<Verdict>),
 }
 
+/// With what using it has dropped from its row.
+pub(super) struct UsedApproval {
+    pub id: String,
+    request: [u8; 32],
+    sealed_arguments: Option<Vec<u8>>,
+}
+
 impl Service {
-    /// What waits for this person: their own calls and, for an admin, those of service accounts.
-    pub async fn pending_approvals(&self, person: &InPerson) -> Result<Vec<ApprovalRequest>> {
+    /// The calls that wait for this person, or that they have approved and can still take back: their own and, for
+    /// an admin, those of service accounts.
+    pub async fn open_approvals(&self, person: &InPerson) -> Result<Vec<ApprovalRequest>> {
         let user_id = person.user().map_or("", |user| &user.id);
         let rows =
-            approvals::pending_for(&mut self.db.reader(), user_id, person.is_admin(), self.now(), MAX_LISTED).await?;
-        let mut pending = Vec::new();
+            approvals::open_for(&mut self.db.reader(), user_id, person.is_admin(), self.now(), MAX_LISTED).await?;
+        let mut open = Vec::new();
         for row in rows {
-            pending.push(self.describe(person, row).await?);
+            open.push(self.describe(person, row).await?);
         }
-        Ok(pending)
+        Ok(open)
     }
 
     /// To anyone but the person who must answer it, an approval does not exist.
@@ -122,9 +136,10 @@ impl Service {
         let (credential, now) = (caller.credential(), change.now);
         if let Some(standing) = approvals::of_request(&mut change.tx, &credential.id, &paid.request, now).await? {
             return match standing.state {
-                ApprovalState::Approved if approvals::consume(&mut change.tx, &standing.id).await? => {
-                    Ok(Approving::Granted(standing.id))
-                }
+                ApprovalState::Approved => match consume(change, standing.id, paid).await? {
+                    Some(used) => Ok(Approving::Granted(used)),
+                    None => withheld(Denial::ApprovalDenied),
+                },
                 ApprovalState::Pending if paid.call.dry_run => withheld(Denial::ApprovalRequired),
                 ApprovalState::Pending => waiting(standing.id, standing.expires_at),
                 _ => withheld(Denial::ApprovalDenied),
@@ -151,6 +166,7 @@ impl Service {
             quote: quote.cloned().map(Json),
             state: ApprovalState::Pending,
             expires_at: now + APPROVAL_LIFETIME,
+            used_by: None,
             id,
         };
         approvals::insert(&mut change.tx, &row, &paid.request).await?;
@@ -183,17 +199,81 @@ impl Service {
         let open = matches!(row.state, ApprovalState::Pending | ApprovalState::Approved);
         let live = row.expires_at > now && asker.credential.state(now) == CredentialState::Active && !owner.disabled;
         let sealed = row.sealed_arguments.filter(|_| live);
-        let arguments = sealed.map(|sealed| self.master_key.open(&row.id, &sealed)).transpose()?;
+        let mut arguments = None;
+        if let Some(sealed) = sealed {
+            let canonical = self.master_key.open(&row.id, &sealed)?;
+            let readable = move || json::readable(&String::from_utf8_lossy(&canonical));
+            arguments = Some(capacity::compute(sealed.len(), readable).await?);
+        }
+        let mut quote = row.quote.map(|quote| Quote { budget_remaining: None, ..quote.0 });
+        let mut obstacle = None;
+        if open && live {
+            obstacle = self.obstacle(&asker.credential, &row.action, quote.as_mut()).await?;
+        }
+        let charge = match row.used_by.as_ref().filter(|_| row.state == ApprovalState::Used) {
+            Some(id) => charges::by_id(&mut self.db.reader(), id, &asker.credential.resource_id).await?,
+            None => None,
+        };
         Ok(ApprovalRequest {
             state: if open && !live { ApprovalState::Ended } else { row.state },
-            arguments: arguments.map(|canonical| json::readable(&String::from_utf8_lossy(&canonical))),
+            was_undone: row.used_by.is_some() && row.state != ApprovalState::Used,
+            charged: charge.map(|charge| charge.amount),
             id: row.id,
-            asker,
             action: row.action,
-            quote: row.quote.map(|quote| quote.0),
             expires_at: row.expires_at,
+            asker,
+            arguments,
+            quote,
+            obstacle,
         })
     }
+
+    /// Decides the call as it would be decided now with a yes, and puts today's budget into its quote.
+    async fn obstacle(
+        &self,
+        credential: &Credential,
+        action: &str,
+        quote: Option<&mut Quote>,
+    ) -> Result<Option<Denial>> {
+        let total = quote.as_ref().map_or(0, |quote| quote.total);
+        let cost = Cost { items: quote.as_ref().map(|quote| quote.items.clone()).unwrap_or_default(), balance: None };
+        let remaining = self.budget_remaining(credential).await?;
+        if let Some(quote) = quote {
+            quote.budget_remaining = remaining;
+        }
+        let view = self.view().await?;
+        let (Some(resource), Some(known)) =
+            (view.resource_by_id(&credential.resource_id), view.credential(&credential.id).await?)
+        else {
+            return Ok(Some(Denial::Revoked));
+        };
+        let call = Call { action, cost: Some(&cost), ..Call::default() };
+        let permit = self.admit(&view, resource, known, None).await?.and_then(|caller| caller.permit(call));
+        Ok(permit.and_then(|_| within_limits(total, credential.limits.max_price, remaining.unwrap_or(total))).err())
+    }
+}
+
+/// `None` if the person has just taken their yes back.
+async fn consume(change: &mut Change, id: String, paid: &PaidCall<'_>) -> Result<Option<UsedApproval>> {
+    let sealed_arguments = approvals::by_id(&mut change.tx, &id).await?.and_then(|row| row.sealed_arguments);
+    let is_used = approvals::consume(&mut change.tx, &id, &paid.id).await?;
+    Ok(is_used.then_some(UsedApproval { id, request: paid.request, sealed_arguments }))
+}
+
+/// For a call that never ran. It gives no more time. The caller holds the lock of the credential's lineage.
+pub(super) async fn restore_approval(
+    change: &mut Change,
+    credential: &Credential,
+    used: &UsedApproval,
+    call_id: &str,
+) -> Result<()> {
+    let UsedApproval { id, request, sealed_arguments } = used;
+    if approvals::end_use(&mut change.tx, id, call_id).await?
+        && approvals::restore(&mut change.tx, id, &credential.id, request, sealed_arguments.clone()).await?
+    {
+        change.record(&Actor::system(), Event::new("approval.restored").credential(credential).with("id", id))?;
+    }
+    Ok(())
 }
 
 pub(super) async fn delete_old_approvals(change: &mut Change) -> Result<()> {

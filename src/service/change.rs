@@ -6,6 +6,7 @@ use super::actor::Actor;
 use super::audit::Event;
 use super::cache::REVOCATION_WAIT;
 use super::{Result, Service};
+use crate::clock::Clock;
 use crate::crypto::random;
 use crate::policy::text::hide_secrets;
 use crate::policy::time::Time;
@@ -25,14 +26,13 @@ pub(super) struct Change {
 
 impl Service {
     pub(super) async fn change(&self) -> Result<Change> {
-        let tx = self.db.begin().await?;
-        Ok(Change { tx, now: self.now(), records: Vec::new(), stale: Vec::new() })
+        Ok(Change::on(self.db.begin().await?, &self.clock))
     }
 
-    /// For what requests do often. Commit it before allowing anything on its word, even if it wrote nothing.
+    /// For what requests do often. It may read others' writes that are not yet durable, so answer only after
+    /// `commit` or `Conn::roll_back`, even if it wrote nothing.
     pub(super) async fn grouped_change(&self) -> Result<Change> {
-        let tx = self.groups.begin().await?;
-        Ok(Change { tx, now: self.now(), records: Vec::new(), stale: Vec::new() })
+        Ok(Change::on(self.groups.begin().await?, &self.clock))
     }
 
     /// A change that no other of this kind overlaps, for rules that span rows, such as "one admin remains".
@@ -45,6 +45,10 @@ impl Service {
 }
 
 impl Change {
+    pub fn on(tx: Conn, clock: &Clock) -> Self {
+        Self { tx, now: clock.now(), records: Vec::new(), stale: Vec::new() }
+    }
+
     pub fn record(&mut self, actor: &Actor, event: Event) -> Result<()> {
         let mut record = event.by(actor, self.now)?;
         // A key that was pasted into the wrong field must not live on in the log.

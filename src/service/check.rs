@@ -10,18 +10,21 @@ use super::audit::Event;
 use super::cache::{KnownCredential, Owner, View};
 use super::config::Resource;
 use super::credentials::{Credential, CredentialKind, secret_in};
-use super::limiter::Quota;
+use super::limiter::{Exceeded, Quota};
+use super::spending::Reservation;
 use super::tokens::VerifiedToken;
 use super::usage::{ALLOWED, Use};
 use super::{Error, Result, Service};
 use crate::crypto::secret::SecretKind;
+use crate::crypto::signing::Algorithm;
 use crate::policy::catalog::MAX_ACTION_NAME;
 use crate::policy::decision::{self, Admitted, Authority, Denial, Facts, Permit};
 use crate::policy::scope::{Level, Scope};
+use crate::policy::settings::MAX_ACCESS_TOKEN_LIFETIME;
 use crate::policy::text;
 use crate::policy::time::Time;
 use crate::policy::toolsets::Toolsets;
-use crate::wire::{Approval, Charge, Cost, Identity, Quote};
+use crate::wire::{Approval, Charge, Cost, Identity, Quote, Round};
 
 /// A credential that is live at a resource.
 #[derive(Clone)]
@@ -32,6 +35,8 @@ pub struct Caller {
     pub expires_at: Time,
     /// The access token, unless a key was presented.
     pub token: Option<Arc<VerifiedToken>>,
+    /// The id and algorithm of the key that signed it.
+    signer: Option<(String, Algorithm)>,
     known: Arc<KnownCredential>,
     admitted: Admitted,
     address: Option<IpAddr>,
@@ -63,8 +68,8 @@ pub struct Verdict {
     pub approval: Option<Approval>,
     pub quote: Option<Quote>,
     pub charge: Option<Charge>,
-    /// The call was allowed before, under the same idempotency key.
-    pub is_replay: bool,
+    /// For an allowed call that was charged or approved.
+    pub round: Option<Round>,
 }
 
 impl Verdict {
@@ -85,6 +90,12 @@ impl Verdict {
 impl From<Denial> for Verdict {
     fn from(denial: Denial) -> Self {
         Self { denial: Some(denial), ..Self::default() }
+    }
+}
+
+impl From<Exceeded> for Denial {
+    fn from(full: Exceeded) -> Self {
+        Self::RateLimited { limit: full.limit, retry_after: full.retry_after }
     }
 }
 
@@ -120,7 +131,21 @@ impl Service {
             };
             self.usage.note(&used, self.now());
         }
-        Ok(caller.map(|caller| Caller { address: attempt.address, ..caller }))
+        let signer = view.signer_of(presented).map(|key| (key.id.clone(), key.algorithm));
+        Ok(caller.map(|caller| Caller { address: attempt.address, signer, ..caller }))
+    }
+
+    /// Admits the caller of a running call again. That its access token has expired since does not count.
+    pub async fn readmit(&self, view: &View<'_>, caller: &Caller) -> Result<Result<Caller, Denial>> {
+        let resource = view.resource_by_id(&caller.resource.id);
+        let (Some(resource), Some(known)) = (resource, view.credential(&caller.credential().id).await?) else {
+            return Ok(Err(Denial::Revoked));
+        };
+        if !caller.token_is_vouched_for(view, self.now()) {
+            return Ok(Err(Denial::Revoked));
+        }
+        let again = self.admit_until(view, resource, known, caller.token.clone(), None).await?;
+        Ok(again.map(|again| Caller { address: caller.address, signer: caller.signer.clone(), ..again }))
     }
 
     pub(super) async fn admit(
@@ -130,11 +155,22 @@ impl Service {
         known: Arc<KnownCredential>,
         token: Option<Arc<VerifiedToken>>,
     ) -> Result<Result<Caller, Denial>> {
+        let token_expiry = token.as_ref().map(|token| Time::from_seconds(token.claims.exp));
+        self.admit_until(view, resource, known, token, token_expiry).await
+    }
+
+    async fn admit_until(
+        &self,
+        view: &View<'_>,
+        resource: &Arc<Resource>,
+        known: Arc<KnownCredential>,
+        token: Option<Arc<VerifiedToken>>,
+        token_expiry: Option<Time>,
+    ) -> Result<Result<Caller, Denial>> {
         let credential = &known.credential;
         let Some(owner) = view.owner(&credential.user_id).await? else {
             return Ok(Err(Denial::Revoked));
         };
-        let token_expiry = token.as_ref().map(|token| Time::from_seconds(token.claims.exp));
         let expires_at = credential.expires_at.into_iter().chain(token_expiry).min();
         let facts = Facts {
             revoked: credential.revoked_at.is_some()
@@ -156,6 +192,7 @@ impl Service {
             expires_at: expires_at.unwrap_or(Time::from_millis(i64::MAX)),
             owner,
             token,
+            signer: None,
             known,
             admitted,
             address: None,
@@ -164,17 +201,30 @@ impl Service {
 
     /// Decides a call of an action. An allowed `create` call is in the audit log when this returns.
     pub async fn authorize(&self, caller: &Caller, call: Call<'_>) -> Result<Verdict> {
+        let (verdict, reservation) = self.reserve(caller, call).await?;
+        reservation.keep();
+        Ok(verdict)
+    }
+
+    /// As [`Self::authorize`], for whoever may yet fail to pass the call on.
+    pub async fn reserve(&self, caller: &Caller, call: Call<'_>) -> Result<(Verdict, Reservation)> {
         check_action_name(call.action)?;
-        let total = call.cost.map(|cost| cost.items.iter().map(|item| item.amount).fold(0, i64::saturating_add));
-        self.pass_stateful_steps(caller, call, caller.admitted.permit(&caller.resource.catalog, call.action, total))
-            .await
+        let reservation = Reservation::default();
+        let verdict = match caller.permit(call) {
+            Err(denial) => denial.into(),
+            Ok(permit) if permit.is_paid() => {
+                let quotas = caller.quotas(call.action, &permit);
+                Box::pin(self.decide_paid_call(caller, call, &permit, &quotas, &reservation)).await?
+            }
+            Ok(permit) => self.decide_free_call(caller, call, &permit).await?,
+        };
+        self.count_verdict(caller, call, &verdict);
+        Ok((verdict, reservation))
     }
 
     /// Decides a request that has a level and is no action of the catalog, such as `resources/read`.
     pub async fn authorize_method(&self, caller: &Caller, method: &str, level: Level) -> Result<Verdict> {
-        check_action_name(method)?;
-        let call = Call { action: method, ..Call::default() };
-        self.pass_stateful_steps(caller, call, caller.admitted.permit_level(level)).await
+        self.decide_method(caller, method, caller.admitted.permit_level(level)).await
     }
 
     /// Counts a use that needed only a live credential. `what` is one of a fixed few names, or empty.
@@ -182,59 +232,40 @@ impl Service {
         self.count(caller, what, ALLOWED);
     }
 
-    async fn pass_stateful_steps(
-        &self,
-        caller: &Caller,
-        call: Call<'_>,
-        permit: Result<Permit, Denial>,
-    ) -> Result<Verdict> {
+    async fn decide_method(&self, caller: &Caller, method: &str, permit: Result<Permit, Denial>) -> Result<Verdict> {
+        check_action_name(method)?;
+        let call = Call { action: method, ..Call::default() };
         let verdict = match permit {
             Err(denial) => denial.into(),
-            Ok(permit) => self.within_rates(caller, call, &permit).await?,
+            Ok(permit) => self.decide_free_call(caller, call, &permit).await?,
         };
+        self.count_verdict(caller, call, &verdict);
+        Ok(verdict)
+    }
+
+    async fn decide_free_call(&self, caller: &Caller, call: Call<'_>, permit: &Permit) -> Result<Verdict> {
+        let (limiter, quotas) = (&self.call_limiter, caller.quotas(call.action, permit));
+        let room = match call.dry_run {
+            _ if quotas.is_empty() => Ok(()),
+            true => limiter.has_room(&quotas, self.now()),
+            false => limiter.take(&quotas, self.now()),
+        };
+        if let Err(full) = room {
+            return Ok(Denial::from(full).into());
+        }
+        if permit.level == Level::Create && !call.dry_run {
+            let record = caller.call_event(call.action).by(&caller.actor(), self.now())?;
+            self.journal.append(record).await.inspect_err(|_| limiter.give_back(&quotas))?;
+        }
+        Ok(Verdict::default())
+    }
+
+    fn count_verdict(&self, caller: &Caller, call: Call<'_>, verdict: &Verdict) {
         match &verdict.denial {
             _ if call.dry_run => {}
             None => self.count(caller, call.action, ALLOWED),
             Some(denial) => self.count(caller, counted_name(&caller.resource, call.action), denial.reason()),
         }
-        Ok(verdict)
-    }
-
-    /// A call that is refused later on does not count, so that waiting for approval cannot use up the rate.
-    async fn within_rates(&self, caller: &Caller, call: Call<'_>, permit: &Permit) -> Result<Verdict> {
-        let credential = caller.credential();
-        let overall = credential.limits.rate.into_iter().chain(caller.resource.rate).min();
-        let overall = overall.map(|limit| Quota::per_minute(&["calls", &credential.lineage], limit));
-        let for_action =
-            permit.rate.map(|limit| Quota::per_minute(&["calls", &credential.lineage, call.action], limit));
-        let quotas: Vec<_> = overall.into_iter().chain(for_action).collect();
-        if quotas.is_empty() {
-            return self.charge_or_record(caller, call, permit).await;
-        }
-        let limiter = &self.call_limiter;
-        let room = if call.dry_run { limiter.has_room(&quotas, self.now()) } else { limiter.take(&quotas, self.now()) };
-        if let Err(full) = room {
-            let denial = Denial::RateLimited { limit: full.limit, retry_after: full.retry_after };
-            if permit.is_paid() && call.idempotency_key.is_some() {
-                return Box::pin(self.decide_paid_call(caller, call, permit, Some(denial))).await;
-            }
-            return Ok(denial.into());
-        }
-        let verdict = self.charge_or_record(caller, call, permit).await;
-        if !call.dry_run && !verdict.as_ref().is_ok_and(|verdict| verdict.denial.is_none() && !verdict.is_replay) {
-            limiter.give_back(&quotas);
-        }
-        verdict
-    }
-
-    async fn charge_or_record(&self, caller: &Caller, call: Call<'_>, permit: &Permit) -> Result<Verdict> {
-        if permit.is_paid() {
-            return Box::pin(self.decide_paid_call(caller, call, permit, None)).await;
-        }
-        if permit.level == Level::Create && !call.dry_run {
-            self.journal.append(caller.call_event(call.action).by(&caller.actor(), self.now())?).await?;
-        }
-        Ok(Verdict::default())
     }
 
     fn count(&self, caller: &Caller, action: &str, outcome: &'static str) {
@@ -292,6 +323,33 @@ impl Caller {
         let by_consent = credential.kind == CredentialKind::Grant && credential.expires_at.is_some();
         let ceiling = self.owner.access(&self.resource).level?;
         (by_consent && needed.level <= ceiling).then(|| held.union(needed))
+    }
+
+    pub(super) fn permit(&self, call: Call<'_>) -> Result<Permit, Denial> {
+        let total = call.cost.map(|cost| cost.items.iter().map(|item| item.amount).fold(0, i64::saturating_add));
+        self.admitted.permit(&self.resource.catalog, call.action, total)
+    }
+
+    fn quotas(&self, action: &str, permit: &Permit) -> Vec<Quota> {
+        let credential = self.credential();
+        let overall = credential.limits.rate.into_iter().chain(self.resource.rate).min();
+        let overall = overall.map(|limit| Quota::per_minute(&["calls", &credential.lineage], limit));
+        let for_action = permit.rate.map(|limit| Quota::per_minute(&["calls", &credential.lineage, action], limit));
+        overall.into_iter().chain(for_action).collect()
+    }
+
+    /// False once the issuer has changed, or the token's signing key was withdrawn. A key that is merely retired goes
+    /// only when a successor has signed for as long as a token can live.
+    fn token_is_vouched_for(&self, view: &View<'_>, now: Time) -> bool {
+        let Some((token, (id, algorithm))) = self.token.as_ref().zip(self.signer.as_ref()) else {
+            return true;
+        };
+        let issued_at = Time::from_seconds(token.claims.iat);
+        let is_published_or_retired = view.signing_keys.iter().any(|key| {
+            let is_successor = key.algorithm == *algorithm && key.signs_from >= issued_at;
+            key.id == *id || (is_successor && key.signs_from + MAX_ACCESS_TOKEN_LIFETIME <= now)
+        });
+        token.claims.iss == view.issuer && is_published_or_retired
     }
 
     /// For the audit log. Only `Service::manage` may give it to a function that judges by role.

@@ -26,6 +26,8 @@ pub struct ApprovalRow {
     pub quote: Option<Json<Quote>>,
     pub state: ApprovalState,
     pub expires_at: Time,
+    /// The call that last used it. Unless the state is `Used`, that call never ran.
+    pub used_by: Option<String>,
 }
 
 /// An approval without its arguments, which can be large.
@@ -94,8 +96,8 @@ pub async fn pending_expiries(conn: &mut Conn, credential_id: &str, now: Time) -
     .await
 }
 
-/// The pending approvals of a user's live credentials and, if asked, of service accounts'. Newest first.
-pub async fn pending_for(
+/// The pending and the approved calls of a user's live credentials and, if asked, of service accounts'. Newest first.
+pub async fn open_for(
     conn: &mut Conn,
     user_id: &str,
     and_services: bool,
@@ -104,11 +106,12 @@ pub async fn pending_for(
 ) -> Result<Vec<ApprovalRow>> {
     sql!(
         "SELECT approvals.id, credential_id, action, CASE WHEN FALSE THEN sealed_arguments END AS sealed_arguments, quote, state,
-                approvals.expires_at
+                approvals.expires_at, used_by
          FROM approvals
          JOIN credentials ON credentials.id = credential_id
          JOIN users ON users.id = user_id
-         WHERE state = 'pending' AND approvals.expires_at > $3 AND (user_id = $1 OR ($2 AND role = 'service'))
+         WHERE state IN ('pending', 'approved') AND approvals.expires_at > $3
+           AND (user_id = $1 OR ($2 AND role = 'service'))
            AND revoked_at IS NULL AND (credentials.expires_at IS NULL OR credentials.expires_at > $3) AND NOT disabled
          ORDER BY approvals.id DESC LIMIT $4",
         user_id,
@@ -139,9 +142,47 @@ pub async fn deny(tx: &mut Conn, id: &str, now: Time) -> Result<bool> {
 }
 
 /// True for exactly one caller.
-pub async fn consume(tx: &mut Conn, id: &str) -> Result<bool> {
+pub async fn consume(tx: &mut Conn, id: &str, call_id: &str) -> Result<bool> {
     sql!(
-        "UPDATE approvals SET state = 'used', request = NULL, sealed_arguments = NULL WHERE id = $1 AND state = 'approved'",
+        "UPDATE approvals SET state = 'used', used_by = $2, request = NULL, sealed_arguments = NULL
+         WHERE id = $1 AND state = 'approved'",
+        id,
+        call_id
+    )
+    .took_effect(tx)
+    .await
+}
+
+/// Ends an approval that this call has used, and says whether it had.
+pub async fn end_use(tx: &mut Conn, id: &str, call_id: &str) -> Result<bool> {
+    sql!("UPDATE approvals SET state = 'ended' WHERE id = $1 AND state = 'used' AND used_by = $2", id, call_id)
+        .took_effect(tx)
+        .await
+}
+
+/// Makes an approval stand for its call again, unless the person has since answered another request for that call.
+/// One that they have not answered ends.
+pub async fn restore(
+    tx: &mut Conn,
+    id: &str,
+    credential_id: &str,
+    request: &[u8],
+    sealed_arguments: Option<Vec<u8>>,
+) -> Result<bool> {
+    sql!(
+        "UPDATE approvals SET state = 'ended', request = NULL, sealed_arguments = NULL
+         WHERE credential_id = $1 AND request = $2 AND state = 'pending'",
+        credential_id,
+        request
+    )
+    .run(tx)
+    .await?;
+    sql!(
+        "UPDATE approvals SET state = 'approved', request = $2, sealed_arguments = $3
+         WHERE id = $4 AND NOT EXISTS (SELECT 1 FROM approvals WHERE credential_id = $1 AND request = $2)",
+        credential_id,
+        request,
+        sealed_arguments,
         id
     )
     .took_effect(tx)

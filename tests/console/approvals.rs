@@ -1,11 +1,14 @@
 //! Approving a call, and what a credential has spent.
 
 use serde_json::{Value, json};
+use valetkey::policy::limits::Limits;
 use valetkey::policy::scope::Level;
+use valetkey::service::access::Choice;
 use valetkey::service::approvals::APPROVAL_LIFETIME;
+use valetkey::service::check::{Attempt, Call};
 use valetkey::service::users::Role;
 
-use crate::harness::{outcome, send};
+use crate::harness::{Reply, outcome, send};
 use crate::studio::{Studio, assert_says, leads_to, text, texts};
 
 async fn render(studio: &Studio, token: &str, amount: i64) -> Value {
@@ -16,6 +19,16 @@ async fn render(studio: &Studio, token: &str, amount: i64) -> Value {
 
 async fn approval_url(studio: &Studio, token: &str, amount: i64) -> String {
     render(studio, token, amount).await["approval"]["url"].as_str().unwrap().into()
+}
+
+fn approval_link(list: &Reply) -> String {
+    let id = list.body.split("href=\"/approvals/").nth(1).unwrap().split('"').next().unwrap();
+    format!("/approvals/{id}")
+}
+
+async fn allow(studio: &Studio, url: &str) {
+    let form = studio.browser.get(url).await.form("[name=decision]");
+    studio.browser.submit(&form.set("decision", "allow")).await.expect(303);
 }
 
 #[tokio::test]
@@ -33,8 +46,8 @@ async fn the_owner_sees_the_call_and_allows_it_once() {
     assert_eq!(outcome(&render(&studio, &key.secret, 40).await), "approval_required");
 
     assert_eq!(text(&browser.follow(browser.submit(&form.set("decision", "allow")).await).await, "h1"), "Approved");
-    assert_says(&browser.get("/approvals").await, "Nothing is waiting");
     assert_eq!(outcome(&render(&studio, &key.secret, 40).await), "allowed");
+    assert_says(&browser.get("/approvals").await, "Nothing is waiting");
     assert_eq!(texts(&browser.get(&url).await, "h1, button, #arguments"), ["Approved and used"]);
     assert_eq!(outcome(&render(&studio, &key.secret, 40).await), "approval_required");
 }
@@ -44,7 +57,11 @@ async fn a_yes_can_be_taken_back_and_a_late_one_counts_for_nothing() {
     let studio = Studio::open().await;
     let (browser, key) = (&studio.browser, studio.key(Level::Create).await);
     let form = browser.get(&approval_url(&studio, &key.secret, 40).await).await.form("[name=decision]");
-    let approved = browser.follow(browser.submit(&form.set("decision", "allow")).await).await;
+    browser.submit(&form.set("decision", "allow")).await.expect(303);
+    let list = browser.get("/approvals").await;
+    assert_eq!(texts(&list, "[data-label=State], tbody .button"), ["Approved, has not run", "Take back draw_image"]);
+    let url = approval_link(&list);
+    let approved = browser.get(&url).await;
     browser.submit(&approved.form("[value=deny]").set("decision", "deny")).await.expect(303);
     assert_eq!(outcome(&render(&studio, &key.secret, 40).await), "approval_denied");
 
@@ -96,4 +113,48 @@ async fn limits_from_the_key_form_bind_and_the_page_shows_the_spending() {
 
     browser.submit(&page.form("[name=budget]").set("budget", "101")).await.expect(303);
     assert_eq!(outcome(&render(&studio, &key, 31).await), "allowed");
+}
+
+#[tokio::test]
+async fn the_page_shows_todays_budget_and_says_when_the_call_will_be_refused() {
+    let studio = Studio::open().await;
+    let limits = Limits { budget: Some(90), ..Limits::default() };
+    let choice = Choice { level: Level::Create, limits, ..Choice::default() };
+    let (browser, key) = (&studio.browser, studio.app.key_with(&studio.member, &studio.resource, choice).await);
+    let third = approval_url(&studio, &key.secret, 40).await;
+    assert_eq!(texts(&browser.get(&third).await, "#obstacle, #quote tr:last-child"), ["Budget left now 90"]);
+    for amount in [39, 41] {
+        allow(&studio, &approval_url(&studio, &key.secret, amount).await).await;
+        assert_eq!(outcome(&render(&studio, &key.secret, amount).await), "allowed");
+    }
+    let page = browser.get(&third).await;
+    assert_eq!(text(&page, "#quote tr:last-child"), "Budget left now 10");
+    assert_says(&page, "will be refused even with your yes: it costs 40, and 10 is left of the budget");
+    allow(&studio, &third).await;
+    assert!(!browser.get(&third).await.text().contains("It can now make"));
+    assert_says(&browser.get("/approvals").await, "Will be refused");
+    assert_eq!(outcome(&render(&studio, &key.secret, 40).await), "over_budget");
+}
+
+#[tokio::test]
+async fn the_page_says_when_nothing_ran_and_when_nothing_was_charged() {
+    let studio = Studio::open().await;
+    let (service, browser, key) = (&studio.app.service, &studio.browser, studio.key(Level::Create).await);
+    let url = approval_url(&studio, &key.secret, 40).await;
+    allow(&studio, &url).await;
+    let view = service.view().await.unwrap();
+    let resource = view.resource_by_id(&studio.resource.id).unwrap();
+    let caller = service.authenticate(&view, resource, &key.secret, Attempt::default()).await.unwrap().unwrap();
+    let arguments = serde_json::value::to_raw_value(&json!({ "title": "<b>Dawn</b>" })).unwrap();
+    let cost = serde_json::from_value(json!({ "items": [{ "label": "Film", "amount": 40 }] })).unwrap();
+    let call = Call { action: "draw_image", arguments: Some(&arguments), cost: Some(&cost), ..Call::default() };
+    service.reserve(&caller, call).await.unwrap().1.undo().await;
+    let page = browser.get(&url).await;
+    assert_says(&page, "Nothing ran and nothing was charged");
+    assert_eq!(texts(&page, ".good, #arguments, button"), [r#"{ "title": "<b>Dawn</b>" }"#, "Take it back"]);
+
+    let charged = render(&studio, &key.secret, 40).await;
+    assert_says(&browser.get(&url).await, "It was charged 40.");
+    service.settle_charge(resource, charged["charge"]["id"].as_str().unwrap(), 0).await.unwrap();
+    assert_says(&browser.get(&url).await, "so nothing was charged");
 }

@@ -14,18 +14,18 @@ use crate::harness::{outcome, send};
 use crate::spending::{Studio, budget, call, with};
 
 impl Studio {
-    async fn person(&self, name: &str) -> InPerson {
+    pub async fn person(&self, name: &str) -> InPerson {
         let cookie =
             self.app.signed_in(name).await.cookies().into_values().find(|cookie| cookie.starts_with("vk_ses_"));
         let session = self.app.service.session(&cookie.unwrap(), [127, 0, 0, 1].into()).await.unwrap();
         session.unwrap().person().clone()
     }
 
-    async fn decide(&self, person: &InPerson, asked: &Value, allow: bool) -> Result<ApprovalRequest, Error> {
+    pub async fn decide(&self, person: &InPerson, asked: &Value, allow: bool) -> Result<ApprovalRequest, Error> {
         self.app.service.decide_approval(person, asked["approval"]["id"].as_str().unwrap(), allow).await
     }
 
-    async fn approve(&self, call: Value) -> Value {
+    pub async fn approve(&self, call: Value) -> Value {
         let asked = self.check(call).await;
         self.decide(&self.person("owner").await, &asked, true).await.unwrap();
         asked
@@ -124,7 +124,7 @@ async fn only_the_owner_decides_and_admins_decide_for_service_accounts() {
 
     for (person, expected) in [(&owner, vec![&of_owner]), (&admin, vec![&of_robot]), (&member, vec![])] {
         let pending: Vec<_> =
-            app.service.pending_approvals(person).await.unwrap().into_iter().map(|request| json!(request.id)).collect();
+            app.service.open_approvals(person).await.unwrap().into_iter().map(|request| json!(request.id)).collect();
         assert_eq!(pending, expected.iter().map(|asked| asked["approval"]["id"].clone()).collect::<Vec<_>>());
     }
     for (person, asked) in [(&admin, &of_owner), (&member, &of_owner), (&owner, &of_robot)] {
@@ -154,7 +154,7 @@ async fn a_denial_stands_and_an_approval_ends_after_ten_minutes_or_with_its_cred
     let orphaned = studio.check(call(&key.secret, 2)).await;
     studio.app.service.revoke_credential(&owner, &key.id).await.unwrap();
     assert!(studio.decide(&owner, &orphaned, true).await.is_err());
-    assert!(studio.app.service.pending_approvals(&owner).await.unwrap().is_empty());
+    assert!(studio.app.service.open_approvals(&owner).await.unwrap().is_empty());
     assert_eq!(studio.stored_arguments().await, 0);
 }
 

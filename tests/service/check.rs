@@ -1,5 +1,8 @@
 //! `/v1/check` and `/introspect`.
 
+mod load;
+mod running;
+
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -7,6 +10,7 @@ use valetkey::policy::limits::Limits;
 use valetkey::policy::scope::Level;
 use valetkey::policy::time::DAY;
 use valetkey::service::access::Choice;
+use valetkey::service::check::{Attempt, Caller};
 use valetkey::service::resources::{Location, ResourceEdit};
 use valetkey::service::users::{Role, User};
 
@@ -16,6 +20,14 @@ async fn studio() -> (TestApp, User, TestResource) {
     let app = TestApp::start().await;
     let (owner, studio) = (app.user("owner", Role::Admin).await, app.resource("studio").await);
     (app, owner, studio)
+}
+
+impl TestApp {
+    pub async fn caller(&self, resource: &TestResource, token: &str) -> Caller {
+        let view = self.service.view().await.unwrap();
+        let resource = view.resource_by_id(&resource.id).unwrap();
+        self.service.authenticate(&view, resource, token, Attempt::default()).await.unwrap().unwrap()
+    }
 }
 
 #[tokio::test]

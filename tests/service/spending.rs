@@ -1,5 +1,8 @@
 //! Maximum prices, budgets and charges.
 
+mod rounds;
+mod undoing;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 
@@ -12,7 +15,7 @@ use valetkey::service::access::Choice;
 use valetkey::service::resources::Location;
 use valetkey::service::users::{Role, User};
 
-use crate::harness::{Process, Reply, TestApp, TestKey, TestResource, eventually, outcome, send, send_patiently};
+use crate::harness::{Process, Reply, TestApp, TestKey, TestResource, eventually, outcome, send};
 
 const CATALOG: &str = r#"
 [actions.list_media]
@@ -67,8 +70,7 @@ impl Studio {
     }
 
     pub async fn check_once(&self, idempotency_key: &str, call: Value) -> Reply {
-        send_patiently(self.app.check_request(&self.resource).header("idempotency-key", idempotency_key).json(&call))
-            .await
+        send(self.app.check_request(&self.resource).header("idempotency-key", idempotency_key).json(&call)).await
     }
 
     pub async fn spent(&self, key: &TestKey) -> i64 {
@@ -81,7 +83,7 @@ impl Studio {
             Some(amount) => self.app.post(&format!("{path}/settle")).json(&json!({ "amount": amount })),
             None => self.app.post(&format!("{path}/release")),
         };
-        send_patiently(request.basic_auth(&by.id, Some(&by.secret))).await
+        send(request.basic_auth(&by.id, Some(&by.secret))).await
     }
 }
 
@@ -305,4 +307,37 @@ async fn a_user_or_resource_that_is_spending_can_be_deleted() {
         assert!(statuses.iter().all(|status| [200, 401].contains(status)), "{statuses:?}");
         assert_eq!(studio.app.database.number("SELECT COUNT(*) FROM charges").await, 0);
     }
+}
+
+#[tokio::test]
+async fn no_refusal_rests_on_a_neighbours_charge_that_is_never_committed() {
+    let studio = Studio::open().await;
+    let (key, database) = (studio.key(budget(10, 10)).await, &studio.app.database);
+    // Every charge now fails, and only at the commit.
+    database.execute("CREATE TABLE absent (name TEXT PRIMARY KEY)").await;
+    database
+        .execute(match database.postgres_url() {
+            Some(_) => "ALTER TABLE charges ADD FOREIGN KEY (action) REFERENCES absent DEFERRABLE INITIALLY DEFERRED",
+            None => {
+                "CREATE TABLE doomed (name TEXT REFERENCES absent DEFERRABLE INITIALLY DEFERRED);
+                 CREATE TRIGGER doom AFTER INSERT ON charges BEGIN INSERT INTO doomed VALUES (NEW.action); END"
+            }
+        })
+        .await;
+    // Each would be over budget, a conflict or a repeat, if the first were charged.
+    let replies = join_all((0..30).map(async |number| {
+        let call = with(call(&key.secret, 10), "arguments", json!({ "take": number % 3 }));
+        studio.check_once(&format!("job-{}", number % 2), call).await
+    }));
+    for reply in replies.await {
+        assert_eq!(reply.status, 503, "{}", reply.body);
+    }
+    assert_eq!(studio.spent(&key).await, 0);
+}
+
+#[tokio::test]
+async fn a_neighbour_that_is_refused_takes_none_of_the_rate() {
+    let studio = Studio::open().await;
+    let key = studio.key(Limits { rate: Some(1), ..budget(100, 0) }).await;
+    assert_eq!(join_all((0..20).map(|_| studio.outcome(call(&key.secret, 10)))).await, ["approval_required"; 20]);
 }

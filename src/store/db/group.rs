@@ -27,7 +27,12 @@ pub struct Groups {
 /// Dropping it rolls back its own writes alone.
 pub struct Member {
     pub(super) writer: Turn,
-    keep: oneshot::Sender<Receipt>,
+    ending: oneshot::Sender<Ending>,
+}
+
+struct Ending {
+    keeps_writes: bool,
+    receipt: Receipt,
 }
 
 impl Groups {
@@ -46,7 +51,7 @@ impl Groups {
         Self { db: db.clone(), queue: sender }
     }
 
-    /// The transaction may read what is not yet durable, so commit it before allowing anything on its word.
+    /// The transaction may read what is not yet durable, so commit it or roll it back before answering.
     pub async fn begin(&self) -> Result<Conn> {
         if !matches!(self.db, Db::Sqlite(..)) {
             return self.db.begin().await;
@@ -60,11 +65,26 @@ impl Groups {
     }
 }
 
+impl Conn {
+    /// Drops the transaction's writes, and returns once what it has read is durable. An error means that it never
+    /// will be, so that no refusal may rest on it.
+    pub async fn roll_back(self) -> Result<()> {
+        match self {
+            Self::SqliteMember(member) => member.end(false).await,
+            _ => Ok(()),
+        }
+    }
+}
+
 impl Member {
     pub(super) async fn commit(self) -> Result<()> {
+        self.end(true).await
+    }
+
+    async fn end(self, keeps_writes: bool) -> Result<()> {
         let (receipt, committed) = oneshot::channel();
         drop(self.writer);
-        drop(self.keep.send(receipt));
+        drop(self.ending.send(Ending { keeps_writes, receipt }));
         committed.await.map_err(|_| StoreError::GroupFailed)
     }
 }
@@ -79,13 +99,14 @@ async fn write_together(
     let shared = Arc::new(Mutex::new(Some(begun.inspect_err(|_| while queue.try_recv().is_ok() {})?)));
     let mut receipts = Vec::new();
     for asker in [first].into_iter().chain(std::iter::from_fn(|| queue.try_recv().ok())).take(MAX_MEMBERS) {
-        let (keep, kept) = oneshot::channel();
-        drop(asker.send(Member { writer: turn_after(&shared, "SAVEPOINT member").await?, keep }));
-        match kept.await {
-            Ok(receipt) => receipts.push(receipt),
+        let (ending, ended) = oneshot::channel();
+        drop(asker.send(Member { writer: turn_after(&shared, "SAVEPOINT member").await?, ending }));
+        let ended = ended.await.ok();
+        if !ended.as_ref().is_some_and(|ended| ended.keeps_writes) {
             // This fails if an error has rolled the whole transaction back, and then the whole group does.
-            Err(_) => drop(turn_after(&shared, "ROLLBACK TO member").await?),
+            drop(turn_after(&shared, "ROLLBACK TO member").await?);
         }
+        receipts.extend(ended.map(|ended| ended.receipt));
     }
     let writer = shared.lock().await.take().ok_or(StoreError::GroupFailed)?;
     in_time(writer.commit()).await?;
