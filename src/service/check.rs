@@ -187,7 +187,8 @@ impl Service {
             owner_disabled: owner.user.disabled,
             owner_access: &owner.access(resource),
         };
-        Ok(decision::admit(&facts, self.now()).map(|admitted| Caller {
+        let admitted = decision::admit(&facts, self.now()).and_then(|admitted| admitted.unless_held(credential.held));
+        Ok(admitted.map(|admitted| Caller {
             resource: Arc::clone(resource),
             expires_at: expires_at.unwrap_or(Time::from_millis(i64::MAX)),
             owner,
@@ -225,6 +226,16 @@ impl Service {
     /// Decides a request that has a level and is no action of the catalog, such as `resources/read`.
     pub async fn authorize_method(&self, caller: &Caller, method: &str, level: Level) -> Result<Verdict> {
         self.decide_method(caller, method, caller.admitted.permit_level(level)).await
+    }
+
+    /// Decides a request about one MCP resource or resource template, such as `resources/read`.
+    pub async fn authorize_uri(&self, caller: &Caller, method: &str, uri: &str) -> Result<Verdict> {
+        self.decide_method(caller, method, caller.admitted.permit_resource(&caller.resource.catalog, uri)).await
+    }
+
+    /// Decides a request about one MCP prompt, such as `prompts/get`.
+    pub async fn authorize_prompt(&self, caller: &Caller, method: &str, name: &str) -> Result<Verdict> {
+        self.decide_method(caller, method, caller.admitted.permit_prompt(&caller.resource.catalog, name)).await
     }
 
     /// Counts a use that needed only a live credential. `what` is one of a fixed few names, or empty.
@@ -306,6 +317,15 @@ impl Caller {
     /// Whether the pure rules allow an action. Rate, budget and approval are not asked.
     pub fn may_call(&self, action: &str) -> bool {
         check_action_name(action).is_ok() && self.admitted.permit(&self.resource.catalog, action, None).is_ok()
+    }
+
+    /// Whether an MCP resource or resource template is this caller's to see.
+    pub fn may_read(&self, uri: &str) -> bool {
+        self.admitted.permit_resource(&self.resource.catalog, uri).is_ok()
+    }
+
+    pub fn may_get_prompt(&self, name: &str) -> bool {
+        self.admitted.permit_prompt(&self.resource.catalog, name).is_ok()
     }
 
     /// The same caller, using less than it could.
