@@ -17,7 +17,7 @@ const MAX_KEY_FILE: usize = 64 * 1024;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Add a provider, and print the address to register there
+    /// Test and add a provider, and print the address to register there
     #[command(group = ArgGroup::new("kind").required(true).args(["issuer", "github", "handoff"]))]
     Add {
         /// Part of the callback's URL. It never changes
@@ -33,7 +33,7 @@ pub enum Command {
         #[command(flatten)]
         details: Details,
     },
-    /// Fetch an OpenID Connect provider's endpoints and keys, and say what is wrong
+    /// Test a provider's endpoints, keys, client id and secret, and say what is wrong
     Check { name: String },
     /// Stop sign-ins through a provider, and sign out the browsers that came through it
     Disable { name: String },
@@ -74,6 +74,9 @@ pub struct Details {
     /// Who may join otherwise; a new provider takes the invited alone
     #[arg(long, value_name = "WHO", value_parser = ["invited", "anyone"], ignore_case = true)]
     join: Option<String>,
+    /// With --join anyone, stop joining at this many linked users; a new provider has 1000
+    #[arg(long, value_name = "COUNT")]
+    max_users: Option<u32>,
     /// Let this provider's ID-JAGs give clients access without a consent page; --id-jag=off undoes it
     #[arg(long, value_name = "on|off", num_args = 0..=1, require_equals = true, default_missing_value = "on")]
     #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
@@ -85,12 +88,13 @@ struct Shown<'a> {
     name: &'a str,
     label: &'a str,
     kind: ProviderKind,
-    url: &'a str,
+    url: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     client_id: Option<&'a str>,
     redirect_uri: String,
     join: Joining,
     join_domains: &'a [String],
+    max_users: i64,
     id_jag: bool,
     disabled: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -108,12 +112,19 @@ impl Command {
         match self {
             Self::Add { name, details } => {
                 let (kind, _) = details.place().context("give --issuer, --github or --handoff")?;
-                let provider =
-                    details.apply(async |edit| service.add_provider(operator, &name, kind, edit).await).await?;
-                if let Err(error) = service.check_provider(operator, &provider).await {
-                    note(format_args!("warning: {error}"));
+                let (provider, fault) = details
+                    .apply(async |edit| service.test_and_add_provider(operator, &name, kind, edit).await)
+                    .await?;
+                if let Some(fault) = fault {
+                    let name = &provider.name;
+                    note(format_args!(
+                        "warning: {fault}. It stays off the sign-in page: mend it with `valetkey provider set {name}`, \
+                         then run `valetkey provider enable {name}`."
+                    ));
                 }
-                done(&provider, &format!("was added. {}", instructions(&provider, &config)))
+                warn_of_caveat(&provider);
+                let state = if provider.disabled { ", disabled" } else { "" };
+                done(&provider, &format!("was added{state}. {}", instructions(&provider, &config)))
             }
             Self::List => {
                 let providers = service.providers(operator).await?;
@@ -126,23 +137,23 @@ impl Command {
                 if details.place().is_some_and(|(kind, _)| kind != before.kind) {
                     bail!("{} is of the kind {}, which cannot change", before.name, before.kind.as_str());
                 }
-                done(
-                    &details.apply(async |edit| service.edit_provider(operator, &name, edit).await).await?,
-                    "was changed.",
-                )
+                let provider =
+                    details.apply(async |edit| service.test_and_edit_provider(operator, &name, edit).await).await?;
+                warn_of_caveat(&provider);
+                done(&provider, "was changed.")
             }
             Self::Check { name } => {
                 let (provider, _) = service.provider(operator, &name).await?;
                 if service.check_provider(operator, &provider).await? {
-                    return done(&provider, "has its endpoints and keys in order. Only signing in tests the secret.");
+                    return done(&provider, "is in order, as far as it tells before somebody signs in.");
                 }
                 done(&provider, "publishes nothing that could be checked. Sign in through it to test it.")
             }
             Self::Disable { name } => {
-                done(&service.edit_provider(operator, &name, switched(true)).await?, "is disabled.")
+                done(&service.test_and_edit_provider(operator, &name, switched(true)).await?, "is disabled.")
             }
             Self::Enable { name } => {
-                done(&service.edit_provider(operator, &name, switched(false)).await?, "is enabled.")
+                done(&service.test_and_edit_provider(operator, &name, switched(false)).await?, "is enabled.")
             }
             Self::Unlink { name, user } => {
                 let (user, provider) = service.unlink(operator, &user, &name).await?;
@@ -164,10 +175,7 @@ impl Details {
     }
 
     /// Reads the secret and the key file, which the edit only borrows.
-    async fn apply(
-        &self,
-        save: impl AsyncFnOnce(ProviderEdit<'_>) -> crate::service::Result<Provider>,
-    ) -> Result<Provider> {
+    async fn apply<T>(&self, save: impl AsyncFnOnce(ProviderEdit<'_>) -> crate::service::Result<T>) -> Result<T> {
         let secret = self.client_secret_stdin.then(|| input::secret("Client secret")).transpose()?;
         let keys = self.public_key.as_deref().map(|path| input::file(path, MAX_KEY_FILE)).transpose()?;
         let keys = keys.as_deref().map(String::from_utf8_lossy);
@@ -181,10 +189,17 @@ impl Details {
             public_keys: keys.as_deref(),
             joining: domains.as_ref().map(|_| Joining::Domains).or(joining),
             join_domains: domains.as_deref(),
+            max_users: self.max_users,
             accepts_id_jag: self.id_jag,
             disabled: None,
         };
         Ok(save(edit).await?)
+    }
+}
+
+fn warn_of_caveat(provider: &Provider) {
+    if let Some(caveat) = provider.joining_caveat() {
+        note(format_args!("warning: {caveat}."));
     }
 }
 
@@ -205,11 +220,12 @@ impl<'a> Shown<'a> {
             name: &provider.name,
             label: &provider.label,
             kind: provider.kind,
-            url: &provider.url,
+            url: provider.address(),
             client_id: provider.client_id.as_deref(),
             redirect_uri: provider.callback_url(config),
             join: provider.joining,
             join_domains: &provider.join_domains,
+            max_users: provider.max_users,
             id_jag: provider.accepts_id_jag,
             disabled: provider.disabled,
             users,
@@ -219,8 +235,12 @@ impl<'a> Shown<'a> {
 
     fn row(&self) -> [String; 6] {
         let kind = format!("{}{}", self.kind.as_str(), if self.id_jag { ", ID-JAG" } else { "" });
-        let join = if self.join == Joining::Domains { self.join_domains.join(" ") } else { self.join.as_str().into() };
+        let join = match self.join {
+            Joining::Invited => self.join.as_str().into(),
+            Joining::Domains => self.join_domains.join(" "),
+            Joining::Anyone => format!("anyone, up to {}", self.max_users),
+        };
         let state = if self.disabled { "disabled" } else { "active" };
-        [self.name.into(), kind, state.into(), join, self.users.unwrap_or_default().to_string(), self.url.into()]
+        [self.name.into(), kind, state.into(), join, self.users.unwrap_or_default().to_string(), self.url.clone()]
     }
 }

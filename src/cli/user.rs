@@ -1,6 +1,6 @@
 //! `valetkey user`
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Subcommand;
 use serde_json::json;
 
@@ -8,7 +8,9 @@ use super::Context;
 use super::input::{self, OrNone};
 use super::manager::Manager;
 use super::output::{collect, or_dash};
+use crate::policy::decision::Access;
 use crate::policy::scope::Level;
+use crate::policy::toolsets::Toolsets;
 use crate::service::credentials::CredentialFilter;
 use crate::service::management::users::DisableUser;
 use crate::service::users::{NewUser, Role, User};
@@ -70,11 +72,14 @@ pub enum Command {
         /// none, read or create
         #[arg(required_unless_present = "default")]
         level: Option<OrNone<Level>>,
-        /// Only these toolsets
+        /// Only these toolsets; without this, an earlier limit to toolsets stays
         #[arg(long, value_name = "NAME", value_delimiter = ',')]
         toolset: Option<Vec<String>>,
+        /// Lift an earlier limit to toolsets
+        #[arg(long, conflicts_with = "toolset")]
+        all_toolsets: bool,
         /// Return to the resource's default
-        #[arg(long, conflicts_with_all = ["level", "toolset"])]
+        #[arg(long, conflicts_with_all = ["level", "toolset", "all_toolsets"])]
         default: bool,
     },
     /// Revoke every key and grant of a user
@@ -86,6 +91,9 @@ pub enum Command {
     Delete {
         /// The user's name or id
         name: String,
+        /// Also if a provider would let them join again as a new member
+        #[arg(long)]
+        may_rejoin: bool,
     },
 }
 
@@ -136,15 +144,25 @@ impl Command {
                 done(service.set_password(operator, &name, &password).await?, "has a new password")
             }
             Self::ResetTotp { name } => done(service.reset_totp(operator, &name).await?, "has no authenticator now"),
-            Self::Access { name, resource, level, toolset, .. } => {
+            Self::Access { name, resource, level, toolset, all_toolsets, .. } => {
+                let mut kept = Toolsets::All;
                 match level {
-                    Some(OrNone(level)) => {
+                    None => service.reset_access(operator, &name, &resource).await?,
+                    Some(OrNone(level)) if toolset.is_some() || all_toolsets => {
                         service.set_access(operator, &name, &resource, level, toolset.as_deref()).await?
                     }
-                    None => service.reset_access(operator, &name, &resource).await?,
+                    Some(OrNone(level)) => {
+                        let edit = |before: Option<Access>| {
+                            kept = before.map_or(Toolsets::All, |before| before.toolsets);
+                            Ok(Some(Access { level, toolsets: kept.clone() }))
+                        };
+                        service.edit_access(operator, &name, &resource, edit).await?
+                    }
                 }
                 let level = level.map_or("default", |OrNone(level)| level.map_or("none", Level::as_str));
-                done(service.user(operator, &name).await?, &format!("has the access {level} at {}", resource.trim()))
+                let kept = kept.names().map(|names| format!(", still only to the toolsets {}", names.join(", ")));
+                let what = format!("has the access {level} at {}{}", resource.trim(), kept.unwrap_or_default());
+                done(service.user(operator, &name).await?, &what)
             }
             Self::Revoke { name } => {
                 let user = service.user_by_name(operator, &name).await?;
@@ -155,7 +173,15 @@ impl Command {
                     format!("Keys and grants of {} revoked: {revoked}.", user.name),
                 )
             }
-            Self::Delete { name } => done(service.delete_user(operator, &name).await?, "was deleted"),
+            Self::Delete { name, may_rejoin } => {
+                let user = service.user_by_name(operator, &name).await?;
+                match service.rejoining_caveat(operator, &user).await? {
+                    Some(caveat) if !may_rejoin => {
+                        bail!("nothing was deleted. {caveat} Use `valetkey user disable`, or add --may-rejoin.")
+                    }
+                    _ => done(service.delete_user(operator, &user.id).await?, "was deleted"),
+                }
+            }
         }
     }
 }

@@ -1,15 +1,17 @@
 //! The authorization endpoint (RFC 6749 §4.1.1). A GET stores nothing, and consent is always asked for.
 
 use askama::Template;
-use axum::Router;
 use axum::extract::{RawQuery, State};
 use axum::http::StatusCode;
+use axum::response::IntoResponse;
 use axum::routing::get;
+use axum::{Extension, Router};
 
 use super::consent::{Answer, Channel, Consent};
 use super::form::Form;
+use super::frame::submission::NotRepeated;
 use super::page::{Page, sentence};
-use super::reply::{Reply, see_other, show};
+use super::reply::{Reply, done, see_other, show};
 use super::visitor::{Person, Posted, Stranger, Visitor};
 use crate::http::App;
 use crate::http::address::ClientAddress;
@@ -17,7 +19,7 @@ use crate::http::problem::status_of;
 use crate::policy::redirect;
 use crate::service::Error;
 use crate::service::authorization::{AuthorizationRequest, Refusal};
-use crate::service::consent::Offer;
+use crate::service::consent::Offers;
 use crate::service::error::OAuthCode;
 
 pub fn routes() -> Router<App> {
@@ -42,7 +44,7 @@ async fn ask(Stranger(visit): Stranger, RawQuery(query): RawQuery) -> Reply {
         Err(refusal) => return refuse(&visit.page, *refusal),
     };
     let Person { session, page } = Person::admit(&visit, &visit.page.here)?;
-    let offers = service.offers(&session, &request.ask).await?;
+    let offers = service.offers_to_show(&session, &request.ask, "authorize", visit.address).await?;
     let consent = consent(&request, &offers);
     consent.show(&page, &consent.preselect(Form::default().with("ticket", service.consent_ticket()?)))
 }
@@ -62,7 +64,7 @@ async fn answer(
     let form = consent.complete(form);
     let location = match consent.answer(&form) {
         Ok(Answer::Preview) => return consent.show(&page, &form),
-        Ok(Answer::Deny) => service.deny_authorization(&session, &request).await,
+        Ok(Answer::Deny) => service.deny_authorization(&session, &request).await.map(Some),
         Ok(Answer::Allow(offer, choice)) => {
             let resource = Some(offer.resource.id.as_str());
             service.allow_authorization(&session, &request, form.text("ticket"), resource, &choice).await
@@ -70,13 +72,18 @@ async fn answer(
         Err(error) => Err(error),
     };
     match location {
-        Ok(location) => Ok(see_other(&location)),
+        // Only `allow_authorization` knows whether a code may still be handed out.
+        Ok(Some(location)) if form.is("decision", "allow") => {
+            Ok((Extension(NotRepeated), see_other(&location)).into_response())
+        }
+        Ok(Some(location)) => Ok(see_other(&location)),
+        Ok(None) => done("/applications", format!("{} is connected. You can return to it.", request.ask.client.name)),
         Err(error) => consent.show(&page, &form.rejected(error)?),
     }
 }
 
-fn consent<'a>(request: &'a AuthorizationRequest, offers: &'a [Offer]) -> Consent<'a> {
-    Consent { client: &request.ask.client, channel: Channel::Redirect { uri: &request.reply.redirect_uri }, offers }
+fn consent<'a>(request: &'a AuthorizationRequest, offers: &'a Offers) -> Consent<'a> {
+    Consent::new(&request.ask.client, Channel::Redirect { uri: &request.reply.redirect_uri }, offers)
 }
 
 fn refuse(page: &Page, Refusal { error, reply }: Refusal) -> Reply {

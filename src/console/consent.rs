@@ -1,5 +1,7 @@
 //! The consent page, which `/authorize` and `/device` share.
 
+use std::sync::Arc;
+
 use askama::Template;
 
 use super::form::Form;
@@ -10,7 +12,8 @@ use crate::policy::redirect;
 use crate::policy::scope::Level;
 use crate::service::access::Choice;
 use crate::service::clients::{Client, ClientOrigin};
-use crate::service::consent::Offer;
+use crate::service::config::Resource;
+use crate::service::consent::{Offer, Offers};
 use crate::service::{Error, Result};
 
 /// How the client gets its answer.
@@ -20,9 +23,10 @@ pub enum Channel<'a> {
 }
 
 pub struct Consent<'a> {
-    pub client: &'a Client,
-    pub channel: Channel<'a>,
-    pub offers: &'a [Offer],
+    client: &'a Client,
+    channel: Channel<'a>,
+    offers: &'a [Offer],
+    paused: &'a [Arc<Resource>],
 }
 
 pub enum Answer<'a> {
@@ -43,6 +47,10 @@ struct ConsentPage<'a> {
 }
 
 impl<'a> Consent<'a> {
+    pub fn new(client: &'a Client, channel: Channel<'a>, offers: &'a Offers) -> Self {
+        Self { client, channel, offers: &offers.open, paused: &offers.paused }
+    }
+
     /// Fills in what the client asked for.
     pub fn preselect(&self, form: Form) -> Form {
         let level = self.offers.iter().map(|offer| offer.requested.level).min().unwrap_or_default();
@@ -60,7 +68,7 @@ impl<'a> Consent<'a> {
         match form.text("decision") {
             "deny" => Ok(Answer::Deny),
             "" if form.optional("preview").is_some() => Ok(Answer::Preview),
-            "allow" if self.offers.is_empty() => Err(Error::Forbidden("you have no access to give".into())),
+            "allow" if self.offers.is_empty() => Err(Error::Forbidden("nothing was allowed".into())),
             "allow" => {
                 let offer = self.picked(form).ok_or_else(|| Error::invalid("resource", "choose one of these"))?;
                 Ok(Answer::Allow(offer, read_choice(form, &offer.resource.catalog)?))

@@ -21,6 +21,8 @@ const YEAR: Duration = Duration::from_secs(365 * DAY.as_secs());
 pub const SESSION: Cookie = Cookie { name: "valetkey_session", lifetime: SESSION_LIFETIME };
 /// Held between the password and the code.
 pub const SECOND_STEP: Cookie = Cookie { name: "valetkey_second_step", lifetime: SECOND_STEP_LIFETIME };
+/// The encrypted seed of an authenticator that is being set up, so that its page shows the same one again.
+pub const ENROLMENT: Cookie = Cookie { name: "valetkey_enrolment", lifetime: DAY };
 /// Shows that this browser has signed in before, which gives it a quota of failures of its own.
 pub const MARK: Cookie = Cookie { name: "valetkey_known", lifetime: YEAR };
 /// What the forms that need no session bind their CSRF token to, and a trip to a provider its state.

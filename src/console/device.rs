@@ -1,5 +1,7 @@
 //! Where a person types a device's code and answers its request (RFC 8628 §3.3).
 
+use std::net::IpAddr;
+
 use askama::Template;
 use axum::Router;
 use axum::extract::State;
@@ -11,6 +13,7 @@ use super::page::Page;
 use super::reply::{Reply, done};
 use super::visitor::{Person, Posted};
 use crate::http::App;
+use crate::http::address::ClientAddress;
 use crate::service::Service;
 
 pub fn routes() -> Router<App> {
@@ -24,20 +27,29 @@ struct CodePage<'a> {
     form: &'a Form,
 }
 
-async fn open(State(app): State<App>, person: Person, Query(query): Query) -> Reply {
+async fn open(
+    State(app): State<App>,
+    ClientAddress(address): ClientAddress,
+    person: Person,
+    Query(query): Query,
+) -> Reply {
     // Only the code is taken from a link: the answer is the person's to give.
     let form = Form::default().with("user_code", query.text("user_code"));
     if form.optional("user_code").is_none() {
         return form.show(CodePage { page: &person.page, form: &form });
     }
-    step(&app.service, person, form).await
+    step(&app.service, person, address, form).await
 }
 
-async fn post(State(app): State<App>, Posted(person, form): Posted<Person>) -> Reply {
-    step(&app.service, person, form).await
+async fn post(
+    State(app): State<App>,
+    ClientAddress(address): ClientAddress,
+    Posted(person, form): Posted<Person>,
+) -> Reply {
+    step(&app.service, person, address, form).await
 }
 
-async fn step(service: &Service, Person { session, page }: Person, form: Form) -> Reply {
+async fn step(service: &Service, Person { session, page }: Person, address: IpAddr, form: Form) -> Reply {
     let request = match service.device_request(&session, form.text("user_code")).await {
         Ok(request) => request,
         Err(error) => {
@@ -45,10 +57,14 @@ async fn step(service: &Service, Person { session, page }: Person, form: Form) -
             return form.show(CodePage { page: &page, form: &form });
         }
     };
-    let offers = service.offers(&session, &request.ask).await?;
+    let is_question = form.optional("decision").or(form.optional("preview")).is_none();
+    let offers = match is_question {
+        true => service.offers_to_show(&session, &request.ask, "device", address).await?,
+        false => service.offers(&session, &request.ask).await?,
+    };
     let client = &request.ask.client;
-    let consent = Consent { client, channel: Channel::Device { address: &request.address }, offers: &offers };
-    if form.optional("decision").or(form.optional("preview")).is_none() {
+    let consent = Consent::new(client, Channel::Device { address: &request.address }, &offers);
+    if is_question {
         return consent.show(&page, &consent.preselect(form));
     }
     let form = consent.complete(form);

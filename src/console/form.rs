@@ -11,6 +11,7 @@ use axum::http::request::Parts;
 use super::page::sentence;
 use super::reply::{Failure, Reply, show};
 use crate::http::problem::{retry_after, status_of};
+use crate::service::sessions::Session;
 use crate::service::{Error, Service};
 
 /// The fields of a posted form or of a query, or the values with which a form begins.
@@ -67,6 +68,22 @@ impl Form {
     ) -> Result<T, E> {
         let outdated = || Error::Forbidden("this form is out of date; reload the page and try again".into());
         service.once(self.optional("once").ok_or_else(outdated)?, work).await
+    }
+
+    /// No page holds a typed secret, so a form that comes back with a mistake carries it encrypted, in `ui::kept`.
+    /// This fills an empty field from there, and adds the copy for the next time.
+    pub fn with_kept_secret(self, service: &Service, session: &Session, name: &'static str) -> Result<Self, Error> {
+        let secret = match (self.optional(name), self.kept(name)) {
+            (Some(_), _) => Some(self.exact(name).to_owned()),
+            (None, Some(sealed)) => service.open_typed(session, name, sealed),
+            (None, None) => return Ok(self),
+        };
+        let secret = secret.ok_or_else(|| Error::invalid(name, "this form is out of date; open its page again"))?;
+        Ok(self.with(&kept(name), service.seal_typed(session, name, &secret)?).with(name, secret))
+    }
+
+    pub fn kept(&self, name: &str) -> Option<&str> {
+        self.optional(&kept(name))
     }
 
     /// Every name and value as it was sent, in order.
@@ -146,4 +163,8 @@ impl Form {
 
 fn was(name: &str) -> String {
     format!("was_{name}")
+}
+
+fn kept(name: &str) -> String {
+    format!("kept_{name}")
 }

@@ -1,5 +1,7 @@
 //! What happens around every page: who is there, notices, error pages and security headers.
 
+pub mod submission;
+
 use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 
@@ -14,15 +16,17 @@ use axum_extra::extract::CookieJar;
 use base64::prelude::*;
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
+use self::submission::Uninterrupted;
 use super::cookies::{self, Cookies};
 use super::page::Page;
 use super::reply::{Failure, Notice};
 use crate::crypto::random;
 use crate::http::App;
 use crate::http::address::ClientAddress;
-use crate::policy::text;
+use crate::policy::{redirect, text};
 use crate::service::config::Config;
 use crate::service::sessions::Session;
+use crate::service::sessions::submissions::Submission;
 use crate::service::{Error, Service};
 
 /// The pages that a client's sign-in passes through. `form-action` would cancel the redirect to the client,
@@ -57,9 +61,12 @@ pub struct Visit {
     pub page: Page,
 }
 
-/// Where an extractor leaves the visit for the way back.
+/// Where an extractor leaves what the way back needs.
 #[derive(Clone, Default)]
-struct Slot(Arc<OnceLock<Arc<Visit>>>);
+struct Slot {
+    visit: Arc<OnceLock<Arc<Visit>>>,
+    submission: Arc<OnceLock<Submission>>,
+}
 
 #[derive(Template)]
 #[template(path = "error.html")]
@@ -69,14 +76,24 @@ struct ErrorPage<'a> {
     message: &'a str,
 }
 
-pub async fn around(mut request: Request, next: Next) -> Response {
+pub async fn around(request: Request, next: Next) -> Response {
+    if request.method().is_safe() {
+        return answer(request, next).await;
+    }
+    Uninterrupted(Some(Box::pin(answer(request, next)))).await
+}
+
+async fn answer(mut request: Request, next: Next) -> Response {
     let slot = Slot::default();
     request.extensions_mut().insert(slot.clone());
     let path = request.uri().path();
     let in_client_flow = CLIENT_FLOW.contains(&path) || path.starts_with("/login/");
     let mut response = next.run(request).await;
-    if let Some(visit) = slot.0.get() {
+    if let Some(visit) = slot.visit.get() {
         visit.finish(&mut response);
+        if let Some(submitted) = slot.submission.get() {
+            response = submission::finish(&visit.service, submitted, response).await;
+        }
     }
     protect(response.headers_mut(), in_client_flow);
     response
@@ -98,22 +115,24 @@ impl Visit {
             Some(id) => id.to_owned(),
             None => hex::encode(random::<32>().map_err(Error::from)?),
         };
-        let token = |purpose, id: &str| service.mac_key().tag_hex(purpose, &[id.as_bytes()]);
-        let here = parts.uri.path_and_query().map_or("/", |here| here.as_str());
+        let once = hex::encode(random::<16>().map_err(Error::from)?);
+        // What follows the tag tells a second click on this page from the same form on a later one.
+        let token = |purpose, id: &str| format!("{}_{once}", service.mac_key().tag_hex(purpose, &[id.as_bytes()]));
+        let here = redirect::without_secrets(parts.uri.path_and_query().map_or("/", |here| here.as_str()));
         let page = Page {
             user: session.as_ref().map(|session| session.user.clone()),
             csrf: session.as_ref().map(|session| token(SESSION_FORM, &session.id)).unwrap_or_default(),
             stranger_csrf: token(STRANGER_FORM, &browser_id),
-            once: hex::encode(random::<16>().map_err(Error::from)?),
-            here: utf8_percent_encode(here, CONTROLS).to_string(),
+            once,
+            here: utf8_percent_encode(&here, CONTROLS).to_string(),
             notice: cookies.get(cookies::NOTICE).and_then(|cookie| open_notice(&service, cookie)),
             now: service.now(),
         };
         let user_agent = parts.headers.get(header::USER_AGENT).and_then(|value| value.to_str().ok());
         let user_agent = user_agent.unwrap_or_default().to_owned();
         let visit = Arc::new(Self { service, config, cookies, address, user_agent, browser_id, session, page });
-        if let Some(Slot(slot)) = parts.extensions.get() {
-            slot.get_or_init(|| Arc::clone(&visit));
+        if let Some(slot) = parts.extensions.get::<Slot>() {
+            slot.visit.get_or_init(|| Arc::clone(&visit));
         }
         Ok(visit)
     }

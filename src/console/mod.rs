@@ -7,7 +7,7 @@
 //! 2. A GET handler takes a [`Person`](visitor::Person) or an [`Admin`](visitor::Admin), and perhaps a
 //!    [`Query`](form::Query), and returns [`show`](reply::show).
 //! 3. A POST handler takes [`Posted<Person>`](visitor::Posted) or `Posted<Admin>`, which exists only after the
-//!    CSRF check. Every form holds `{{ ui::csrf(page) }}`.
+//!    CSRF check. Every form holds `{{ ui::csrf(page) }}`. A double click reaches the handler once.
 //! 4. On success return [`done`](reply::done), which redirects with a notice. On a mistake,
 //!    [`Form::rejected`](form::Form::rejected) keeps what was typed and [`Form::show`](form::Form::show) answers
 //!    with the right status. Any other error becomes an error page through `?`.

@@ -12,7 +12,7 @@ pub struct Page {
     pub stranger_csrf: String,
     /// The ticket of a form that must take effect only once.
     pub once: String,
-    /// The request's path and query.
+    /// The request's path and query, without any secret that was pasted there.
     pub here: String,
     pub notice: Option<String>,
     pub now: Time,

@@ -5,6 +5,7 @@ use axum::http::StatusCode;
 use axum::http::header::RETRY_AFTER;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 
+use super::frame::submission::Answer;
 use super::page::sentence;
 use crate::http::body::BodyError;
 use crate::http::problem::{retry_after, status_of};
@@ -18,6 +19,8 @@ pub enum Failure {
     Page { status: StatusCode, message: String, retry_after: Option<u64> },
     /// Something must be done first, such as signing in.
     Detour(String),
+    /// The form has just been sent, and this was its answer.
+    Repeat(Answer),
 }
 
 /// The frame carries it to the next page.
@@ -75,6 +78,7 @@ impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let mut response = match &self {
             Self::Detour(location) => return see_other(location),
+            Self::Repeat(answer) => return answer.clone().into_response(),
             Self::Page { status, message, retry_after } => {
                 (*status, retry_after.map(|seconds| [(RETRY_AFTER, seconds)]), message.clone()).into_response()
             }

@@ -51,7 +51,8 @@ async fn home(Stranger(visit): Stranger) -> Reply {
 
 async fn ask(Stranger(visit): Stranger, Query(query): Query) -> Reply {
     let name = visit.session.as_ref().map_or("", |session| &session.user.name);
-    login_page(&visit, &Form::default().with("next", next(&query)).with("username", name)).await
+    let form = Form::default().with("next", next(&query)).with("username", name);
+    login_page(&visit, &form.with("unsaved", query.text("unsaved"))).await
 }
 
 async fn sign_in(Posted(Stranger(visit), form): Posted<Stranger>) -> Reply {

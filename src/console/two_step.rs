@@ -34,7 +34,7 @@ struct EnrolPage<'a> {
     form: &'a Form,
     required: bool,
     qr: Option<Qr>,
-    enrolment: Enrolment,
+    enrolment: &'a Enrolment,
 }
 
 #[derive(Template)]
@@ -73,7 +73,11 @@ async fn open(newcomer: Newcomer, Query(query): Query) -> Reply {
 async fn enable(Posted(newcomer, form): Posted<Newcomer>) -> Reply {
     let fresh = newcomer.fresh(&own_address(&form))?;
     match fresh.visit.service.enable_totp(&fresh.session, form.text("ticket"), form.text("code")).await {
-        Ok(codes) => still_known(&fresh, codes_page(&fresh.visit.page, &codes, next(&form))?).await,
+        Ok(codes) => {
+            let mut response = codes_page(&fresh.visit.page, &codes, next(&form))?;
+            fresh.visit.cookies.remove(&mut response, cookies::ENROLMENT);
+            still_known(&fresh, response).await
+        }
         Err(error) => enrol_page(&fresh, &form.with("code", "").rejected(error)?).await,
     }
 }
@@ -97,9 +101,12 @@ async fn still_known(Fresh { session, visit }: &Fresh, mut response: Response) -
 }
 
 async fn enrol_page(Fresh { session, visit }: &Fresh, form: &Form) -> Reply {
-    let enrolment = visit.service.begin_totp(session, form.optional("ticket")).await?;
+    let enrolment =
+        visit.service.begin_totp(session, form.optional("ticket").or(visit.cookies.get(cookies::ENROLMENT))).await?;
     let (required, qr) = (visit.config.settings.require_totp, Qr::of(enrolment.uri.expose()));
-    form.show(EnrolPage { page: &visit.page, form, required, qr, enrolment })
+    let mut response = form.show(EnrolPage { page: &visit.page, form, required, qr, enrolment: &enrolment })?;
+    visit.cookies.set(&mut response, cookies::ENROLMENT, &enrolment.ticket);
+    Ok(response)
 }
 
 fn codes_page(page: &Page, codes: &[Secret], next: &str) -> Reply {

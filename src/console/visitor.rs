@@ -10,6 +10,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use url::Url;
 
 use super::form::Form;
+use super::frame::submission::refuse_repeat;
 use super::frame::{SESSION_FORM, STRANGER_FORM, Visit};
 use super::page::Page;
 use super::reply::Failure;
@@ -118,7 +119,7 @@ impl Visitor for FreshAdmin {
 
 /// Sends the browser to `path`, and from there to `back`.
 pub fn detour(path: &str, back: &str) -> Failure {
-    Failure::Detour(redirect::with_params(path, &[("next", back)]))
+    Failure::Detour(redirect::with_params(path, &[("next", &redirect::without_secrets(back))]))
 }
 
 macro_rules! extract_for_reading {
@@ -150,15 +151,30 @@ impl<Who: Visitor, const LIMIT: usize> FromRequest<App> for Posted<Who, LIMIT> {
                 "this form was sent from another site, so nothing was done",
             ));
         }
-        let who = Who::admit(&visit, &page_of_form(&parts.headers, &visit.page))?;
-        let form = Form::parse(&body::read(body, LIMIT).await?);
-        if !Who::accepts(&visit, form.text("csrf")) {
-            let message = "this form is out of date, or the browser refuses cookies, so nothing was done. \
-                           Go back, reload the page and try again";
-            return Err(Failure::new(StatusCode::FORBIDDEN, message));
+        let body = body::read(body, LIMIT).await?;
+        let form = Form::parse(&body);
+        let who = admit_sender::<Who>(&visit, &parts, &form);
+        // A preview changes nothing.
+        if form.optional("preview").is_none() {
+            refuse_repeat(&visit, &parts, &body, who.is_ok()).await?;
         }
-        Ok(Self(who, form))
+        Ok(Self(who?, form))
     }
+}
+
+fn admit_sender<Who: Visitor>(visit: &Arc<Visit>, parts: &Parts, form: &Form) -> Result<Who, Failure> {
+    let who = Who::admit(visit, &page_of_form(&parts.headers, &visit.page)).map_err(|failure| match failure {
+        Failure::Detour(location) if visit.page.path() != "/logout" => {
+            Failure::Detour(redirect::with_params(&location, &[("unsaved", "yes")]))
+        }
+        other => other,
+    })?;
+    if !Who::accepts(visit, form.text("csrf").split('_').next().unwrap_or_default()) {
+        let message = "this form is out of date, or the browser refuses cookies, so nothing was done. \
+                       Go back, reload the page and try again";
+        return Err(Failure::new(StatusCode::FORBIDDEN, message));
+    }
+    Ok(who)
 }
 
 /// What the browser says about a form's source. If it says nothing, the token alone decides.

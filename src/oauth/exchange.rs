@@ -22,14 +22,12 @@ pub async fn grant(service: &Service, view: &View<'_>, request: &ClientRequest) 
     if params.optional("requested_token_type")?.is_some_and(|wanted| ![ACCESS_TOKEN_TYPE, JWT_TYPE].contains(&wanted)) {
         return Err(OAuthCode::InvalidRequest.because(format!("requested_token_type must be {ACCESS_TOKEN_TYPE}")));
     }
-    let mut wanted = request.wanted(view)?;
-    for audience in params.all("audience") {
-        let named =
-            view.resource(audience).ok().filter(|named| wanted.resource.is_none_or(|other| other.id == named.id));
-        let named = named.ok_or_else(|| {
-            OAuthCode::InvalidTarget.because("audience must be the name or URI of the key's resource")
-        })?;
-        wanted.resource = Some(named);
+    let (wanted, key) = (request.wanted(view)?, params.required("subject_token")?);
+    // The key comes first, and another resource reads like none, so that no answer confirms a name.
+    if let Some(own) = service.resource_of_key(view, key).await?
+        && !params.all("audience").all(|audience| view.resource(audience).is_ok_and(|named| named.id == own))
+    {
+        return Err(OAuthCode::InvalidTarget.because("audience must be the name or URI of the key's resource"));
     }
-    service.exchange_key(view, params.required("subject_token")?, wanted).await
+    service.exchange_key(view, key, wanted).await
 }

@@ -1,8 +1,12 @@
 //! Where a browser may be sent: a client's redirect URIs, and the page to return to after sign-in.
 
-use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_encode, utf8_percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, percent_encode, utf8_percent_encode};
 use url::Url;
 
+use super::text;
+
+/// Signing in and setting up two-step sign-in each wrap the page to return to in a `next` of their own.
+const MAX_NESTING: usize = 3;
 const MAX_URI: usize = 2048;
 const LOOPBACK_HOSTS: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
 
@@ -111,12 +115,41 @@ pub fn with_bytes(location: &str, name: &str, value: &[u8]) -> String {
     format!("{location}&{name}={}", percent_encode(value, NOT_IN_VALUE))
 }
 
-/// `next`, if it is a page of this site that is fit for a `Location` header.
+/// `next`, if it is a page of this site that is fit for a `Location` header, and holds no secret.
 pub fn local_path(next: &str) -> Option<&str> {
     let path = next.split(['?', '#']).next()?;
     // Browsers read `//host` and `/\host` as another site, and drop tabs and newlines first.
     let is_local = path.starts_with('/') && !path.contains("//") && !path.contains('\\');
-    (is_local && next.bytes().all(|byte| byte.is_ascii_graphic())).then_some(next)
+    (is_local && next.bytes().all(|byte| byte.is_ascii_graphic()) && without_secrets(next) == next).then_some(next)
+}
+
+/// One of our addresses without the parameters that hold a secret, or `/` if its path does.
+pub fn without_secrets(address: &str) -> String {
+    strip_secrets(address, MAX_NESTING)
+}
+
+fn strip_secrets(address: &str, nesting: usize) -> String {
+    let Some((path, query)) = address.split_once('?').filter(|(path, _)| !holds_secret(path)) else {
+        return if holds_secret(address) { "/" } else { address }.to_owned();
+    };
+    let is_harmless = |parameter: &&str| match parameter.split_once('=') {
+        // These are the client's, go back to it unchanged, and are often JWTs.
+        Some(("state" | "redirect_uri", _)) if path == "/authorize" => true,
+        Some(("next", next)) if nesting > 0 => {
+            let next = percent_decode_str(next).decode_utf8_lossy();
+            strip_secrets(&next, nesting - 1) == next
+        }
+        _ => !holds_secret(parameter),
+    };
+    let kept: Vec<_> = query.split('&').filter(is_harmless).collect();
+    if kept.is_empty() { path.to_owned() } else { format!("{path}?{}", kept.join("&")) }
+}
+
+fn holds_secret(encoded: &str) -> bool {
+    let decode = |text: &String| Some(percent_decode_str(text).decode_utf8_lossy().into_owned());
+    std::iter::successors(Some(encoded.to_owned()), decode)
+        .take(MAX_NESTING)
+        .any(|text| text::secret_in(&text).is_some())
 }
 
 /// A URI's parts as they were written, before `Url` repairs them.

@@ -1,20 +1,23 @@
 //! What each user may do at a resource, and so what they may give a credential.
 
+use std::sync::Arc;
+
 use super::actor::{Actor, InPerson};
-use super::cache::Owner;
-use super::config::Resource;
-use super::credentials::Terms;
+use super::cache::{Owner, View};
+use super::config::{Resource, no_such_resource};
+use super::credentials::{CredentialFilter, Terms};
 use super::error::at;
 use super::users::{User, user_event};
 use super::{Error, Result, Service};
+use crate::crypto::secret::SecretKind;
 use crate::policy::catalog_file::toolset_name;
 use crate::policy::decision::Access;
 use crate::policy::limits::Limits;
 use crate::policy::scope::{Level, Scope};
 use crate::policy::toolsets::Toolsets;
 use crate::store::changes::Subject;
-use crate::store::users;
 pub use crate::store::users::AccessException;
+use crate::store::{reports, users};
 
 /// What a person chose for a key or a grant.
 #[derive(Clone, Debug, Default)]
@@ -56,6 +59,28 @@ impl Choice {
 }
 
 impl Service {
+    /// By name, id or URI. To a member, one that they have no access to and no key or grant at does not exist.
+    pub async fn visible_resource(&self, actor: &Actor, reference: &str) -> Result<Arc<Resource>> {
+        let view = self.view().await?;
+        let resource = Arc::clone(view.resource(reference)?);
+        let Some(member) = actor.limited_to()? else {
+            return Ok(resource);
+        };
+        let (user_id, resource_id) = (Some(member.to_owned()), Some(resource.id.clone()));
+        let held = CredentialFilter { user_id, resource_id, ..CredentialFilter::default() };
+        let is_visible = view.owner(member).await?.is_some_and(|owner| owner.access(&resource).level.is_some())
+            || reports::count_credentials(&mut self.db.reader(), &held, None, 1, self.now()).await? > 0;
+        is_visible.then_some(resource).ok_or_else(|| no_such_resource(reference))
+    }
+
+    /// The id of the resource that a key is for, if it is one of ours.
+    pub async fn resource_of_key(&self, view: &View<'_>, key: &str) -> Result<Option<String>> {
+        let Some(fingerprint) = SecretKind::Key.recognise(key) else {
+            return Ok(None);
+        };
+        Ok(view.key(fingerprint).await?.map(|key| key.credential.resource_id.clone()))
+    }
+
     /// Gives a user an exception to a resource's default. A `level` of `None` is no access.
     pub async fn set_access(
         &self,

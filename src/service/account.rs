@@ -7,7 +7,7 @@ use super::change::Change;
 use super::limiter::Quota;
 use super::providers::refuse_fresh_start;
 use super::sessions::{Browser, FirstStep, Session, SignedIn};
-use super::users::{find_user, free_email, remove_user, replace_password, user_event};
+use super::users::{Role, email, find_user, remove_user, replace_password, user_event};
 use super::{Error, Result, Service};
 use crate::store::changes::Subject;
 use crate::store::{sessions, users};
@@ -42,13 +42,17 @@ impl Service {
     }
 
     /// `None` removes the address.
-    pub async fn change_email(&self, session: &Session, email: Option<&str>) -> Result<()> {
+    pub async fn change_email(&self, session: &Session, typed: Option<&str>) -> Result<()> {
         // The answer tells whether another user has an address.
         self.count_attempt("e-mail change", session)?;
         let mut change = self.account_change(session).await?;
         let mut user = find_user(&mut change.tx, &session.user.id).await?;
-        user.email = free_email(&mut change.tx, &user.id, email).await?;
-        users::update(&mut change.tx, &user).await?;
+        let typed = email::free(&mut change.tx, &user.id, typed).await?;
+        if typed == user.email {
+            return Ok(());
+        }
+        user.email = typed;
+        users::set_email(&mut change.tx, &user.id, user.email.as_deref(), user.role != Role::Admin).await?;
         change.record(session.person(), user_event("user.email_changed", &user).with("email", &user.email))?;
         change.evict(Subject::User(user.id));
         change.commit().await

@@ -11,6 +11,7 @@ use super::documents::unknown_client;
 use super::error::OAuthCode;
 use super::sessions::Session;
 use super::tokens::{Tokens, check_target, invalid_grant};
+use super::users::allowance;
 use super::{Error, Result, Service};
 use crate::crypto::secret::{Secret, SecretKind};
 use crate::crypto::{new_id, pkce, random};
@@ -38,7 +39,8 @@ impl Service {
     }
 
     /// Returns where to send the browser. The code is derived from the form, so a double click gets the
-    /// same answer twice and there is still one code.
+    /// same answer twice and there is still one code. `None` if the client has used it already: a second use
+    /// would end the grant.
     pub async fn allow_authorization(
         &self,
         session: &Session,
@@ -46,7 +48,7 @@ impl Service {
         ticket: &str,
         resource: Option<&str>,
         choice: &Choice,
-    ) -> Result<String> {
+    ) -> Result<Option<String>> {
         let stale = || Error::Forbidden("this form is too old; go back to the application and connect again".into());
         let rendered_at = ticket.split('.').next().and_then(|seconds| seconds.parse().ok()).map(Time::from_seconds);
         if rendered_at.is_none_or(|time| time + TICKET_LIFETIME <= self.now()) {
@@ -60,6 +62,7 @@ impl Service {
         let secret = Secret::from_bytes(SecretKind::Code, seed);
 
         let mut change = self.change().await?;
+        allowance::require_room(&mut change, &session.user.id).await?;
         if !clients::mark_granted(&mut change.tx, &ask.client.id).await? {
             return Err(unknown_client(&ask.client.id));
         }
@@ -76,27 +79,25 @@ impl Service {
         if codes::insert(&mut change.tx, &code).await? {
             let event = ask.event("consent.given", session).resource(&code.terms.resource_id);
             change.record(session.person(), event.with("scope", &code.terms.scope))?;
-        } else if codes::find(&mut change.tx, code.fingerprint)
-            .await?
-            .is_none_or(|first| first.expires_at <= change.now)
-        {
-            return Err(stale());
+        } else {
+            let first = codes::find(&mut change.tx, code.fingerprint).await?;
+            if first.filter(|first| change.now < first.expires_at).ok_or_else(stale)?.grant_id.is_some() {
+                return Ok(None);
+            }
         }
         change.commit().await?;
-        Ok(reply.with(&[("code", secret.expose())]))
+        Ok(Some(reply.with(&[("code", secret.expose())])))
     }
 
     /// Returns where to send the browser.
     pub async fn deny_authorization(&self, session: &Session, request: &AuthorizationRequest) -> Result<String> {
-        let cause = if self.offers(session, &request.ask).await?.is_empty() {
-            "the person has no access to this resource"
-        } else {
-            "the person declined"
-        };
+        let obstacle = self.offers(session, &request.ask).await?.obstacle();
+        let error = obstacle.unwrap_or_else(|| OAuthCode::AccessDenied.because("the person declined"));
         let mut change = self.change().await?;
-        change.record(session.person(), request.ask.event("consent.denied", session).with("cause", cause))?;
+        change
+            .record(session.person(), request.ask.event("consent.denied", session).with("cause", error.to_string()))?;
         change.commit().await?;
-        Ok(request.reply.with_error(&OAuthCode::AccessDenied.because(cause)))
+        Ok(request.reply.with_error(&error))
     }
 
     pub async fn redeem_code(

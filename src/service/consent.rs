@@ -1,9 +1,11 @@
 //! What a client asks of a person, by redirect or by device code, and what the person may answer.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::access::Choice;
-use super::audit::Event;
+use super::actor::Actor;
+use super::audit::{Event, REFUSAL_EVENT};
 use super::clients::Client;
 use super::config::{Config, Resource};
 use super::credentials::Terms;
@@ -36,14 +38,34 @@ pub struct Offer {
     pub requested: Scope,
 }
 
+/// What the person has access to, of what the client asks for.
+#[derive(Default)]
+pub struct Offers {
+    pub open: Vec<Offer>,
+    pub paused: Vec<Arc<Resource>>,
+}
+
+impl Offers {
+    /// Why nothing can be allowed. Members read the records that hold this, so it names no resource.
+    pub fn obstacle(&self) -> Option<Error> {
+        match (self.open.is_empty(), self.paused.is_empty()) {
+            (false, _) => None,
+            (true, false) => {
+                Some(OAuthCode::TemporarilyUnavailable.because("an administrator has paused the resource"))
+            }
+            (true, true) => Some(no_access()),
+        }
+    }
+}
+
 impl Ask {
     pub(super) fn read(config: &Config, client: Client, params: &Params) -> Result<Self> {
         let scope = text::excerpt(params.optional("scope")?.unwrap_or_default(), MAX_SCOPE);
         let requested = config.requested_resource(params)?;
-        let resource = match &client.ceiling {
+        let resource = match client.only_resource() {
             None => requested.or(config.default_resource()),
-            Some(ceiling) if requested.is_none_or(|resource| resource.id == ceiling.resource_id) => {
-                Some(config.resource_by_id(&ceiling.resource_id).ok_or_else(outside_ceiling)?)
+            Some(id) if requested.is_none_or(|resource| resource.id == id) => {
+                Some(config.resource_by_id(id).ok_or_else(outside_ceiling)?)
             }
             Some(_) => return Err(outside_ceiling()),
         };
@@ -56,16 +78,44 @@ impl Ask {
     }
 
     pub(super) fn event(&self, name: &'static str, session: &Session) -> Event {
-        Event::new(name).user(&session.user.id).client(self.client.id.as_str()).with("client_name", &self.client.name)
+        let event = Event::new(name).user(&session.user.id).client(self.client.id.as_str());
+        let event = event.with("client_name", &self.client.name);
+        self.resource.iter().fold(event, |event, resource| event.resource(&resource.id))
     }
 }
 
 impl Service {
-    /// Empty if the person has no access to what the client asks for.
-    pub async fn offers(&self, session: &Session, ask: &Ask) -> Result<Vec<Offer>> {
+    /// For showing the question. If there is nothing to allow, an admin learns whom that stopped, and where.
+    pub async fn offers_to_show(
+        &self,
+        session: &Session,
+        ask: &Ask,
+        endpoint: &str,
+        address: IpAddr,
+    ) -> Result<Offers> {
+        let offers = self.offers(session, ask).await?;
+        if let Some(error) = offers.obstacle() {
+            self.record_obstacle(ask.event(REFUSAL_EVENT, session), endpoint, &error, address).await?;
+        }
+        Ok(offers)
+    }
+
+    /// `refusal` names the user, the client and the resource.
+    pub(super) async fn record_obstacle(
+        &self,
+        refusal: Event,
+        endpoint: &str,
+        error: &Error,
+        address: IpAddr,
+    ) -> Result<()> {
+        let event = refusal.with("endpoint", endpoint).with("error", error.code()).with("cause", error.to_string());
+        self.journal.append(event.by(&Actor::client(None, address), self.now())?).await
+    }
+
+    pub async fn offers(&self, session: &Session, ask: &Ask) -> Result<Offers> {
         let view = self.view().await?;
         let Some(owner) = view.owner(&session.user.id).await? else {
-            return Ok(Vec::new());
+            return Ok(Offers::default());
         };
         let offer = |resource: &Arc<Resource>| {
             let access = owner.access(resource);
@@ -74,10 +124,9 @@ impl Service {
             let requested = resource.catalog.clamp(&requested, ceiling);
             Some(Offer { resource: Arc::clone(resource), access, ceiling, requested })
         };
-        Ok(match &ask.resource {
-            Some(resource) => offer(resource).into_iter().collect(),
-            None => view.resources.iter().filter_map(offer).collect(),
-        })
+        let asked_for = ask.resource.as_ref().map_or(view.resources.as_slice(), std::slice::from_ref);
+        let (paused, open): (Vec<_>, _) = asked_for.iter().filter_map(offer).partition(|offer| offer.resource.paused);
+        Ok(Offers { open, paused: paused.into_iter().map(|offer| offer.resource).collect() })
     }
 
     /// `resource` is the person's pick, by name or id. It can be left out if there is one offer.
@@ -89,12 +138,12 @@ impl Service {
         choice: &Choice,
     ) -> Result<Terms> {
         let offers = self.offers(session, ask).await?;
-        let offer = match (resource, offers.as_slice()) {
-            (_, []) => {
-                return Err(Error::Forbidden("you have no access to this resource; ask an administrator".into()));
-            }
+        if let Some(error) = offers.obstacle() {
+            return Err(error);
+        }
+        let offer = match (resource, offers.open.as_slice()) {
             (None, [only]) => Some(only),
-            (picked, _) => offers.iter().find(|offer| {
+            (picked, open) => open.iter().find(|offer| {
                 [&offer.resource.id, &offer.resource.name].map(|name| Some(name.as_str())).contains(&picked)
             }),
         };
@@ -106,6 +155,10 @@ impl Service {
         let owner = owner.ok_or_else(|| Error::Forbidden("your account has been deleted".into()))?;
         choice.terms(&owner, &offer.resource)
     }
+}
+
+pub(super) fn no_access() -> Error {
+    OAuthCode::AccessDenied.because("the user has no access to this resource")
 }
 
 fn outside_ceiling() -> Error {

@@ -13,6 +13,7 @@ use super::error::OAuthCode;
 use super::limiter::{Quota, source};
 use super::sessions::Session;
 use super::tokens::{Tokens, check_target, invalid_grant};
+use super::users::allowance;
 use super::{Error, Result, Service};
 use crate::crypto::secret::{Fingerprint, Secret, SecretKind};
 use crate::crypto::{new_id, random};
@@ -122,8 +123,11 @@ impl Service {
             None => None,
         };
         let mut change = self.change().await?;
-        if terms.is_some() && !clients::mark_granted(&mut change.tx, &ask.client.id).await? {
-            return Err(unknown_client(&ask.client.id));
+        if terms.is_some() {
+            allowance::require_room(&mut change, &session.user.id).await?;
+            if !clients::mark_granted(&mut change.tx, &ask.client.id).await? {
+                return Err(unknown_client(&ask.client.id));
+            }
         }
         if !devices::decide(&mut change.tx, request.fingerprint, &session.user.id, terms.as_ref()).await? {
             return Err(Error::invalid("user_code", "that code has been answered"));

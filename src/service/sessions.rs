@@ -1,5 +1,7 @@
 //! Signing in and out.
 
+pub mod submissions;
+
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -202,6 +204,15 @@ impl Service {
         self.new_mark(&mut self.db.reader(), &session.user).await
     }
 
+    /// A secret that was typed into a form, in a shape that the form can carry until it is sent again.
+    pub fn seal_typed(&self, session: &Session, field: &str, secret: &str) -> Result<String> {
+        Ok(hex::encode(self.master_key.seal(&typed_place(session, field), secret.as_bytes())?))
+    }
+
+    pub fn open_typed(&self, session: &Session, field: &str, sealed: &str) -> Option<String> {
+        String::from_utf8(self.master_key.open(&typed_place(session, field), &hex::decode(sealed).ok()?).ok()?).ok()
+    }
+
     pub(super) async fn require_passwords(&self) -> Result<()> {
         let on = self.config().await?.settings.passwords;
         on.then_some(()).ok_or(Error::Forbidden("passwords are turned off here; sign in through a provider".into()))
@@ -250,6 +261,7 @@ impl Service {
         first_step: &FirstStep,
         browser: Browser<'_>,
     ) -> Result<SignedIn> {
+        super::storage::refuse_held(&mut change.tx, &user.id, first_step.provider_id.as_deref()).await?;
         let cookie = Secret::generate(SecretKind::Session)?;
         let mut id = new_id("ses", change.now)?;
         if let Some(old) = browser.session
@@ -304,6 +316,10 @@ async fn basis(conn: &mut Conn, user_id: &str, provider_id: &str) -> Result<Opti
     let identity = identities::usable(conn, provider_id, user_id).await?;
     let generation = users::mark_generation(conn, user_id).await?;
     Ok(identity.zip(generation).map(|(identity, generation)| format!("{generation} {}", identity.subject)))
+}
+
+fn typed_place(session: &Session, field: &str) -> String {
+    format!("typed {} {field}", session.id)
 }
 
 fn start_again() -> Error {

@@ -29,14 +29,16 @@ pub struct Enrolment {
 }
 
 impl Service {
-    /// `ticket` resumes an enrolment, so that a mistyped code does not mean scanning again.
+    /// `ticket` resumes an enrolment, so that a reload or a mistyped code does not mean scanning again. One that
+    /// is no longer good gives a new seed.
     pub async fn begin_totp(&self, session: &Session, ticket: Option<&str>) -> Result<Enrolment> {
         self.require_fresh(session)?;
-        let seed = match ticket {
-            Some(ticket) => self.open_enrolment(session, ticket)?,
+        let place = self.enrolment_place(session).await?;
+        let seed = match ticket.and_then(|ticket| self.open_enrolment(&place, ticket)) {
+            Some(seed) => seed,
             None => random::<20>()?.to_vec(),
         };
-        let ticket = hex::encode(self.master_key.seal(&enrolment_place(session), &seed)?);
+        let ticket = hex::encode(self.master_key.seal(&place, &seed)?);
         let seed = authenticator(seed)?.secret().to_base32();
         let host = redirect::host(&self.config().await?.issuer).unwrap_or_default();
         // A colon would end the label's issuer.
@@ -49,14 +51,16 @@ impl Service {
     /// Returns the recovery codes. Other browsers, which gave no code, are signed out.
     pub async fn enable_totp(&self, session: &Session, ticket: &str, code: &str) -> Result<Vec<Secret>> {
         let user = &session.user;
-        let seed = self.open_enrolment(session, ticket)?;
+        let seed = self.open_enrolment(&self.enrolment_place(session).await?, ticket).ok_or_else(|| {
+            Error::Forbidden("that set-up is out of date; remove it from the app, and scan this one".into())
+        })?;
         let sealed = self.master_key.seal(&seed_place(user), &seed)?;
         let step = step_of(seed, code, self.now())?.ok_or_else(|| {
             Error::invalid("code", "that is not the code that the app shows now; check the device's clock")
         })?;
         let mut change = self.account_change(session).await?;
         if !totp::insert(&mut change.tx, &user.id, &sealed, step).await? {
-            return Err(Error::Forbidden("two-step sign-in is on already".into()));
+            return Err(on_already());
         }
         let codes = self.make_recovery_codes(&mut change, user).await?;
         users::forget_browsers(&mut change.tx, &user.id).await?;
@@ -136,10 +140,17 @@ impl Service {
         self.mac_key.tag("recovery code", &[user.id.as_bytes(), bare(typed).as_bytes()])
     }
 
-    fn open_enrolment(&self, session: &Session, ticket: &str) -> Result<Vec<u8>> {
-        let sealed = hex::decode(ticket).unwrap_or_default();
-        let seed = self.master_key.open(&enrolment_place(session), &sealed);
-        seed.map_err(|_| Error::Forbidden("this set-up was begun in another sign-in; start it again".into()))
+    /// The generation moves when an authenticator is added or removed, so a seed that was used never comes back.
+    async fn enrolment_place(&self, session: &Session) -> Result<String> {
+        if session.has_totp {
+            return Err(on_already());
+        }
+        let generation = users::mark_generation(&mut self.db.reader(), &session.user.id).await?.unwrap_or_default();
+        Ok(format!("enrolment {} {generation}", session.id))
+    }
+
+    fn open_enrolment(&self, place: &str, ticket: &str) -> Option<Vec<u8>> {
+        self.master_key.open(place, &hex::decode(ticket).ok()?).ok()
     }
 }
 
@@ -163,8 +174,9 @@ fn seed_place(user: &User) -> String {
     format!("authenticator {}", user.id)
 }
 
-fn enrolment_place(session: &Session) -> String {
-    format!("enrolment {}", session.id)
+fn on_already() -> Error {
+    let message = "two-step sign-in is on already. If you have no recovery codes, make new ones on the Account page";
+    Error::Forbidden(message.into())
 }
 
 fn not_on() -> Error {

@@ -1,5 +1,8 @@
 //! People and service accounts.
 
+pub(super) mod allowance;
+pub(super) mod email;
+
 use super::actor::{Actor, InPerson};
 use super::audit::Event;
 use super::change::Change;
@@ -12,7 +15,6 @@ pub use crate::store::users::{Role, User};
 use crate::store::{Conn, codes, links, sessions, users};
 
 const MAX_NAME: usize = 100;
-const MAX_EMAIL: usize = 254;
 pub const MIN_PASSWORD: usize = 8;
 pub const MAX_PASSWORD: usize = 1_024;
 
@@ -35,6 +37,9 @@ impl Service {
             None => None,
         };
         let mut change = self.exclusive_change().await?;
+        for login in [new.name].into_iter().chain(new.email) {
+            email::reclaim(&mut change, actor, login).await?;
+        }
         let user = insert_user(&mut change, &new, password_hash.as_deref()).await?;
         change.record(actor, user_event("user.added", &user).with("role", user.role))?;
         change.commit().await?;
@@ -51,6 +56,12 @@ impl Service {
     pub async fn users(&self, actor: &Actor, after: Option<&str>, limit: i64) -> Result<Vec<User>> {
         actor.require_admin()?;
         Ok(users::list(&mut self.db.reader(), after, limit).await?)
+    }
+
+    /// The ids of those users who have a password or a provider that lets them in now.
+    pub async fn who_can_sign_in(&self, actor: &Actor, ids: &[&str]) -> Result<Vec<String>> {
+        actor.require_admin()?;
+        Ok(users::who_can_sign_in(&mut self.db.reader(), ids).await?)
     }
 
     /// Those for which the actor can make keys: none for a member.
@@ -168,7 +179,7 @@ pub(super) async fn insert_user(change: &mut Change, new: &NewUser<'_>, password
         return Err(Error::invalid("username", format!("the name {name:?} is taken")));
     }
     let id = new_id("usr", change.now)?;
-    let email = free_email(&mut change.tx, &id, new.email).await?;
+    let email = email::free(&mut change.tx, &id, new.email).await?;
     let user = User {
         id,
         name,
@@ -201,22 +212,6 @@ fn refuse_own_account(actor: &Actor, user: &User) -> Result<()> {
         return Err(Error::Forbidden("this is your own account; change it on the Account page".into()));
     }
     Ok(())
-}
-
-/// An e-mail address that no other user signs in with. An empty one is none.
-pub(super) async fn free_email(tx: &mut Conn, user_id: &str, email: Option<&str>) -> Result<Option<String>> {
-    let Some(email) = email.filter(|email| !email.trim().is_empty()) else {
-        return Ok(None);
-    };
-    let email = text::label(email, "an e-mail address", MAX_EMAIL).map_err(at("email"))?;
-    let has_both_parts = email.rsplit_once('@').is_some_and(|(local, domain)| !local.is_empty() && !domain.is_empty());
-    if !has_both_parts || email.contains(char::is_whitespace) {
-        return Err(Error::invalid("email", format!("{email:?} is not an e-mail address")));
-    }
-    if users::by_login(tx, &email).await?.is_some_and(|other| other.id != user_id) {
-        return Err(Error::invalid("email", format!("another user signs in with {email:?}")));
-    }
-    Ok(Some(email))
 }
 
 /// Whoever knew the old password, or held an older link, is out.

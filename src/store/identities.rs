@@ -42,7 +42,7 @@ pub async fn forget_provider(tx: &mut Conn, name: &str) -> Result<()> {
 }
 
 /// Resources see one identity of a user: an application's own account if there is one, and else the oldest.
-fn copy_to_users() -> Statement {
+pub(super) fn copy_to_users() -> Statement {
     sql!(
         "UPDATE users SET (external_id, external_provider) =
              (SELECT subject, providers.name FROM identities JOIN providers ON providers.id = provider_id

@@ -40,12 +40,16 @@ pub struct Provider {
     pub kind: ProviderKind,
     /// The issuer, GitHub's address, or the application's sign-in page.
     pub url: String,
+    /// Follows the address of the issuer's discovery document.
+    pub discovery_query: Option<String>,
     pub client_id: Option<String>,
     pub sealed_client_secret: Option<Vec<u8>>,
     /// A hand-off's JWK Set.
     pub public_keys: Option<Json<Value>>,
     pub joining: Joining,
     pub join_domains: Json<Vec<String>>,
+    /// With this many linked users, [`Joining::Anyone`] admits no more.
+    pub max_users: i64,
     pub accepts_id_jag: bool,
     pub disabled: bool,
     pub created_at: Time,
@@ -63,10 +67,11 @@ pub enum Errand {
 pub async fn save(tx: &mut Conn, provider: &Provider) -> Result<()> {
     sql!(
         "INSERT INTO providers (id, name, label, kind, url, client_id, sealed_client_secret, public_keys, joining,
-                                join_domains, accepts_id_jag, disabled, created_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
+                                join_domains, accepts_id_jag, disabled, created_at, max_users, discovery_query)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
          ON CONFLICT (id) DO UPDATE SET label = $3, url = $5, client_id = $6, sealed_client_secret = $7,
-             public_keys = $8, joining = $9, join_domains = $10, accepts_id_jag = $11, disabled = $12",
+             public_keys = $8, joining = $9, join_domains = $10, accepts_id_jag = $11, disabled = $12,
+             max_users = $14, discovery_query = $15",
         provider.id,
         provider.name,
         provider.label,
@@ -79,7 +84,9 @@ pub async fn save(tx: &mut Conn, provider: &Provider) -> Result<()> {
         provider.join_domains,
         provider.accepts_id_jag,
         provider.disabled,
-        provider.created_at
+        provider.created_at,
+        provider.max_users,
+        provider.discovery_query
     )
     .run(tx)
     .await

@@ -1,5 +1,7 @@
 //! Signed-in browsers.
 
+pub mod submissions;
+
 use super::statement::sql;
 use super::{Conn, Result};
 use crate::crypto::secret::Fingerprint;

@@ -1,9 +1,11 @@
 //! People, service accounts, and their exceptions to a resource's default access.
 
+pub mod allowance;
+
 use serde::Serialize;
 
 use super::statement::sql;
-use super::values::words;
+use super::values::{Bind, words};
 use super::{Conn, Json, Result};
 use crate::policy::decision::Access;
 use crate::policy::time::Time;
@@ -62,16 +64,24 @@ pub async fn insert(tx: &mut Conn, user: &User, password_hash: Option<&str>) -> 
 }
 
 pub async fn update(tx: &mut Conn, user: &User) -> Result<()> {
+    sql!("UPDATE users SET role = $2, disabled = $3 WHERE id = $1", user.id, user.role, user.disabled).run(tx).await
+}
+
+/// `unchecked` is for an address that a member typed.
+pub async fn set_email(tx: &mut Conn, id: &str, email: Option<&str>, unchecked: bool) -> Result<()> {
     sql!(
-        "UPDATE users SET email = $2, folded_email = $3, role = $4, disabled = $5 WHERE id = $1",
-        user.id,
-        user.email,
-        user.email.as_deref().map(fold),
-        user.role,
-        user.disabled
+        "UPDATE users SET email = $2, folded_email = $3, email_unchecked = $4 WHERE id = $1",
+        id,
+        email,
+        email.map(fold),
+        unchecked
     )
     .run(tx)
     .await
+}
+
+pub async fn by_unchecked_email(conn: &mut Conn, email: &str) -> Result<Option<User>> {
+    sql!(SELECT).with("WHERE email_unchecked AND folded_email = ?", fold(email)).optional(conn).await
 }
 
 pub async fn delete(tx: &mut Conn, id: &str) -> Result<()> {
@@ -113,6 +123,14 @@ pub async fn has_admin_who_can_sign_in(conn: &mut Conn) -> Result<bool> {
 
 pub async fn can_sign_in(conn: &mut Conn, id: &str) -> Result<bool> {
     Ok(!sql!(CAN_SIGN_IN).with("AND id = ?", id).column::<String>(conn).await?.is_empty())
+}
+
+/// The ids of those users who can.
+pub async fn who_can_sign_in(conn: &mut Conn, ids: &[&str]) -> Result<Vec<String>> {
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    sql!(CAN_SIGN_IN).then("AND id IN").tuples([ids.iter().map(Bind::arg).collect()]).column(conn).await
 }
 
 pub async fn mark_generation(conn: &mut Conn, id: &str) -> Result<Option<i64>> {

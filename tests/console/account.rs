@@ -89,7 +89,15 @@ async fn an_email_address_is_set_removed_and_never_shared() {
     let Studio { app, browser, .. } = Studio::open().await;
     app.user("other@example.org", Role::Member).await;
     let form = browser.get("/account/email").await.form("main form");
-    for (email, words) in [("nonsense", "not an e-mail"), ("OTHER@example.org", "Another user")] {
+    for (email, words) in [
+        ("nonsense", "no @"),
+        ("a@b@c", "more than one @"),
+        ("@example.org", "before the @"),
+        ("a@example..org", "no domain"),
+        ("<a@example.org>", "brackets"),
+        ("a@example.org,b", "one address"),
+        ("OTHER@example.org", "Another user"),
+    ] {
         assert_mistake(&browser.submit(&form.clone().set("email", email)).await, "email", words);
     }
     for (email, status) in [(" member@example.org ", 303), ("", 400)] {

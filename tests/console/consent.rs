@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use valetkey::policy::scope::Level;
-use valetkey::service::resources::Location;
+use valetkey::service::resources::{Location, ResourceEdit};
 
 use crate::harness::{Form, PASSWORD, send};
 use crate::studio::{Studio, assert_mistake, assert_says, text, texts};
@@ -185,4 +185,33 @@ async fn a_device_code_leads_to_the_same_consent() {
         let poll = [("grant_type", DEVICE_GRANT), client_id, ("device_code", codes["device_code"].as_str().unwrap())];
         assert_eq!(app.token(&poll).await.json()[field], value);
     }
+}
+
+#[tokio::test]
+async fn a_paused_resource_is_said_to_be_paused_and_cannot_be_allowed() {
+    let studio = Studio::open().await;
+    let (app, browser) = (&studio.app, &studio.browser);
+    let path = app.authorize_path(&app.public_client().await, &[]);
+    let early = browser.get(&path).await.form("[name=decision]");
+    let metadata = json!({ "grant_types": [DEVICE_GRANT], "token_endpoint_auth_method": "none" });
+    let client = app.register(metadata).await.json();
+    let device = send(app.post("/device_authorization").form(&[("client_id", &client["client_id"])])).await.json();
+    let pause = ResourceEdit { paused: Some(true), ..ResourceEdit::default() };
+    app.service.edit_resource(&app.operator, "studio", pause).await.unwrap();
+
+    for address in [&path, device["verification_uri_complete"].as_str().unwrap()] {
+        let page = browser.get(address).await.expect(200);
+        assert_says(&page, "An admin has paused studio");
+        assert_eq!(texts(&page, "[name=decision]"), ["Deny"]);
+    }
+    assert_says(&browser.submit(&early.clone().set("decision", "allow")).await.expect(403), "paused");
+    assert_eq!(
+        browser.submit(&early.set("decision", "deny")).await.redirect_params()["error"],
+        "temporarily_unavailable"
+    );
+
+    app.resource("archive").await;
+    assert_eq!(browser.get(&path).await.form("[name=decision]").value("resource"), Some("archive"));
+    app.service.set_access(&app.operator, "member", "studio", None, None).await.unwrap();
+    assert!(!browser.get(&path).await.text().contains("paused"));
 }

@@ -1,5 +1,9 @@
 //! What holds on every page: who gets in, CSRF, headers and escaping.
 
+mod addresses;
+mod double_click;
+mod hidden;
+
 use serde_json::json;
 use valetkey::policy::scope::Level;
 use valetkey::service::users::Role;

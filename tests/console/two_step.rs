@@ -67,6 +67,20 @@ async fn enrolling_needs_a_code_keeps_the_seed_after_a_mistake_and_signs_others_
 }
 
 #[tokio::test]
+async fn a_reload_shows_the_same_seed_and_one_that_was_used_never_returns() {
+    let Studio { app, browser, .. } = Studio::open().await;
+    let page = browser.get("/account/two-step").await;
+    let (phone, seed) = (Authenticator::scan(&page), text(&page, "#seed"));
+    assert_ne!(text(&app.signed_in("member").await.get("/account/two-step").await, "#seed"), seed);
+    let form = browser.get("/account/two-step").await.form("[name=code]");
+    browser.submit(&form.clone().set("code", &phone.next_code(&app))).await.expect(200);
+
+    browser.submit(&browser.get("/account/two-step").await.form("[action$=off]")).await.expect(303);
+    let again = browser.submit(&form.set("code", &phone.next_code(&app))).await.expect(403);
+    assert_ne!(text(&again, "#seed"), seed);
+}
+
+#[tokio::test]
 async fn the_password_alone_opens_nothing() {
     let Studio { app, browser, .. } = Studio::open().await;
     let (phone, _) = enrol(&app, &browser).await;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use scraper::{ElementRef, Html, Selector};
 
@@ -68,8 +69,14 @@ impl Browser {
         self.send(self.request(form).header("origin", &self.issuer).header("sec-fetch-site", "same-origin")).await
     }
 
-    /// A form's request without the headers that say where it comes from.
+    /// A form's request without the headers that say where it comes from. Each is sent as if its page had been loaded
+    /// for it, so that none counts as the second half of a double click. For that, clone the request.
     pub fn request(&self, form: &Form) -> reqwest::RequestBuilder {
+        static LOADS: AtomicU64 = AtomicU64::new(0);
+        let mut form = form.clone();
+        for (_, token) in form.fields.iter_mut().filter(|(name, token)| name == "csrf" && token.contains('_')) {
+            token.push_str(&LOADS.fetch_add(1, Ordering::Relaxed).to_string());
+        }
         let mut url = self.base.join(form.action.path()).unwrap();
         if form.is_post {
             url.set_query(form.action.query());

@@ -1,13 +1,13 @@
 // The pages that everyone uses, in Chromium. Each one is checked with axe-core, light and dark, wide and narrow.
 
 import assert from "node:assert/strict";
-import { createHash, createHmac } from "node:crypto";
+import { createHash } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { PASSWORD, launchChromium, newPage, serve, signIn, temporaryFolder, visit } from "./harness.mjs";
 import { redirectUri } from "./mocks.mjs";
-import { go, watch } from "./pages.mjs";
+import { go, totp, watch } from "./pages.mjs";
 
 const CATALOG = `
 [actions]
@@ -18,16 +18,6 @@ render_film = { level = "create", toolset = "film", price = 40 }
 close_studio = { blocked = "account.delete" }
 `;
 const DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code";
-
-/** RFC 6238, written apart from the service's library. */
-function totp(base32, stepsAhead = 0) {
-  const bits = [...base32].map((letter) => "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567".indexOf(letter).toString(2).padStart(5, "0"));
-  const seed = Buffer.from(bits.join("").match(/.{8}/g).map((byte) => parseInt(byte, 2)));
-  const counter = Buffer.alloc(8);
-  counter.writeBigUInt64BE(BigInt(Math.floor(Date.now() / 30_000) + stepsAhead));
-  const mac = createHmac("sha1", seed).update(counter).digest();
-  return String((mac.readUInt32BE(mac[19] & 15) & 0x7fffffff) % 1e6).padStart(6, "0");
-}
 
 /** A tab, and a check of the page that it shows. */
 async function watchedPage(t, browser) {
@@ -118,8 +108,9 @@ test("the pages for everyone", async (t) => {
     assert.deepEqual(await page.locator("#preview code").allTextContents(), ["list_films"]);
     await page.getByLabel("Name").press("Enter");
     assert.equal(await outcome(await page.textContent("#key"), "list_films"), "allowed");
-    assert.equal((await page.reload()).status(), 409);
-    assert.match(await page.getByRole("alert").textContent(), /has been sent before/);
+    await page.reload();
+    const keys = await valetkey.cli(["key", "list", "--user", "member"]);
+    assert.equal(keys.filter(({ name }) => name === "Backup").length, 1);
   });
 
   await t.test("a paid call is approved, and shows as spending", async (t) => {

@@ -1,6 +1,7 @@
 // What the console's tests share. Set SCREENSHOTS to a folder to keep pictures of each page that they inspect.
 
 import assert from "node:assert/strict";
+import { createHmac } from "node:crypto";
 import { join } from "node:path";
 import axe from "axe-core";
 
@@ -50,4 +51,14 @@ export async function go(page, name) {
   const options = { name, exact: true };
   const target = page.getByRole("button", options).or(page.getByRole("link", options)).first();
   await Promise.all([page.waitForEvent("load"), target.click()]);
+}
+
+/** RFC 6238, written apart from the service's library. */
+export function totp(base32, stepsAhead = 0) {
+  const bits = [...base32].map((letter) => "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567".indexOf(letter).toString(2).padStart(5, "0"));
+  const seed = Buffer.from(bits.join("").match(/.{8}/g).map((byte) => parseInt(byte, 2)));
+  const counter = Buffer.alloc(8);
+  counter.writeBigUInt64BE(BigInt(Math.floor(Date.now() / 30_000) + stepsAhead));
+  const mac = createHmac("sha1", seed).update(counter).digest();
+  return String((mac.readUInt32BE(mac[19] & 15) & 0x7fffffff) % 1e6).padStart(6, "0");
 }

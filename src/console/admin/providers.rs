@@ -13,9 +13,9 @@ use crate::console::page::Page;
 use crate::console::reply::{Reply, done, show};
 use crate::console::visitor::{Admin, FreshAdmin, Posted};
 use crate::http::App;
-use crate::service::Result;
 use crate::service::config::Config;
-use crate::service::providers::{GITHUB_URL, Joining, Provider, ProviderEdit, ProviderKind};
+use crate::service::providers::{DEFAULT_MAX_USERS, GITHUB_URL, Joining, Provider, ProviderEdit, ProviderKind};
+use crate::service::{Error, Result};
 
 const PATH: &str = "/admin/providers";
 
@@ -70,7 +70,7 @@ fn who_joins(provider: &Provider) -> String {
     match provider.joining {
         Joining::Invited => "Invited people".into(),
         Joining::Domains => format!("Addresses at {}", provider.join_domains.join(", ")),
-        Joining::Anyone => "Everyone it vouches for".into(),
+        Joining::Anyone => format!("Everyone it vouches for, up to {}", counted(provider.max_users, "user")),
     }
 }
 
@@ -95,9 +95,7 @@ async fn provider_page(App { service, .. }: &App, admin: &Admin, name: &str, for
 async fn check(State(app): State<App>, Path(name): Path<String>, Posted(admin, form): Posted<Admin>) -> Reply {
     let (provider, _) = app.service.provider(admin.session.person(), &name).await?;
     match app.service.check_provider(admin.session.person(), &provider).await {
-        Ok(_) => {
-            done(&path(&provider), "Its endpoints and keys are in order. Only signing in tests the client's secret.")
-        }
+        Ok(_) => done(&path(&provider), "It is in order, as far as it tells before somebody signs in."),
         Err(error) => provider_page(&app, &admin, &name, &form.rejected(error)?).await,
     }
 }
@@ -108,15 +106,25 @@ fn kind_in(form: &Form) -> Result<ProviderKind> {
 
 async fn ask_new(State(app): State<App>, FreshAdmin(admin): FreshAdmin, Query(query): Query) -> Reply {
     let (kind, form) = (kind_in(&query)?, Form::default().with("joining", Joining::Invited.as_str()));
+    let form = form.with("max_users", DEFAULT_MAX_USERS);
     let form = if kind == ProviderKind::GitHub { form.with("name", "github").with("url", GITHUB_URL) } else { form };
     form_page(&app, &admin, &form, kind, None).await
 }
 
 async fn add(State(app): State<App>, Posted(FreshAdmin(admin), form): Posted<FreshAdmin>) -> Reply {
     let kind = kind_in(&form)?;
-    match async { app.service.add_provider(admin.session.person(), form.text("name"), kind, edit(&form)?).await }.await
-    {
-        Ok(provider) => done(&path(&provider), format!("Added {}. It is on the sign-in page now.", provider.label)),
+    let form = form.with_kept_secret(&app.service, &admin.session, "client_secret")?;
+    let adding = async {
+        app.service.test_and_add_provider(admin.session.person(), form.text("name"), kind, edit(&form)?).await
+    };
+    match adding.await {
+        Ok((provider, None)) => {
+            done(&path(&provider), format!("Added {}. It is on the sign-in page now.", provider.label))
+        }
+        Ok((provider, Some(fault))) => {
+            let message = format!("it was added but is off, since {fault}. Press Change to mend it and turn it on");
+            provider_page(&app, &admin, &provider.name, &Form::default().rejected(Error::invalid("", message))?).await
+        }
         Err(error) => form_page(&app, &admin, &form.rejected(error)?, kind, None).await,
     }
 }
@@ -126,10 +134,11 @@ async fn ask_edit(State(app): State<App>, FreshAdmin(admin): FreshAdmin, Path(na
     let on_or_off = |on| if on { "on" } else { "off" };
     let form = Form::default()
         .showing("label", &provider.label)
-        .showing("url", &provider.url)
+        .showing("url", provider.address())
         .showing("client_id", provider.client_id.as_deref().unwrap_or_default())
         .showing("joining", provider.joining.as_str())
         .showing("join_domains", provider.join_domains.join(", "))
+        .showing("max_users", provider.max_users)
         .showing("id_jag", on_or_off(provider.accepts_id_jag))
         .showing("state", on_or_off(!provider.disabled));
     form_page(&app, &admin, &form, provider.kind, Some(&provider)).await
@@ -141,7 +150,8 @@ async fn save(
     Posted(FreshAdmin(admin), form): Posted<FreshAdmin>,
 ) -> Reply {
     let (provider, _) = app.service.provider(admin.session.person(), &name).await?;
-    match async { app.service.edit_provider(admin.session.person(), &name, edit(&form)?).await }.await {
+    let form = form.with_kept_secret(&app.service, &admin.session, "client_secret")?;
+    match async { app.service.test_and_edit_provider(admin.session.person(), &name, edit(&form)?).await }.await {
         Ok(provider) => done(&path(&provider), format!("Saved {}.", provider.label)),
         Err(error) => form_page(&app, &admin, &form.rejected(error)?, provider.kind, Some(&provider)).await,
     }
@@ -159,9 +169,14 @@ fn edit(form: &Form) -> Result<ProviderEdit<'_>> {
         joining,
         // Domains that are left beside "everyone" would look like a limit.
         join_domains: edited("join_domains").or((joining == Some(Joining::Anyone)).then(|| form.text("join_domains"))),
+        max_users: edited("max_users").map(|_| max_users(form)).transpose()?,
         accepts_id_jag: edited("id_jag").map(|value| value == "on"),
         disabled: edited("state").map(|value| value == "off"),
     })
+}
+
+fn max_users(form: &Form) -> Result<u32> {
+    fields::number(form, "max_users", 1..=u32::MAX)?.ok_or_else(|| Error::invalid("max_users", "give a number"))
 }
 
 async fn form_page(app: &App, admin: &Admin, form: &Form, kind: ProviderKind, provider: Option<&Provider>) -> Reply {

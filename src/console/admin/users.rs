@@ -38,6 +38,7 @@ struct UsersPage<'a> {
     page: &'a Page,
     form: &'a Form,
     list: Paged<ListedUser>,
+    can_sign_in: Vec<String>,
 }
 
 #[derive(Template)]
@@ -62,6 +63,7 @@ struct UserPage<'a> {
     page: &'a Page,
     form: &'a Form,
     listed: ListedUser,
+    can_sign_in: Vec<String>,
     is_self: bool,
     has_totp: bool,
     identities: Vec<(Provider, Option<Identity>)>,
@@ -69,12 +71,10 @@ struct UserPage<'a> {
 }
 
 /// Whether a user can act, and the tone of the badge.
-fn state_of(listed: &ListedUser) -> (&'static str, &'static str) {
+fn state_of(listed: &ListedUser, can_sign_in: &[String]) -> (&'static str, &'static str) {
     match listed {
         _ if listed.user.disabled => ("Disabled", "bad"),
-        _ if listed.has_password || listed.user.external_id.is_some() || listed.user.role == Role::Service => {
-            ("Active", "good")
-        }
+        _ if can_sign_in.contains(&listed.user.id) || listed.user.role == Role::Service => ("Active", "good"),
         ListedUser { link_expires_at: Some(_), .. } => ("Link not used yet", "warn"),
         ListedUser { link_expires_at: None, .. } => ("No way to sign in", ""),
     }
@@ -95,7 +95,10 @@ fn path(user: &User) -> String {
 async fn list(State(app): State<App>, admin: Admin, Query(form): Query) -> Reply {
     let found = search(&app, &admin, &form).await;
     let (form, rows) = or_rejected(form, found)?;
-    form.show(UsersPage { page: &admin.page, form: &form, list: LIST.page(&form, rows, |listed| &listed.user.name) })
+    let ids: Vec<_> = rows.iter().map(|listed| listed.user.id.as_str()).collect();
+    let can_sign_in = app.service.who_can_sign_in(admin.session.person(), &ids).await?;
+    let list = LIST.page(&form, rows, |listed| &listed.user.name);
+    form.show(UsersPage { page: &admin.page, form: &form, list, can_sign_in })
 }
 
 async fn search(app: &App, admin: &Admin, form: &Form) -> Result<Vec<ListedUser>> {
@@ -147,6 +150,7 @@ async fn user_page(app: &App, admin: &Admin, user: &User, form: &Form) -> Reply 
         page: &admin.page,
         form,
         listed: found.into_iter().next().ok_or_else(|| Error::NotFound("that user has just been deleted".into()))?,
+        can_sign_in: app.service.who_can_sign_in(actor, &[&user.id]).await?,
         is_self: actor.is(&user.id),
         has_totp: app.service.totp_status(actor, &user.id).await?.is_some(),
         identities: app.service.identities(actor, &user.id).await?,

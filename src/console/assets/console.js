@@ -38,10 +38,13 @@ for (const form of document.querySelectorAll("form[data-preview]")) {
   });
 }
 
-// The second click of a double click would replace the page that shows a new secret with a refusal.
-for (const { form } of document.querySelectorAll('input[name="once"]')) {
+// The server gives a second click the first one's answer. Not sending it also spares an application that the answer
+// leads to from being called twice.
+for (const form of document.querySelectorAll('form[method="post"]')) {
   let sent = false;
+  addEventListener("pageshow", () => (sent = false));
   form.addEventListener("submit", (event) => {
+    if (event.defaultPrevented || form.hasAttribute("target")) return;
     if (sent) return event.preventDefault();
     sent = true;
     setTimeout(() => (sent = false), 5000);

@@ -32,6 +32,8 @@ pub(super) struct Claims {
     email_verified: Option<Value>,
     /// Microsoft Entra's word that the address's domain is verified. It sends no `email_verified`.
     xms_edov: Option<Value>,
+    /// Microsoft Entra's tenant.
+    pub tid: Option<Value>,
     /// Google's word that the account belongs to an organisation.
     hd: Option<String>,
 }

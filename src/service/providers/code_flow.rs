@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::Provider;
-use super::http::{Transport, oauth_error};
+use super::http::{Fault, Transport, oauth_error};
+use crate::crypto::random;
 use crate::policy::params::Params;
 use crate::service::{Error, Result, Service};
 
@@ -81,6 +82,24 @@ impl Service {
             // The parser's own message could quote a token.
             Err(_) => Err(provider.unusable("its token endpoint answered with JSON that is no token response")),
         }
+    }
+
+    /// Redeems a code that the provider never made. It says what is wrong first: the client, or only the code.
+    pub(super) async fn redeem_made_up_code(
+        &self,
+        provider: &Provider,
+        endpoint: Url,
+        auth_type: AuthType,
+    ) -> Result<Option<Fault>> {
+        let code = hex::encode(random::<16>()?);
+        let client = self.oauth_client(provider).await?.set_token_uri(TokenUrl::from_url(endpoint));
+        let client = client.set_auth_type(auth_type);
+        let request =
+            client.exchange_code(AuthorizationCode::new(code.clone())).set_pkce_verifier(self.verifier(&code));
+        Ok(match request.request_async(&Transport(self)).await {
+            Err(RequestTokenError::Request(fault)) => Some(fault),
+            _ => None,
+        })
     }
 
     async fn oauth_client(&self, provider: &Provider) -> Result<Client> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use oauth2::AuthType;
 use quick_cache::sync::Cache;
 use serde::Deserialize;
 use serde_json::Value;
@@ -38,7 +39,7 @@ pub(super) struct Discovered {
     pub authorization_endpoint: Url,
     pub token_endpoint: Url,
     pub userinfo_endpoint: Option<Url>,
-    pub takes_secret_in_body: bool,
+    pub auth_type: AuthType,
     pub promises_iss: bool,
     pub keys: PublicKeys,
     fetched_at: Time,
@@ -46,7 +47,7 @@ pub(super) struct Discovered {
 
 type Attempt = (Instant, Result<Arc<Discovered>, String>);
 
-/// By issuer.
+/// By the address of the document.
 pub(super) struct Discoveries {
     last_good: Cache<String, Arc<Discovered>>,
     /// Held during a fetch, whose outcome then serves everybody who waited for it.
@@ -61,19 +62,21 @@ impl Default for Discoveries {
 
 impl Service {
     pub(super) async fn discover(&self, provider: &Provider, max_age: Duration) -> Result<Arc<Discovered>> {
-        let (Discoveries { last_good, last_attempt }, issuer) = (&self.providers.discoveries, &provider.url);
-        if let Some(known) = last_good.get(issuer).filter(|known| self.now().since(known.fetched_at) < max_age) {
+        let Discoveries { last_good, last_attempt } = &self.providers.discoveries;
+        let query = provider.discovery_query.as_ref().map(|query| format!("?{query}")).unwrap_or_default();
+        let address = format!("{}{WELL_KNOWN}{query}", provider.url);
+        if let Some(known) = last_good.get(&address).filter(|known| self.now().since(known.fetched_at) < max_age) {
             return Ok(known);
         }
         let asked_at = Instant::now();
-        let turn = last_attempt.get_or_insert_with(issuer, || Ok::<_, crate::service::Error>(Arc::default()))?;
+        let turn = last_attempt.get_or_insert_with(&address, || Ok::<_, crate::service::Error>(Arc::default()))?;
         let mut attempt = turn.lock().await;
         let outcome = match &*attempt {
             Some((ended_at, outcome)) if *ended_at > asked_at => outcome.clone(),
             _ => {
-                let outcome = self.fetch_discovery(issuer).await.map(Arc::new);
+                let outcome = self.fetch_discovery(&provider.url, &address).await.map(Arc::new);
                 if let Ok(discovered) = &outcome {
-                    last_good.insert(issuer.clone(), Arc::clone(discovered));
+                    last_good.insert(address, Arc::clone(discovered));
                 }
                 attempt.insert((Instant::now(), outcome)).1.clone()
             }
@@ -81,9 +84,8 @@ impl Service {
         outcome.map_err(|cause| provider.unusable(cause))
     }
 
-    async fn fetch_discovery(&self, issuer: &str) -> Result<Discovered, String> {
-        let address = format!("{issuer}{WELL_KNOWN}");
-        let document = self.get_from_provider::<Document>(&address, None).await;
+    async fn fetch_discovery(&self, issuer: &str, address: &str) -> Result<Discovered, String> {
+        let document = self.get_from_provider::<Document>(address, None).await;
         let document = document.map_err(|fault| format!("its discovery document {address} {fault}"))?;
         if document.issuer.contains("{tenantid}") {
             return Err("this issuer stands for every Microsoft tenant; put your tenant's id in its address".into());
@@ -103,6 +105,7 @@ impl Service {
         }
         let methods = document.token_endpoint_auth_methods_supported.unwrap_or_default();
         let takes = |method: &str| methods.iter().any(|listed| listed == method);
+        let takes_secret_in_body = takes("client_secret_post") && !takes("client_secret_basic");
         Ok(Discovered {
             authorization_endpoint: endpoint(&document.authorization_endpoint, "its authorization_endpoint")?,
             token_endpoint: endpoint(&document.token_endpoint, "its token_endpoint")?,
@@ -110,7 +113,7 @@ impl Service {
                 .userinfo_endpoint
                 .map(|url| endpoint(&url, "its userinfo_endpoint"))
                 .transpose()?,
-            takes_secret_in_body: takes("client_secret_post") && !takes("client_secret_basic"),
+            auth_type: if takes_secret_in_body { AuthType::RequestBody } else { AuthType::BasicAuth },
             promises_iss: document.authorization_response_iss_parameter_supported == Some(true),
             issuer: document.issuer,
             keys,

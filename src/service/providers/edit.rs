@@ -2,7 +2,7 @@
 
 use url::{Host, Url};
 
-use super::{Joining, Provider, ProviderKind, find_provider};
+use super::{Joining, Provider, ProviderKind, entra, find_provider};
 use crate::crypto::{new_id, public_key};
 use crate::policy::{audience, text};
 use crate::service::actor::{Actor, InPerson};
@@ -13,16 +13,16 @@ use crate::service::settings::require_way_back;
 use crate::service::users::keep_an_admin;
 use crate::service::{Error, Result, Service};
 use crate::store::changes::Subject;
-use crate::store::{Json, identities, providers, sessions, users};
+use crate::store::{Conn, Json, identities, providers, sessions, users};
 
 const MAX_NAME: usize = 40;
 const MAX_LABEL: usize = 60;
 const MAX_CREDENTIAL: usize = 2_048;
 const MAX_DOMAINS: usize = 200;
-const ENTRA: &str = "https://login.microsoftonline.com/";
+pub const DEFAULT_MAX_USERS: i64 = 1_000;
 
 /// What is `None` stays as it is.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct ProviderEdit<'a> {
     pub label: Option<&'a str>,
     pub url: Option<&'a str>,
@@ -33,11 +33,13 @@ pub struct ProviderEdit<'a> {
     pub joining: Option<Joining>,
     /// Separated by commas or spaces.
     pub join_domains: Option<&'a str>,
+    pub max_users: Option<u32>,
     pub accepts_id_jag: Option<bool>,
     pub disabled: Option<bool>,
 }
 
 impl Service {
+    /// Saves it without contacting it. The pages and commands come through [`Service::test_and_add_provider`].
     pub async fn add_provider(
         &self,
         actor: &InPerson,
@@ -47,25 +49,7 @@ impl Service {
     ) -> Result<Provider> {
         actor.require_fresh_admin()?;
         let mut change = self.exclusive_change().await?;
-        let blank = Provider {
-            id: new_id("prv", change.now)?,
-            name: provider_name(name)?,
-            label: if kind == ProviderKind::GitHub { "GitHub" } else { name.trim() }.to_owned(),
-            kind,
-            url: String::new(),
-            client_id: None,
-            sealed_client_secret: None,
-            public_keys: None,
-            joining: Joining::Invited,
-            join_domains: Json(Vec::new()),
-            accepts_id_jag: false,
-            disabled: false,
-            created_at: change.now,
-        };
-        if providers::by_name(&mut change.tx, &blank.name).await?.is_some() {
-            return Err(Error::invalid("name", format!("there is already a provider named {}", blank.name)));
-        }
-        let provider = self.edited(blank, &edit)?;
+        let provider = self.new_provider(&mut change.tx, name, kind, &edit).await?;
         save(&mut change, actor, "provider.added", &provider, &edit).await?;
         change.commit().await?;
         Ok(provider)
@@ -76,23 +60,7 @@ impl Service {
         let mut change = self.exclusive_change().await?;
         let before = find_provider(&mut change.tx, name).await?;
         let had_admin = users::has_admin_who_can_sign_in(&mut change.tx).await?;
-        let provider = self.edited(before.clone(), &edit)?;
-        let moves = provider.url != before.url && provider.kind != ProviderKind::Handoff;
-        let has_links = identities::count(&mut change.tx, &provider.id).await? > 0;
-        if moves && has_links {
-            let message = "people are linked to this address, and their subjects mean nothing at another; \
-                           add a new provider instead";
-            return Err(Error::invalid("url", message));
-        }
-        let is_other_client = provider.client_id != before.client_id;
-        if is_other_client && has_links && provider.url.starts_with(ENTRA) {
-            let message = "people are linked, and Microsoft Entra gives each application other subjects; \
-                           add a new provider instead";
-            return Err(Error::invalid("client_id", message));
-        }
-        if has_links && (is_other_client || provider.url != before.url) {
-            require_way_back(&mut change.tx, actor, if is_other_client { "client_id" } else { "url" }).await?;
-        }
+        let provider = self.changed_provider(&mut change.tx, actor, &before, &edit).await?;
         save(&mut change, actor, "provider.changed", &provider, &edit).await?;
         // The operator may need to stop a provider in a hurry, and can always let an admin in again.
         if actor.user().is_some() {
@@ -121,10 +89,76 @@ impl Service {
         Ok(provider)
     }
 
+    pub(super) async fn new_provider(
+        &self,
+        conn: &mut Conn,
+        name: &str,
+        kind: ProviderKind,
+        edit: &ProviderEdit<'_>,
+    ) -> Result<Provider> {
+        let now = self.now();
+        let blank = Provider {
+            id: new_id("prv", now)?,
+            name: provider_name(name)?,
+            label: if kind == ProviderKind::GitHub { "GitHub" } else { name.trim() }.to_owned(),
+            kind,
+            url: String::new(),
+            discovery_query: None,
+            client_id: None,
+            sealed_client_secret: None,
+            public_keys: None,
+            joining: Joining::Invited,
+            join_domains: Json(Vec::new()),
+            max_users: DEFAULT_MAX_USERS,
+            accepts_id_jag: false,
+            disabled: false,
+            created_at: now,
+        };
+        if providers::by_name(conn, &blank.name).await?.is_some() {
+            return Err(Error::invalid("name", format!("there is already a provider named {}", blank.name)));
+        }
+        self.edited(blank, edit)
+    }
+
+    pub(super) async fn changed_provider(
+        &self,
+        conn: &mut Conn,
+        actor: &Actor,
+        before: &Provider,
+        edit: &ProviderEdit<'_>,
+    ) -> Result<Provider> {
+        let provider = self.edited(before.clone(), edit)?;
+        let has_links = identities::count(conn, &provider.id).await? > 0;
+        if has_links && provider.url != before.url && provider.kind != ProviderKind::Handoff {
+            let message = "people are linked to this address, and their subjects mean nothing at another; \
+                           add a new provider instead";
+            return Err(Error::invalid("url", message));
+        }
+        let is_other_client = provider.client_id != before.client_id;
+        if has_links && is_other_client && entra::is_issuer(&provider.url) {
+            let message = "people are linked, and Microsoft Entra gives each application other subjects; \
+                           add a new provider instead";
+            return Err(Error::invalid("client_id", message));
+        }
+        if has_links && (is_other_client || provider.url != before.url) {
+            require_way_back(conn, actor, if is_other_client { "client_id" } else { "url" }).await?;
+        }
+        let origin = audience::origin(&provider.url);
+        if origin != audience::origin(&before.url)
+            && before.sealed_client_secret.is_some()
+            && edit.client_secret.is_none()
+        {
+            let message = format!("the stored secret is not sent to another host; give the client secret for {origin}");
+            return Err(Error::invalid("client_secret", message));
+        }
+        Ok(provider)
+    }
+
     fn edited(&self, mut provider: Provider, edit: &ProviderEdit<'_>) -> Result<Provider> {
         let label = edit.label.unwrap_or(&provider.label);
         provider.label = text::label(label, "a provider's label", MAX_LABEL).map_err(at("label"))?;
-        provider.url = provider_url(edit.url.unwrap_or(&provider.url), provider.kind).map_err(at("url"))?;
+        (provider.url, provider.discovery_query) =
+            provider_url(edit.url.unwrap_or(&provider.address()), provider.kind).map_err(at("url"))?;
         if let Some(id) = edit.client_id {
             provider.client_id = Some(text::label(id, "the client id", MAX_CREDENTIAL).map_err(at("client_id"))?);
         }
@@ -146,6 +180,7 @@ impl Service {
             }
             provider.join_domains.0.clear();
         }
+        provider.max_users = edit.max_users.map_or(provider.max_users, i64::from);
         provider.accepts_id_jag = edit.accepts_id_jag.unwrap_or(provider.accepts_id_jag);
         provider.disabled = edit.disabled.unwrap_or(provider.disabled);
         check_fits_kind(&provider).map(|()| provider)
@@ -171,10 +206,11 @@ async fn save(
     providers::save(&mut change.tx, provider).await?;
     let event = Event::new(event)
         .with("name", &provider.name)
-        .with("url", &provider.url)
+        .with("url", provider.address())
         .with("client_id", &provider.client_id)
         .with("joining", provider.joining)
         .with("join_domains", Some(&provider.join_domains).filter(|domains| !domains.is_empty()))
+        .with("max_users", Some(provider.max_users).filter(|_| provider.joining == Joining::Anyone))
         .with("id_jag", provider.accepts_id_jag)
         .with("disabled", provider.disabled)
         .with("new_client_secret", edit.client_secret.map(|_| true))
@@ -194,6 +230,8 @@ fn check_fits_kind(provider: &Provider) -> Result<()> {
         (provider.kind == ProviderKind::GitHub && !has_secret, "client_secret", "GitHub needs a client secret"),
         (provider.kind != ProviderKind::Oidc && provider.accepts_id_jag, "id_jag", "only OpenID Connect has ID-JAGs"),
         (provider.joining == Joining::Domains && provider.join_domains.is_empty(), "join_domains", "list a domain"),
+        (provider.max_users < 1, "max_users", "allow at least one user, or let only invited people join"),
+        (entra::names_other_application(provider), "url", "the appid in the address must be the client id"),
     ];
     let fault = faults.into_iter().find(|(holds, ..)| *holds);
     fault.map_or(Ok(()), |(_, field, message)| Err(Error::invalid(field, message)))
@@ -210,16 +248,19 @@ fn provider_name(text: &str) -> Result<String> {
     Ok(name)
 }
 
-fn provider_url(text: &str, kind: ProviderKind) -> Result<String, String> {
-    let url = secure_url(text, "the address")?;
+/// The address, and the query for an issuer's discovery document.
+fn provider_url(text: &str, kind: ProviderKind) -> Result<(String, Option<String>), String> {
+    let mut url = secure_url(text, "the address")?;
     if kind == ProviderKind::Handoff {
-        return Ok(url.into());
+        return Ok((url.into(), None));
     }
-    if url.query().is_some() {
+    let query = url.query().filter(|query| !query.is_empty()).map(str::to_owned);
+    if query.is_some() && kind != ProviderKind::Oidc {
         return Err("the address must not have a query".into());
     }
+    url.set_query(None);
     // Providers' consoles often show the discovery document's address in the issuer's place.
-    Ok(url.as_str().trim_end_matches('/').trim_end_matches(super::discovery::WELL_KNOWN).to_owned())
+    Ok((url.as_str().trim_end_matches('/').trim_end_matches(super::discovery::WELL_KNOWN).to_owned(), query))
 }
 
 pub(super) fn secure_url(text: &str, what: &str) -> Result<Url, String> {

@@ -4,7 +4,7 @@ use oauth2::AuthType;
 use serde::Deserialize;
 use url::Url;
 
-use super::{Provider, Vouched};
+use super::{Joining, Provider, ProviderKind, Vouched};
 use crate::policy::params::Params;
 use crate::service::{Result, Service};
 
@@ -50,17 +50,27 @@ impl Service {
     }
 }
 
-fn endpoint(provider: &Provider, name: &str) -> Result<Url> {
+impl Provider {
+    /// Why joining by domain may admit nobody here, and the way out.
+    pub fn joining_caveat(&self) -> Option<&'static str> {
+        let caveat = "GitHub Enterprise Server does not verify e-mail addresses, so joining by domain admits nobody. \
+                      An admin can invite people, or let anyone join, which admits only that server's accounts";
+        let is_by_domain = self.kind == ProviderKind::GitHub && self.joining == Joining::Domains;
+        (is_by_domain && !is_hosted_by_github(&self.url)).then_some(caveat)
+    }
+}
+
+fn is_hosted_by_github(url: &str) -> bool {
+    url == GITHUB_URL || url.ends_with(".ghe.com")
+}
+
+pub(super) fn endpoint(provider: &Provider, name: &str) -> Result<Url> {
     Url::parse(&format!("{}/login/oauth/{name}", provider.url)).map_err(|fault| provider.unusable(fault))
 }
 
 /// GitHub's own hosts have their API on another host, and GitHub Enterprise Server under a path.
 fn api_of(url: &str) -> String {
-    if url == GITHUB_URL || url.ends_with(".ghe.com") {
-        url.replacen("://", "://api.", 1)
-    } else {
-        format!("{url}/api/v3")
-    }
+    if is_hosted_by_github(url) { url.replacen("://", "://api.", 1) } else { format!("{url}/api/v3") }
 }
 
 #[cfg(test)]

@@ -17,15 +17,25 @@ const MAX_TIME: Duration = Duration::from_secs(10);
 
 /// Follows the name of what was asked, as in "its key set answered with status 500".
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(super) struct Fault(String);
+#[error("{words}")]
+pub(super) struct Fault {
+    words: String,
+    /// The `error` of the answer, if it had one.
+    pub code: Option<String>,
+}
+
+impl Fault {
+    fn new(words: String) -> Self {
+        Self { words, code: None }
+    }
+}
 
 impl From<reqwest::Error> for Fault {
     fn from(error: reqwest::Error) -> Self {
         if error.is_timeout() {
-            return Self(format!("did not answer within {} s", MAX_TIME.as_secs()));
+            return Self::new(format!("did not answer within {} s", MAX_TIME.as_secs()));
         }
-        Self(format!("could not be reached ({})", FetchError::from(error)))
+        Self::new(format!("could not be reached ({})", FetchError::from(error)))
     }
 }
 
@@ -51,16 +61,19 @@ impl Service {
         while let Some(chunk) = response.chunk().await? {
             body.extend_from_slice(&chunk);
             if body.len() > MAX_BYTES {
-                return Err(Fault(format!("answered with more than {} KiB", MAX_BYTES / 1024)));
+                return Err(Fault::new(format!("answered with more than {} KiB", MAX_BYTES / 1024)));
             }
         }
         let json = serde_json::from_slice::<Value>(&body).ok();
         let member = |name| json.as_ref()?.get(name)?.as_str();
         match (member("error"), response.status()) {
-            (Some(code), _) => Err(Fault(format!("answered {}", oauth_error(code, member("error_description"))))),
+            (Some(code), _) => Err(Fault {
+                words: format!("answered {}", oauth_error(code, member("error_description"))),
+                code: Some(code.to_owned()),
+            }),
             (None, StatusCode::OK) if json.is_some() => Ok(Response::new(body)),
-            (None, StatusCode::OK) => Err(Fault("answered with something other than JSON".into())),
-            (None, status) => Err(Fault(format!("answered with status {}", status.as_u16()))),
+            (None, StatusCode::OK) => Err(Fault::new("answered with something other than JSON".into())),
+            (None, status) => Err(Fault::new(format!("answered with status {}", status.as_u16()))),
         }
     }
 
@@ -73,9 +86,9 @@ impl Service {
         if let Some(token) = access_token {
             request = request.header(http::header::AUTHORIZATION, format!("Bearer {token}"));
         }
-        let request = request.body(Vec::new()).map_err(|error| Fault(format!("could not be asked ({error})")))?;
+        let request = request.body(Vec::new()).map_err(|error| Fault::new(format!("could not be asked ({error})")))?;
         let answer = serde_json::from_slice(self.ask_provider(request).await?.body());
-        answer.map_err(|error| Fault(format!("answered with unexpected JSON, {}", quoted(&error.to_string()))))
+        answer.map_err(|error| Fault::new(format!("answered with unexpected JSON, {}", quoted(&error.to_string()))))
     }
 }
 

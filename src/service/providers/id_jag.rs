@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::claims::{Claims, Strings};
 use super::discovery::{KEYS_KEPT_FOR, is_same_issuer};
-use super::people::{enabled_user, user_of};
+use super::people::enabled_user;
 use super::trip::still_trusted;
 use super::{Provider, Vouched, quoted};
 use crate::crypto::assertion::Assertion;
@@ -20,14 +20,17 @@ use crate::policy::limits::Limits;
 use crate::policy::scope::{Level, Scope};
 use crate::policy::time::{HOUR, MINUTE, Time};
 use crate::policy::toolsets::Toolsets;
-use crate::service::audit::Event;
+use crate::service::audit::{Event, REFUSAL_EVENT};
 use crate::service::cache::{KnownCredential, View};
 use crate::service::client_auth::Authenticated;
 use crate::service::config::Resource;
+use crate::service::consent::no_access;
 use crate::service::credentials::{Credential, CredentialKind, CredentialState, Terms};
 use crate::service::error::OAuthCode;
 use crate::service::limiter::Quota;
+use crate::service::storage::refuse_held;
 use crate::service::tokens::{Tokens, Wanted, invalid_grant};
+use crate::service::users::allowance;
 use crate::service::{Error, Result, Service};
 use crate::store::changes::Subject;
 use crate::store::{clients, credentials, identities};
@@ -79,8 +82,12 @@ impl Service {
 
         let user_id = self.id_jag_user(client, &verified).await?;
         let owner = view.owner(&user_id).await?;
-        let access = owner.and_then(|owner| owner.access(resource).level);
-        let access = access.ok_or_else(|| invalid_grant(format!("the user has no access to {}", resource.name)))?;
+        let Some(access) = owner.and_then(|owner| owner.access(resource).level) else {
+            let refusal = Event::new(REFUSAL_EVENT).user(&user_id).resource(&resource.id);
+            let refusal = refusal.client(client.client.id.as_str()).with("client_name", &client.client.name);
+            self.record_obstacle(refusal, "token", &no_access(), client.address).await?;
+            return Err(invalid_grant(no_access().to_string()));
+        };
         let scope = resource.catalog.clamp(&scope, access);
         if resource.paused {
             return Err(OAuthCode::TemporarilyUnavailable.because("an administrator has paused the resource"));
@@ -152,7 +159,8 @@ impl Service {
         }
         let mut change = self.exclusive_change().await?;
         let provider = still_trusted(&mut change, provider).await.map_err(as_invalid_grant)?;
-        let user = user_of(&mut change, &provider, vouched, client.address).await.map_err(as_invalid_grant)?;
+        let user = self.user_of(&mut change, &provider, vouched, client.address).await.map_err(as_invalid_grant)?;
+        refuse_held(&mut change.tx, &user.id, Some(&provider.id)).await.map_err(as_invalid_grant)?;
         change.commit().await?;
         Ok(user.id)
     }
@@ -171,6 +179,7 @@ impl Service {
         let identity = identities::find(&mut change.tx, &verified.provider.id, &verified.vouched.subject).await?;
         let identity = identity.ok_or_else(|| invalid_grant("the user has just been unlinked"))?;
         let user = enabled_user(&mut change, &identity).await.map_err(as_invalid_grant)?;
+        refuse_held(&mut change.tx, &user.id, Some(&verified.provider.id)).await.map_err(as_invalid_grant)?;
 
         // The draft lets a client present an ID-JAG again. One that proves nothing could be anybody, so it may not.
         let is_new =
@@ -201,6 +210,7 @@ impl Service {
                 grant
             }
             None => {
+                allowance::require_room(&mut change, &user.id).await.map_err(as_invalid_grant)?;
                 let (resource_id, scope) = (resource.id.clone(), scope.clone());
                 let terms = Terms { resource_id, scope, toolsets: Toolsets::All, limits: Limits::default() };
                 let grant = Credential {
@@ -240,7 +250,7 @@ fn target<'a>(
     wanted: Option<&'a Resource>,
 ) -> Result<&'a Resource> {
     let wrong = |cause: &str| OAuthCode::InvalidTarget.because(cause);
-    let ceiling = client.client.ceiling.as_ref().map(|ceiling| &ceiling.resource_id);
+    let ceiling = client.client.only_resource();
     let is_named = |wanted: &Resource| {
         named.is_empty()
             || named.iter().any(|uri| view.resource_by_audience(uri).is_ok_and(|named| named.id == wanted.id))
@@ -254,7 +264,7 @@ fn target<'a>(
             .ok_or_else(|| wrong("neither the ID-JAG nor the request names a resource"))?,
         (None, _) => return Err(wrong("the ID-JAG names several resources; choose one with the parameter resource")),
     };
-    if ceiling.is_some_and(|id| *id != resource.id) {
+    if ceiling.is_some_and(|id| id != resource.id) {
         return Err(wrong("an administrator has limited this client to another resource"));
     }
     if resource.is_built_in() {

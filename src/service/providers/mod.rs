@@ -6,17 +6,19 @@ mod claims;
 mod code_flow;
 mod discovery;
 mod edit;
+mod entra;
 mod github;
 mod handoff;
 mod http;
 mod id_jag;
 mod oidc;
 mod people;
+mod testing;
 mod trip;
 
 use std::fmt::Display;
 
-pub use self::edit::ProviderEdit;
+pub use self::edit::{DEFAULT_MAX_USERS, ProviderEdit};
 pub use self::github::GITHUB_URL;
 pub(super) use self::people::refuse_fresh_start;
 pub use self::trip::{Outcome, Trip};
@@ -79,21 +81,17 @@ impl Service {
     pub async fn enabled_provider(&self, name: &str) -> Result<Provider> {
         find_enabled_provider(&mut self.db.reader(), name).await
     }
-
-    /// Fetches what an OpenID Connect provider publishes. The other kinds publish nothing, which gives `false`.
-    pub async fn check_provider(&self, actor: &Actor, provider: &Provider) -> Result<bool> {
-        actor.require_admin()?;
-        if provider.kind != ProviderKind::Oidc {
-            return Ok(false);
-        }
-        self.discover(provider, std::time::Duration::ZERO).await.map(|_| true)
-    }
 }
 
 impl Provider {
     /// Where the provider sends people back to.
     pub fn callback_url(&self, config: &Config) -> String {
         config.url(&format!("/login/{}/callback", self.name))
+    }
+
+    /// As an admin gives it.
+    pub fn address(&self) -> String {
+        self.discovery_query.as_ref().map_or_else(|| self.url.clone(), |query| format!("{}?{query}", self.url))
     }
 
     /// The provider is down or set up wrongly. The cause is for whoever is signing in to pass on.

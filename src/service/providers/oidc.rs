@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use oauth2::AuthType;
-
 use super::claims::{Claims, GOOGLE};
 use super::discovery::{Discovered, KEYS_KEPT_FOR};
 use super::{Provider, Vouched};
@@ -35,19 +33,20 @@ impl Service {
         if !answer.optional("iss")?.map_or(may_omit, |named| named == discovered.issuer) {
             return Err(provider.disbelieved(format!("its parameter iss is not {}", discovered.issuer)));
         }
-        let auth_type = if discovered.takes_secret_in_body { AuthType::RequestBody } else { AuthType::BasicAuth };
+        let auth_type = discovered.auth_type.clone();
         let tokens =
             self.redeem_at_provider(provider, discovered.token_endpoint.clone(), auth_type, state, answer).await?;
 
         let id_token = tokens.id_token.ok_or_else(|| provider.unusable("its token endpoint sent no ID token"))?;
         let refused = |fault: String| provider.disbelieved(format!("the ID token is not valid: {fault}"));
         let id_token = Assertion::read_as(&id_token, &["jwt"]).map_err(refused)?;
+        let claims: Claims = id_token.payload().map_err(refused)?;
         if !id_token.is_signed_by(&discovered.keys)
             && !id_token.is_signed_by(&self.discover(provider, Duration::ZERO).await?.keys)
+            && !self.is_signed_by_application_key(provider, &id_token, &claims).await?
         {
             return Err(refused("its signature is by none of the provider's keys".into()));
         }
-        let claims: Claims = id_token.payload().map_err(refused)?;
         self.check_id_token(provider, &discovered, &claims, state).map_err(refused)?;
         let vouched = claims.vouched(&discovered.issuer).map_err(refused)?;
 

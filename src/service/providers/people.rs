@@ -2,17 +2,23 @@
 
 use std::net::IpAddr;
 
-use super::{Identity, Joining, Provider, Vouched, find_provider};
+use super::{Identity, Joining, Provider, ProviderKind, Vouched, find_provider};
 use crate::policy::text;
+use crate::policy::time::HOUR;
 use crate::service::actor::{Actor, InPerson};
 use crate::service::change::Change;
-use crate::service::users::{NewUser, Role, User, find_user, insert_user, keep_an_admin, user_event};
+use crate::service::limiter::{Quota, source};
+use crate::service::users::{NewUser, Role, User, email, find_user, insert_user, keep_an_admin, user_event};
 use crate::service::{Error, Result, Service};
 use crate::store::changes::Subject;
 use crate::store::{Conn, identities, providers, sessions, users};
 
 const MAX_SUGGESTED_NAME: usize = 60;
 const NUMBERED_NAMES: u32 = 9;
+/// Room for an office behind one address, while one stranger cannot use a provider's places up at once.
+const JOINS_AN_HOUR_FROM_A_SOURCE: u32 = 60;
+const UNVERIFIED_AT_GITHUB: &str = "that GitHub account has no verified e-mail address, as is usual for one that an \
+    enterprise manages. Verify it at GitHub under Settings, Emails, and sign in again, or ask an admin for an invitation";
 
 impl Service {
     /// Every provider that a user is linked to, and the enabled ones that they are not.
@@ -24,6 +30,51 @@ impl Service {
             (identity.is_some() || !provider.disabled).then_some((provider, identity))
         };
         Ok(providers::all(&mut conn).await?.into_iter().filter_map(with_identity).collect())
+    }
+
+    /// Says so if the user, once deleted, could sign in through a provider and be a member again.
+    pub async fn rejoining_caveat(&self, actor: &Actor, user: &User) -> Result<Option<String>> {
+        let identities = self.identities(actor, &user.id).await?.into_iter();
+        let linked = identities.filter_map(|(provider, identity)| identity.map(|_| provider));
+        let open: Vec<_> =
+            linked.filter(|provider| provider.joining != Joining::Invited).map(|provider| provider.label).collect();
+        Ok((!open.is_empty()).then(|| {
+            format!(
+                "Deleting does not keep {} out: they can sign in with {} and join again, as a new member with the \
+                 default access. Only a disabled user stays out.",
+                user.name,
+                open.join(" or ")
+            )
+        }))
+    }
+
+    /// The linked user, or a new member if the provider's rule lets them join. Their row is locked.
+    /// The change must be exclusive unless the identity is known to exist.
+    pub(super) async fn user_of(
+        &self,
+        change: &mut Change,
+        provider: &Provider,
+        vouched: &Vouched,
+        address: IpAddr,
+    ) -> Result<User> {
+        if let Some(identity) = identities::find(&mut change.tx, &provider.id, &vouched.subject).await? {
+            return enabled_user(change, &identity).await;
+        }
+        if provider.joining != Joining::Anyone {
+            return join(change, provider, vouched, address).await;
+        }
+        if identities::count(&mut change.tx, &provider.id).await? >= provider.max_users {
+            return Err(Error::Forbidden(format!(
+                "as many people have joined through {} as an admin allows. Ask an admin to raise that limit, or for \
+                 an invitation",
+                provider.label
+            )));
+        }
+        let user = join(change, provider, vouched, address).await?;
+        users::allowance::mark_joined_openly(&mut change.tx, &user.id).await?;
+        let quota = Quota::per_minute(&["join", &source(address)], JOINS_AN_HOUR_FROM_A_SOURCE).per(HOUR);
+        let counted = self.stranger_limiter.take(&[quota], change.now);
+        counted.map(|()| user).map_err(|exceeded| exceeded.of("too many people have joined from this address"))
     }
 
     /// For the person or an admin. It ends the user's sign-ins through that provider.
@@ -85,20 +136,6 @@ pub(in crate::service) async fn refuse_fresh_start(tx: &mut Conn, user: &User) -
     Ok(())
 }
 
-/// The linked user, or a new member if the provider's rule lets them join. Their row is locked.
-/// The change must be exclusive unless the identity is known to exist.
-pub(super) async fn user_of(
-    change: &mut Change,
-    provider: &Provider,
-    vouched: &Vouched,
-    address: IpAddr,
-) -> Result<User> {
-    match identities::find(&mut change.tx, &provider.id, &vouched.subject).await? {
-        Some(identity) => enabled_user(change, &identity).await,
-        None => join(change, provider, vouched, address).await,
-    }
-}
-
 pub(super) async fn enabled_user(change: &mut Change, identity: &Identity) -> Result<User> {
     if users::lock_enabled(&mut change.tx, &identity.user_id).await?.is_none() {
         return Err(Error::Forbidden("this account is disabled; ask an administrator".into()));
@@ -108,6 +145,9 @@ pub(super) async fn enabled_user(change: &mut Change, identity: &Identity) -> Re
 
 async fn join(change: &mut Change, provider: &Provider, vouched: &Vouched, address: IpAddr) -> Result<User> {
     let email = admitting_email(provider, vouched)?;
+    if let Some(email) = email {
+        email::reclaim(change, &Actor::system(), email).await?;
+    }
     if let Some(email) = email
         && users::by_login(&mut change.tx, email).await?.is_some()
     {
@@ -128,7 +168,7 @@ async fn join(change: &mut Change, provider: &Provider, vouched: &Vouched, addre
 
 /// Applies the provider's rule, and returns the address that the new user gets.
 fn admitting_email<'a>(provider: &Provider, vouched: &'a Vouched) -> Result<Option<&'a str>> {
-    let mut emails = vouched.verified_emails.iter().map(String::as_str).filter(|email| !email.trim().is_empty());
+    let mut emails = vouched.verified_emails.iter().map(String::as_str).filter(|email| email::parse(email).is_ok());
     let is_listed = |email: &&str| {
         // An ASCII domain only, since Unicode's mappings make different domains equal.
         let domain = email.split_once('@').filter(|(_, domain)| domain.is_ascii()).map(|(_, domain)| domain);
@@ -137,6 +177,9 @@ fn admitting_email<'a>(provider: &Provider, vouched: &'a Vouched) -> Result<Opti
     let cause = match provider.joining {
         Joining::Anyone => return Ok(emails.next()),
         Joining::Invited => "joining is by invitation",
+        Joining::Domains if vouched.verified_emails.is_empty() && provider.kind == ProviderKind::GitHub => {
+            return Err(Error::Forbidden(provider.joining_caveat().unwrap_or(UNVERIFIED_AT_GITHUB).into()));
+        }
         Joining::Domains if vouched.verified_emails.is_empty() => "it has no verified e-mail address",
         Joining::Domains => match emails.find(is_listed) {
             None => "its e-mail address is not in a domain that may join",
@@ -202,6 +245,10 @@ async fn record_link(
         linked_at: change.now,
     };
     identities::insert(&mut change.tx, &identity).await?;
+    let is_verified = |own: &&str| vouched.verified_emails.iter().any(|email| users::fold(email) == users::fold(own));
+    if let Some(own) = user.email.as_deref().filter(is_verified) {
+        users::set_email(&mut change.tx, &user.id, Some(own), false).await?;
+    }
     let event = user_event("user.linked", user).with("provider", &provider.name).with("subject", &vouched.subject);
     change.record(actor, event)
 }

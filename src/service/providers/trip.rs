@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::people::{link_identity, user_of};
+use super::people::link_identity;
 use super::{Provider, ProviderKind, Vouched, find_enabled_provider, handoff};
 use crate::crypto::random;
 use crate::crypto::secret::Fingerprint;
@@ -132,7 +132,7 @@ impl Service {
                 if let Some(session) = browser.session {
                     check_second_sign_in(&mut change, &provider, vouched, session).await?;
                 }
-                user_of(&mut change, &provider, vouched, browser.address).await?
+                self.user_of(&mut change, &provider, vouched, browser.address).await?
             }
             Errand::AcceptInvitation { link } => {
                 let user = use_invitation(&mut change, Fingerprint(*link)).await?;

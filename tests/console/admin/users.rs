@@ -97,3 +97,18 @@ async fn service_accounts_are_added_searched_and_paged() {
     assert_eq!(console.listed("/admin/users?role=service", "tbody th a").await, expected);
     assert_eq!(console.listed("/admin/users?q=+ROBOT", "tbody th a").await, ["Robot <i>"]);
 }
+
+#[tokio::test]
+async fn changing_a_level_by_command_keeps_the_limit_to_toolsets() {
+    let studio = crate::studio::Studio::open().await;
+    let key = studio.key(Level::Read).await;
+    for (change, outcome) in [
+        ("create --toolset image", "outside_toolsets"),
+        ("read", "outside_toolsets"),
+        ("read --all-toolsets", "allowed"),
+    ] {
+        let command: Vec<_> = "user access member studio".split(' ').chain(change.split(' ')).collect();
+        studio.app.cli(&command).await;
+        assert_eq!(studio.outcome(&key.secret, "list_films").await, outcome, "{change}");
+    }
+}

@@ -57,7 +57,8 @@ async fn a_provider_that_does_not_listen_is_named() {
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let url = format!("http://{}", socket.local_addr().unwrap());
-    team.edit("corp", ProviderEdit { url: Some(&url), ..ProviderEdit::default() }).await;
+    team.edit("corp", ProviderEdit { url: Some(&url), client_secret: Some("another"), ..ProviderEdit::default() })
+        .await;
     assert_says(&team.app.browser().get("/login/corp").await.expect(503), "could not be reached");
 }
 

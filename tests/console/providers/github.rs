@@ -4,7 +4,7 @@ use serde_json::json;
 use valetkey::service::providers::{Joining, ProviderEdit, ProviderKind};
 
 use super::{Team, usual};
-use crate::harness::Reply;
+use crate::harness::{Reply, run};
 use crate::studio::assert_says;
 
 async fn open() -> Team {
@@ -61,4 +61,15 @@ async fn addresses_are_needed_only_for_joining_by_domain() {
     assert_says(&sign_in(&team).await.expect(503), "its list of e-mail addresses answered with status 403");
     team.admit("github", Joining::Anyone, "").await;
     sign_in(&team).await.expect(303);
+}
+
+#[tokio::test]
+async fn where_no_address_is_verified_the_cause_and_the_way_out_are_named() {
+    let team = open().await;
+    let command = ["provider", "set", "github", "--join-domain", "corp.example"];
+    let warned = run(team.app.database.command().args(command), "").await;
+    team.mock.inner().emails = json!([{ "email": "editor@corp.example", "primary": true, "verified": false }]);
+    for said in [warned.stderr, sign_in(&team).await.expect(403).text()] {
+        assert!(said.contains("Enterprise Server does not verify") && said.contains("can invite people"), "{said}");
+    }
 }

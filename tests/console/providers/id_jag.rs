@@ -161,7 +161,9 @@ async fn joining_access_and_a_clients_ceiling_hold_as_in_a_browser() {
     service.set_access(&operator, "editor", "studio", Some(Level::Read), None).await.unwrap();
     assert_eq!(enterprise.ask(create.clone()).await.json()["scope"], "read");
     service.set_access(&operator, "editor", "studio", None, None).await.unwrap();
-    enterprise.ask(usual()).await.expect_error(400, "invalid_grant", "no access");
+    enterprise.ask(usual()).await.expect_error(400, "invalid_grant", "no access to this resource");
+    let refusals = enterprise.team.app.audit("oauth.refused").await;
+    assert!(refusals.iter().any(|record| record["user_id"].is_string() && record["resource_id"].is_string()));
     service.reset_access(&operator, "editor", "studio").await.unwrap();
 
     enterprise.client =
@@ -236,6 +238,7 @@ async fn the_grant_is_offered_only_for_an_enabled_provider_that_is_listed_for_it
 
     let elsewhere = format!("{}/other-tenant", team.mock.url);
     app.cli(&["provider", "add", "other", "--issuer", &elsewhere, "--client-id", "id", "--id-jag"]).await;
+    app.cli(&["provider", "enable", "other"]).await;
     enterprise.ask(usual()).await.expect_error(400, "invalid_grant", "no provider that may grant");
     team.edit("corp", ProviderEdit { accepts_id_jag: Some(true), disabled: Some(true), ..ProviderEdit::default() })
         .await;

@@ -5,6 +5,7 @@ use valetkey::service::providers::{Joining, ProviderKind};
 use valetkey::service::users::{NewUser, Role};
 
 use super::{Team, usual};
+use crate::harness::Browser;
 use crate::studio::{assert_says, is_signed_in, text};
 
 #[tokio::test]
@@ -59,6 +60,46 @@ async fn an_address_never_leads_into_an_account() {
     browser.get("/admin").await.expect(403);
     assert_eq!(team.user("admin-2").await.email, None);
     assert_eq!(team.user("admin").await.external_id, None);
+}
+
+/// A member with a password, who has typed an address on the Account page.
+async fn claimant(team: &Team, name: &str, email: &str) -> Browser {
+    team.app.user(name, Role::Member).await;
+    let browser = team.app.signed_in(name).await;
+    browser.submit(&browser.get("/account/email").await.form("main form").set("email", email)).await.expect(303);
+    browser
+}
+
+#[tokio::test]
+async fn an_address_that_a_member_typed_gives_way_to_its_owner() {
+    let team = Team::open().await;
+    claimant(&team, "first", "Editor@corp.example").await;
+    let owner = team.signed_in(usual()).await;
+    assert_eq!(text(&owner.get("/account").await, ".whoami span"), "editor");
+    assert_eq!(team.user("editor@corp.example").await.name, "editor");
+    let first = team.user("first").await;
+    assert_eq!((first.email, first.external_id), (None, None));
+    assert_eq!(team.app.audit("user.email_reclaimed").await[0]["user_id"], first.id);
+
+    claimant(&team, "second", "guest@corp.example").await;
+    team.app.cli(&["user", "add", "guest", "--email", "guest@corp.example"]).await;
+    assert_eq!(team.user("guest@corp.example").await.name, "guest");
+}
+
+#[tokio::test]
+async fn an_address_that_a_provider_has_vouched_for_stays() {
+    let team = Team::open().await;
+    let browser = claimant(&team, "first", "editor@corp.example").await;
+    team.link(&browser, usual()).await.expect(303);
+    browser.submit(&browser.get("/account/email").await.form("main form")).await.expect(303);
+    team.assert_refused(json!({ "sub": "u-2" }), 403, "An account already has the address").await;
+}
+
+#[tokio::test]
+async fn a_malformed_address_from_a_provider_is_left_out() {
+    let team = Team::open().await;
+    team.signed_in(json!({ "email": "a@b@c" })).await;
+    assert_eq!(team.user("a").await.email, None);
 }
 
 #[tokio::test]

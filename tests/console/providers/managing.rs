@@ -45,11 +45,45 @@ async fn the_commands_add_change_check_and_delete_a_provider() {
     let checked = provider(&team, "check corp", "").await;
     assert!(checked.code == 1 && checked.stderr.contains("status 500"), "{}", checked.stderr);
     let added = provider(&team, "add second --issuer URL --client-id id", "").await;
-    assert!(added.code == 0 && added.stderr.contains("status 500"), "{}", added.stderr);
-    assert_eq!(
-        provider(&team, "add github --github --client-id id --client-secret-stdin", "s").await.json()["url"],
-        "https://github.com"
-    );
+    assert!(added.stderr.contains("status 500") && added.json()["disabled"] == true, "{}", added.stderr);
+}
+
+#[tokio::test]
+async fn a_secret_is_tested_and_never_follows_to_another_host() {
+    let team = Team::open().await;
+    for (name, place) in [("second", "--issuer URL"), ("github", "--github=URL")] {
+        let add = format!("add {name} {place} --client-id {CLIENT_ID} --client-secret-stdin");
+        let added = provider(&team, &add, "mistyped").await;
+        assert!(added.stderr.contains("client id and secret") && added.json()["disabled"] == true, "{}", added.stderr);
+        provider(&team, &format!("delete {name}"), "").await.json();
+        assert_eq!(provider(&team, &add, CLIENT_SECRET).await.json()["disabled"], false);
+        let refused = provider(&team, &format!("set {name} --client-secret-stdin"), "mistyped").await;
+        assert!(refused.code == 1 && refused.stderr.contains("nothing was changed"), "{}", refused.stderr);
+        provider(&team, &format!("check {name}"), "").await.json();
+    }
+    // Disabled, so that github.com would not be asked even if this were let through.
+    provider(&team, "disable github", "").await.json();
+    let moved = provider(&team, "set github --github", "").await;
+    assert!(moved.code == 1 && moved.stderr.contains("secret for https://github.com"), "{}", moved.stderr);
+}
+
+#[tokio::test]
+async fn the_page_adds_a_provider_that_fails_its_test_turned_off() {
+    let team = Team::open().await;
+    team.app.user("admin", Role::Admin).await;
+    let admin = team.app.signed_in("admin").await;
+    let form = admin.get("/admin/new-provider").await.form("main form").set("name", "staff").set("url", &team.mock.url);
+    assert_says(&admin.submit(&form.set("client_id", CLIENT_ID)).await.expect(400), "added but is off");
+    assert!(!team.app.browser().get("/login").await.text().contains("Continue with staff"));
+
+    let form = admin.get("/admin/providers/staff/edit").await.form("main form").set("state", "on");
+    assert_says(&admin.submit(&form.clone().set("client_secret", "mistyped")).await.expect(400), "invalid_client");
+    let refused = admin.submit(&form.set("client_secret", CLIENT_SECRET).set("max_users", "many")).await;
+    assert_mistake(&refused, "max_users", "whole number");
+    admin.submit(&refused.form("main form").set("max_users", "50")).await.expect(303);
+    let browser = team.app.browser();
+    let callback = team.mock.approve(&browser.get("/login/staff").await, usual());
+    assert_says(&browser.get(&callback).await, "joining is by invitation");
 }
 
 #[tokio::test]
@@ -101,7 +135,9 @@ async fn the_pages_add_change_check_and_remove_a_provider() {
     let refused = admin.submit(&form).await;
     assert_mistake(&refused, "join_domains", "List a domain");
     assert!(!refused.body.contains("odd+characters"));
-    let form = refused.form("main form").set("join_domains", "corp.example").set("client_secret", CLIENT_SECRET);
+    let refused = admin.submit(&refused.form("main form")).await;
+    assert_says(&refused, "The secret that you typed is kept");
+    let form = refused.form("main form").set("join_domains", "corp.example");
     let page = admin.follow(admin.submit(&form).await).await;
     assert_eq!(text(&page, "#callback"), format!("{}/login/corp/callback", team.app.issuer));
     assert_says(&team.app.browser().get("/login").await, "Continue with <Corp>");

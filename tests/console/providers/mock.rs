@@ -31,6 +31,8 @@ pub struct Inner {
     url: String,
     pub signer: ClientKey,
     pub published: Value,
+    /// Entra publishes these only to a request that names the application.
+    application_keys: Value,
     /// Changes to the discovery document.
     pub document: Value,
     /// Answers that take the place of the usual one, by path.
@@ -51,6 +53,7 @@ impl Mock {
         let inner = Arc::new(Mutex::new(Inner {
             url: url.clone(),
             published: signer.jwks(),
+            application_keys: signer.jwks(),
             signer,
             document: json!({}),
             broken: HashMap::new(),
@@ -77,6 +80,12 @@ impl Mock {
         let mut inner = self.inner();
         inner.signer = ClientKey::new(algorithm, &format!("key {}", inner.requests.len()));
         inner.published = inner.signer.jwks();
+    }
+
+    pub fn sign_with_application_key(&self) {
+        let mut inner = self.inner();
+        inner.signer = ClientKey::new("ES256", "the application's");
+        inner.application_keys = inner.signer.jwks();
     }
 
     pub fn id_token_claims(&self, nonce: Option<&String>) -> Value {
@@ -113,14 +122,16 @@ async fn answer(State(inner): State<Arc<Mutex<Inner>>>, request: Request) -> Res
     }
     let url = inner.url.clone();
     let is_authorized = parts.headers.get("authorization").is_some_and(|value| value == "Bearer the-access-token");
+    let query = parts.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
     let json = match path {
         DISCOVERY => changed(
             json!({
                 "issuer": url, "authorization_endpoint": format!("{url}/authorize"), "token_endpoint": format!("{url}/token"),
-                "jwks_uri": format!("{url}/keys"), "userinfo_endpoint": format!("{url}/userinfo"),
+                "jwks_uri": format!("{url}/keys{query}"), "userinfo_endpoint": format!("{url}/userinfo"),
             }),
             &inner.document,
         ),
+        "/keys" if query == format!("?appid={CLIENT_ID}") => inner.application_keys.clone(),
         "/keys" => inner.published.clone(),
         "/token" => {
             let in_body = inner.document["token_endpoint_auth_methods_supported"] == json!(["client_secret_post"]);
@@ -135,6 +146,7 @@ async fn answer(State(inner): State<Arc<Mutex<Inner>>>, request: Request) -> Res
         "/login/oauth/access_token" if parts.headers["accept"] == "application/json" => {
             match inner.redeem(&parts.headers, &form, true) {
                 Ok(_) => json!({ "access_token": "the-access-token", "token_type": "bearer", "scope": "user:email" }),
+                Err("invalid_grant") => json!({ "error": "bad_verification_code" }),
                 Err(_) => {
                     json!({ "error": "incorrect_client_credentials", "error_description": "They are incorrect." })
                 }

@@ -1,6 +1,8 @@
 //! Signing in through providers, against a mock on loopback.
 
 mod accounts;
+mod bounds;
+mod entra;
 mod faults;
 mod freshness;
 mod github;
@@ -10,6 +12,7 @@ mod joining;
 mod managing;
 mod mock;
 mod oidc;
+mod upgrade;
 
 use serde_json::{Value, json};
 use valetkey::service::providers::{Joining, ProviderEdit, ProviderKind};

@@ -1,5 +1,6 @@
 //! What an admin can do to another user.
 
+use askama::Template;
 use axum::Router;
 use axum::extract::{Path, State};
 use axum::routing::{get, post};
@@ -7,6 +8,7 @@ use axum::routing::{get, post};
 use super::{LIST, path, role_of, show_link, user_page};
 use crate::console::admin::confirm::{Question, check_typed_name};
 use crate::console::form::Form;
+use crate::console::page::Page;
 use crate::console::reply::{Reply, done};
 use crate::console::visitor::{Admin, FreshAdmin, Posted};
 use crate::http::App;
@@ -140,27 +142,28 @@ async fn unlink(
     done(&path(&user), format!("Unlinked {} from {}.", user.name, provider.label))
 }
 
-fn deletion(user: &User) -> Question {
-    Question {
-        title: format!("Delete {}?", user.name),
-        consequence: "Their keys and grants are deleted with them, and the audit log keeps its records. This cannot \
-                      be undone; disabling can."
-            .into(),
-        button: "Delete the user",
-        back: path(user),
-        name_to_type: Some(user.name.clone()),
-        ..Question::default()
-    }
+#[derive(Template)]
+#[template(path = "admin/user_delete.html")]
+struct DeletePage<'a> {
+    page: &'a Page,
+    form: &'a Form,
+    user: &'a User,
+    rejoining: Option<String>,
+}
+
+async fn delete_page(app: &App, admin: &Admin, user: &User, form: &Form) -> Reply {
+    let rejoining = app.service.rejoining_caveat(admin.session.person(), user).await?;
+    form.show(DeletePage { page: &admin.page, form, user, rejoining })
 }
 
 async fn ask_delete(State(app): State<App>, admin: Admin, Path(id): Path<String>) -> Reply {
-    deletion(&another(&app, &admin, &id).await?).ask(&admin.page, &Form::default())
+    delete_page(&app, &admin, &another(&app, &admin, &id).await?, &Form::default()).await
 }
 
 async fn delete(State(app): State<App>, Path(id): Path<String>, Posted(admin, form): Posted<Admin>) -> Reply {
     let user = another(&app, &admin, &id).await?;
     if let Err(error) = check_typed_name(&form, &user.name) {
-        return deletion(&user).ask(&admin.page, &form.rejected(error)?);
+        return delete_page(&app, &admin, &user, &form.rejected(error)?).await;
     }
     app.service.delete_user(admin.session.person(), &user.id).await?;
     done(LIST.path, format!("Deleted {}.", user.name))

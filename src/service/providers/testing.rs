@@ -1,0 +1,80 @@
+//! Testing a provider, so that the sign-in page offers none that cannot work.
+
+use std::time::Duration;
+
+use oauth2::AuthType;
+
+use super::{Provider, ProviderEdit, ProviderKind, find_provider, github};
+use crate::service::actor::{Actor, InPerson};
+use crate::service::{Error, Result, Service};
+
+/// RFC 6749 §5.2. Any other answer may be about the code, and so says nothing of the client.
+const CLIENT_REFUSED: [&str; 2] = ["invalid_client", "unauthorized_client"];
+/// What GitHub says to a client that it knows. The redirect URI may not be registered yet.
+const CLIENT_KNOWN_AT_GITHUB: [&str; 2] = ["bad_verification_code", "redirect_uri_mismatch"];
+
+impl Service {
+    /// One that fails is added disabled, so that nothing typed is lost, and comes with the cause.
+    pub async fn test_and_add_provider(
+        &self,
+        actor: &InPerson,
+        name: &str,
+        kind: ProviderKind,
+        edit: ProviderEdit<'_>,
+    ) -> Result<(Provider, Option<Error>)> {
+        actor.require_fresh_admin()?;
+        let draft = self.new_provider(&mut self.db.reader(), name, kind, &edit).await?;
+        let fault = match self.check_provider(actor, &draft).await {
+            Err(outage @ Error::Unavailable(_)) => return Err(outage),
+            outcome => outcome.err(),
+        };
+        let disabled = if fault.is_some() { Some(true) } else { edit.disabled };
+        Ok((self.add_provider(actor, name, kind, ProviderEdit { disabled, ..edit }).await?, fault))
+    }
+
+    /// Refuses an address, client id or secret that fails, unless the provider is off. Turning it on is not tested,
+    /// so that an admin has the last word.
+    pub async fn test_and_edit_provider(
+        &self,
+        actor: &InPerson,
+        name: &str,
+        edit: ProviderEdit<'_>,
+    ) -> Result<Provider> {
+        actor.require_fresh_admin()?;
+        let before = find_provider(&mut self.db.reader(), name).await?;
+        let draft = self.changed_provider(&mut self.db.reader(), actor, &before, &edit).await?;
+        if !draft.disabled && edit.url.or(edit.client_id).or(edit.client_secret).is_some() {
+            self.check_provider(actor, &draft).await.map_err(|error| match error {
+                Error::OAuth(_, cause) => {
+                    Error::invalid("", format!("nothing was changed, since with this change {cause}"))
+                }
+                other => other,
+            })?;
+        }
+        self.edit_provider(actor, name, edit).await
+    }
+
+    /// Fetches its endpoints and keys, and asks whether it knows the client. A hand-off has neither, which gives `false`.
+    pub async fn check_provider(&self, actor: &Actor, provider: &Provider) -> Result<bool> {
+        actor.require_admin()?;
+        let is_among =
+            |codes: &[&str], code: &Option<String>| code.as_deref().is_some_and(|code| codes.contains(&code));
+        let fault = match provider.kind {
+            ProviderKind::Handoff => return Ok(false),
+            ProviderKind::Oidc => {
+                let discovered = self.discover(provider, Duration::ZERO).await?;
+                let (endpoint, auth_type) = (discovered.token_endpoint.clone(), discovered.auth_type.clone());
+                let fault = self.redeem_made_up_code(provider, endpoint, auth_type).await?;
+                fault.filter(|fault| is_among(&CLIENT_REFUSED, &fault.code))
+            }
+            ProviderKind::GitHub => {
+                let endpoint = github::endpoint(provider, "access_token")?;
+                let fault = self.redeem_made_up_code(provider, endpoint, AuthType::RequestBody).await?;
+                fault.filter(|fault| !is_among(&CLIENT_KNOWN_AT_GITHUB, &fault.code))
+            }
+        };
+        fault.map_or(Ok(true), |fault| {
+            Err(provider.unusable(format!("asked about the client id and secret, its token endpoint {fault}")))
+        })
+    }
+}

@@ -1,0 +1,39 @@
+//! Bounds what a member can store who came through a provider that lets anyone join.
+
+use crate::policy::time::DAY;
+use crate::service::change::Change;
+use crate::service::credentials::{CredentialFilter, CredentialState};
+use crate::service::{Error, Result};
+use crate::store::reports;
+use crate::store::users::{self, allowance};
+
+const MAX_ACTIVE: i64 = 100;
+const MAX_A_DAY: i64 = 100;
+
+/// Before a new key, grant or consent. It locks the user's row, so that parallel requests count each other.
+pub(in crate::service) async fn require_room(change: &mut Change, user_id: &str) -> Result<()> {
+    if !allowance::applies(&mut change.tx, user_id).await? {
+        return Ok(());
+    }
+    users::lock_enabled(&mut change.tx, user_id).await?;
+    let (user, state) = (Some(user_id.to_owned()), Some(CredentialState::Active));
+    let active = CredentialFilter { user_id: user, state, ..CredentialFilter::default() };
+    if reports::count_credentials(&mut change.tx, &active, None, MAX_ACTIVE, change.now).await? >= MAX_ACTIVE {
+        return Err(Error::Forbidden(format!(
+            "a member who joined uninvited can have {MAX_ACTIVE} active keys and applications; revoke one first"
+        )));
+    }
+    require_daily_room(change, user_id).await
+}
+
+/// Before a key that replaces another. The user's row must be locked.
+pub(in crate::service) async fn require_daily_room(change: &mut Change, user_id: &str) -> Result<()> {
+    if allowance::applies(&mut change.tx, user_id).await?
+        && allowance::made_since(&mut change.tx, user_id, change.now - DAY).await? >= MAX_A_DAY
+    {
+        return Err(Error::Forbidden(format!(
+            "a member who joined uninvited can make {MAX_A_DAY} keys and connections in 24 hours; try again later"
+        )));
+    }
+    Ok(())
+}
