@@ -1,13 +1,13 @@
 //! `valetkey client`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use clap::Subcommand;
 use serde::Serialize;
 
-use super::output::{collect, new_secret};
+use super::output::{collect, new_secret, note};
 use super::{Context, input};
 use crate::crypto::secret::Secret;
 use crate::policy::scope::Level;
@@ -34,8 +34,8 @@ pub enum Command {
         /// Limit it to this resource. Unless it is public, it can also get tokens there as a machine
         #[arg(long, value_name = "NAME", requires = "scope")]
         resource: Option<String>,
-        /// The most that it can get at that resource: read or create
-        #[arg(long, value_name = "LEVEL", requires = "resource", value_parser = input::level)]
+        /// The most that it can get, at that resource or else at any: read or create
+        #[arg(long, value_name = "LEVEL", value_parser = input::level)]
         scope: Option<Level>,
     },
     /// List clients
@@ -48,7 +48,7 @@ pub enum Command {
         #[arg(long)]
         file: Option<PathBuf>,
     },
-    /// Make a new secret
+    /// Make a new secret, which also brings a revoked machine client back
     RotateSecret {
         /// Its name or id
         client: String,
@@ -56,7 +56,15 @@ pub enum Command {
         #[arg(long, value_name = "SPAN", default_value = "24h", value_parser = input::span)]
         overlap: Duration,
     },
-    /// Delete a client and revoke its grants
+    /// Replace the public keys of a client, which also brings a revoked machine client back
+    SetKeys {
+        /// Its name or id
+        client: String,
+        /// Its public JWK Set
+        #[arg(long, value_name = "FILE")]
+        jwks: PathBuf,
+    },
+    /// Delete a client and revoke its grants. A machine client's service account is deleted too
     Delete {
         /// Its name or id
         client: String,
@@ -82,22 +90,20 @@ impl Command {
         match self {
             Self::Add { name, public, jwks, redirect_uri, resource, scope } => {
                 let auth = match jwks {
-                    Some(path) => {
-                        let bytes = input::file(&path, MAX_DOCUMENT)?;
-                        let json = serde_json::from_slice(bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(&bytes));
-                        ClientAuth::Keys(json.with_context(|| format!("{} is not JSON", path.display()))?)
-                    }
+                    Some(path) => ClientAuth::Keys(read_jwks(&path)?),
                     None if public => ClientAuth::Public,
                     None => ClientAuth::Secret,
                 };
                 let ceiling = resource.as_deref().zip(scope);
                 let new = NewClient { name: &name, auth, redirect_uris: &redirect_uri, ceiling };
-                let (client, secret) = service.add_client(operator, new).await?;
+                let (client, secret) = service.add_client_up_to(operator, new, scope.unwrap_or(Level::Create)).await?;
                 let mut text = format!("Added {}.\n\n  client_id      {}", client.name, client.id);
                 if let Some(secret) = &secret {
                     text.push_str(&format!("\n  client_secret  {}\n\nThe secret is shown only now.", secret.expose()));
                 }
-                out.result(Shown::of(&client, secret.as_ref()), text)
+                out.result(Shown::of(&client, secret.as_ref()), text)?;
+                service.machine_warning(operator, &client).await?.into_iter().for_each(note);
+                Ok(())
             }
             Self::List => {
                 let page = async |after: Option<&str>, limit| service.clients(operator, after, limit).await;
@@ -116,19 +122,33 @@ impl Command {
                 out.result(Shown::of(&client, None), text)
             }
             Self::RotateSecret { client, overlap } => {
-                let (client, secret) = service.rotate_client_secret(operator, &client, overlap).await?;
-                let text = new_secret(&client.id, &secret, overlap);
+                let before = service.client(operator, &client).await?;
+                let (client, secret) = service.rotate_client_secret(operator, &before.id, overlap).await?;
+                let is_back = client.machine_grant_id != before.machine_grant_id;
+                let text = new_secret(&client.id, &secret, if is_back { Duration::ZERO } else { overlap });
                 out.result(Shown::of(&client, Some(&secret)), text)
             }
+            Self::SetKeys { client, jwks } => {
+                let client = service.replace_client_keys(operator, &client, &read_jwks(&jwks)?).await?;
+                out.result(Shown::of(&client, None), format!("Only these keys work for {} now.", client.name))
+            }
             Self::Delete { client } => {
+                let account = service.service_account_of(operator, &service.client(operator, &client).await?).await?;
                 let client = service.delete_client(operator, &client).await?;
+                let with = account.map(|user| format!(" with its service account {}", user.name)).unwrap_or_default();
                 out.result(
                     Shown::of(&client, None),
-                    format!("{} was deleted, and its grants are revoked.", client.name),
+                    format!("{} was deleted{with}, and its grants are revoked.", client.name),
                 )
             }
         }
     }
+}
+
+fn read_jwks(path: &Path) -> Result<serde_json::Value> {
+    let bytes = input::file(path, MAX_DOCUMENT)?;
+    let json = serde_json::from_slice(bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(&bytes));
+    json.with_context(|| format!("{} is not JSON", path.display()))
 }
 
 impl<'a> Shown<'a> {

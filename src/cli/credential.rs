@@ -8,7 +8,7 @@ use super::input::{self, OrNone};
 use super::manager::{Manager, facts};
 use super::output::or_dash;
 use crate::policy::limits::{Limits, Period};
-use crate::service::credentials::CredentialKind;
+use crate::service::credentials::{CredentialKind, RelatedKey, what_still_works};
 use crate::service::management::credentials::{
     CredentialRecord, CredentialSummary, ListCredentials, RevokeCredential, ShowCredential, only_secret, public_id,
 };
@@ -50,21 +50,27 @@ impl List {
         manager.show_list(&records, header, |record| {
             let CredentialSummary { id, name, user, resource, state, .. } = &record.summary;
             let (expires, used) = (or_dash(record.expires_at), or_dash(record.last_used_at));
-            [id, name, user, resource, &record.scope, state.as_str(), &expires, &used].map(String::from)
+            let scope = record.effective_scope.as_ref().unwrap_or(&record.scope);
+            [id, name, user, resource, scope, state.as_str(), &expires, &used].map(String::from)
         })
     }
 }
 
 impl LimitFlags {
     /// A flag that is left out keeps its value.
-    pub fn applied_to(&self, limits: &Limits) -> Result<Limits> {
-        let limits = Limits {
+    pub fn apply_to(&self, limits: &mut Limits) {
+        *limits = Limits {
             rate: self.rate.map_or(limits.rate, |rate| rate.0),
             max_price: self.max_price.map_or(limits.max_price, |price| price.0),
             budget: self.budget.map_or(limits.budget, |budget| budget.0),
             budget_period: self.budget_period.unwrap_or(limits.budget_period),
             auto_approve: self.auto_approve.unwrap_or(limits.auto_approve),
         };
+    }
+
+    pub fn for_new_key(&self) -> Result<Limits> {
+        let mut limits = Limits::default();
+        self.apply_to(&mut limits);
         anyhow::ensure!(self.budget_period.is_none() || limits.budget.is_some(), "--budget-period needs a --budget");
         Ok(limits)
     }
@@ -75,28 +81,54 @@ pub async fn show(manager: &Manager<'_>, which: ShowCredential) -> Result<()> {
     public_id(&which.id)?;
     let details = manager.call(which).await?;
     let CredentialRecord { summary, limits, .. } = &details.record;
-    let left = details.budget_remaining.unwrap_or_default();
+    let left = details.budget_remaining.map(|left| format!(", {left} left")).unwrap_or_default();
+    let why = summary.state.explanation().map(|why| format!(". {why}")).unwrap_or_default();
+    let failed =
+        Some(details.calls_failed).filter(|calls| *calls > 0).map(|calls| format!(", {calls} failed at the upstream"));
+    let related = |key: &RelatedKey| format!("{} ({}, {})", key.id, key.relation(), key.state.as_str());
+    let rotation: Vec<_> = details.rotation.iter().map(related).collect();
     let text = facts([
         ("Id", Some(summary.id.clone())),
         ("Name", Some(summary.name.clone())),
         ("User", Some(summary.user.clone())),
         ("Resource", Some(summary.resource.clone())),
         ("Client", details.record.client_id.clone()),
-        ("State", Some(summary.state.as_str().into())),
+        ("State", Some(format!("{}{why}", summary.state.as_str()))),
         ("Scope", Some(details.record.scope.clone())),
         ("Toolsets", Some(details.record.toolsets.as_ref().map_or("all".into(), |names| names.join(", ")))),
+        ("For now only", narrowing(&details.record)),
+        ("Rotation", Some(rotation.join(", ")).filter(|keys| !keys.is_empty())),
         ("Created", Some(details.record.created_at.to_string())),
         ("Expires", details.record.expires_at.map(|time| time.to_string())),
         ("Revoked", summary.revoked_at.map(|time| time.to_string())),
+        ("Deleted", details.deleted_at.map(|time| time.to_string())),
         ("Last used", Some(details.record.last_used_at.map_or("never".into(), |time| time.to_string()))),
-        ("Calls", Some(format!("{} allowed, {} refused", details.calls_allowed, details.calls_refused))),
+        (
+            "Calls",
+            Some(format!(
+                "{} allowed, {} refused{}",
+                details.calls_allowed,
+                details.calls_refused,
+                failed.unwrap_or_default()
+            )),
+        ),
         ("Rate", limits.rate.map(|rate| format!("{rate} calls a minute"))),
         ("Spent", Some(details.spent.to_string())),
-        ("Budget", limits.budget.map(|budget| format!("{budget} {}, {left} left", limits.budget_period))),
+        ("Budget", limits.budget.map(|budget| format!("{budget} {}{left}", limits.budget_period))),
         ("Most for one call", limits.max_price.map(|price| price.to_string())),
         ("Approved in advance", (limits.auto_approve > 0).then(|| format!("up to {}", limits.auto_approve))),
     ]);
     manager.show(details, text)
+}
+
+/// What a credential may do while its owner may do less than it was given.
+pub fn narrowing(record: &CredentialRecord) -> Option<String> {
+    let toolsets = record.effective_toolsets.as_ref().map(|names| match names.as_slice() {
+        [] => " in no toolset".to_owned(),
+        names => format!(" in the toolsets {}", names.join(", ")),
+    });
+    let (scope, owner) = (record.effective_scope.as_ref()?, &record.summary.user);
+    Some(format!("{scope}{}, because an admin has limited the access of {owner}", toolsets.unwrap_or_default()))
 }
 
 /// Without an id, it asks for the secret, which it calls `prompt`. Nothing else in that input is sent on.
@@ -106,12 +138,14 @@ pub async fn revoke(manager: &Manager<'_>, id: Option<String>, prompt: &str) -> 
         None => Some(only_secret(&input::secret_text(prompt)?)?.to_owned()),
     };
     let revoked = manager.call(RevokeCredential { id, secret }).await?;
-    let CredentialSummary { id, name, user, resource, .. } = &revoked;
-    manager.show(&revoked, format_args!("Revoked {id} ({name}, of {user} at {resource})."))
+    let CredentialSummary { id, name, user, resource, .. } = &revoked.summary;
+    let others = what_still_works(&revoked.rotation);
+    manager.show(&revoked, format_args!("Revoked {id} ({name}, of {user} at {resource}).{others}"))
 }
 
 pub async fn limit(Context { service, operator, out }: &Context, id: &str, flags: &LimitFlags) -> Result<()> {
-    let limits = flags.applied_to(&service.credential(operator, id).await?.credential.limits)?;
+    let listed = service.edit_limits(operator, id, |stored| flags.apply_to(stored)).await?;
+    let limits = &listed.credential.limits;
     let text = format!(
         "Calls a minute: {}\nMost for one call: {}\nBudget ({}): {}\nApproved in advance up to: {}",
         or_dash(limits.rate),
@@ -120,5 +154,5 @@ pub async fn limit(Context { service, operator, out }: &Context, id: &str, flags
         or_dash(limits.budget),
         limits.auto_approve
     );
-    out.result(CredentialRecord::of(&service.set_limits(operator, id, limits).await?, service.now()), text)
+    out.result(CredentialRecord::of(&listed, service.now()), text)
 }

@@ -11,7 +11,6 @@ use super::manager::Manager;
 use super::output::{note, old_one_ends, or_dash};
 use super::{Context, input};
 use crate::crypto::secret::Secret;
-use crate::policy::limits::Limits;
 use crate::policy::scope::Level;
 use crate::service::access::Choice;
 use crate::service::credentials::{CredentialKind, Listed};
@@ -72,7 +71,7 @@ pub struct Create {
     /// A scope that the resource's catalog declares
     #[arg(long, value_name = "NAME")]
     extra_scope: Vec<String>,
-    /// A span (90d, 12h), a date or RFC 3339 [default: the setting key_lifetime]
+    /// A span (90d, 12h, "1 month"), its last day (2030-01-31, in UTC) or RFC 3339 [default: the setting key_lifetime]
     #[arg(long, value_name = "WHEN")]
     expires: Option<String>,
     /// What it is for
@@ -97,7 +96,7 @@ impl Command {
         let Context { service, operator, .. } = context;
         match self {
             Self::Create(create) => {
-                let limits = create.limits.applied_to(&Limits::default())?;
+                let limits = create.limits.for_new_key()?;
                 let new = NewKey {
                     user: &create.user,
                     resource: &create.resource,
@@ -114,7 +113,12 @@ impl Command {
             }
             Self::Managed(command) => command.run(&Manager::Local(context)).await,
             Self::Rotate { id, overlap } => {
+                // First, since nothing may keep a new key from being shown.
+                let old = service.assess(service.credential(operator, &id).await?).await?;
                 let successor = service.rotate_key(operator, &id, overlap).await?;
+                if let Some(narrowing) = credential::narrowing(&CredentialRecord::assessed(&old, service.now())) {
+                    note(format_args!("For now it has only {narrowing}."));
+                }
                 note(old_one_ends("key", overlap));
                 show_once(context, successor)
             }
@@ -134,7 +138,8 @@ impl Managed {
 }
 
 fn show_once(Context { service, out, .. }: &Context, (listed, secret): (Listed, Secret)) -> Result<()> {
-    let Listed { credential, user_name, resource_name } = &listed;
+    let Listed { credential, user_name, resource_name, .. } = &listed;
+    listed.standing(service.now()).explanation().into_iter().for_each(note);
     let text = format!(
         "Made {} for {user_name} at {resource_name}, with the scope \"{}\", until {}.\nThe key is shown only now:\n\n  {}",
         credential.id,

@@ -1,12 +1,14 @@
 //! One key or grant: what it may do, what it did, and rotating, limiting and revoking it.
 
+use std::time::Duration;
+
 use askama::Template;
 use axum::Router;
 use axum::extract::{Path, State};
 use axum::routing::{get, post};
 
 use super::form::Form;
-use super::keys::show_key;
+use super::keys::{in_words, show_key};
 use super::page::Page;
 use super::reply::{Reply, done};
 use super::terms::{apply_edited_limits, limits_form, read_limits};
@@ -14,10 +16,10 @@ use super::visitor::{Person, Posted};
 use crate::http::App;
 use crate::policy::limits::Period;
 use crate::policy::redirect;
-use crate::policy::time::parse_span;
+use crate::policy::time::{DAY, HOUR, MINUTE, parse_span};
 use crate::service::activity::{Activity, HOURS_CHARTED, Hour, MAX_ROWS};
 use crate::service::audit::{AuditFilter, AuditRecord};
-use crate::service::credentials::{Assessed, CredentialKind};
+use crate::service::credentials::{Assessed, CredentialKind, Deletion, OnRecord, RelatedKey, what_still_works};
 use crate::service::spending::Spending;
 use crate::service::{Error, Service};
 
@@ -44,20 +46,24 @@ struct CredentialPage<'a> {
     /// Whether the visitor may rotate it and set its limits.
     speaks_for_owner: bool,
     activity: Activity,
-    spending: Spending,
+    spending: Option<Spending>,
+    deletion: Option<Deletion>,
+    related: Vec<RelatedKey>,
+    /// In words, if it can be rotated.
+    successors_lifetime: Option<String>,
     events: Vec<AuditRecord>,
 }
 
 impl CredentialPage<'_> {
     fn busiest_hour(&self) -> i64 {
-        self.activity.hours.iter().map(|hour| hour.allowed + hour.refused).max().unwrap_or(0)
+        self.activity.hours.iter().map(|hour| hour.calls.all()).max().unwrap_or(0)
     }
 
-    /// The heights of an hour's two bars. A single call still shows.
-    fn bars(&self, hour: &Hour) -> (i64, i64) {
+    /// The heights of an hour's three bars. A single call still shows.
+    fn bars(&self, hour: &Hour) -> (i64, i64, i64) {
         let busiest = self.busiest_hour().max(1);
-        let height = |calls: i64| (calls * (CHART_HEIGHT - 2) / busiest).max(calls.min(1) * 2);
-        (height(hour.allowed), height(hour.refused))
+        let height = |calls: i64| (calls * (CHART_HEIGHT - 4) / busiest).max(calls.min(1) * 2);
+        (height(hour.calls.allowed), height(hour.calls.refused), height(hour.calls.failed))
     }
 }
 
@@ -68,12 +74,14 @@ async fn open(State(app): State<App>, person: Person, Path(id): Path<String>) ->
 async fn revoke(State(app): State<App>, Path(id): Path<String>, Posted(person, form): Posted<Person>) -> Reply {
     let credential = app.service.revoke_credential(person.session.person(), &id).await?.credential;
     let own_page = format!("/credentials/{}", credential.id);
-    done(redirect::local_path(form.text("next")).unwrap_or(&own_page), format!("Revoked {}.", credential.name))
+    let others = what_still_works(&app.service.related_keys(&credential).await?);
+    done(redirect::local_path(form.text("next")).unwrap_or(&own_page), format!("Revoked {}.{others}", credential.name))
 }
 
 async fn rotate(State(app): State<App>, Path(id): Path<String>, Posted(person, form): Posted<Person>) -> Reply {
     let service = &app.service;
-    let listed = service.credential(person.session.person(), &id).await?;
+    let Assessed { listed, narrowed, .. } =
+        service.assess(service.credential(person.session.person(), &id).await?).await?;
     // Found first: once the key is made, nothing may keep it from being shown.
     let resource = service.config().await?.resource(&listed.resource_name)?.clone();
     let rotated = match parse_span(form.text("overlap")) {
@@ -81,7 +89,7 @@ async fn rotate(State(app): State<App>, Path(id): Path<String>, Posted(person, f
         None => Err(Error::invalid("overlap", "choose how long the old key goes on working")),
     };
     match rotated {
-        Ok((key, secret)) => show_key(&person.page, &key, &secret, &resource),
+        Ok((key, secret)) => show_key(&person.page, &key, narrowed, &secret, &resource),
         Err(error) => {
             let form = limits_form(&listed.credential.limits).with("overlap", form.text("overlap"));
             credential_page(service, &person, &id, Some(form.rejected(error)?)).await
@@ -104,8 +112,10 @@ async fn credential_page(service: &Service, person: &Person, id: &str, rejected:
     let actor = person.session.person();
     // First, because it writes the latest calls, and with them the last use.
     let activity = service.activity(actor, id).await?;
-    let assessed = service.assess(service.credential(actor, id).await?).await?;
-    let credential = &assessed.listed.credential;
+    let OnRecord { listed, deletion } = service.credential_on_record(actor, id).await?;
+    let assessed = service.assess(listed).await?;
+    let (credential, exists) = (&assessed.listed.credential, deletion.is_none());
+    let lifetime = if assessed.can_be_rotated { Some(service.successors_lifetime(credential).await?) } else { None };
     let form = rejected.unwrap_or_else(|| limits_form(&credential.limits));
     let concerning = AuditFilter { credential_id: Some(credential.id.clone()), ..AuditFilter::default() };
     form.show(CredentialPage {
@@ -113,10 +123,19 @@ async fn credential_page(service: &Service, person: &Person, id: &str, rejected:
         form: &form,
         is_key: credential.kind == CredentialKind::Key,
         is_own: actor.is(&credential.user_id),
-        speaks_for_owner: actor.speaks_for(&service.user(actor, &credential.user_id).await?),
+        speaks_for_owner: exists && actor.speaks_for(&service.user(actor, &credential.user_id).await?),
         activity,
-        spending: service.spending(actor, id).await?,
+        spending: if exists { Some(service.spending(actor, id).await?) } else { None },
+        deletion,
+        related: service.related_keys(credential).await?,
+        successors_lifetime: lifetime.map(|lifetime| in_words(roughly(lifetime))),
         events: service.audit_records(actor, concerning, None, EVENTS_SHOWN).await?,
         assessed: &assessed,
     })
+}
+
+/// A key that was made to last through some date has an odd lifetime. It is rounded down, so as to promise no more.
+fn roughly(span: Duration) -> Duration {
+    let unit = [DAY, HOUR, MINUTE].into_iter().find(|unit| span >= 2 * *unit).map_or(1, |unit| unit.as_secs());
+    Duration::from_secs(span.as_secs() / unit * unit)
 }

@@ -21,7 +21,7 @@ use crate::policy::scope::Level;
 use crate::policy::time::format_span;
 use crate::service::access::known_toolsets;
 use crate::service::config::Resource;
-use crate::service::credentials::Listed;
+use crate::service::credentials::{Listed, Narrowed};
 use crate::service::keys::NewKey;
 use crate::service::users::User;
 use crate::service::{Error, Result, Service};
@@ -78,6 +78,7 @@ struct FormPage<'a> {
 struct ShownPage<'a> {
     page: &'a Page,
     key: &'a Listed,
+    narrowed: Option<Narrowed>,
     secret: &'a str,
     is_successor: bool,
     command: String,
@@ -146,18 +147,24 @@ async fn create(State(App { service, .. }): State<App>, Posted(person, form): Po
     }
     let created = async {
         let choice = read_choice(&form, &target.resource.catalog)?;
+        if let Some(scope) = form.all("scope").iter().find(|ticked| !choice.extra_scopes.contains(*ticked)) {
+            return Err(Error::invalid(
+                "scope",
+                format!("the scope {scope} needs \"Read and create\"; choose that, or clear it"),
+            ));
+        }
         let (name, expires) = (form.optional("name"), form.optional("expires"));
         let new = NewKey { user: &target.owner.id, resource: &target.resource.id, name, expires, choice };
         service.create_key(person.session.person(), new).await
     };
     match form.once(&service, created).await {
-        Ok((key, secret)) => show_key(&person.page, &key, &secret, &target.resource),
+        Ok((key, secret)) => show_key(&person.page, &key, None, &secret, &target.resource),
         Err(error) => form_page(&service, &person.page, &target, &form.rejected(error)?).await,
     }
 }
 
 /// The only page that ever holds a key. It answers the POST itself, so the key is in no URL and no cookie.
-pub fn show_key(page: &Page, key: &Listed, secret: &Secret, resource: &Resource) -> Reply {
+pub fn show_key(page: &Page, key: &Listed, narrowed: Option<Narrowed>, secret: &Secret, resource: &Resource) -> Reply {
     let (secret, name) = (secret.expose(), &resource.name);
     let uri = resource.uri.replace('\'', r"'\''");
     let server =
@@ -165,6 +172,7 @@ pub fn show_key(page: &Page, key: &Listed, secret: &Secret, resource: &Resource)
     show(ShownPage {
         page,
         key,
+        narrowed,
         secret,
         is_successor: key.credential.lineage != key.credential.id,
         command: format!("claude mcp add --transport http {name} '{uri}' --header 'Authorization: Bearer {secret}'"),
@@ -222,7 +230,7 @@ async fn form_page(service: &Service, page: &Page, target: &Target, form: &Form)
 }
 
 /// `90d` as "90 days", which reads back the same.
-fn in_words(span: Duration) -> String {
+pub fn in_words(span: Duration) -> String {
     let short = format_span(span);
     let units = [('d', "day"), ('h', "hour"), ('m', "minute"), ('s', "second")];
     let words = units.into_iter().find_map(|(letter, unit)| Some((short.strip_suffix(letter)?, unit)));

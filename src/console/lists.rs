@@ -11,7 +11,7 @@ use super::reply::{Reply, show};
 use super::visitor::Person;
 use crate::http::App;
 use crate::service::Service;
-use crate::service::credentials::{Assessed, CredentialFilter, CredentialKind, CredentialState, Standing};
+use crate::service::credentials::{Assessed, CredentialFilter, CredentialKind, Standing};
 
 const PAGE_SIZE: usize = 50;
 
@@ -33,12 +33,20 @@ struct ListPage {
 /// Whether a credential works, and the tone of the badge.
 pub fn badge_of(assessed: &Assessed) -> (&'static str, &'static str) {
     match assessed.standing {
+        Standing::Active if assessed.is_replaced => ("Rotated", "warn"),
+        standing => badge_for(&standing),
+    }
+}
+
+pub fn badge_for(standing: &Standing) -> (&'static str, &'static str) {
+    match standing {
         Standing::Revoked => ("Revoked", "bad"),
         Standing::Expired => ("Expired", ""),
         Standing::ResourcePaused => ("Resource paused", "warn"),
         Standing::OwnerDisabled => ("Owner disabled", "warn"),
         Standing::NoAccess => ("No access", "warn"),
-        Standing::Active if assessed.is_replaced => ("Rotated", "warn"),
+        Standing::Held => ("On hold", "warn"),
+        Standing::IssuerChanged => ("Issuer changed", "warn"),
         Standing::Active => ("Active", "good"),
     }
 }
@@ -56,7 +64,7 @@ async fn list(service: &Service, Person { session, page }: Person, kind: Credent
     let filter = CredentialFilter {
         kind: Some(kind),
         user_id: Some(session.user.id.clone()),
-        state: only_active.then_some(CredentialState::Active),
+        standing: only_active.then_some(Standing::Active),
         ..CredentialFilter::default()
     };
     let mut rows = service.credentials(session.person(), filter, query.optional("after"), PAGE_SIZE as i64 + 1).await?;

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use super::form::Form;
 use crate::policy::catalog::{Catalog, UnknownActions};
 use crate::policy::decision::{Access, Authority, preview};
-use crate::policy::limits::Limits;
+use crate::policy::limits::{Limits, Period};
 use crate::policy::scope::{Level, Scope};
 use crate::policy::toolsets::Toolsets;
 use crate::service::access::Choice;
@@ -20,7 +20,7 @@ pub struct Options<'a> {
     pub catalog: &'a Catalog,
     pub levels: [LevelOption<'a>; 2],
     /// Name and description.
-    pub scopes: Vec<(&'a str, &'a str)>,
+    pub scopes: Vec<(&'a str, String)>,
     pub toolsets: Vec<&'a str>,
     /// Ticked by a link or at another resource, and not on offer. They stay ticked until the person clears them,
     /// because a form with none ticked gives every toolset.
@@ -50,7 +50,7 @@ impl<'a> Options<'a> {
             catalog,
             all_toolsets: toolsets.intersection(&access.toolsets) == Toolsets::All,
             levels: [Level::Read, Level::Create].map(option),
-            scopes: scopes.map(|(name, scope)| (name.as_str(), scope.description.as_str())).collect(),
+            scopes: scopes.map(|(name, scope)| (name.as_str(), describe(&scope.description, scope.level))).collect(),
             unavailable_toolsets,
             toolsets: offered,
         }
@@ -72,6 +72,13 @@ impl<'a> Options<'a> {
     }
 }
 
+fn describe(description: &str, level: Level) -> String {
+    match level {
+        Level::Read => description.to_owned(),
+        Level::Create => format!("{description} (only with Read and create)").trim_start().to_owned(),
+    }
+}
+
 /// Whether the section of optional limits has something to show.
 pub fn is_narrowed(form: &Form) -> bool {
     read_toolsets(form).is_some() || has_limits(form)
@@ -85,7 +92,9 @@ pub fn read_choice(form: &Form, catalog: &Catalog) -> Result<Choice> {
     let level = form.optional("level").ok_or_else(|| Error::invalid("level", "choose what it may do"))?;
     let level = level.parse().map_err(at("level"))?;
     let extra_scopes = read_scopes(form, catalog, level);
-    Ok(Choice { level, extra_scopes, toolsets: read_toolsets(form), limits: read_limits(form)? })
+    let limits = read_limits(form)?;
+    limits.check_period(Period::Total).map_err(|(field, message)| Error::invalid(field, message))?;
+    Ok(Choice { level, extra_scopes, toolsets: read_toolsets(form), limits })
 }
 
 pub fn read_limits(form: &Form) -> Result<Limits> {
@@ -121,7 +130,7 @@ pub fn apply_edited_limits(form: &Form, typed: &Limits, stored: &mut Limits) {
     };
 }
 
-/// Choosing "read only" drops the ticked scopes that need more.
+/// Choosing "read only" leaves out the scopes that need more, which a client may have asked for. Their labels say so.
 fn read_scopes(form: &Form, catalog: &Catalog, level: Level) -> Vec<String> {
     let fits = |name: &String| catalog.scopes.get(name).is_none_or(|scope| scope.level <= level);
     form.all("scope").into_iter().filter(fits).collect()

@@ -46,6 +46,14 @@ impl Limits {
         Ok(())
     }
 
+    /// Refuses a period that has just been chosen and has no budget to apply to.
+    pub fn check_period(&self, before: Period) -> Result<(), (&'static str, String)> {
+        if self.budget.is_none() && ![before, Period::Total].contains(&self.budget_period) {
+            return Err(("budget_period", format!("the period {} needs a budget", self.budget_period)));
+        }
+        Ok(())
+    }
+
     pub fn any(&self) -> bool {
         self.rate.is_some() || self.max_price.is_some() || self.budget.is_some()
     }

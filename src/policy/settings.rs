@@ -82,7 +82,7 @@ pub const SETTINGS: &[Setting] = &[
     Setting {
         name: "key_lifetime",
         default: "90d",
-        description: "How long a key lasts when its maker names no expiry.",
+        description: "How long a key lasts when its maker names no expiry. At most key_max_lifetime.",
         choices: &[],
         apply: |settings, text| span(&mut settings.key_lifetime, text, MINUTE..=10 * YEAR),
     },
@@ -96,7 +96,7 @@ pub const SETTINGS: &[Setting] = &[
     Setting {
         name: "grant_idle_lifetime",
         default: "30d",
-        description: "A grant ends when it has not been refreshed for this long.",
+        description: "A grant ends when it has not been refreshed for this long. At most grant_max_lifetime.",
         choices: &[],
         apply: |settings, text| span(&mut settings.grant_idle_lifetime, text, MINUTE..=10 * YEAR),
     },
@@ -200,8 +200,8 @@ pub const SETTINGS: &[Setting] = &[
     Setting {
         name: "upstream_timeout",
         default: "2m",
-        description: "How long the gateway waits for an upstream to begin its answer. An event stream may then last \
-                      any time.",
+        description: "How long the gateway waits for an upstream to answer a request that is no call of a tool, such \
+                      as a list. A call may take any time.",
         choices: &[],
         apply: |settings, text| span(&mut settings.upstream_timeout, text, SECOND..=HOUR),
     },
@@ -220,6 +220,32 @@ pub const SETTINGS: &[Setting] = &[
         apply: |settings, text| span(&mut settings.audit_retention, text, DAY..=100 * YEAR),
     },
 ];
+
+/// Of each pair, the first cannot be longer than the second, which would cut it short.
+const BOUNDED: [(&str, &str); 4] = [
+    ("key_lifetime", "key_max_lifetime"),
+    ("grant_idle_lifetime", "grant_max_lifetime"),
+    ("access_token_lifetime", "grant_idle_lifetime"),
+    ("access_token_lifetime", "grant_max_lifetime"),
+];
+
+/// Refuses a change after which two settings contradict each other. A pair that it leaves alone is not looked at,
+/// since 0.1.0 stored such pairs. On failure, the changed setting and what is wrong.
+pub fn check_agreement(before: &[(String, String)], after: &[(String, String)]) -> Result<(), (&'static str, String)> {
+    let value = |name: &str| Setting::named(name).map_or("", |setting| setting.value_in(after));
+    let is_changed = |name: &&str| Setting::named(name).is_ok_and(|setting| setting.value_in(before) != value(name));
+    for (shorter, longer) in BOUNDED {
+        let (short, long) = (value(shorter), value(longer));
+        if let Some(name) = [shorter, longer].into_iter().find(is_changed)
+            && parse_span(short) > parse_span(long)
+        {
+            let remedy = if name == shorter { format!("raise {longer}") } else { format!("lower {shorter}") };
+            let cause = format!("{shorter} ({short}) would be longer than {longer} ({long})");
+            return Err((name, format!("setting {name}: {cause}; {remedy} first")));
+        }
+    }
+    Ok(())
+}
 
 impl Setting {
     pub fn named(name: &str) -> Result<&'static Self, String> {

@@ -2,7 +2,7 @@
 
 mod pasted;
 
-pub use self::pasted::{hide_secrets, secret_in};
+pub use self::pasted::{hide_secrets, secret_in, secrets_in, shortened_keys_in};
 
 /// Characters that move the cursor, break the line, or hide or reorder what is beside them.
 pub fn is_deceptive(c: char) -> bool {

@@ -1,10 +1,14 @@
 //! Points in time, and the ways people write them.
 
+mod expiry;
+
 use std::fmt;
 use std::ops::{Add, Sub};
 use std::time::Duration;
 
 use serde::{Serialize, Serializer};
+
+pub use self::expiry::{Expiry, parse_expiry};
 
 pub const MINUTE: Duration = Duration::from_secs(60);
 pub const HOUR: Duration = Duration::from_secs(60 * 60);
@@ -117,48 +121,36 @@ pub fn format_span(span: Duration) -> String {
 /// Reads RFC 3339, or a date, which means the start of that day in UTC.
 pub fn parse_moment(text: &str) -> Option<Time> {
     let text = text.trim();
-    let timestamp = text.parse::<jiff::Timestamp>().ok().or_else(|| {
-        let date = jiff::civil::Date::strptime("%Y-%m-%d", text).ok()?;
-        Some(date.to_zoned_datetime(jiff::tz::TimeZone::UTC).ok()?.timestamp())
-    })?;
-    Some(Time(timestamp.as_millisecond()))
+    let exact = text.parse::<jiff::Timestamp>().ok().map(|timestamp| Time(timestamp.as_millisecond()));
+    exact.or_else(|| match days_meant_by(text)[..] {
+        [only] => Some(only),
+        _ => None,
+    })
 }
 
-/// Reads an expiry: a span from `now`, a date or RFC 3339.
-pub fn parse_expiry(text: &str, now: Time) -> Result<Time, String> {
-    parse_span(text).map(|span| now + span).or_else(|| parse_moment(text)).ok_or_else(|| {
-        format!(
-            "{:?} is not an expiry: write a span (90d, 12h), a date (2030-01-31) or RFC 3339 with an offset",
-            text.trim()
-        )
-    })
+/// The start, in UTC, of each day that a date can mean. Dots have the day first unless that cannot be; slashes and
+/// dashes have either order.
+fn days_meant_by(text: &str) -> Vec<Time> {
+    const YEAR_FIRST: [&str; 3] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"];
+    const NAMED_MONTH: [&str; 4] = ["%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"];
+    const EITHER_ORDER: [&str; 4] = ["%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"];
+    let text = text.replace(',', " ");
+    let read = |format: &str| {
+        // A year of two digits could stand at either end.
+        let date = jiff::civil::Date::strptime(format, &text).ok().filter(|date| date.year() >= 1000)?;
+        Some(Time(date.to_zoned_datetime(jiff::tz::TimeZone::UTC).ok()?.timestamp().as_millisecond()))
+    };
+    let dotted = ["%d.%m.%Y", "%d. %m. %Y", "%m.%d.%Y"].into_iter().find_map(read);
+    let mut days: Vec<_> =
+        YEAR_FIRST.into_iter().chain(NAMED_MONTH).chain(EITHER_ORDER).filter_map(read).chain(dotted).collect();
+    days.sort();
+    days.dedup();
+    days
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn expiries_are_read_as_people_write_them() {
-        let now = Time::from_seconds(1_000);
-        for (text, expected) in [
-            ("90d", now + 90 * DAY),
-            (" 12H ", now + 12 * HOUR),
-            ("2s", Time::from_seconds(1_002)),
-            ("30 days", now + 30 * DAY),
-            ("1970-01-03", Time::from_seconds(2 * 86_400)),
-            ("1970-01-03T01:00:00+01:00", Time::from_seconds(2 * 86_400)),
-        ] {
-            assert_eq!(parse_expiry(text, now), Ok(expected), "{text}");
-        }
-    }
-
-    #[test]
-    fn unclear_expiries_are_refused() {
-        for text in ["", "never", "90", "-1d", "1.5h", "6M", "d", "2030-02-30", "2030-01-01T10:00:00", "99999999999d"] {
-            assert!(parse_expiry(text, Time::from_seconds(0)).is_err(), "{text}");
-        }
-    }
 
     #[test]
     fn spans_survive_being_written() {

@@ -2,11 +2,13 @@
 
 use super::actor::Actor;
 use super::usage::ALLOWED;
+pub use super::usage::FailedCall;
 use super::{Result, Service};
 use crate::policy::decision::Denial;
 use crate::policy::time::{HOUR, Time};
 use crate::store::activity;
 pub use crate::store::activity::{Calls, SeenAddress};
+pub use crate::store::usage::{Totals, UpstreamFault};
 
 pub const HOURS_CHARTED: u32 = 48;
 pub const MAX_ROWS: i64 = 200;
@@ -24,19 +26,21 @@ pub struct Activity {
 
 pub struct Hour {
     pub start: Time,
-    pub allowed: i64,
-    pub refused: i64,
+    pub calls: Totals,
 }
 
 impl Calls {
     pub fn is_allowed(&self) -> bool {
         self.outcome == ALLOWED
     }
+
+    pub fn fault(&self) -> Option<UpstreamFault> {
+        self.outcome.parse().ok()
+    }
 }
 
 impl Activity {
-    /// The calls that were allowed, and those that were refused.
-    pub fn totals(&self) -> (i64, i64) {
+    pub fn totals(&self) -> Totals {
         totals(self.by_outcome.iter())
     }
 
@@ -48,15 +52,14 @@ impl Activity {
 impl Service {
     /// For the credential's owner and for admins.
     pub async fn activity(&self, actor: &Actor, credential_id: &str) -> Result<Activity> {
-        let id = self.credential(actor, credential_id).await?.credential.id;
+        let id = self.credential_on_record(actor, credential_id).await?.listed.credential.id;
         self.flush_usage().await?;
         let mut conn = self.db.reader();
         let first_hour = self.now().floor(HOUR) - HOUR * (HOURS_CHARTED - 1);
         let recent = activity::by_hour(&mut conn, &id, first_hour).await?;
         let hour = |number| {
             let start = first_hour + HOUR * number;
-            let (allowed, refused) = totals(recent.iter().filter(|calls| calls.hour == start));
-            Hour { start, allowed, refused }
+            Hour { start, calls: totals(recent.iter().filter(|calls| calls.hour == start)) }
         };
         Ok(Activity {
             hours: (0..HOURS_CHARTED).map(hour).collect(),
@@ -68,11 +71,8 @@ impl Service {
     }
 }
 
-fn totals<'a>(rows: impl Iterator<Item = &'a Calls>) -> (i64, i64) {
-    rows.fold(
-        (0, 0),
-        |(allowed, refused), row| {
-            if row.is_allowed() { (allowed + row.calls, refused) } else { (allowed, refused + row.calls) }
-        },
-    )
+fn totals<'a>(rows: impl Iterator<Item = &'a Calls>) -> Totals {
+    let mut totals = Totals::default();
+    rows.for_each(|row| totals.add(&row.outcome, row.calls));
+    totals
 }

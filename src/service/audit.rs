@@ -8,16 +8,18 @@ use serde_json::{Map, Value};
 use super::actor::{Actor, Who};
 use super::credentials::Credential;
 use super::error::OAuthCode;
+use super::tokens::{is_doctors_probe, read_no_access};
 use super::{Error, Result, Service};
 use crate::crypto::new_id;
 use crate::policy::text;
 use crate::policy::time::Time;
 pub use crate::store::audit::{AuditFilter, AuditRecord};
-use crate::store::{Json, audit};
+use crate::store::{Json, audit, users};
 
 pub const REFUSAL_EVENT: &str = "oauth.refused";
 /// Strangers can cause refusals, so only the newest are kept.
 pub const REFUSALS_KEPT: i64 = 2_000;
+const DELETIONS_READ: i64 = 1_000;
 
 /// What happened and to what. Who and when are added as it is recorded.
 #[derive(Default)]
@@ -113,10 +115,54 @@ impl Service {
         record.ok_or_else(|| Error::NotFound("no audit event has that id".into()))
     }
 
+    /// The id behind a user's name or id. For an admin, it may be that of a deleted user.
+    pub async fn audited_user(&self, actor: &Actor, reference: &str) -> Result<String> {
+        let found = self.user(actor, reference).await.map(|user| user.id);
+        self.or_deleted(actor, found, "user.deleted", reference, |record| record.user_id).await
+    }
+
+    /// The id behind a resource's name, id or URI. For an admin, it may be that of a deleted resource.
+    pub async fn audited_resource(&self, actor: &Actor, reference: &str) -> Result<String> {
+        let found = self.config().await?.resource(reference).map(|resource| resource.id.clone());
+        self.or_deleted(actor, found, "resource.deleted", reference, |record| record.resource_id).await
+    }
+
+    /// If nothing was `found`, the id of what was last deleted under that id or name.
+    async fn or_deleted(
+        &self,
+        actor: &Actor,
+        found: Result<String>,
+        event: &str,
+        reference: &str,
+        id_of: fn(AuditRecord) -> Option<String>,
+    ) -> Result<String> {
+        if !actor.is_admin() || !matches!(found, Err(Error::NotFound(_))) {
+            return found;
+        }
+        let (wanted, mut after) = (users::fold(reference), None);
+        let filter = AuditFilter { event: Some(event.into()), ..AuditFilter::default() };
+        loop {
+            let records = audit::list(&mut self.db.reader(), &filter, after.as_deref(), DELETIONS_READ).await?;
+            let Some(last) = records.last() else {
+                return found;
+            };
+            after = Some(last.id.clone());
+            for record in records {
+                let has_the_name = record.text("name").is_some_and(|name| users::fold(name) == wanted);
+                if let Some(id) = id_of(record).filter(|id| has_the_name || *id == wanted) {
+                    return Ok(id);
+                }
+            }
+        }
+    }
+
     /// Notes why an OAuth request failed, so that an admin can see why a client does not connect.
     /// `client_id` is whatever the request claimed.
     pub async fn record_refusal(&self, endpoint: &str, client_id: Option<&str>, error: &Error, address: IpAddr) {
         if matches!(error, Error::Unavailable(_) | Error::OAuth(OAuthCode::AuthorizationPending, _)) {
+            return;
+        }
+        if client_id.is_none() && is_doctors_probe(error) {
             return;
         }
         let known = match (client_id, self.view().await) {
@@ -127,7 +173,18 @@ impl Service {
             Some(known) => Event::new(REFUSAL_EVENT).client(client_id).with("client_name", &known.client.name),
             None => Event::new(REFUSAL_EVENT).client(client_id.map(harmless).as_deref()),
         };
+        let event = match self.lacking_access(error).await {
+            Some((user_id, resource_id)) => event.user(&user_id).resource(&resource_id),
+            None => event,
+        };
         self.append_refusal(event, endpoint, error, address).await;
+    }
+
+    /// The ids of the user and the resource, if the error is that the one has no access to the other.
+    async fn lacking_access(&self, error: &Error) -> Option<(String, String)> {
+        let (user, resource) = read_no_access(error)?;
+        let user = users::by_login(&mut self.db.reader(), user).await.ok()??;
+        Some((user.id, self.config().await.ok()?.resource_by_name(resource)?.id.clone()))
     }
 
     /// A client that could not register has only the name that it gave.

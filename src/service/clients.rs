@@ -1,17 +1,20 @@
 //! OAuth clients as an admin manages them.
 
+mod machines;
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::Value;
 
+use self::machines::{add_standing_grant, renew_revoked_grant, service_account};
 use super::actor::{Actor, InPerson};
 use super::audit::Event;
 use super::change::Change;
-use super::credentials::{Credential, CredentialFilter, CredentialKind, Terms, revoke_in};
+use super::credentials::{CredentialFilter, Terms, revoke_in};
 use super::error::at;
 use super::resources::check_overlap;
-use super::users::{NewUser, Role, insert_user, user_event};
+use super::users::{User, remove_user};
 use super::{Error, Result, Service};
 use crate::crypto::assertion::PublicKeys;
 use crate::crypto::new_id;
@@ -25,7 +28,7 @@ use crate::policy::{redirect, text};
 use crate::store::changes::Subject;
 pub use crate::store::clients::{Ceiling, Client, ClientOrigin};
 use crate::store::secrets::{self, Holder};
-use crate::store::{Json, clients, credentials, users};
+use crate::store::{Json, clients};
 
 const MAX_NAME: usize = 80;
 
@@ -47,6 +50,16 @@ pub struct NewClient<'a> {
 
 impl Service {
     pub async fn add_client(&self, actor: &InPerson, new: NewClient<'_>) -> Result<(Client, Option<Secret>)> {
+        self.add_client_up_to(actor, new, Level::Create).await
+    }
+
+    /// A client with no ceiling of its own can be given at most `anywhere`, at any resource.
+    pub async fn add_client_up_to(
+        &self,
+        actor: &InPerson,
+        new: NewClient<'_>,
+        anywhere: Level,
+    ) -> Result<(Client, Option<Secret>)> {
         actor.require_fresh_admin()?;
         let config = self.config().await?;
         let name = text::label(new.name, "a client's name", MAX_NAME).map_err(at("name"))?;
@@ -83,7 +96,12 @@ impl Service {
                 jwks,
                 jwks_uri: None,
             }),
-            ceiling: ceiling.map(|(resource, level)| Json(Ceiling { resource_id: resource.id.clone(), level })),
+            ceiling: match ceiling {
+                Some((resource, level)) => Some(Json(Ceiling { resource_id: resource.id.clone(), level })),
+                None => {
+                    (anywhere < Level::Create).then_some(Json(Ceiling { resource_id: String::new(), level: anywhere }))
+                }
+            },
             machine_grant_id: None,
             fresh_until: None,
             created_at: change.now,
@@ -98,7 +116,7 @@ impl Service {
             client.machine_grant_id = Some(add_standing_grant(&mut change, actor, &client, terms).await?);
         }
         let secret = insert_client(&mut change, &client).await?;
-        change.record(actor, client_event("client.added", &client))?;
+        change.record(actor, client_event("client.added", &client).with("ceiling", &client.ceiling))?;
         change.commit().await?;
         Ok((client, secret))
     }
@@ -120,7 +138,8 @@ impl Service {
         Ok(clients::list(&mut self.db.reader(), after, limit).await?)
     }
 
-    /// The old secret keeps working for `overlap`.
+    /// The old secret keeps working for `overlap`. A machine client whose grant was revoked gets a new one, and
+    /// then there is no overlap: the old secret may be why it was revoked.
     pub async fn rotate_client_secret(
         &self,
         actor: &InPerson,
@@ -135,6 +154,9 @@ impl Service {
         }
         let secret = Secret::generate(SecretKind::Client)?;
         let mut change = self.exclusive_change().await?;
+        let mut client = reread(&mut change, &client).await?;
+        let overlap =
+            if renew_revoked_grant(&mut change, actor, &mut client).await? { Duration::ZERO } else { overlap };
         let others_end = secrets::end_of_overlap(change.now, overlap);
         secrets::replace(&mut change.tx, Holder::Client(&client.id), secret.fingerprint(), others_end).await?;
         change.record(actor, client_event("client.secret_rotated", &client).with("overlap", format_span(overlap)))?;
@@ -143,7 +165,38 @@ impl Service {
         Ok((client, secret))
     }
 
-    /// Deletes a client and revokes its grants.
+    /// Replaces the public keys of a client that an admin added. A machine client whose grant was revoked gets a new
+    /// one, unless an old key is still among them.
+    pub async fn replace_client_keys(&self, actor: &InPerson, reference: &str, jwks: &Value) -> Result<Client> {
+        actor.require_fresh_admin()?;
+        let (client, jwks) = (self.client(actor, reference).await?, usable_jwks(jwks)?);
+        let mut change = self.exclusive_change().await?;
+        let mut client = reread(&mut change, &client).await?;
+        let Some(old) = client.metadata.jwks.clone().filter(|_| client.origin == ClientOrigin::Admin) else {
+            return Err(Error::invalid("client", format!("no admin gave the client {:?} a key set", client.name)));
+        };
+        let is_renewed = renew_revoked_grant(&mut change, actor, &mut client).await?;
+        if is_renewed && !key_material(&old).is_disjoint(&key_material(&jwks)) {
+            return Err(Error::invalid(
+                "jwks",
+                "this client was revoked, so the new set must hold none of its old keys",
+            ));
+        }
+        client.metadata.0.jwks = Some(jwks);
+        clients::set_metadata(&mut change.tx, &client.id, &client.metadata).await?;
+        change.record(actor, client_event("client.keys_replaced", &client))?;
+        change.evict(Subject::Client(client.id.clone()));
+        change.commit().await?;
+        Ok(client)
+    }
+
+    /// The account under which a machine client acts.
+    pub async fn service_account_of(&self, actor: &Actor, client: &Client) -> Result<Option<User>> {
+        actor.require_admin()?;
+        service_account(&mut self.db.reader(), client).await
+    }
+
+    /// Deletes a client and revokes its grants. A machine client's service account is deleted too, with its keys.
     pub async fn delete_client(&self, actor: &InPerson, reference: &str) -> Result<Client> {
         let client = self.client(actor, reference).await?;
         let its_grants = CredentialFilter { client_id: Some(client.id.clone()), ..CredentialFilter::default() };
@@ -152,6 +205,9 @@ impl Service {
         let mut change = self.exclusive_change().await?;
         clients::delete(&mut change.tx, &client.id).await?;
         revoke_in(&mut change, actor, &its_grants, why).await?;
+        if let Some(account) = service_account(&mut change.tx, &client).await? {
+            remove_user(&mut change, actor, &account).await?;
+        }
         change.record(actor, client_event("client.deleted", &client))?;
         change.evict(Subject::Client(client.id.clone()));
         change.commit().await?;
@@ -174,26 +230,16 @@ pub(super) fn client_event(name: &'static str, client: &Client) -> Event {
     Event::new(name).client(client.id.as_str()).with("name", &client.name)
 }
 
-async fn add_standing_grant(change: &mut Change, actor: &Actor, client: &Client, terms: Terms) -> Result<String> {
-    let mut name = client.name.clone();
-    if users::by_login(&mut change.tx, &name).await?.is_some() {
-        name = format!("{name}-{}", hex::encode(crate::crypto::random::<3>()?));
-    }
-    let account =
-        insert_user(change, &NewUser { name: &name, email: None, role: Role::Service, password: None }, None).await?;
-    change.record(actor, user_event("user.added", &account).with("role", account.role))?;
-    let mut grant = Credential::new(
-        new_id("grt", change.now)?,
-        CredentialKind::Grant,
-        &client.name,
-        &account.id,
-        terms,
-        change.now,
-    );
-    grant.client_id = Some(client.id.clone());
-    credentials::insert(&mut change.tx, &grant, None).await?;
-    change.record(actor, Event::new("grant.created").credential(&grant).with("scope", &grant.scope))?;
-    Ok(grant.id)
+/// Under the change's lock, another admin may have got there first.
+async fn reread(change: &mut Change, client: &Client) -> Result<Client> {
+    let found = clients::by_id(&mut change.tx, &client.id).await?;
+    found.ok_or_else(|| Error::NotFound("that client has just been deleted".into()))
+}
+
+/// The numbers that make up each key of a set, whatever it is called.
+fn key_material(jwks: &Value) -> BTreeSet<&str> {
+    let keys = jwks["keys"].as_array().into_iter().flatten();
+    keys.filter_map(|key| key["n"].as_str().or(key["x"].as_str())).map(|number| number.trim_end_matches('=')).collect()
 }
 
 pub(super) fn usable_jwks(jwks: &Value) -> Result<Value> {

@@ -1,8 +1,13 @@
 //! What keys and grants have in common: finding, listing, limiting and revoking them.
 
+mod deleted;
+mod rotation;
 mod standing;
 
-pub use self::standing::{Assessed, Standing};
+pub(super) use self::deleted::record_deletion;
+pub use self::deleted::{Deletion, OnRecord};
+pub use self::rotation::{RelatedKey, what_still_works};
+pub use self::standing::{Assessed, Narrowed, Standing};
 use super::actor::{Actor, InPerson};
 use super::audit::Event;
 use super::change::Change;
@@ -15,7 +20,7 @@ use crate::store::changes::Subject;
 pub use crate::store::credentials::{Credential, CredentialFilter, CredentialKind, CredentialState, Listed, Terms};
 use crate::store::{codes, credentials, users};
 
-const MAX_SELECTION: usize = 1_000;
+pub const MAX_SELECTION: usize = 1_000;
 
 impl Service {
     /// Newest first, beginning after the id `after`. A member sees only their own.
@@ -132,8 +137,10 @@ impl Service {
         let stored = credentials::by_id(&mut change.tx, &credential.id).await?;
         let mut limits =
             stored.ok_or_else(|| Error::NotFound("that credential has just been deleted".into()))?.limits.0;
+        let period_before = limits.budget_period;
         edit(&mut limits);
-        limits.validate().map_err(|(field, message)| Error::invalid(field, message))?;
+        let period = limits.check_period(period_before);
+        limits.validate().and(period).map_err(|(field, message)| Error::invalid(field, message))?;
         for id in credentials::set_limits(&mut change.tx, &credential.lineage, &limits).await? {
             change.evict(Subject::Credential(id));
         }

@@ -6,7 +6,7 @@ use super::access::Choice;
 use super::actor::InPerson;
 use super::audit::Event;
 use super::change::Change;
-use super::credentials::{Credential, CredentialFilter, CredentialKind, CredentialState, Listed, revoke_in};
+use super::credentials::{Credential, CredentialFilter, CredentialKind, CredentialState, Listed, Standing, revoke_in};
 use super::error::at;
 use super::resources::check_overlap;
 use super::{Error, Result, Service};
@@ -16,7 +16,7 @@ use crate::policy::settings::Settings;
 use crate::policy::text;
 use crate::policy::time::{Time, format_span, parse_expiry};
 use crate::store::changes::Subject;
-use crate::store::{credentials, users};
+use crate::store::{Conn, credentials, users};
 
 const MAX_NAME: usize = 100;
 
@@ -55,7 +55,11 @@ impl Service {
         let secret = insert_key(&mut change, &mut key).await?;
         change.record(actor, key_event("key.created", &key))?;
         change.commit().await?;
-        Ok((Listed { credential: key, user_name: user.name, resource_name: resource.name.clone() }, secret))
+        let standing_if_live = if resource.paused { Standing::ResourcePaused } else { Standing::Active };
+        Ok((
+            Listed { credential: key, user_name: user.name, resource_name: resource.name.clone(), standing_if_live },
+            secret,
+        ))
     }
 
     /// Makes a successor with the same terms, lifetime and spending. The old key works for `overlap`.
@@ -81,6 +85,7 @@ impl Service {
         if credentials::has_successor(&mut change.tx, &old).await? {
             return Err(Error::Forbidden("this key has been rotated already; rotate its successor".into()));
         }
+        let lifetime = lifetime_of(&mut change.tx, &old).await?.min(max_lifetime);
         if overlap.is_zero() {
             // An expiry of now would not have come yet on a node whose clock is behind.
             let only_old = CredentialFilter { ids: Some(vec![old.id.clone()]), ..CredentialFilter::default() };
@@ -91,7 +96,7 @@ impl Service {
         let mut key = Credential {
             id: new_id("key", now)?,
             created_at: now,
-            expires_at: Some(now + old_expiry.since(old.created_at).min(max_lifetime)),
+            expires_at: Some(now + lifetime),
             last_used_at: None,
             ..old.clone()
         };
@@ -103,6 +108,18 @@ impl Service {
         change.commit().await?;
         Ok((Listed { credential: key, ..listed }, secret))
     }
+
+    /// How long the successor of a key would last.
+    pub async fn successors_lifetime(&self, key: &Credential) -> Result<Duration> {
+        let max_lifetime = self.config().await?.settings.key_max_lifetime;
+        Ok(lifetime_of(&mut self.db.reader(), key).await?.min(max_lifetime))
+    }
+}
+
+/// A rotation cuts the old key's expiry short, so only the newest of a lineage still tells, revoked or not.
+async fn lifetime_of(conn: &mut Conn, key: &Credential) -> Result<Duration> {
+    let newest = credentials::newest_in_lineage(conn, &key.lineage).await?;
+    Ok(newest.expires_at.map_or(Duration::ZERO, |expiry| expiry.since(newest.created_at)))
 }
 
 async fn insert_key(change: &mut Change, key: &mut Credential) -> Result<Secret> {
@@ -117,14 +134,13 @@ fn expiry(text: Option<&str>, settings: &Settings, now: Time) -> Result<Time> {
         return Ok(now + settings.key_lifetime.min(settings.key_max_lifetime));
     };
     let expiry = parse_expiry(text, now).map_err(at("expires"))?;
-    if expiry <= now {
-        return Err(Error::invalid("expires", format!("the expiry {expiry} is not in the future")));
+    if expiry.at <= now {
+        return Err(Error::invalid("expires", format!("the expiry {} is not in the future", expiry.at)));
     }
-    if expiry > now + settings.key_max_lifetime {
+    expiry.within(now + settings.key_max_lifetime).ok_or_else(|| {
         let limit = format_span(settings.key_max_lifetime);
-        return Err(Error::invalid("expires", format!("a key lasts at most {limit} (the setting key_max_lifetime)")));
-    }
-    Ok(expiry)
+        Error::invalid("expires", format!("a key lasts at most {limit} (the setting key_max_lifetime)"))
+    })
 }
 
 fn key_event(name: &'static str, key: &Credential) -> Event {

@@ -73,15 +73,16 @@ impl Service {
                 start,
                 allowed: within().map(|hour| hour.allowed).sum(),
                 refused: within().map(|hour| hour.refused).sum(),
+                failed: within().map(|hour| hour.failed).sum(),
             }
         };
         Ok((0..periods).map(sum).collect())
     }
 
-    /// Whether any call has been counted, as far back as counts are kept.
-    pub async fn any_calls(&self, actor: &Actor) -> Result<bool> {
+    /// Whether any call was allowed and did not fail, as far back as counts are kept.
+    pub async fn any_call_went_through(&self, actor: &Actor) -> Result<bool> {
         actor.require_admin()?;
-        Ok(reports::any_calls(&mut self.db.reader()).await?)
+        Ok(reports::any_call_went_through(&mut self.db.reader()).await?)
     }
 
     /// By name, beginning after the name `after`.
@@ -124,11 +125,15 @@ impl Service {
         Ok(audit::events(&mut self.db.reader()).await?)
     }
 
-    /// Today's names, by id, of the users, credentials and clients that records mention.
+    /// The names, by id, of the users, credentials and clients that records mention and that have a page.
     pub async fn names_in(&self, actor: &Actor, records: &[AuditRecord]) -> Result<HashMap<String, String>> {
         actor.require_admin()?;
         let ids = records.iter().flat_map(|record| [&record.user_id, &record.credential_id, &record.client_id]);
         let ids: BTreeSet<&str> = ids.flatten().map(String::as_str).collect();
-        Ok(reports::names(&mut self.db.reader(), &Vec::from_iter(ids)).await?.into_iter().collect())
+        let (mut conn, ids) = (self.db.reader(), Vec::from_iter(ids));
+        let deleted = audit::deletions_of(&mut conn, &ids).await?.into_iter();
+        let deleted =
+            deleted.filter_map(|record| Some((record.credential_id.clone()?, record.text("name")?.to_owned())));
+        Ok(reports::names(&mut conn, &ids).await?.into_iter().chain(deleted).collect())
     }
 }

@@ -8,7 +8,7 @@ use super::error::at;
 use super::resources::check_audiences_differ;
 use super::{Error, Result, Service};
 use crate::crypto::signing::Algorithm;
-use crate::policy::settings::{SETTINGS, Setting};
+use crate::policy::settings::{SETTINGS, Setting, check_agreement};
 use crate::store::changes::Subject;
 use crate::store::{Conn, instance, resources, users};
 
@@ -109,5 +109,6 @@ async fn set_all(change: &mut Change, actor: &InPerson, values: &[(&str, Option<
         change.record(actor, event)?;
         change.evict(Subject::Config);
     }
-    Ok(())
+    let agreement = check_agreement(&stored, &instance::settings(&mut change.tx).await?);
+    agreement.map_err(|(name, message)| Error::invalid(name, message))
 }

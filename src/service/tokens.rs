@@ -26,6 +26,12 @@ use crate::wire::Claims;
 /// A server that only verifies JWTs learns of a key's revocation this late.
 const MAX_EXCHANGED_LIFETIME: Duration = Duration::from_secs(5 * 60);
 
+/// What `valetkey doctor` sends in place of a key, to learn whether the token endpoint knows a resource.
+pub const DOCTOR_PROBE: &str = "valetkey-doctor";
+const PROBE_CAUSE: &str = "subject_token: it is not an API key, but the probe of valetkey doctor";
+const OF_SUBJECT_TOKEN: &str = "subject_token: ";
+const NO_ACCESS: (&str, &str) = (" has no access to ", "; an administrator can give it");
+
 pub struct Tokens {
     pub access_token: Secret,
     pub expires_in: i64,
@@ -74,7 +80,10 @@ impl Service {
     /// Token exchange (RFC 8693) of a key, for servers that only verify JWTs.
     pub async fn exchange_key(&self, view: &View<'_>, key: &str, wanted: Wanted<'_>) -> Result<Tokens> {
         // §2.2.2: whatever is wrong with the subject token is `invalid_request`.
-        let refused = |cause: &str| OAuthCode::InvalidRequest.because(format!("subject_token: {cause}"));
+        let refused = |cause: &str| OAuthCode::InvalidRequest.because(format!("{OF_SUBJECT_TOKEN}{cause}"));
+        if key == DOCTOR_PROBE {
+            return Err(OAuthCode::InvalidRequest.because(PROBE_CAUSE));
+        }
         let fingerprint = SecretKind::Key.recognise(key).ok_or_else(|| refused("it is not an API key"))?;
         let key = view.key(fingerprint).await?.ok_or_else(|| refused("the key is not known"))?;
         let holder = self.holder(view, key, wanted.resource).await.map_err(|error| match error {
@@ -120,7 +129,8 @@ impl Service {
             return self.revoke_because(&actor, &credential.id, "its holder asked at /revoke").await;
         };
         let mut change = self.change().await?;
-        let expiry = Time::from_seconds(token.claims.exp);
+        // A running call outlives its token, and must still learn of this.
+        let expiry = Time::from_seconds(token.claims.exp).max(change.now);
         if credentials::revoke_token(&mut change.tx, &credential.id, &token.claims.jti, expiry).await? {
             change.record(&actor, Event::new("token.revoked").credential(&credential))?;
         }
@@ -139,10 +149,24 @@ impl Service {
         let kind = known.credential.kind.as_str();
         let resource = view.resource_by_id(&known.credential.resource_id);
         let resource = resource.ok_or_else(|| invalid_grant(format!("the {kind}'s resource was deleted")))?;
-        self.admit(view, resource, known, None).await?.map_err(|denial| match denial {
+        let denial = match self.admit(view, resource, Arc::clone(&known), None).await? {
+            Ok(holder) => return Ok(holder),
+            Err(denial) => denial,
+        };
+        Err(match denial {
             // The grant is still good, so the client must not throw it away.
             Denial::ResourcePaused => {
                 OAuthCode::TemporarilyUnavailable.because("an administrator has paused the resource")
+            }
+            Denial::Held => OAuthCode::TemporarilyUnavailable
+                .because(format!("the {kind} is on hold after a restore from a backup")),
+            Denial::NoAccess => {
+                let owner = view.owner(&known.credential.user_id).await?;
+                let user = owner.as_ref().map_or("its owner", |owner| &owner.user.name);
+                invalid_grant([user, NO_ACCESS.0, &resource.name, NO_ACCESS.1].concat())
+            }
+            Denial::Revoked if known.credential.is_standing_grant() => {
+                invalid_grant("the machine client's grant was revoked; a new secret or key set brings it back")
             }
             Denial::Revoked => invalid_grant(format!("the {kind} was revoked")),
             Denial::Expired => invalid_grant(format!("the {kind} has expired")),
@@ -189,6 +213,21 @@ impl Service {
             resource: None,
         })
     }
+}
+
+/// Only a request with no other fault gets this error, and it held nothing that could have been a key.
+pub(super) fn is_doctors_probe(error: &Error) -> bool {
+    matches!(error, Error::OAuth(OAuthCode::InvalidRequest, cause) if cause == PROBE_CAUSE)
+}
+
+/// The names of the user and the resource, if the error is that of [`Service::holder`] for lack of access.
+pub(super) fn read_no_access(error: &Error) -> Option<(&str, &str)> {
+    let cause = match error {
+        Error::OAuth(OAuthCode::InvalidGrant, cause) => cause,
+        Error::OAuth(OAuthCode::InvalidRequest, cause) => cause.strip_prefix(OF_SUBJECT_TOKEN)?,
+        _ => return None,
+    };
+    cause.strip_suffix(NO_ACCESS.1)?.rsplit_once(NO_ACCESS.0)
 }
 
 pub(super) fn check_target(wanted: Option<&Resource>, resource_id: &str) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Counts calls in memory and writes them in batches, so that a check writes nothing.
 
+mod upstreams;
+
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::net::IpAddr;
 
@@ -7,11 +9,13 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 
+pub use self::upstreams::FailedCall;
+use self::upstreams::Upstreams;
 use super::metrics::Label;
 use super::{Result, Service, cache};
 use crate::policy::time::{HOUR, Time};
 use crate::store::instance;
-use crate::store::usage::{self, ADDRESSES_KEPT, Batch};
+use crate::store::usage::{self, ADDRESSES_KEPT, Batch, Totals, UpstreamFault};
 
 pub const ALLOWED: &str = "allowed";
 /// While the database is away, counts for further credentials are dropped.
@@ -41,6 +45,7 @@ pub struct Use<'a> {
 pub struct Usage {
     pub decisions: Family<Label, Counter>,
     pending: Mutex<HashMap<String, Tally>>,
+    upstreams: Mutex<Upstreams>,
     pub is_full: tokio::sync::Notify,
     pub has_committed: tokio::sync::Notify,
     /// Held for the length of a flush: what it could not write waits here for the next one.
@@ -73,15 +78,33 @@ impl Usage {
 
     pub fn note(&self, used: &Use<'_>, now: Time) {
         self.count_decision(used.outcome);
+        self.tally(used.credential_id, |tally| tally.add(used, now));
+    }
+
+    fn tally(&self, credential_id: &str, edit: impl FnOnce(&mut Tally)) {
         let mut pending = self.pending.lock();
-        if let Some(tally) = pending.get_mut(used.credential_id) {
-            tally.add(used, now);
+        if let Some(tally) = pending.get_mut(credential_id) {
+            edit(tally);
         } else if pending.len() < MAX_CREDENTIALS {
-            pending.entry(used.credential_id.to_owned()).or_default().add(used, now);
+            edit(pending.entry(credential_id.to_owned()).or_default());
             if pending.len() == FULL_BATCH {
                 self.is_full.notify_one();
             }
         }
+    }
+}
+
+impl Totals {
+    pub(super) fn add(&mut self, outcome: &str, calls: i64) {
+        match outcome {
+            ALLOWED => self.allowed += calls,
+            _ if outcome.parse::<UpstreamFault>().is_ok() => self.failed += calls,
+            _ => self.refused += calls,
+        }
+    }
+
+    pub fn all(&self) -> i64 {
+        self.allowed + self.refused + self.failed
     }
 }
 
@@ -95,27 +118,32 @@ impl Tally {
             self.addresses.insert(0, (address, now));
             self.addresses.truncate(ADDRESSES_KEPT);
         }
-        let hour = now.floor(HOUR);
+        self.count(now.floor(HOUR), used.resource_id, used.action, used.outcome, 1);
+    }
+
+    fn count(&mut self, hour: Time, resource_id: &str, action: &str, outcome: &'static str, calls: i64) {
         let position = |action: &str| {
             self.counts.iter().position(|count| {
-                (count.hour, count.outcome) == (hour, used.outcome)
+                (count.hour, count.outcome) == (hour, outcome)
                     && count.action == action
-                    && count.resource_id == used.resource_id
+                    && count.resource_id == resource_id
             })
         };
-        let (action, position) = match position(used.action) {
+        let (action, position) = match position(action) {
             None if self.counts.len() >= MAX_COUNTS => (OTHER_ACTIONS, position(OTHER_ACTIONS)),
-            found => (used.action, found),
+            found => (action, found),
         };
         match position.and_then(|position| self.counts.get_mut(position)) {
-            Some(count) => count.calls += 1,
-            None => self.push(Count {
-                hour,
-                resource_id: used.resource_id.to_owned(),
-                action: action.to_owned(),
-                outcome: used.outcome,
-                calls: 1,
-            }),
+            Some(count) => count.calls += calls,
+            None => {
+                self.push(Count {
+                    hour,
+                    resource_id: resource_id.to_owned(),
+                    action: action.to_owned(),
+                    outcome,
+                    calls,
+                });
+            }
         }
     }
 
@@ -132,6 +160,7 @@ impl Service {
         self.write_usage(&mut unwritten).await?;
         let pending = std::mem::take(&mut *self.usage.pending.lock());
         *unwritten = batches(pending);
+        unwritten.extend(std::mem::take(&mut *self.usage.upstreams.lock()).into_batch());
         self.write_usage(&mut unwritten).await
     }
 
@@ -159,12 +188,11 @@ fn batches(pending: HashMap<String, Tally>) -> VecDeque<Batch> {
 
 fn batch(tallies: impl Iterator<Item = (String, Tally)>) -> Batch {
     let mut batch = Batch::default();
-    let mut totals: BTreeMap<(Time, String), (i64, i64)> = BTreeMap::new();
+    let mut totals: BTreeMap<(Time, String), Totals> = BTreeMap::new();
     for (id, tally) in tallies {
         let mut counts: BTreeMap<_, i64> = BTreeMap::new();
         for count in tally.counts {
-            let (allowed, refused) = totals.entry((count.hour, count.resource_id)).or_default();
-            *(if count.outcome == ALLOWED { allowed } else { refused }) += count.calls;
+            totals.entry((count.hour, count.resource_id)).or_default().add(count.outcome, count.calls);
             *counts.entry((count.hour, count.action, count.outcome)).or_default() += count.calls;
         }
         let counts =
@@ -173,7 +201,7 @@ fn batch(tallies: impl Iterator<Item = (String, Tally)>) -> Batch {
         batch.addresses.extend(tally.addresses.iter().map(|(address, time)| (id.clone(), address.to_string(), *time)));
         batch.last_uses.extend(tally.last_used_at.map(|time| (id, time)));
     }
-    batch.totals = totals.into_iter().map(|((hour, id), (allowed, refused))| (hour, id, allowed, refused)).collect();
+    batch.totals = totals.into_iter().collect();
     batch
 }
 
@@ -189,7 +217,7 @@ mod tests {
             let used = Use { credential_id: &id, resource_id, action, outcome, admitted: true, address: None };
             usage.note(&used, Time::from_millis(0));
         }
-        let sizes = |batch: &Batch| (batch.counts.len(), batch.last_uses.len(), batch.totals[0].2);
+        let sizes = |batch: &Batch| (batch.counts.len(), batch.last_uses.len(), batch.totals[0].1.allowed);
         let written: Vec<_> = batches(usage.pending.into_inner()).iter().map(sizes).collect();
         assert_eq!(written, [(1024, 1024, 1024), (1024, 1024, 1024), (1, 1, 1)]);
     }

@@ -23,7 +23,7 @@ pub struct SeenAddress {
 pub async fn by_action(conn: &mut Conn, credential_id: &str, limit: i64) -> Result<Vec<Calls>> {
     sql!(
         "SELECT MAX(hour) AS hour, action, outcome, CAST(SUM(calls) AS BIGINT) AS calls FROM usage
-         WHERE credential_id = $1 GROUP BY action, outcome ORDER BY 4 DESC, action, outcome LIMIT $2",
+         WHERE credential_id = $1 AND calls > 0 GROUP BY action, outcome ORDER BY 4 DESC, action, outcome LIMIT $2",
         credential_id,
         limit
     )
@@ -56,7 +56,7 @@ pub async fn by_hour(conn: &mut Conn, credential_id: &str, since: Time) -> Resul
 
 pub async fn latest(conn: &mut Conn, credential_id: &str, limit: i64) -> Result<Vec<Calls>> {
     sql!(
-        "SELECT hour, action, outcome, calls FROM usage WHERE credential_id = $1
+        "SELECT hour, action, outcome, calls FROM usage WHERE credential_id = $1 AND calls > 0
          ORDER BY hour DESC, action, outcome LIMIT $2",
         credential_id,
         limit

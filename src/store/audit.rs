@@ -33,6 +33,13 @@ pub struct AuditRecord {
     pub detail: Json<Map<String, Value>>,
 }
 
+impl AuditRecord {
+    /// A text in its detail.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.detail.get(key)?.as_str()
+    }
+}
+
 /// Conditions that must all hold.
 #[derive(Clone, Debug, Default)]
 pub struct AuditFilter {
@@ -94,6 +101,15 @@ pub async fn list(conn: &mut Conn, filter: &AuditFilter, after: Option<&str>, li
         .with("ORDER BY id DESC LIMIT ?", limit)
         .all(conn)
         .await
+}
+
+/// The records that those of `ids` left which are deleted keys or grants.
+pub async fn deletions_of(conn: &mut Conn, ids: &[&str]) -> Result<Vec<AuditRecord>> {
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    let deletions = sql!("SELECT * FROM audit WHERE event IN ('key.deleted', 'grant.deleted') AND credential_id IN");
+    deletions.tuples([ids.iter().map(Bind::arg).collect()]).all(conn).await
 }
 
 /// The events that the log holds, in order. It hops through the index, one step for each.

@@ -26,7 +26,10 @@ words! {
 
 /// The most that an admin lets a client ask for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Ceiling {
+    /// Empty for any resource.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub resource_id: String,
     pub level: Level,
 }
@@ -91,6 +94,14 @@ pub async fn save(tx: &mut Conn, client: &Client) -> Result<bool> {
     )
     .took_effect(tx)
     .await
+}
+
+pub async fn set_metadata(tx: &mut Conn, id: &str, metadata: &ClientMetadata) -> Result<()> {
+    sql!("UPDATE clients SET metadata = $2 WHERE id = $1", id, Json(metadata)).run(tx).await
+}
+
+pub async fn set_machine_grant(tx: &mut Conn, id: &str, grant_id: &str) -> Result<()> {
+    sql!("UPDATE clients SET machine_grant_id = $2 WHERE id = $1", id, grant_id).run(tx).await
 }
 
 /// Exempts a client from clean-up, and locks it until the commit. False if it is gone.

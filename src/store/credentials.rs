@@ -9,6 +9,7 @@ use super::{Conn, Json, Result};
 use crate::crypto::secret::Fingerprint;
 use crate::policy::limits::Limits;
 use crate::policy::scope::Scope;
+use crate::policy::text::shortened_keys_in;
 use crate::policy::time::Time;
 use crate::policy::toolsets::Toolsets;
 
@@ -25,6 +26,48 @@ words! {
         Expired = "expired",
         Revoked = "revoked",
     }
+}
+
+words! {
+    /// Whether a credential works now. Those before `Active` are in the order in which they are looked at.
+    Standing {
+        Revoked = "revoked",
+        Expired = "expired",
+        ResourcePaused = "resource_paused",
+        OwnerDisabled = "owner_disabled",
+        NoAccess = "no_access",
+        Held = "held",
+        /// A grant whose tokens are those of an earlier issuer.
+        IssuerChanged = "issuer_changed",
+        Active = "active",
+    }
+}
+
+/// As SQL. It is NULL until a server has run.
+macro_rules! issuer {
+    () => {
+        "(SELECT value FROM settings WHERE settings.name IN ('issuer', 'listening_address') AND value <> ''
+          ORDER BY settings.name LIMIT 1)"
+    };
+}
+
+/// The [`Standing`] of a credential that has not ended, as SQL, so that what a list shows is what it is filtered by.
+macro_rules! standing_if_live {
+    () => {
+        concat!(
+            "CASE WHEN credentials.resource_id IN (SELECT id FROM resources WHERE paused) THEN 'resource_paused'
+             WHEN (SELECT disabled FROM users WHERE users.id = credentials.user_id) THEN 'owner_disabled'
+             WHEN COALESCE(
+                 (SELECT access LIKE '%\"level\":null%' FROM access_exceptions AS own
+                  WHERE own.user_id = credentials.user_id AND own.resource_id = credentials.resource_id),
+                 (SELECT default_access IS NULL FROM resources WHERE resources.id = credentials.resource_id)
+             ) THEN 'no_access'
+             WHEN held THEN 'held'
+             WHEN NOT by_id_jag AND issuer <> ",
+            issuer!(),
+            " THEN 'issuer_changed' ELSE 'active' END"
+        )
+    };
 }
 
 /// What a person gives a credential.
@@ -92,6 +135,11 @@ impl Credential {
         }
     }
 
+    /// Whether it is the grant under which a machine client acts.
+    pub fn is_standing_grant(&self) -> bool {
+        self.kind == CredentialKind::Grant && self.expires_at.is_none()
+    }
+
     /// The sooner of its expiry and its idle limit.
     pub fn ends_at(&self) -> Option<Time> {
         self.expires_at.into_iter().chain(self.idle_until).min()
@@ -115,12 +163,26 @@ pub struct Listed {
     pub credential: Credential,
     pub user_name: String,
     pub resource_name: String,
+    pub standing_if_live: Standing,
 }
 
-pub(super) const SELECT_LISTED: &str = "SELECT credentials.*,
+impl Listed {
+    pub fn standing(&self, now: Time) -> Standing {
+        match self.credential.state(now) {
+            CredentialState::Revoked => Standing::Revoked,
+            CredentialState::Expired => Standing::Expired,
+            CredentialState::Active => self.standing_if_live,
+        }
+    }
+}
+
+pub(super) const SELECT_LISTED: &str = concat!(
+    "SELECT credentials.*,
         (SELECT name FROM users WHERE users.id = user_id) AS user_name,
-        (SELECT name FROM resources WHERE resources.id = resource_id) AS resource_name
-    FROM credentials WHERE TRUE";
+        (SELECT name FROM resources WHERE resources.id = resource_id) AS resource_name, ",
+    standing_if_live!(),
+    " AS standing_if_live FROM credentials WHERE TRUE"
+);
 
 /// Conditions that must all hold.
 #[derive(Clone, Debug, Default)]
@@ -130,7 +192,9 @@ pub struct CredentialFilter {
     pub user_id: Option<String>,
     pub resource_id: Option<String>,
     pub client_id: Option<String>,
+    /// By its own row alone: an active one may be refused for now.
     pub state: Option<CredentialState>,
+    pub standing: Option<Standing>,
     /// Words that are all part of the name or of a key's last four characters, in any letter case.
     pub text: Option<String>,
 }
@@ -145,15 +209,21 @@ impl CredentialFilter {
             .and("user_id = ?", self.user_id.as_ref())
             .and(at_resource, self.resource_id.as_ref())
             .and("client_id = ?", self.client_id.as_ref());
-        let words = self.text.iter().flat_map(|text| text.split_whitespace());
+        let words = self.text.iter().flat_map(|text| text.split_whitespace()).map(unshortened);
         let statement = words
-            .fold(statement, |statement, word| statement.with("AND search_text LIKE ? ESCAPE '!'", containing(word)));
+            .fold(statement, |statement, word| statement.with("AND search_text LIKE ? ESCAPE '!'", containing(&word)));
         let statement = match &self.ids {
             None => statement,
             Some(ids) if ids.is_empty() => statement.then("AND FALSE"),
             Some(ids) => statement.then("AND id IN").tuples([ids.iter().map(Bind::arg).collect()]),
         };
-        match self.state {
+        let statement = self.apply_standing(statement);
+        let state = self.standing.map(|standing| match standing {
+            Standing::Revoked => CredentialState::Revoked,
+            Standing::Expired => CredentialState::Expired,
+            _ => CredentialState::Active,
+        });
+        match state.or(self.state) {
             None => statement,
             Some(CredentialState::Revoked) => statement.then("AND revoked_at IS NOT NULL"),
             Some(CredentialState::Expired) => {
@@ -166,6 +236,29 @@ impl CredentialFilter {
             ),
         }
     }
+
+    fn apply_standing(&self, statement: Statement) -> Statement {
+        // A cheap condition comes first, so that a rare standing is not worked out for every row.
+        let candidates = match self.standing {
+            None | Some(Standing::Revoked | Standing::Expired) => return statement,
+            Some(Standing::ResourcePaused) => "AND resource_id IN (SELECT id FROM resources WHERE paused)",
+            Some(Standing::OwnerDisabled) => "AND user_id IN (SELECT id FROM users WHERE disabled)",
+            Some(Standing::NoAccess) => {
+                "AND (user_id IN (SELECT user_id FROM access_exceptions)
+                      OR resource_id IN (SELECT id FROM resources WHERE default_access IS NULL))"
+            }
+            Some(Standing::Held) => "AND held",
+            Some(Standing::IssuerChanged) => "AND issuer IS NOT NULL",
+            Some(Standing::Active) => "",
+        };
+        statement.then(candidates).and(concat!(standing_if_live!(), " = ?"), self.standing)
+    }
+}
+
+/// Pages write a key as `vk_key_…5f45` or `…5f45`, and only its last characters are stored.
+fn unshortened(word: &str) -> String {
+    let hint = shortened_keys_in(word).pop();
+    hint.unwrap_or_else(|| word.strip_prefix('…').or(word.strip_prefix("...")).unwrap_or(word).to_owned())
 }
 
 /// The pattern, for `LIKE ? ESCAPE '!'`, of lower-case text that has `part` in it.
@@ -176,9 +269,10 @@ pub(super) fn containing(part: &str) -> String {
 pub async fn insert(tx: &mut Conn, credential: &Credential, fingerprint: Option<Fingerprint>) -> Result<()> {
     let search_text = format!("{} {}", fold(&credential.name), credential.hint.as_deref().unwrap_or_default());
     sql!(
-        "INSERT INTO credentials (id, lineage, kind, name, user_id, resource_id, client_id, fingerprint, hint, scope,
-                                  toolsets, limits, created_at, expires_at, idle_until, needs_assertion, search_text)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)",
+        concat!("INSERT INTO credentials (id, lineage, kind, name, user_id, resource_id, client_id, fingerprint, hint, scope,
+                                  toolsets, limits, created_at, expires_at, idle_until, needs_assertion, search_text,
+                                  issuer)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, CASE WHEN $18 THEN ", issuer!(), " END)"),
         credential.id,
         credential.lineage,
         credential.kind,
@@ -195,7 +289,8 @@ pub async fn insert(tx: &mut Conn, credential: &Credential, fingerprint: Option<
         credential.expires_at,
         credential.idle_until,
         credential.needs_assertion,
-        search_text
+        search_text,
+        credential.kind == CredentialKind::Grant && !credential.is_standing_grant()
     )
     .run(tx)
     .await
@@ -276,6 +371,29 @@ pub async fn replaced(conn: &mut Conn, ids: &[&str]) -> Result<Vec<String>> {
     .await
 }
 
+/// The other keys of a key's lineage: those that have not ended, then the rest, each newest first.
+pub async fn others_in_lineage(conn: &mut Conn, key: &Credential, limit: i64, now: Time) -> Result<Vec<Listed>> {
+    sql!(SELECT_LISTED)
+        .with("AND kind = 'key' AND lineage = ?", &key.lineage)
+        .with("AND id <> ?", &key.id)
+        .with("ORDER BY (revoked_at IS NULL AND expires_at > ?) DESC, id DESC", now)
+        .with("LIMIT ?", limit)
+        .all(conn)
+        .await
+}
+
+pub async fn newest_in_lineage(conn: &mut Conn, lineage: &str) -> Result<Credential> {
+    sql!("SELECT * FROM credentials WHERE lineage = $1 ORDER BY id DESC LIMIT 1", lineage).one(conn).await
+}
+
+/// All that the lineages of these credentials have spent, by the credential's id.
+pub async fn spent_in_all(conn: &mut Conn, ids: &[&str]) -> Result<Vec<(String, i64)>> {
+    sql!("SELECT id, spent FROM credentials JOIN spenders ON spenders.lineage = credentials.lineage WHERE id IN")
+        .tuples([ids.iter().map(Bind::arg).collect()])
+        .all(conn)
+        .await
+}
+
 pub async fn set_expiry(tx: &mut Conn, id: &str, expires_at: Time) -> Result<()> {
     sql!("UPDATE credentials SET expires_at = $2 WHERE id = $1", id, expires_at).run(tx).await
 }
@@ -288,8 +406,11 @@ pub async fn set_limits(tx: &mut Conn, lineage: &str, limits: &Limits) -> Result
 /// Moves a grant to its next refresh token, unless it was revoked or another request got there first.
 pub async fn rotate(tx: &mut Conn, grant: &Credential, rotations: &[i64], idle_until: Time) -> Result<bool> {
     sql!(
-        "UPDATE credentials SET generation = generation + 1, rotations = $3, idle_until = $4
-         WHERE id = $1 AND generation = $2 AND revoked_at IS NULL",
+        concat!(
+            "UPDATE credentials SET generation = generation + 1, rotations = $3, idle_until = $4, issuer = ",
+            issuer!(),
+            " WHERE id = $1 AND generation = $2 AND revoked_at IS NULL"
+        ),
         grant.id,
         grant.generation,
         Json(rotations),

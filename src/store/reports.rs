@@ -5,9 +5,11 @@ use std::time::Duration;
 use super::clients::{Client, ClientOrigin};
 use super::credentials::{CredentialFilter, CredentialKind, Listed, SELECT_LISTED, containing};
 use super::statement::{Statement, sql};
+use super::usage::LastFailure;
 use super::users::{Role, User, fold};
 use super::values::Bind;
-use super::{Conn, Result};
+use super::{Conn, Result, audit};
+use crate::crypto::first_id_at;
 use crate::crypto::secret::Fingerprint;
 use crate::policy::time::{DAY, Time};
 
@@ -119,12 +121,14 @@ pub struct Calls {
     pub start: Time,
     pub allowed: i64,
     pub refused: i64,
+    pub failed: i64,
 }
 
 /// The hours from `since` in which there were calls, oldest first.
 pub async fn calls_by_hour(conn: &mut Conn, resource_id: Option<&str>, since: Time) -> Result<Vec<Calls>> {
     sql!(
-        "SELECT hour AS start, CAST(SUM(allowed) AS BIGINT) AS allowed, CAST(SUM(refused) AS BIGINT) AS refused
+        "SELECT hour AS start, CAST(SUM(allowed) AS BIGINT) AS allowed, CAST(SUM(refused) AS BIGINT) AS refused,
+                CAST(SUM(failed) AS BIGINT) AS failed
          FROM usage_totals WHERE hour >= $1",
         since
     )
@@ -134,8 +138,65 @@ pub async fn calls_by_hour(conn: &mut Conn, resource_id: Option<&str>, since: Ti
     .await
 }
 
-pub async fn any_calls(conn: &mut Conn) -> Result<bool> {
-    Ok(!sql!("SELECT hour FROM usage_totals LIMIT 1").column::<Time>(conn).await?.is_empty())
+/// A token that was issued counts as an allowed call, so an hour with failures needs an upstream's answer too.
+pub async fn any_call_went_through(conn: &mut Conn) -> Result<bool> {
+    let hours = sql!(
+        "SELECT hour FROM usage_totals WHERE allowed > 0 AND (failed = 0 OR last_answered_at IS NOT NULL) LIMIT 1"
+    );
+    Ok(!hours.column::<Time>(conn).await?.is_empty())
+}
+
+#[derive(sqlx::FromRow)]
+pub struct FailingHour {
+    pub resource_id: String,
+    pub failed: i64,
+    #[sqlx(flatten)]
+    pub last: LastFailure,
+}
+
+/// The hours from `since` after whose last failure the upstream has not answered, the latest first.
+pub async fn failing_hours(conn: &mut Conn, since: Time) -> Result<Vec<FailingHour>> {
+    sql!(
+        "SELECT resource_id, failed, fault, cause, last_failed_at FROM usage_totals AS failing
+         WHERE hour >= $1 AND last_failed_at IS NOT NULL AND NOT EXISTS (
+             SELECT 1 FROM usage_totals AS later WHERE later.hour >= failing.hour
+             AND later.resource_id = failing.resource_id AND later.last_answered_at > failing.last_failed_at)
+         ORDER BY last_failed_at DESC",
+        since
+    )
+    .all(conn)
+    .await
+}
+
+/// The latest grant that a client got from one address.
+#[derive(sqlx::FromRow)]
+pub struct Connection {
+    pub client_id: String,
+    pub client_name: String,
+    pub address: Option<String>,
+    pub at: Time,
+}
+
+pub async fn connections(conn: &mut Conn, since: Time) -> Result<Vec<Connection>> {
+    sql!(
+        "SELECT client_id, clients.name AS client_name, address, MAX(at) AS at
+         FROM audit JOIN clients ON clients.id = client_id
+         WHERE event = 'grant.created' AND actor = '(client)' AND audit.id >= $1
+         GROUP BY client_id, clients.name, address",
+        first_id_at(audit::ID_PREFIX, since)
+    )
+    .all(conn)
+    .await
+}
+
+/// Whether one of these credentials has been used after `time`, or is a grant that a person has given since.
+pub async fn any_used_after(conn: &mut Conn, filter: &CredentialFilter, time: Time) -> Result<bool> {
+    let used = sql!(
+        "SELECT id FROM credentials
+         WHERE (last_used_at > $1 OR (kind = 'grant' AND expires_at IS NOT NULL AND created_at > $1))",
+        time
+    );
+    Ok(!filter.apply(used, time).then("LIMIT 1").column::<String>(conn).await?.is_empty())
 }
 
 #[derive(Clone, Debug, Default)]

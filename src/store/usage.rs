@@ -1,20 +1,49 @@
 //! Counted calls, last use and source addresses.
 
 use super::statement::{ROWS_PER_INSERT, sql};
-use super::values::{Arg, Bind};
+use super::values::{Arg, Bind, words};
 use super::{Conn, Result};
-use crate::policy::time::Time;
+use crate::policy::time::{HOUR, Time};
 
 /// The addresses that are kept for each credential.
 pub const ADDRESSES_KEPT: usize = 5;
+
+words! {
+    /// How an upstream failed a call that was allowed. The word is the call's outcome.
+    UpstreamFault {
+        Unreachable = "upstream_unreachable",
+        Refused = "upstream_refused",
+        TimedOut = "upstream_timed_out",
+        BadAnswer = "upstream_bad_answer",
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    /// Below zero if calls that an earlier batch counted have failed since.
+    pub allowed: i64,
+    pub refused: i64,
+    pub failed: i64,
+}
+
+#[derive(sqlx::FromRow)]
+pub struct LastFailure {
+    pub fault: UpstreamFault,
+    pub cause: String,
+    pub last_failed_at: Time,
+}
 
 /// No list has two rows with one key.
 #[derive(Default)]
 pub struct Batch {
     /// Credential, hour, action, outcome, calls.
     pub counts: Vec<(String, Time, String, &'static str, i64)>,
-    /// Hour, resource, allowed, refused.
-    pub totals: Vec<(Time, String, i64, i64)>,
+    /// By hour and resource.
+    pub totals: Vec<((Time, String), Totals)>,
+    /// By hour and resource.
+    pub failures: Vec<((Time, String), LastFailure)>,
+    /// Resource, when its upstream last answered.
+    pub answers: Vec<(String, Time)>,
     /// Credential, address, last seen.
     pub addresses: Vec<(String, String, Time)>,
     /// Credential, last use.
@@ -32,13 +61,15 @@ pub async fn add(tx: &mut Conn, batch: &Batch) -> Result<()> {
     .await?;
     in_chunks(
         tx,
-        "INSERT INTO usage_totals (hour, resource_id, allowed, refused) VALUES",
+        "INSERT INTO usage_totals (hour, resource_id, allowed, refused, failed) VALUES",
         &batch.totals,
-        |row| vec![row.0.arg(), row.1.arg(), row.2.arg(), row.3.arg()],
+        |((hour, id), sum)| vec![hour.arg(), id.arg(), sum.allowed.arg(), sum.refused.arg(), sum.failed.arg()],
         "ON CONFLICT (hour, resource_id) DO UPDATE
-         SET allowed = usage_totals.allowed + excluded.allowed, refused = usage_totals.refused + excluded.refused",
+         SET allowed = usage_totals.allowed + excluded.allowed, refused = usage_totals.refused + excluded.refused,
+             failed = usage_totals.failed + excluded.failed",
     )
     .await?;
+    add_upstreams(tx, batch).await?;
     in_chunks(
         tx,
         "INSERT INTO usage_addresses (credential_id, address, last_seen_at) VALUES",
@@ -66,6 +97,31 @@ pub async fn add(tx: &mut Conn, batch: &Batch) -> Result<()> {
         &batch.last_uses,
         |row| vec![row.0.arg(), row.1.arg()],
         ") AS uses WHERE id = uses.column1 AND (last_used_at IS NULL OR last_used_at < uses.column2)",
+    )
+    .await
+}
+
+/// Another node may have written something later.
+async fn add_upstreams(tx: &mut Conn, batch: &Batch) -> Result<()> {
+    in_chunks(
+        tx,
+        "INSERT INTO usage_totals (hour, resource_id, allowed, refused, fault, cause, last_failed_at) VALUES",
+        &batch.failures,
+        |((hour, id), LastFailure { fault, cause, last_failed_at })| {
+            vec![hour.arg(), id.arg(), 0_i64.arg(), 0_i64.arg(), fault.arg(), cause.arg(), last_failed_at.arg()]
+        },
+        "ON CONFLICT (hour, resource_id) DO UPDATE
+         SET fault = excluded.fault, cause = excluded.cause, last_failed_at = excluded.last_failed_at
+         WHERE COALESCE(usage_totals.last_failed_at, 0) <= excluded.last_failed_at",
+    )
+    .await?;
+    in_chunks(
+        tx,
+        "INSERT INTO usage_totals (hour, resource_id, allowed, refused, last_answered_at) VALUES",
+        &batch.answers,
+        |(id, time)| vec![time.floor(HOUR).arg(), id.arg(), 0_i64.arg(), 0_i64.arg(), time.arg()],
+        "ON CONFLICT (hour, resource_id) DO UPDATE SET last_answered_at = excluded.last_answered_at
+         WHERE COALESCE(usage_totals.last_answered_at, 0) < excluded.last_answered_at",
     )
     .await
 }

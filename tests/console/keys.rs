@@ -224,7 +224,10 @@ async fn a_resources_own_scopes_can_be_ticked_by_hand_or_by_a_link() {
     let scopes = "[scopes.files]\nlevel = \"read\"\n[scopes.publish]\nlevel = \"create\"\ndescription = \"Put online\"";
     let drive = app.resource_at("drive", Location::Uri("https://drive.example/mcp"), Some(scopes)).await;
     let page = browser.get("/keys/new?resource=drive").await;
-    assert_eq!(texts(&page, "[type=checkbox][name=scope] + span"), ["files", "publish Put online"]);
+    assert_eq!(
+        texts(&page, "[type=checkbox][name=scope] + span"),
+        ["files", "publish Put online (only with Read and create)"]
+    );
     let linked = browser.get("/keys/new?resource=drive&scope=create+read+publish").await;
     for (form, scope) in [
         (page.form("[name=level]").also("scope", "files"), "read files"),

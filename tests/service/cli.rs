@@ -96,8 +96,10 @@ async fn every_key_expires_within_the_limit() {
         assert_eq!(time(&key["expires_at"]).since(time(&key["created_at"])), lifetime);
     }
     let midnight = (app.service.now() + 30 * DAY).floor(DAY).to_string();
-    for written in [&midnight, &midnight[..10]] {
-        assert_eq!(valetkey(&app, &format!("{create} --expires {written}")).await.json()["expires_at"], midnight);
+    for (written, end) in
+        [(&midnight[..], midnight.clone()), (&midnight[..10], format!("{}T23:59:59Z", &midnight[..10]))]
+    {
+        assert_eq!(valetkey(&app, &format!("{create} --expires {written}")).await.json()["expires_at"], end);
     }
     for (expiry, cause) in [
         ("366d", "key_max_lifetime"),
@@ -108,7 +110,8 @@ async fn every_key_expires_within_the_limit() {
     ] {
         fails(&app, &format!("{create} --expires {expiry}"), 1, cause).await;
     }
-    valetkey(&app, "settings set key_max_lifetime 7d").await.json();
+    // As 0.1.0 could store it, below key_lifetime.
+    app.database.execute("INSERT INTO settings (name, value) VALUES ('key_max_lifetime', '7d')").await;
     let key = valetkey(&app, create).await.json();
     assert_eq!(time(&key["expires_at"]).since(time(&key["created_at"])), 7 * DAY);
 }

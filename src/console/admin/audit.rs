@@ -153,12 +153,12 @@ async fn filter(app: &App, admin: &Admin, form: &Form) -> Result<AuditFilter> {
     }
     filter.user_id = match form.optional("user") {
         Some(id) if id.starts_with("usr_") => Some(id.into()),
-        Some(name) => Some(service.user(person, name).await.map_err(beside("user"))?.id),
+        Some(name) => Some(service.audited_user(person, name).await.map_err(beside("user"))?),
         None => None,
     };
     filter.resource_id = match form.optional("resource") {
         Some(id) if id.starts_with("res_") => Some(id.into()),
-        Some(name) => Some(service.config().await?.resource(name).map_err(beside("resource"))?.id.clone()),
+        Some(name) => Some(service.audited_resource(person, name).await.map_err(beside("resource"))?),
         None => None,
     };
     if let Some(client) = form.optional("client") {

@@ -39,6 +39,7 @@ pub struct Chart {
     pub range: &'static Range,
     pub allowed: i64,
     pub refused: i64,
+    pub failed: i64,
     pub bars: Vec<Bar>,
     /// The height and the label of each line across.
     pub lines: Vec<(f64, String)>,
@@ -52,6 +53,7 @@ pub struct Bar {
     pub width: String,
     pub allowed: Block,
     pub refused: Block,
+    pub failed: Block,
 }
 
 pub struct Block {
@@ -71,7 +73,7 @@ impl Chart {
     }
 
     fn of(calls: &[Calls], range: &'static Range) -> Self {
-        let step = step_for(calls.iter().map(|calls| calls.allowed + calls.refused).max().unwrap_or(0));
+        let step = step_for(calls.iter().map(|calls| calls.allowed + calls.refused + calls.failed).max().unwrap_or(0));
         let height = |count: i64| match count {
             0 => 0.0,
             _ => (count as f64 / (4 * step) as f64 * PLOT_HEIGHT).round().max(THINNEST),
@@ -79,7 +81,7 @@ impl Chart {
         let slot = 100.0 / calls.len().max(1) as f64;
         let bar = |(number, calls): (usize, &Calls)| {
             let written = |format: &str| calls.start.to_timestamp().strftime(format).to_string();
-            let (allowed, refused) = (height(calls.allowed), height(calls.refused));
+            let [allowed, refused, failed] = [calls.allowed, calls.refused, calls.failed].map(height);
             Bar {
                 calls: *calls,
                 label: written(if range.period < DAY { "%b %-d, %H:%M" } else { "%b %-d" }),
@@ -88,12 +90,14 @@ impl Chart {
                 width: format!("{:.2}%", slot * 0.7),
                 allowed: Block { y: BASELINE - allowed, height: allowed },
                 refused: Block { y: BASELINE - allowed - refused, height: refused },
+                failed: Block { y: BASELINE - allowed - refused - failed, height: failed },
             }
         };
         Self {
             range,
             allowed: calls.iter().map(|calls| calls.allowed).sum(),
             refused: calls.iter().map(|calls| calls.refused).sum(),
+            failed: calls.iter().map(|calls| calls.failed).sum(),
             bars: calls.iter().enumerate().map(bar).collect(),
             lines: (0..=4).map(|line| (BASELINE - height(line * step), short(line * step))).collect(),
         }
@@ -121,7 +125,7 @@ mod tests {
 
     #[test]
     fn bars_are_to_scale_and_one_call_still_shows() {
-        let calls = |allowed, refused| Calls { start: Time::from_seconds(0), allowed, refused };
+        let calls = |allowed, refused| Calls { start: Time::from_seconds(0), allowed, refused, failed: 0 };
         let chart = Chart::of(&[calls(1_500, 500), calls(0, 1), calls(0, 0)], &RANGES[0]);
         let heights: Vec<_> = chart.bars.iter().map(|bar| (bar.allowed.height, bar.refused.height)).collect();
         assert_eq!(heights, [(126.0, 42.0), (0.0, THINNEST), (0.0, 0.0)]);

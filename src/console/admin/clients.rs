@@ -1,6 +1,7 @@
 //! OAuth applications: the list, one's page, its secret and its end.
 
 mod add;
+mod keys;
 
 use askama::Template;
 use axum::Router;
@@ -21,7 +22,7 @@ use crate::http::App;
 use crate::policy::client_metadata::AuthMethod;
 use crate::service::Result;
 use crate::service::clients::{Client, ClientOrigin};
-use crate::service::credentials::CredentialFilter;
+use crate::service::credentials::{CredentialFilter, Standing};
 
 pub const LIST: List = List { path: "/admin/clients", filters: &["q", "origin"] };
 
@@ -32,6 +33,7 @@ pub fn routes() -> Router<App> {
         .route("/admin/clients/rotate", get(ask_rotate).post(rotate))
         .route("/admin/clients/delete", get(ask_delete).post(delete))
         .merge(add::routes())
+        .merge(keys::routes())
 }
 
 #[derive(Template)]
@@ -51,6 +53,10 @@ struct ClientPage<'a> {
     secret: Option<&'a str>,
     /// Such as "read at studio".
     ceiling: Option<String>,
+    /// Why a machine client gets no tokens, or less than it should.
+    warning: Option<String>,
+    /// The name of a machine client's resource, if its service account lacks access there.
+    lacks_access_to: Option<String>,
     active_grants: String,
     token_endpoint: String,
 }
@@ -83,6 +89,10 @@ impl ClientPage<'_> {
         self.client.metadata.auth_methods.contains(&AuthMethod::Secret)
     }
 
+    fn has_key_set(&self) -> bool {
+        self.client.origin == ClientOrigin::Admin && self.client.metadata.jwks.is_some()
+    }
+
     fn has_document(&self) -> bool {
         matches!(self.client.origin, ClientOrigin::Document | ClientOrigin::Pinned)
     }
@@ -108,14 +118,19 @@ async fn one(State(app): State<App>, admin: Admin, Query(query): Query) -> Reply
 async fn client_page(app: &App, admin: &Admin, client: &Client, secret: Option<&Secret>) -> Reply {
     let config = app.service.config().await?;
     let ceiling = client.ceiling.as_ref().map(|ceiling| {
-        let resource = config.resource_by_id(&ceiling.resource_id);
-        format!("{} at {}", ceiling.level, resource.map_or("a deleted resource", |resource| &resource.name))
+        let name_of = |id| config.resource_by_id(id).map_or("a deleted resource", |resource| &resource.name);
+        format!("{} at {}", ceiling.level, client.only_resource().map_or("any resource", name_of))
     });
+    let actor = admin.session.person();
+    let grant = app.service.assess_all(Vec::from_iter(app.service.standing_grant(actor, client).await?)).await?.pop();
+    let limited = grant.filter(|grant| grant.standing == Standing::NoAccess || grant.narrowed.is_some());
     show(ClientPage {
         page: &admin.page,
         client,
         secret: secret.map(Secret::expose),
         ceiling,
+        warning: app.service.machine_warning(actor, client).await?,
+        lacks_access_to: limited.map(|grant| grant.listed.resource_name),
         active_grants: active_grants(app, admin, client).await?,
         token_endpoint: config.url("/token"),
     })
@@ -126,13 +141,21 @@ async fn active_grants(app: &App, admin: &Admin, client: &Client) -> Result<Stri
     count_active(app, admin, filter, "active grant").await
 }
 
-fn rotation(client: &Client) -> Question {
-    let question = Question::rotation(&client.name, client_link("show", &client.id));
-    Question { carried: vec![("id", client.id.clone())], ..question }
+async fn rotation(app: &App, admin: &Admin, client: &Client) -> Result<Question> {
+    let mut question = Question::rotation(&client.name, client_link("show", &client.id));
+    question.carried.push(("id", client.id.clone()));
+    let grant = app.service.standing_grant(admin.session.person(), client).await?;
+    if grant.is_some_and(|grant| grant.credential.revoked_at.is_some()) {
+        question.consequence =
+            "The new secret brings the client back, with the same access and limits. The old one ends at once.".into();
+        question.asks_overlap = false;
+        question.carried.push(("overlap", "0".into()));
+    }
+    Ok(question)
 }
 
 async fn ask_rotate(State(app): State<App>, FreshAdmin(admin): FreshAdmin, Query(query): Query) -> Reply {
-    rotation(&find(&app, &admin, &query).await?).ask(&admin.page, &Form::default())
+    rotation(&app, &admin, &find(&app, &admin, &query).await?).await?.ask(&admin.page, &Form::default())
 }
 
 async fn rotate(State(app): State<App>, Posted(FreshAdmin(admin), form): Posted<FreshAdmin>) -> Reply {
@@ -140,7 +163,7 @@ async fn rotate(State(app): State<App>, Posted(FreshAdmin(admin), form): Posted<
     let rotated = async { app.service.rotate_client_secret(actor, &client.id, fields::overlap(&form)?).await };
     match form.once(&app.service, rotated).await {
         Ok((client, secret)) => client_page(&app, &admin, &client, Some(&secret)).await,
-        Err(error) => rotation(&client).ask(&admin.page, &form.rejected(error)?),
+        Err(error) => rotation(&app, &admin, &client).await?.ask(&admin.page, &form.rejected(error)?),
     }
 }
 
@@ -151,9 +174,12 @@ async fn ask_delete(State(app): State<App>, admin: Admin, Query(query): Query) -
         ClientOrigin::Admin => "This cannot be undone.",
         _ => "It can introduce itself again, unless the setting registration forbids that.",
     };
+    let account = app.service.service_account_of(admin.session.person(), &client).await?;
+    let account =
+        account.map(|user| format!(", and deletes its service account {} with that account's keys", user.name));
     let question = Question {
         title: format!("Delete the client {}?", client.name),
-        consequence: format!("This revokes its {grants} at once. {afterwards}"),
+        consequence: format!("This revokes its {grants} at once{}. {afterwards}", account.unwrap_or_default()),
         button: "Delete the client",
         back: client_link("show", &client.id),
         carried: vec![("id", client.id)],

@@ -10,12 +10,14 @@ use super::fields::{Options, beside, resource_options, word};
 use super::paging::{List, Paged, ROWS_TO_READ, or_rejected};
 use super::words::{counted, link};
 use crate::console::form::{Form, Query};
-use crate::console::page::Page;
+use crate::console::page::{Page, sentence};
 use crate::console::reply::{Reply, done};
 use crate::console::visitor::{Admin, Posted};
 use crate::http::App;
 use crate::policy::redirect;
-use crate::service::credentials::{Assessed, CredentialFilter, CredentialState, Listed};
+use crate::service::credentials::{
+    Assessed, CredentialFilter, CredentialState, Listed, MAX_SELECTION, what_still_works,
+};
 use crate::service::reports::Concern;
 use crate::service::{Error, Result};
 
@@ -75,15 +77,14 @@ async fn search(app: &App, admin: &Admin, form: &Form) -> Result<Vec<Listed>> {
     let concerns = [("expiring", Concern::Expiring), ("unused", Concern::Unused)];
     let concern = concerns.into_iter().find(|(name, _)| form.is("state", name)).map(|(_, concern)| concern);
     if concern.is_none() {
-        filter.state = word(form, "state")?;
+        filter.standing = word(form, "state")?;
     }
     match form.optional("q") {
         Some(text) if text.chars().count() > MAX_SEARCH => {
             return Err(Error::invalid("q", format!("a search is at most {MAX_SEARCH} characters long")));
         }
         Some(id) if is_id(id) => filter.ids = Some(vec![id.to_ascii_lowercase()]),
-        // Lists show a key's last characters after an ellipsis.
-        text => filter.text = text.map(|text| text.replace('…', " ")),
+        text => filter.text = text.map(str::to_owned),
     }
     app.service.search_credentials(admin.session.person(), &filter, concern, form.optional("after"), ROWS_TO_READ).await
 }
@@ -114,7 +115,7 @@ async fn holders(app: &App, admin: &Admin, form: &Form) -> Result<Holders> {
     Ok(Holders { filter, description: words.join(" ") })
 }
 
-/// One credential is revoked at once. Several are listed first.
+/// One credential is revoked at once. Several, or one that was ticked on another page, are listed first.
 async fn revoke(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> Reply {
     let actor = admin.session.person();
     let back = redirect::local_path(form.exact("back")).unwrap_or(LIST.path);
@@ -125,9 +126,13 @@ async fn revoke(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> R
             let mistake = Error::invalid("id", "tick the keys and grants to revoke");
             list_page(&app, &admin, query.rejected(mistake)?).await
         }
-        [id] => {
+        _ if ids.len() > MAX_SELECTION => {
+            Err(Error::invalid("id", format!("tick at most {MAX_SELECTION} at a time")).into())
+        }
+        [id] if !form.is("confirmed", "no") => {
             let revoked = app.service.revoke_credential(actor, id).await?;
-            done(back, format!("Revoked {}. It no longer works.", describe(&revoked)))
+            let others = what_still_works(&app.service.related_keys(&revoked.credential).await?);
+            done(back, format!("Revoked {}. It no longer works.{others}", describe(&revoked)))
         }
         _ if form.is("confirmed", "yes") => {
             let filter = CredentialFilter { ids: Some(ids), ..CredentialFilter::default() };
@@ -135,13 +140,21 @@ async fn revoke(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> R
             done(back, format!("Revoked {}.", counted(revoked, "credential")))
         }
         _ => {
-            let filter = CredentialFilter { ids: Some(ids), ..CredentialFilter::default() };
-            let selected = app.service.credentials(actor, filter, None, ROWS_TO_READ).await?;
+            let filter = CredentialFilter { ids: Some(ids.clone()), ..CredentialFilter::default() };
+            let selected = app.service.credentials(actor, filter, None, MAX_SELECTION as i64).await?;
+            let mut items = Vec::new();
+            for listed in &selected {
+                let mut others = app.service.related_keys(&listed.credential).await?;
+                others.retain(|other| other.state.is_live() && !ids.contains(&other.id));
+                let made = admin.page.moment(listed.credential.created_at.millis());
+                let item = sentence(&format!("{}, made {made}", describe(listed)));
+                items.push(item + &what_still_works(&others));
+            }
             let ids = selected.iter().map(|listed| ("id", listed.credential.id.clone()));
             let question = Question {
                 title: format!("Revoke {}?", counted(selected.len(), "credential")),
                 consequence: "Whatever uses them stops working at once. This cannot be undone.".into(),
-                items: selected.iter().map(describe).collect(),
+                items,
                 button: "Revoke them",
                 back: back.to_owned(),
                 carried: ids.chain([("confirmed", "yes".into()), ("back", back.to_owned())]).collect(),
@@ -152,9 +165,11 @@ async fn revoke(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> R
     }
 }
 
-fn describe(listed: &Listed) -> String {
-    let Listed { credential, user_name, resource_name } = listed;
-    format!("the {} “{}” of {user_name} at {resource_name}", credential.kind.as_str(), credential.name)
+/// With a key's last characters, since many have the same name.
+pub fn describe(listed: &Listed) -> String {
+    let Listed { credential, user_name, resource_name, .. } = listed;
+    let hint = credential.hint.as_ref().map(|hint| format!(" (vk_key_…{hint})")).unwrap_or_default();
+    format!("the {} “{}”{hint} of {user_name} at {resource_name}", credential.kind.as_str(), credential.name)
 }
 
 /// Such as "3 active grants". It counts no further than a page can wait for.
@@ -170,10 +185,12 @@ async fn ask_revoke_all(State(app): State<App>, admin: Admin, Query(query): Quer
         return Err(Error::invalid("", "say whose credentials to revoke: a user's, a client's or a resource's").into());
     }
     let active = count_active(&app, &admin, filter.clone(), "active credential").await?;
+    let afterwards =
+        "People must connect their applications again, and a machine client needs a new secret or key set.";
     let ids = [("user", filter.user_id), ("client", filter.client_id), ("resource", filter.resource_id)];
     let question = Question {
         title: format!("Revoke everything {description}?"),
-        consequence: format!("This ends {active} at once, and cannot be undone."),
+        consequence: format!("This ends {active} at once, and cannot be undone. {afterwards}"),
         button: "Revoke everything",
         back: LIST.link(&query, ""),
         carried: ids.into_iter().filter_map(|(name, id)| Some((name, id?))).collect(),

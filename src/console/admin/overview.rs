@@ -11,7 +11,7 @@ use super::catalog::Tally;
 use super::chart::Chart;
 use super::words::thousands;
 use crate::console::form::Query;
-use crate::console::page::Page;
+use crate::console::page::{Page, sentence};
 use crate::console::reply::{Reply, show};
 use crate::console::visitor::Admin;
 use crate::http::App;
@@ -25,7 +25,7 @@ const SHOWN: usize = 5;
 const COUNTED: i64 = 1_000;
 
 pub fn routes() -> Router<App> {
-    Router::new().route("/admin", get(overview))
+    Router::new().route("/admin", get(overview)).route("/admin/failures", get(all_failures))
 }
 
 #[derive(Template)]
@@ -33,13 +33,22 @@ pub fn routes() -> Router<App> {
 struct OverviewPage<'a> {
     page: &'a Page,
     resources: &'a [Arc<Resource>],
-    /// Until the first call, the page leads through the first steps.
-    any_calls: bool,
+    /// Until a call has gone through, the page leads through the first steps.
+    is_in_use: bool,
     chart: Chart,
     expiring: Keys,
     unused: Keys,
     /// Resources with how many of their tools await review.
     to_review: Vec<(&'a Resource, usize)>,
+    /// The first few.
+    failures: Vec<Failure>,
+    failure_count: usize,
+}
+
+#[derive(Template)]
+#[template(path = "admin/failures.html")]
+struct FailuresPage<'a> {
+    page: &'a Page,
     failures: Vec<Failure>,
 }
 
@@ -55,17 +64,23 @@ async fn overview(State(app): State<App>, admin: Admin, Query(query): Query) -> 
     let config = service.config().await?;
     let awaiting = config.resources.iter().map(|resource| (&**resource, Tally::of(&resource.catalog).awaiting));
     let mut failures = service.connection_failures(actor).await?;
+    let failure_count = failures.len();
     failures.truncate(SHOWN);
     show(OverviewPage {
         page: &admin.page,
         resources: &config.resources,
         chart: Chart::read(service, actor, None, query.text("range")).await?,
-        any_calls: service.any_calls(actor).await?,
+        is_in_use: service.any_call_went_through(actor).await?,
         expiring: keys(&app, &admin, Concern::Expiring).await?,
         unused: keys(&app, &admin, Concern::Unused).await?,
         to_review: awaiting.filter(|(_, awaiting)| *awaiting > 0).collect(),
         failures,
+        failure_count,
     })
+}
+
+async fn all_failures(State(app): State<App>, admin: Admin) -> Reply {
+    show(FailuresPage { page: &admin.page, failures: app.service.connection_failures(admin.session.person()).await? })
 }
 
 async fn keys(app: &App, admin: &Admin, concern: Concern) -> Result<Keys> {
@@ -88,13 +103,21 @@ impl OverviewPage<'_> {
     fn first(&self) -> Option<&Resource> {
         self.to_review.first().map(|(resource, _)| *resource).or(self.resources.first().map(Arc::as_ref))
     }
+}
 
-    /// The link to where a failure is remedied, and its label.
-    fn way_to(&self, failure: &Failure) -> Option<(String, &'static str)> {
-        Some(match failure.remedy.place? {
-            Place::Resources => ("/admin/resources".into(), "Open resources"),
-            Place::Clients => ("/admin/clients".into(), "Open clients"),
-            Place::Setting(name) => (format!("/admin/settings#setting-{name}"), "Open the setting"),
-        })
-    }
+/// The link to where a failure is remedied, and its label.
+fn way_to(failure: &Failure) -> Option<(String, &'static str)> {
+    Some(match failure.remedy.place.as_ref()? {
+        Place::Resources => ("/admin/resources".into(), "Open resources"),
+        Place::Resource(name) => (format!("/admin/resources/{name}/settings"), "Open the resource"),
+        Place::Access(name) => (format!("/admin/resources/{name}/access"), "Open Access"),
+        Place::Clients => ("/admin/clients".into(), "Open clients"),
+        Place::Users => ("/admin/users".into(), "Open users"),
+        Place::Setting(name) => (format!("/admin/settings#setting-{name}"), "Open the setting"),
+    })
+}
+
+/// A cause in pieces, of which every second stood between backticks.
+fn pieces_of(failure: &Failure) -> Vec<String> {
+    sentence(&failure.cause).split('`').map(str::to_owned).collect()
 }

@@ -1,5 +1,6 @@
 //! Searches are posted and then redirected, so that a secret pasted into one never ends up in a URL.
 
+use askama::Template;
 use axum::Router;
 use axum::extract::State;
 use axum::routing::post;
@@ -7,21 +8,52 @@ use axum::routing::post;
 use super::words::{client_link, link};
 use super::{audit, catalog, clients, credentials, resources, users};
 use crate::console::form::Form;
-use crate::console::reply::{Reply, done, see_other};
+use crate::console::page::Page;
+use crate::console::reply::{Reply, done, see_other, show};
 use crate::console::visitor::{Admin, Posted};
 use crate::http::App;
-use crate::policy::text::secret_in;
-use crate::service::credentials::Standing;
+use crate::policy::text::{secret_in, secrets_in, shortened_keys_in};
+use crate::service::credentials::{CredentialFilter, Listed, Standing};
 use crate::service::reports::SecretHolder;
 use crate::service::{Error, Result};
+
+const MAX_SECRETS: usize = 200;
+/// Names can hold the same four characters, so more are read than there are keys that end in them.
+const CANDIDATES_READ: i64 = 1_000;
+
+#[derive(Template)]
+#[template(path = "admin/found.html")]
+struct FoundPage<'a> {
+    page: &'a Page,
+    findings: Vec<Finding>,
+    /// How many of the secrets are not this service's, or not whole.
+    unknown: usize,
+}
+
+/// What one secret belongs to.
+struct Finding {
+    /// Completes "What you pasted is ...".
+    owner: String,
+    verdict: &'static str,
+    link: String,
+    /// The id of a key or grant that is certain to be the one, and has not ended.
+    to_revoke: Option<String>,
+}
+
+impl FoundPage<'_> {
+    fn revocable(&self) -> Vec<&str> {
+        self.findings.iter().filter_map(|finding| finding.to_revoke.as_deref()).collect()
+    }
+}
 
 pub fn routes() -> Router<App> {
     Router::new().route("/admin/search", post(search)).route("/admin/credentials/find", post(find))
 }
 
 async fn search(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> Reply {
-    if let Some(secret) = form.fields().find_map(|(_, value)| secret_in(value)) {
-        return show_owner(&app, &admin, secret).await;
+    let pasted: Vec<_> = form.fields().map(|(_, value)| value).filter(|value| secret_in(value).is_some()).collect();
+    if !pasted.is_empty() {
+        return show_owners(&app, &admin, &pasted.join(" ")).await;
     }
     if let Some(name) = form.optional("tools_of") {
         return Ok(see_other(&catalog::tools_link(&*resources::find(&app, name).await?, &form, "")));
@@ -32,44 +64,101 @@ async fn search(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> R
 }
 
 async fn find(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> Reply {
-    show_owner(&app, &admin, form.text("secret")).await
+    show_owners(&app, &admin, form.text("secret")).await
 }
 
-async fn show_owner(app: &App, admin: &Admin, pasted: &str) -> Reply {
-    match owner_of(app, admin, pasted).await {
-        Ok((page, notice)) => done(&page, notice),
+async fn show_owners(app: &App, admin: &Admin, pasted: &str) -> Reply {
+    match owners_of(app, admin, pasted).await {
+        Ok((findings, unknown)) => match (findings.as_slice(), unknown) {
+            ([only], 0) => done(&only.link, format!("What you pasted is {}. {}", only.owner, only.verdict)),
+            _ => show(FoundPage { page: &admin.page, findings, unknown }),
+        },
         // The form comes back empty: it may be a secret of some other service.
         Err(error) => credentials::list_page(app, admin, Form::default().rejected(error)?).await,
     }
 }
 
-/// The page of whatever a secret belongs to, and what to say there.
-async fn owner_of(app: &App, admin: &Admin, pasted: &str) -> Result<(String, String)> {
-    let actor = admin.session.person();
-    let rotate = |whose| format!("What you pasted is this {whose}'s secret. Rotate it, and end the old one now.");
-    match app.service.secret_holder(actor, secret_in(pasted).unwrap_or_default()).await? {
-        Some(SecretHolder { client_id: Some(id), .. }) => return Ok((client_link("show", &id), rotate("client"))),
-        Some(SecretHolder { resource_id: Some(id), .. }) => {
-            return Ok((format!("/admin/resources/{id}/settings"), rotate("resource")));
-        }
-        _ => {}
+/// With the number of secrets that belong to nothing.
+async fn owners_of(app: &App, admin: &Admin, pasted: &str) -> Result<(Vec<Finding>, usize)> {
+    let (mut secrets, hints) = (secrets_in(pasted), shortened_keys_in(pasted));
+    if secrets.len() + hints.len() > MAX_SECRETS {
+        return Err(Error::invalid("secret", format!("that holds more than {MAX_SECRETS} secrets; paste it in parts")));
     }
-    let credential = app.service.credential_by_secret(actor, pasted).await.map_err(|error| match error {
-        Error::NotFound(_) => {
-            Error::invalid("secret", "this service knows no such key, token or secret; paste all of it")
+    let mut found = Vec::new();
+    for hint in hints {
+        if !secrets.iter().any(|secret| secret.ends_with(&hint)) {
+            found.push(keys_ending_in(app, admin, hint).await?);
         }
-        other => other,
-    })?;
-    let assessed = app.service.assess(credential).await?;
-    let credential = &assessed.listed.credential;
-    let state = match assessed.standing {
-        Standing::Active => "It is still active.",
-        Standing::Expired => "It has expired.",
-        Standing::Revoked => "It has been revoked already.",
-        Standing::ResourcePaused | Standing::OwnerDisabled | Standing::NoAccess => {
-            "It is refused for now, but can work again unless you revoke it."
+    }
+    // The long beginning of a shortened key is no secret of its own.
+    secrets.retain(|secret| !is_start_of_shortened_key(secret, pasted));
+    let mut whole = Vec::new();
+    for secret in secrets {
+        whole.push(Vec::from_iter(owner_of(app, admin, secret).await?));
+    }
+    let unknown = whole.iter().chain(&found).filter(|owners| owners.is_empty()).count();
+    let mut findings: Vec<Finding> = Vec::new();
+    for finding in whole.into_iter().chain(found).flatten() {
+        // A grant has many tokens.
+        if findings.iter().all(|known| known.link != finding.link) {
+            findings.push(finding);
         }
+    }
+    if findings.is_empty() {
+        return Err(Error::invalid("secret", "this service knows no such key, token or secret; paste all of it"));
+    }
+    Ok((findings, unknown))
+}
+
+fn is_start_of_shortened_key(secret: &str, pasted: &str) -> bool {
+    const WHOLE_KEY: usize = "vk_key_".len() + 72;
+    let rest = pasted.split(secret).nth(1).and_then(|rest| rest.split("vk_").next()).unwrap_or_default();
+    secret.len() < WHOLE_KEY && !shortened_keys_in(&format!("{secret}{rest}")).is_empty()
+}
+
+async fn owner_of(app: &App, admin: &Admin, secret: &str) -> Result<Option<Finding>> {
+    let (service, actor) = (&app.service, admin.session.person());
+    let to_rotate = |whose: String, link| {
+        let verdict = "Rotate it, and end the old one now.";
+        Ok(Some(Finding { owner: format!("the secret of the {whose}"), verdict, link, to_revoke: None }))
     };
-    let notice = format!("What you pasted belongs to the {} below. {state}", credential.kind.as_str());
-    Ok((link(credentials::LIST.path, [("q", credential.id.as_str())]), notice))
+    match service.secret_holder(actor, secret).await? {
+        Some(SecretHolder { client_id: Some(id), .. }) => {
+            to_rotate(format!("client {}", service.client(actor, &id).await?.name), client_link("show", &id))
+        }
+        Some(SecretHolder { resource_id: Some(id), .. }) => {
+            let name = service.config().await?.resource(&id)?.name.clone();
+            to_rotate(format!("resource {name}"), format!("/admin/resources/{id}/settings"))
+        }
+        _ => match service.credential_by_secret(actor, secret).await {
+            Err(Error::NotFound(_)) => Ok(None),
+            found => Ok(Some(finding_of(&found?, admin))),
+        },
+    }
+}
+
+async fn keys_ending_in(app: &App, admin: &Admin, hint: String) -> Result<Vec<Finding>> {
+    let filter = CredentialFilter { text: Some(hint), ..CredentialFilter::default() };
+    let candidates =
+        app.service.search_credentials(admin.session.person(), &filter, None, None, CANDIDATES_READ).await?;
+    let possible = |listed: &Listed| {
+        let finding = finding_of(listed, admin);
+        Finding { owner: format!("perhaps {}, which ends alike", finding.owner), to_revoke: None, ..finding }
+    };
+    Ok(candidates.iter().filter(|listed| listed.credential.hint == filter.text).map(possible).collect())
+}
+
+fn finding_of(listed: &Listed, admin: &Admin) -> Finding {
+    let (id, standing) = (&listed.credential.id, listed.standing(admin.page.now));
+    Finding {
+        owner: credentials::describe(listed),
+        verdict: match standing {
+            Standing::Active => "It is still active.",
+            Standing::Expired => "It has expired.",
+            Standing::Revoked => "It has been revoked already.",
+            _ => "It is refused for now, but can work again unless you revoke it.",
+        },
+        link: link(credentials::LIST.path, [("q", id.as_str())]),
+        to_revoke: standing.is_live().then(|| id.clone()),
+    }
 }

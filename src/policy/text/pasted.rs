@@ -1,5 +1,7 @@
 //! Finding a secret in whatever text a person or a program has put round it.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 const PREFIX: &str = "vk_";
@@ -13,12 +15,47 @@ const LONGEST_KIND: usize = 8;
 ///
 /// A prefix alone is not enough: `list_vk_group_members` and `getKeyJwksForIssuer` are names of actions.
 pub fn secret_in(text: &str) -> Option<&str> {
-    let lower = text.to_ascii_lowercase();
-    let ours = lower.match_indices(PREFIX).find_map(|(start, _)| {
-        let length = PREFIX.len() + secret_length(lower.get(start + PREFIX.len()..)?)?;
-        text.get(start..start + length)
-    });
-    ours.or_else(|| text.split(|c| !is_base64(c) && c != '.').find_map(jwt_in))
+    ours_in(text).next().or_else(|| jwts_in(text).next())
+}
+
+/// Each of our secrets and then each JWT, once. One that is only the beginning of another is left out.
+pub fn secrets_in(text: &str) -> Vec<&str> {
+    let mut secrets: Vec<&str> = Vec::new();
+    for found in ours_in(text).chain(jwts_in(text)) {
+        match secrets.iter_mut().find(|known| known.starts_with(found) || found.starts_with(**known)) {
+            Some(known) if found.len() > known.len() => *known = found,
+            Some(_) => {}
+            None => secrets.push(found),
+        }
+    }
+    secrets
+}
+
+/// The last four characters of each key that is written as pages do, `vk_key_…5f45`, or with dots or stars.
+pub fn shortened_keys_in(text: &str) -> Vec<String> {
+    let hint = |rest: &str| {
+        let gap = rest.trim_start_matches(|c: char| c.is_ascii_hexdigit());
+        let end = gap.strip_prefix(['…', '*']).or_else(|| gap.strip_prefix(".."))?.trim_start_matches(['…', '.', '*']);
+        end.split(|c: char| !c.is_ascii_alphanumeric()).next().filter(|hint| hint.len() == 4).map(str::to_owned)
+    };
+    let hints: BTreeSet<_> = text.to_ascii_lowercase().split("vk_key_").skip(1).filter_map(hint).collect();
+    hints.into_iter().collect()
+}
+
+fn ours_in(text: &str) -> impl Iterator<Item = &str> {
+    let (lower, mut from) = (text.to_ascii_lowercase(), 0);
+    std::iter::from_fn(move || {
+        let (start, end) = lower.get(from..)?.match_indices(PREFIX).find_map(|(offset, _)| {
+            let body = from + offset + PREFIX.len();
+            Some((from + offset, body + secret_length(lower.get(body..)?)?))
+        })?;
+        from = end;
+        text.get(start..end)
+    })
+}
+
+fn jwts_in(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c| !is_base64(c) && c != '.').filter_map(jwt_in)
 }
 
 /// Replaces every secret in the strings of a value that is about to be stored.
@@ -83,6 +120,16 @@ mod tests {
         let key = secrets[0].expose();
         assert_eq!(secret_in(&key[..40]), Some(&key[..40]));
         assert!(secret_in(&key.to_uppercase()).is_some());
+    }
+
+    #[test]
+    fn every_secret_in_a_text_is_found_once() {
+        let [one, other] = [SecretKind::Key, SecretKind::Client].map(|kind| Secret::generate(kind).unwrap());
+        let (one, other, jwt) = (one.expose(), other.expose(), "eyJhIjoxfQ.eyJiIjoyfQ.c2ln");
+        let text = format!("{jwt} {}... old={one}{other} again={one} {}", &one[..30], &other[..40]);
+        assert_eq!(secrets_in(&text), [one, other, jwt]);
+        let shortened = format!("vk_key_…5F45, vk_key_ab...0001 (vk_key_****0002) vk_key_... vk_key_…12345 {one}.json");
+        assert_eq!(shortened_keys_in(&shortened), ["0001", "0002", "5f45"]);
     }
 
     #[test]

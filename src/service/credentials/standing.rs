@@ -1,32 +1,53 @@
-//! Whether a credential works now, which also depends on its owner and its resource.
+//! Whether a credential works now and what it may do, which also depends on its owner and its resource.
 
-use super::{CredentialKind, CredentialState, Listed};
+use super::{CredentialKind, Listed};
+use crate::policy::scope::Scope;
+use crate::policy::toolsets::Toolsets;
 use crate::service::{Result, Service};
 use crate::store::credentials;
-
-/// In the order in which the decision looks at them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
-    Revoked,
-    Expired,
-    ResourcePaused,
-    OwnerDisabled,
-    NoAccess,
-    Active,
-}
+pub use crate::store::credentials::Standing;
 
 pub struct Assessed {
     pub listed: Listed,
     pub standing: Standing,
+    /// Present while its owner may do less than it was given.
+    pub narrowed: Option<Narrowed>,
     /// A key that has been rotated, and works until its overlap ends.
     pub is_replaced: bool,
     pub can_be_rotated: bool,
 }
 
-impl Assessed {
+/// What is left of a credential within its owner's access.
+pub struct Narrowed {
+    pub scope: Scope,
+    pub toolsets: Toolsets,
+}
+
+impl Standing {
     /// Whether it works or could work again, and so is worth revoking.
+    pub fn is_live(self) -> bool {
+        !matches!(self, Self::Revoked | Self::Expired)
+    }
+
+    /// Why a credential that has not ended is refused, and what would end that.
+    pub fn explanation(self) -> Option<&'static str> {
+        Some(match self {
+            Self::ResourcePaused => "It is refused until an admin resumes its resource.",
+            Self::OwnerDisabled => "It is refused until an admin enables its owner.",
+            Self::NoAccess => "It is refused until an admin gives its owner access to the resource.",
+            Self::Held => "It came back from a backup. The operator releases or ends it with valetkey held.",
+            Self::IssuerChanged => {
+                "The service's address has changed, which ended its access tokens. Connect the application again. \
+                 Its refresh token would still work at the new address, so revoke it if it is not needed."
+            }
+            Self::Revoked | Self::Expired | Self::Active => return None,
+        })
+    }
+}
+
+impl Assessed {
     pub fn is_live(&self) -> bool {
-        !matches!(self.standing, Standing::Revoked | Standing::Expired)
+        self.standing.is_live()
     }
 }
 
@@ -48,24 +69,23 @@ impl Service {
     }
 
     async fn assess_known(&self, listed: Listed, is_replaced: bool) -> Result<Assessed> {
-        let credential = &listed.credential;
-        let ended = match credential.state(self.now()) {
-            CredentialState::Revoked => Some(Standing::Revoked),
-            CredentialState::Expired => Some(Standing::Expired),
-            CredentialState::Active => None,
-        };
-        if let Some(standing) = ended {
-            return Ok(Assessed { listed, standing, is_replaced: false, can_be_rotated: false });
+        let (credential, standing) = (&listed.credential, listed.standing(self.now()));
+        if !standing.is_live() {
+            return Ok(Assessed { listed, standing, narrowed: None, is_replaced: false, can_be_rotated: false });
         }
         let view = self.view().await?;
-        let owner = view.owner(&credential.user_id).await?.filter(|owner| !owner.user.disabled);
-        let standing = match (view.resource_by_id(&credential.resource_id), &owner) {
-            (Some(resource), _) if resource.paused => Standing::ResourcePaused,
-            (_, None) => Standing::OwnerDisabled,
-            (Some(resource), Some(owner)) if owner.access(resource).level.is_some() => Standing::Active,
-            _ => Standing::NoAccess,
-        };
-        let can_be_rotated = credential.kind == CredentialKind::Key && !is_replaced && owner.is_some();
-        Ok(Assessed { listed, standing, is_replaced, can_be_rotated })
+        let owner = view.owner(&credential.user_id).await?;
+        let narrowed =
+            owner.as_ref().zip(view.resource_by_id(&credential.resource_id)).and_then(|(owner, resource)| {
+                let (access, catalog) = (owner.access(resource), &resource.catalog);
+                let scope = catalog.clamp(&credential.scope, access.level?);
+                let toolsets = credential.toolsets.intersection(&access.toolsets);
+                let is_less = scope.level < credential.scope.level || toolsets != credential.toolsets.0;
+                is_less.then_some(Narrowed { scope, toolsets })
+            });
+        let has_enabled_owner = owner.is_some_and(|owner| !owner.user.disabled);
+        let can_be_rotated =
+            credential.kind == CredentialKind::Key && !is_replaced && !credential.held && has_enabled_owner;
+        Ok(Assessed { listed, standing, narrowed, is_replaced, can_be_rotated })
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::credentials::public_id;
 use super::page::{Page, Pager};
-use super::{About, Operation, user_and_resource_ids};
+use super::{About, Operation};
 use crate::policy::scope::Level;
 use crate::policy::time::{Time, parse_moment, parse_span};
 use crate::service::actor::Actor;
@@ -22,7 +22,7 @@ pub struct ListAuditEvents {
     /// Such as key.revoked, action.called, or oauth.refused to see why a client cannot connect
     #[arg(long)]
     pub event: Option<String>,
-    /// Only what concerns this user
+    /// Only what concerns this user, who may have been deleted
     #[arg(long, value_name = "NAME")]
     pub user: Option<String>,
     /// Only what concerns this resource
@@ -85,8 +85,14 @@ impl Operation for ListAuditEvents {
 
     async fn run(self, service: &Service, actor: &Actor) -> Result<Self::Output> {
         let pager = Pager::new::<Self>(actor, self.cursor.as_deref())?;
-        let (user_id, resource_id) =
-            user_and_resource_ids(service, actor, self.user.as_deref(), self.resource.as_deref()).await?;
+        let user_id = match &self.user {
+            Some(user) => Some(service.audited_user(actor, public_id(user)?).await?),
+            None => None,
+        };
+        let resource_id = match &self.resource {
+            Some(resource) => Some(service.audited_resource(actor, resource).await?),
+            None => None,
+        };
         let moment = |text: String| {
             let time = parse_span(&text).map(|span| service.now() - span).or_else(|| parse_moment(&text));
             time.ok_or_else(|| Error::invalid("since", "since takes a span (2h), a date or RFC 3339"))

@@ -11,7 +11,9 @@ use crate::policy::scope::Level;
 use crate::policy::text;
 use crate::policy::time::Time;
 use crate::service::actor::Actor;
-use crate::service::credentials::{CredentialFilter, CredentialKind, CredentialState, Listed, secret_in};
+use crate::service::credentials::{
+    Assessed, CredentialFilter, CredentialKind, Listed, OnRecord, RelatedKey, Standing, secret_in,
+};
 use crate::service::error::at;
 use crate::service::{Error, Result, Service};
 
@@ -30,9 +32,10 @@ pub struct ListCredentials {
     /// Only those at this resource
     #[arg(long, value_name = "NAME")]
     pub resource: Option<String>,
-    /// Only those that are active, expired or revoked
+    /// Only those in this state: active, expired, revoked, resource_paused, owner_disabled, no_access, held or
+    /// issuer_changed
     #[arg(long)]
-    pub state: Option<CredentialState>,
+    pub state: Option<Standing>,
     /// Words in the name, or a key's last four characters
     #[arg(long, value_name = "TEXT")]
     pub search: Option<String>,
@@ -66,7 +69,8 @@ pub struct CredentialSummary {
     pub name: String,
     pub user: String,
     pub resource: String,
-    pub state: CredentialState,
+    /// Only an active one works. Any other that is neither expired nor revoked can work again.
+    pub state: Standing,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revoked_at: Option<Time>,
 }
@@ -82,6 +86,12 @@ pub struct CredentialRecord {
     /// Absent if it holds all toolsets.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub toolsets: Option<Vec<String>>,
+    /// What is left of `scope`, while its owner may do less than it was given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effective_scope: Option<String>,
+    /// The same for `toolsets`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effective_toolsets: Option<Vec<String>>,
     pub limits: Limits,
     pub created_at: Time,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -97,10 +107,28 @@ pub struct CredentialDetails {
     /// As far back as usage is kept.
     pub calls_allowed: i64,
     pub calls_refused: i64,
+    /// Allowed by valetkey, and then failed by the upstream.
+    #[serde(default)]
+    pub calls_failed: i64,
     /// In the current period of its budget.
     pub spent: i64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub budget_remaining: Option<i64>,
+    /// When it was deleted with its owner or resource.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deleted_at: Option<Time>,
+    /// The other keys of its rotation, at most ten.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rotation: Vec<RelatedKey>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Revocation {
+    #[serde(flatten)]
+    pub summary: CredentialSummary,
+    /// The other keys of its rotation, at most ten. This did not revoke them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rotation: Vec<RelatedKey>,
 }
 
 impl Operation for ListCredentials {
@@ -121,10 +149,11 @@ impl Operation for ListCredentials {
         let (user_id, resource_id) =
             user_and_resource_ids(service, actor, self.user.as_deref(), self.resource.as_deref()).await?;
         let text = self.search.map(|words| text::label(&words, "search", MAX_SEARCH)).transpose();
-        let (kind, state, text) = (self.kind, self.state, text.map_err(at("search"))?);
-        let filter = CredentialFilter { kind, state, text, user_id, resource_id, ..CredentialFilter::default() };
+        let (kind, standing, text) = (self.kind, self.state, text.map_err(at("search"))?);
+        let filter = CredentialFilter { kind, standing, text, user_id, resource_id, ..CredentialFilter::default() };
         let listed = service.credentials(actor, filter, pager.after(), pager.wanted()).await?;
-        let records = listed.iter().map(|listed| CredentialRecord::of(listed, service.now()));
+        let assessed = service.assess_all(listed).await?;
+        let records = assessed.iter().map(|assessed| CredentialRecord::assessed(assessed, service.now()));
         Ok(pager.fill(records, |record| &record.summary.id))
     }
 }
@@ -144,14 +173,23 @@ impl Operation for ShowCredential {
     async fn run(self, service: &Service, actor: &Actor) -> Result<Self::Output> {
         let id = public_id(&self.id)?;
         // First, because it writes out the uses that this node still holds in memory.
-        let (calls_allowed, calls_refused) = service.activity(actor, id).await?.totals();
-        let (listed, spending) = (service.credential(actor, id).await?, service.spending(actor, id).await?);
+        let calls = service.activity(actor, id).await?.totals();
+        let OnRecord { listed, deletion } = service.credential_on_record(actor, id).await?;
+        let (spent, budget_remaining) = match &deletion {
+            Some(deletion) => (deletion.spent, None),
+            None => {
+                service.spending(actor, id).await.map(|spending| (spending.in_period, spending.budget_remaining))?
+            }
+        };
         Ok(CredentialDetails {
-            record: CredentialRecord::of(&listed, service.now()),
-            calls_allowed,
-            calls_refused,
-            spent: spending.in_period,
-            budget_remaining: spending.budget_remaining,
+            rotation: service.related_keys(&listed.credential).await?,
+            record: CredentialRecord::assessed(&service.assess(listed).await?, service.now()),
+            calls_allowed: calls.allowed,
+            calls_refused: calls.refused,
+            calls_failed: calls.failed,
+            spent,
+            budget_remaining,
+            deleted_at: deletion.map(|deletion| deletion.at),
         })
     }
 }
@@ -167,7 +205,7 @@ impl Operation for RevokeCredential {
         path: "/v1/credentials/revoke",
         admins_only: false,
     };
-    type Output = CredentialSummary;
+    type Output = Revocation;
 
     async fn run(self, service: &Service, actor: &Actor) -> Result<Self::Output> {
         let id = match (self.id, self.secret) {
@@ -175,19 +213,22 @@ impl Operation for RevokeCredential {
             (None, Some(text)) => service.credential_by_secret(actor, only_secret(&text)?).await?.credential.id,
             _ => return Err(Error::invalid("id", "give either id or secret")),
         };
-        Ok(CredentialSummary::of(&service.revoke_credential(actor, &id).await?, service.now()))
+        let revoked = service.revoke_credential(actor, &id).await?;
+        let rotation = service.related_keys(&revoked.credential).await?;
+        Ok(Revocation { summary: CredentialSummary::of(&revoked, service.now()), rotation })
     }
 }
 
 impl CredentialSummary {
-    fn of(Listed { credential, user_name, resource_name }: &Listed, now: Time) -> Self {
+    fn of(listed: &Listed, now: Time) -> Self {
+        let Listed { credential, user_name, resource_name, .. } = listed;
         Self {
             id: credential.id.clone(),
             kind: credential.kind,
             name: credential.name.clone(),
             user: user_name.clone(),
             resource: resource_name.clone(),
-            state: credential.state(now),
+            state: listed.standing(now),
             revoked_at: credential.revoked_at,
         }
     }
@@ -201,10 +242,20 @@ impl CredentialRecord {
             client_id: credential.client_id.clone(),
             scope: credential.scope.to_string(),
             toolsets: credential.toolsets.names(),
+            effective_scope: None,
+            effective_toolsets: None,
             limits: credential.limits.0.clone(),
             created_at: credential.created_at,
             expires_at: credential.ends_at(),
             last_used_at: credential.last_used_at,
+        }
+    }
+
+    pub fn assessed(Assessed { listed, narrowed, .. }: &Assessed, now: Time) -> Self {
+        Self {
+            effective_scope: narrowed.as_ref().map(|left| left.scope.to_string()),
+            effective_toolsets: narrowed.as_ref().and_then(|left| left.toolsets.names()),
+            ..Self::of(listed, now)
         }
     }
 }
@@ -219,9 +270,9 @@ pub fn public_id(id: &str) -> Result<&str> {
 
 /// Revoking only the first of several would leave the others working unnoticed.
 pub fn only_secret(text: &str) -> Result<&str> {
-    let first = secret_in(text).ok_or_else(|| Error::invalid("secret", "that holds no key or token"))?;
-    if secret_in(&text.replace(first, " ")).is_some() {
-        return Err(Error::invalid("secret", "that holds several keys or tokens; give one at a time"));
+    match text::secrets_in(text)[..] {
+        [] => Err(Error::invalid("secret", "that holds no key or token")),
+        [only] => Ok(only),
+        _ => Err(Error::invalid("secret", "that holds several keys or tokens; give one at a time")),
     }
-    Ok(first)
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::policy::scope::Level;
 use crate::policy::time::Time;
-use crate::service::credentials::{CredentialKind, CredentialState};
+use crate::service::credentials::{CredentialKind, Standing};
 use crate::service::users::Role;
 
 pub fn of_input<T: JsonSchema>() -> Value {
@@ -84,5 +84,5 @@ macro_rules! word {
 text_schema!(Time, "format": "date-time");
 text_schema!(Level, "enum": [Level::Read, Level::Create]);
 word!(CredentialKind: Key, Grant);
-word!(CredentialState: Active, Expired, Revoked);
+word!(Standing: Active, Expired, Revoked, ResourcePaused, OwnerDisabled, NoAccess, Held, IssuerChanged);
 word!(Role: Admin, Member, Service);

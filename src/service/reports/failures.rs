@@ -1,36 +1,43 @@
-//! Why clients have lately failed to connect, and what an admin can do about it.
+//! Why clients have lately failed to connect or upstreams to answer, and what an admin can do about it.
 
-use serde_json::Value;
+use std::collections::{BTreeSet, HashMap};
 
 use crate::policy::time::{DAY, Time};
 use crate::service::actor::Actor;
-use crate::service::audit::{AuditFilter, AuditRecord, REFUSAL_EVENT};
+use crate::service::audit::{AuditFilter, AuditRecord, REFUSAL_EVENT, REFUSALS_KEPT};
+use crate::service::config::Config;
+use crate::service::credentials::CredentialFilter;
 use crate::service::{Result, Service};
+use crate::store::reports::{self, Connection};
 
-const RECORDS_READ: i64 = 500;
-
-/// Refusals of one client for one cause.
+/// Refusals of one client for one cause, or the calls that one upstream has failed since it last answered.
 pub struct Failure {
-    /// The name or id that the client gave. A stranger chose it.
-    pub client: Option<String>,
+    /// The resource's name, or the name or id that the client gave. A stranger chose that.
+    pub subject: Option<String>,
     pub endpoint: String,
     pub error: String,
     pub cause: String,
-    pub remedy: &'static Remedy,
-    pub times: usize,
+    pub remedy: Remedy,
+    pub times: i64,
     pub last_at: Time,
 }
 
+#[derive(Clone)]
 pub struct Remedy {
     pub advice: &'static str,
     pub place: Option<Place>,
 }
 
 /// Where a remedy is carried out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Place {
     Resources,
+    /// The settings of the resource of this name.
+    Resource(String),
+    /// The access to the resource of this name.
+    Access(String),
     Clients,
+    Users,
     Setting(&'static str),
 }
 
@@ -38,8 +45,16 @@ const fn remedy(advice: &'static str, place: Option<Place>) -> Remedy {
     Remedy { advice, place }
 }
 
+const GIVE_ACCESS: &str = "Give this user access, if they should have it.";
+
 /// Words of a cause that say more than its error code does. The first that is found counts.
-static BY_CAUSE: [(&str, Remedy); 9] = [
+static BY_CAUSE: [(&str, Remedy); 12] = [
+    (
+        "machine client's grant",
+        remedy("Give the client a new secret or key set, if it should work.", Some(Place::Clients)),
+    ),
+    ("is disabled", remedy("Enable the user, if they should connect.", Some(Place::Users))),
+    ("no access", remedy(GIVE_ACCESS, Some(Place::Resources))),
     (
         "http_redirect_origins",
         remedy(
@@ -90,37 +105,121 @@ static BY_ERROR: [(&str, Remedy); 6] = [
 static OTHERWISE: Remedy = remedy("The request is at fault. Update the client, or send its makers the cause.", None);
 
 impl Service {
-    /// Those of the last seven days, the latest first.
+    /// Those of the last seven days that have not been overcome: upstreams, then clients, each the latest first.
     pub async fn connection_failures(&self, actor: &Actor) -> Result<Vec<Failure>> {
         actor.require_admin()?;
-        let since = Some(self.now() - 7 * DAY);
-        let filter = AuditFilter { event: Some(REFUSAL_EVENT.into()), since, ..AuditFilter::default() };
+        self.flush_usage().await?;
+        let (config, since) = (self.config().await?, self.now() - 7 * DAY);
+        let mut failures = self.upstream_failures(&config, since).await?;
+        failures.extend(self.client_failures(actor, &config, since).await?);
+        Ok(failures)
+    }
+
+    async fn upstream_failures(&self, config: &Config, since: Time) -> Result<Vec<Failure>> {
         let mut failures: Vec<Failure> = Vec::new();
-        for failure in self.audit_records(actor, filter, None, RECORDS_READ).await?.iter().map(Failure::of) {
-            // By name, because a client that fails often registers anew each time.
-            match failures.iter_mut().find(|later| later.client == failure.client && later.cause == failure.cause) {
-                Some(later) => later.times += 1,
-                None => failures.push(failure),
+        for hour in reports::failing_hours(&mut self.db.reader(), since).await? {
+            let Some(name) = config.resource_by_id(&hour.resource_id).map(|resource| &resource.name) else {
+                continue;
+            };
+            match failures.iter_mut().find(|later| later.subject.as_ref() == Some(name)) {
+                Some(later) => later.times += hour.failed,
+                None => failures.push(Failure {
+                    subject: Some(name.clone()),
+                    endpoint: "the gateway".into(),
+                    error: hour.last.fault.as_str().into(),
+                    cause: format!("the upstream {}", hour.last.cause),
+                    remedy: remedy(hour.last.fault.remedy(), Some(Place::Resource(name.clone()))),
+                    times: hour.failed,
+                    last_at: hour.last.last_failed_at,
+                }),
             }
         }
         Ok(failures)
     }
+
+    async fn client_failures(&self, actor: &Actor, config: &Config, since: Time) -> Result<Vec<Failure>> {
+        let filter = AuditFilter { event: Some(REFUSAL_EVENT.into()), since: Some(since), ..AuditFilter::default() };
+        let records = self.audit_records(actor, filter, None, REFUSALS_KEPT).await?;
+        let Some(oldest) = records.last() else {
+            return Ok(Vec::new());
+        };
+        let connections = reports::connections(&mut self.db.reader(), oldest.at).await?;
+        let users: BTreeSet<_> = records.iter().filter_map(|record| record.user_id.as_deref()).collect();
+        let users: HashMap<_, _> =
+            reports::names(&mut self.db.reader(), &Vec::from_iter(users)).await?.into_iter().collect();
+
+        // By name, because a client that fails often registers anew each time.
+        let (mut positions, mut latest) = (HashMap::new(), Vec::<(&AuditRecord, i64)>::new());
+        for record in &records {
+            let kind = (client_of(record), record.text("cause"), &record.user_id, &record.resource_id);
+            let position = *positions.entry(kind).or_insert(latest.len());
+            match latest.get_mut(position) {
+                Some((_, times)) => *times += 1,
+                None => latest.push((record, 1)),
+            }
+        }
+        let mut failures = Vec::new();
+        for (record, times) in latest {
+            if !self.has_connected_since(record, &connections).await? {
+                failures.push(Failure::of(record, times, config, &users));
+            }
+        }
+        Ok(failures)
+    }
+
+    async fn has_connected_since(&self, refusal: &AuditRecord, connections: &[Connection]) -> Result<bool> {
+        let name = refusal.text("client_name");
+        let is_same_client = |made: &Connection| match name {
+            Some(name) => made.client_name == name,
+            // One that we did not know comes back under another id.
+            None => {
+                refusal.client_id.as_ref().is_some_and(|id| *id == made.client_id || made.address == refusal.address)
+            }
+        };
+        // Many people share a client, and one's success mends nothing for another who lacks access.
+        let is_about_a_user = refusal.user_id.is_some();
+        if !is_about_a_user && connections.iter().any(|made| made.at > refusal.at && is_same_client(made)) {
+            return Ok(true);
+        }
+        // An older grant that is still in use says nothing of a step that only a new one takes.
+        let could_use_a_grant =
+            refusal.text("endpoint") == Some("token") && name.is_some() && refusal.client_id.is_some();
+        if !is_about_a_user && !could_use_a_grant {
+            return Ok(false);
+        }
+        let filter = CredentialFilter {
+            user_id: refusal.user_id.clone(),
+            resource_id: refusal.resource_id.clone(),
+            client_id: refusal.client_id.clone().filter(|_| !is_about_a_user),
+            ..CredentialFilter::default()
+        };
+        Ok(reports::any_used_after(&mut self.db.reader(), &filter, refusal.at).await?)
+    }
+}
+
+fn client_of(record: &AuditRecord) -> Option<&str> {
+    record.text("client_name").or(record.client_id.as_deref())
 }
 
 impl Failure {
-    fn of(record: &AuditRecord) -> Self {
-        let detail = |key: &str| record.detail.get(key).and_then(Value::as_str).map(str::to_owned);
-        let (error, cause) = (detail("error").unwrap_or_default(), detail("cause").unwrap_or_default());
+    fn of(record: &AuditRecord, times: i64, config: &Config, users: &HashMap<String, String>) -> Self {
+        let [endpoint, error, cause] = ["endpoint", "error", "cause"].map(|key| record.text(key).unwrap_or_default());
         let by_cause = BY_CAUSE.iter().find(|(words, _)| cause.contains(words));
         let found = by_cause.or_else(|| BY_ERROR.iter().find(|(code, _)| *code == error));
-        Self {
-            client: detail("client_name").or_else(|| record.client_id.clone()),
-            endpoint: detail("endpoint").unwrap_or_default(),
-            remedy: found.map_or(&OTHERWISE, |(_, remedy)| remedy),
-            error,
-            cause,
-            times: 1,
-            last_at: record.at,
-        }
+        let usual = found.map_or(&OTHERWISE, |(_, remedy)| remedy);
+        let user = record.user_id.as_ref().and_then(|id| users.get(id)).filter(|_| usual.advice == GIVE_ACCESS);
+        let resource = record.resource_id.as_ref().and_then(|id| config.resource_by_id(id));
+        let (cause, remedy) = match (user, resource.map(|resource| &resource.name)) {
+            (Some(user), Some(name)) => (
+                format!("the user {user} has no access to {name}"),
+                remedy(GIVE_ACCESS, Some(Place::Access(name.clone()))),
+            ),
+            (Some(user), None) => {
+                (format!("the user {user} has no access to any resource that it asked for"), usual.clone())
+            }
+            (None, _) => (cause.to_owned(), usual.clone()),
+        };
+        let subject = client_of(record).map(str::to_owned);
+        Self { subject, endpoint: endpoint.into(), error: error.into(), cause, remedy, times, last_at: record.at }
     }
 }

@@ -23,7 +23,7 @@ async fn a_machine_client_is_added_rotated_and_deleted() {
         console.machine_token(&id, &secret).await.expect(200).json()["access_token"].as_str().unwrap().to_owned();
     assert_eq!(console.outcome(&token, "draw_image").await, "insufficient_scope");
     let found = console.complete("/admin/clients", "[name=q]", &[("q", &secret)]).await;
-    assert_says(&found, "this client's secret");
+    assert_says(&found, "the secret of the client Nightly");
     assert!(!found.body.contains(&secret));
 
     let rotated = console.submit(&format!("/admin/clients/rotate?id={id}"), "form", &[]).await.expect(200);

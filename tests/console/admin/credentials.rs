@@ -91,7 +91,7 @@ async fn tokens_and_other_secrets_lead_to_what_they_belong_to() {
     }
     let resource =
         console.complete("/admin/audit", "[name=credential]", &[("credential", &console.studio.secret)]).await;
-    assert_says(&resource, "this resource's secret");
+    assert_says(&resource, "the secret of the resource studio");
 
     let unknown = format!("vk_key_{}", "7".repeat(72));
     let answer = console.submit(LIST, FIND, &[("secret", &unknown)]).await;

@@ -144,6 +144,7 @@ async fn a_grant_ends_after_a_year_however_much_it_is_used() {
 #[tokio::test]
 async fn no_access_token_outlasts_the_idle_limit() {
     let world = World::start().await;
+    world.set("access_token_lifetime", "3m").await;
     world.set("grant_idle_lifetime", "3m").await;
     let first = world.tokens(&[]).await;
     let second = rotated(&world, &first).await;

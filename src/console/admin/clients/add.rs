@@ -6,6 +6,7 @@ use axum::extract::State;
 use axum::routing::get;
 
 use super::client_page;
+use super::keys::read_jwks;
 use crate::console::admin::fields::{self, Options};
 use crate::console::admin::words::client_link;
 use crate::console::form::{Form, Query};
@@ -55,9 +56,8 @@ async fn add(State(app): State<App>, Posted(FreshAdmin(admin), form): Posted<Fre
 }
 
 async fn add_client(app: &App, admin: &Admin, form: &Form) -> Result<(Client, Option<Secret>)> {
-    let not_json = |error| Error::invalid("jwks", format!("the key set is not JSON: {error}"));
     let auth = match (form.text("auth"), form.optional("jwks")) {
-        ("keys", _) => ClientAuth::Keys(serde_json::from_str(form.text("jwks")).map_err(not_json)?),
+        ("keys", _) => ClientAuth::Keys(read_jwks(form)?),
         (_, Some(_)) => return Err(Error::invalid("jwks", "only a client that signs assertions has a key set")),
         ("public", None) => ClientAuth::Public,
         (_, None) => ClientAuth::Secret,
@@ -66,7 +66,7 @@ async fn add_client(app: &App, admin: &Admin, form: &Form) -> Result<(Client, Op
     let level = fields::word(form, "level")?.unwrap_or_default();
     let ceiling = form.optional("resource").map(|resource| (resource, level));
     let new = NewClient { name: form.text("name"), auth, redirect_uris: &redirect_uris, ceiling };
-    app.service.add_client(admin.session.person(), new).await
+    app.service.add_client_up_to(admin.session.person(), new, level).await
 }
 
 async fn ask_pin(FreshAdmin(admin): FreshAdmin, Query(query): Query) -> Reply {

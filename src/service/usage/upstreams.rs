@@ -1,0 +1,82 @@
+//! Calls that an upstream failed after they had been allowed, and whether it has answered since.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::ALLOWED;
+use crate::policy::text;
+use crate::policy::time::{HOUR, Time};
+use crate::service::Service;
+use crate::service::audit::without_secrets;
+use crate::service::check::Caller;
+use crate::service::config::Resource;
+use crate::store::usage::{Batch, LastFailure, UpstreamFault};
+
+const MAX_CAUSE: usize = 400;
+
+pub struct FailedCall<'a> {
+    /// The name under which it was counted as allowed.
+    pub action: &'a str,
+    pub allowed_at: Time,
+    pub fault: UpstreamFault,
+    /// Completes "The upstream ...". Only admins see it.
+    pub cause: &'a str,
+}
+
+/// What has been seen of upstreams since the last flush.
+#[derive(Default)]
+pub(super) struct Upstreams {
+    failures: BTreeMap<(Time, String), LastFailure>,
+    answers: HashMap<String, Time>,
+}
+
+impl Upstreams {
+    pub fn into_batch(self) -> Option<Batch> {
+        let (failures, answers) = (Vec::from_iter(self.failures), Vec::from_iter(self.answers));
+        (!failures.is_empty() || !answers.is_empty()).then(|| Batch { failures, answers, ..Batch::default() })
+    }
+}
+
+impl UpstreamFault {
+    /// Completes "The upstream ...", for whoever may not learn where it is.
+    pub fn cause(self) -> &'static str {
+        match self {
+            Self::Unreachable => "could not be reached",
+            Self::Refused => "refused valetkey itself",
+            Self::TimedOut => "did not answer in time",
+            Self::BadAnswer => "gave no usable answer",
+        }
+    }
+
+    /// What an admin can do.
+    pub fn remedy(self) -> &'static str {
+        match self {
+            Self::Unreachable => "Start the server, or correct its URL in the resource's settings.",
+            Self::Refused => "Store the credential that the server expects in the resource's settings.",
+            Self::TimedOut => "Check that the server is not stuck, or raise the setting upstream_timeout.",
+            Self::BadAnswer => "Read the server's log, and check that its URL is an MCP endpoint.",
+        }
+    }
+}
+
+impl Service {
+    /// Counts a call as failed in place of allowed.
+    pub fn note_failed_call(&self, caller: &Caller, call: FailedCall<'_>) {
+        let (hour, resource_id) = (call.allowed_at.floor(HOUR), &caller.resource.id);
+        self.usage.tally(&caller.credential().id, |tally| {
+            tally.count(hour, resource_id, call.action, ALLOWED, -1);
+            tally.count(hour, resource_id, call.action, call.fault.as_str(), 1);
+        });
+        let cause = text::excerpt(&without_secrets(call.cause), MAX_CAUSE);
+        let failure = LastFailure { fault: call.fault, cause, last_failed_at: self.now() };
+        self.usage.upstreams.lock().failures.insert((hour, resource_id.clone()), failure);
+    }
+
+    /// Its earlier failures need nobody's attention any more.
+    pub fn note_upstream_answer(&self, resource: &Resource) {
+        let (now, mut upstreams) = (self.now(), self.usage.upstreams.lock());
+        match upstreams.answers.get_mut(&resource.id) {
+            Some(last) => *last = now,
+            None => upstreams.answers.extend([(resource.id.clone(), now)]),
+        }
+    }
+}
