@@ -188,7 +188,8 @@ async fn target(service: &Service, Person { session, .. }: &Person, form: &Form)
         return Err(Error::invalid("user", "people make their own keys; an admin makes them for service accounts"));
     }
     let view = service.view().await?;
-    let resource = Arc::clone(view.resource(form.text("resource")).map_err(beside("resource"))?);
+    let resource =
+        service.visible_resource(session.person(), form.text("resource")).await.map_err(beside("resource"))?;
     let no_access =
         || Error::invalid("resource", format!("there is no access to {} for {}", resource.name, owner.name));
     let access = view.owner(&owner.id).await?.ok_or_else(no_access)?.access(&resource);

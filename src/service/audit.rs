@@ -123,7 +123,7 @@ impl Service {
 
     /// The id behind a resource's name, id or URI. For an admin, it may be that of a deleted resource.
     pub async fn audited_resource(&self, actor: &Actor, reference: &str) -> Result<String> {
-        let found = self.config().await?.resource(reference).map(|resource| resource.id.clone());
+        let found = self.visible_resource(actor, reference).await.map(|resource| resource.id.clone());
         self.or_deleted(actor, found, "resource.deleted", reference, |record| record.resource_id).await
     }
 

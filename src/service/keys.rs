@@ -9,6 +9,7 @@ use super::change::Change;
 use super::credentials::{Credential, CredentialFilter, CredentialKind, CredentialState, Listed, Standing, revoke_in};
 use super::error::at;
 use super::resources::check_overlap;
+use super::users::allowance;
 use super::{Error, Result, Service};
 use crate::crypto::new_id;
 use crate::crypto::secret::{Secret, SecretKind};
@@ -39,7 +40,7 @@ impl Service {
             ));
         }
         let view = self.view().await?;
-        let resource = view.resource(new.resource)?;
+        let resource = &self.visible_resource(actor, new.resource).await?;
         let owner = view.owner(&user.id).await?.ok_or_else(owner_gone)?;
         let terms = new.choice.terms(&owner, resource)?;
         let name = match new.name.filter(|name| !name.trim().is_empty()) {
@@ -49,6 +50,7 @@ impl Service {
 
         let mut change = self.change().await?;
         users::lock_enabled(&mut change.tx, &user.id).await?.ok_or_else(owner_gone)?;
+        allowance::require_room(&mut change, &user.id).await?;
         let mut key =
             Credential::new(new_id("key", change.now)?, CredentialKind::Key, &name, &user.id, terms, change.now);
         key.expires_at = Some(expiry(new.expires, &view.settings, change.now)?);
@@ -75,6 +77,7 @@ impl Service {
         let mut change = self.change().await?;
         let now = change.now;
         users::lock_enabled(&mut change.tx, &user.id).await?.ok_or_else(owner_gone)?;
+        allowance::require_daily_room(&mut change, &user.id).await?;
         let old = credentials::lock(&mut change.tx, &listed.credential.id).await?;
         let old = old.filter(|old| old.state(now) == CredentialState::Active);
         let old = old.ok_or_else(|| Error::Forbidden("this key has ended; make a new one instead".into()))?;

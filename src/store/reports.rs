@@ -213,7 +213,6 @@ pub struct UserFilter {
 pub struct ListedUser {
     #[sqlx(flatten)]
     pub user: User,
-    pub has_password: bool,
     /// When the link to choose a password runs out, if one is waiting.
     pub link_expires_at: Option<Time>,
 }
@@ -228,7 +227,6 @@ pub async fn users(
 ) -> Result<Vec<ListedUser>> {
     sql!(
         "SELECT id, name, email, role, disabled, created_at, external_id, external_provider,
-                password_hash IS NOT NULL AS has_password,
                 (SELECT MAX(expires_at) FROM links WHERE user_id = users.id AND expires_at > $1) AS link_expires_at
          FROM users WHERE TRUE",
         now

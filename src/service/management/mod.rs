@@ -157,9 +157,11 @@ async fn user_and_resource_ids(
         Some(user) => Some(service.user(actor, credentials::public_id(user)?).await?.id),
         None => None,
     };
-    let config = service.config().await?;
-    let resource = resource.map(|resource| config.resource(resource)).transpose()?;
-    Ok((user_id, resource.map(|resource| resource.id.clone())))
+    let resource_id = match resource {
+        Some(resource) => Some(service.visible_resource(actor, resource).await?.id.clone()),
+        None => None,
+    };
+    Ok((user_id, resource_id))
 }
 
 #[cfg(test)]
