@@ -6,6 +6,7 @@ pub(super) mod email;
 use super::actor::{Actor, InPerson};
 use super::audit::Event;
 use super::change::Change;
+use super::credentials::{CredentialFilter, record_deletion};
 use super::error::at;
 use super::{Error, Result, Service};
 use crate::crypto::new_id;
@@ -200,6 +201,7 @@ pub(super) async fn insert_user(change: &mut Change, new: &NewUser<'_>, password
 /// The change must be exclusive.
 pub(super) async fn remove_user(change: &mut Change, actor: &Actor, user: &User) -> Result<()> {
     let had_admin = users::has_admin_who_can_sign_in(&mut change.tx).await?;
+    record_deletion(change, actor, CredentialFilter { user_id: Some(user.id.clone()), ..Default::default() }).await?;
     users::delete(&mut change.tx, &user.id).await?;
     keep_an_admin(&mut change.tx, had_admin).await?;
     change.evict(Subject::User(user.id.clone()));
