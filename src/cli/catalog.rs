@@ -1,8 +1,9 @@
 //! `valetkey catalog`
 
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use clap::Subcommand;
 
 use super::output::{Output, note, table};
@@ -14,22 +15,38 @@ use crate::policy::settings::Settings;
 use crate::service::config::{Config, Resource};
 use crate::service::imports::Import;
 use crate::service::management::resources::ActionRecord;
+use crate::service::resources::{CatalogChange, Confirmed};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Replace a resource's catalog with a TOML file
+    /// Replace a resource's catalog with a TOML file, and show what that changes
     Set {
         /// The resource's name or URI
         resource: String,
         /// The catalog, in TOML
         file: PathBuf,
+        /// Do not ask before lifting a limit, or emptying or refilling a toolset that somebody holds
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Rename a toolset, also in the keys, grants and exceptions that are limited to it
+    RenameToolset {
+        /// The resource's name or URI
+        resource: String,
+        /// Its present name
+        from: String,
+        /// Its new name
+        to: String,
+        /// Do not ask if somebody still holds a toolset of the new name
+        #[arg(long, short)]
+        yes: bool,
     },
     /// Print a resource's catalog, as a file that `catalog set` reads
     Show {
         /// The resource's name or URI
         resource: String,
     },
-    /// Add an upstream's new tools to its catalog; no entry that is there changes
+    /// Add an upstream's new tools to its catalog, and tighten those whose hints have become less safe
     Import {
         /// The resource's name or URI
         resource: String,
@@ -41,15 +58,27 @@ impl Command {
         let Context { service, operator, out } = context;
         let config = service.config().await?;
         match self {
-            Self::Set { resource, file } => {
+            Self::Set { resource, file, yes } => {
                 let resource = config.resource(&resource)?;
                 let catalog = read(&file, &config.settings)?;
-                let replace = |stored: &mut Catalog| {
-                    stored.clone_from(&catalog);
-                    Ok(())
+                let replace = async |confirmed: Confirmed<'_>| {
+                    service.replace_catalog(operator, &resource.id, confirmed, |_| Ok(catalog.clone())).await
                 };
-                service.edit_catalog(operator, &resource.id, replace).await?;
-                show(out, &catalog, &format!("Actions in the catalog of {}: {}.", resource.name, catalog.actions.len()))
+                let changes = with_confirmation(yes, replace).await?;
+                let count = format!("Actions in the catalog of {}: {}.", resource.name, catalog.actions.len());
+                if out.json {
+                    note(&changes);
+                }
+                show(out, &service.current(resource).await?.catalog, &format!("{changes}\n\n{count}"))
+            }
+            Self::RenameToolset { resource, from, to, yes } => {
+                let resource = config.resource(&resource)?;
+                let rename = async |confirmed: Confirmed<'_>| {
+                    service.rename_toolset(operator, &resource.id, confirmed, &from, &to).await
+                };
+                let changes = with_confirmation(yes, rename).await?;
+                let text = format!("{changes}\n\nA client whose URL has ?toolsets= needs the new name there.");
+                show(out, &service.current(resource).await?.catalog, &text)
             }
             Self::Show { resource } => {
                 let catalog = &config.resource(&resource)?.catalog;
@@ -59,12 +88,36 @@ impl Command {
                 let import = import(context, config.resource(&resource)?).await?;
                 let config = service.config().await?;
                 let classes = classification(&config, config.resource(&resource)?);
+                let (listed, added, tightened) = (import.listed, import.added.len(), import.tightened.len());
                 let text =
-                    format!("Tools at the upstream: {}. New: {}.\n\n{classes}", import.listed, import.added.len());
+                    format!("Tools at the upstream: {listed}. New: {added}. Less safe: {tightened}.\n\n{classes}");
                 out.result(import, text)
             }
         }
     }
+}
+
+/// Makes a change, asking first where it has cautions. Returns what it changed.
+async fn with_confirmation(
+    yes: bool,
+    change: impl AsyncFn(Confirmed<'_>) -> crate::service::Result<CatalogChange>,
+) -> Result<String> {
+    let listed = |lines: &[String]| lines.iter().map(|line| format!("\n  {line}")).collect::<String>();
+    let mut outcome = change(if yes { Confirmed::Anything } else { Confirmed::Nothing }).await?;
+    while !outcome.is_saved {
+        note(format_args!("This would change:{}\n", listed(&outcome.changes)));
+        let cautions = format!("this lifts limits or changes who can call what:{}", listed(&outcome.cautions));
+        if !std::io::stdin().is_terminal() {
+            bail!("nothing was changed, because {cautions}\nRepeat it with --yes to confirm.");
+        }
+        note(format_args!("Take care, {cautions}\nGo on? [y/N]"));
+        let mut answer = String::new();
+        std::io::stdin().read_line(&mut answer)?;
+        ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was changed");
+        outcome = change(Confirmed::Seen(&outcome.digest())).await?;
+    }
+    let lines = outcome.changes;
+    Ok(if lines.is_empty() { "Nothing was changed.".into() } else { format!("Changed:{}", listed(&lines)) })
 }
 
 pub async fn import(Context { service, operator, .. }: &Context, resource: &Resource) -> Result<Import> {

@@ -13,14 +13,15 @@ use super::manager::{Manager, facts};
 use super::output::{new_secret, note, or_dash, table};
 use super::{Context, catalog};
 use crate::crypto::secret::Secret;
+use crate::mcp::{self, upstream::Connections};
 use crate::policy::scope::Level;
-use crate::service::config::Resource;
+use crate::service::config::{Config, Resource};
 use crate::service::management::page::Page;
 use crate::service::management::resources::{ActionRecord, ListResources, ResourceRecord, ShowResource};
-use crate::service::resources::{Algorithm, Location, ResourceEdit};
+use crate::service::resources::{Algorithm, Location, Opening, ResourceEdit};
 use crate::service::snippets;
 
-const IMPORT_WAIT: Duration = Duration::from_secs(5);
+pub const IMPORT_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -38,9 +39,13 @@ pub enum Command {
         /// Read the upstream's own credential from standard input, as a header: `Authorization: Bearer ...`
         #[arg(long)]
         upstream_header_stdin: bool,
-        /// Its actions, in TOML. Without one, an upstream's tools are imported, and any other action needs create
+        /// Its actions, in TOML. Without one, an upstream's tools are imported; at any other server, every action needs create
         #[arg(long, value_name = "FILE")]
         catalog: Option<PathBuf>,
+        /// Who may use it: admins, none, or every user up to read or create
+        /// [default: admins if there are members or people can join, else create]
+        #[arg(long, value_name = "WHO", conflicts_with = "default_access")]
+        access: Option<Opening>,
         #[command(flatten)]
         policy: Policy,
     },
@@ -50,7 +55,10 @@ pub enum Command {
     Set {
         /// The resource's name or URI
         name: String,
-        /// Where the gateway reaches it
+        /// The server's own URL, if it has moved. Keys and grants stay
+        #[arg(long, conflicts_with = "upstream")]
+        uri: Option<String>,
+        /// Where the gateway reaches it. On another host or port, its stored credential is forgotten
         #[arg(long, value_name = "URL")]
         upstream: Option<String>,
         /// Read the upstream's own credential from standard input, as a header: `Authorization: Bearer ...`
@@ -120,30 +128,51 @@ impl Command {
         let Context { service, operator, out } = context;
         let pause = |paused| ResourceEdit { paused: Some(paused), ..ResourceEdit::default() };
         match self {
-            Self::Add { name, uri, upstream, upstream_header_stdin, catalog, policy } => {
+            Self::Add { name, uri, upstream, upstream_header_stdin, catalog, access, policy } => {
                 let config = service.config().await?;
                 let catalog = catalog.map(|path| catalog::read(&path, &config.settings)).transpose()?;
                 let header = upstream_header_stdin.then(read_header).transpose()?;
                 let edit = ResourceEdit { catalog, upstream_header: header.as_deref().map(Some), ..policy.edit() };
                 let location =
                     upstream.as_deref().map_or(Location::Uri(uri.as_deref().unwrap_or_default()), Location::Upstream);
-                let (resource, secret) = service.add_resource(operator, &name, location, edit).await?;
+                let (resource, secret) =
+                    service.add_resource(operator, &name, location, edit.opened_to(access)).await?;
+                if out.json && resource.default_access.is_none() {
+                    note(who_may_use(&config, &resource));
+                }
                 if resource.upstream.is_some() {
                     let (resource, text) = introduce(context, &resource, !resource.has_catalog).await?;
                     return show_once(context, &resource, &secret, &text);
                 }
                 let mut text = format!("Added {}, whose tokens have the audience {}", resource.name, resource.uri);
+                text.push_str(&format!("\n{}", who_may_use(&config, &resource)));
                 for snippet in snippets::for_resource(&config.issuer, &resource, secret.expose()) {
                     text.push_str(&format!("\n\n# {}:\n{}", snippet.title, snippet.text));
                 }
                 show_once(context, &resource, &secret, &text)
             }
             Self::Managed(command) => command.run(&Manager::Local(context)).await,
-            Self::Set { name, upstream, upstream_header_stdin, no_upstream_header, policy } => {
+            Self::Set { name, uri, upstream, upstream_header_stdin, no_upstream_header, policy } => {
                 let header = upstream_header_stdin.then(read_header).transpose()?;
                 let upstream_header = (upstream_header_stdin || no_upstream_header).then_some(header.as_deref());
-                let change = ResourceEdit { upstream: upstream.as_deref(), upstream_header, ..policy.edit() };
-                edit(context, &name, change, "was changed").await
+                let (uri, upstream) = (uri.as_deref(), upstream.as_deref());
+                let before = service.config().await?.resource(&name)?.clone();
+                let change = ResourceEdit { uri, upstream, upstream_header, ..policy.edit() };
+                service.edit_resource(operator, &before.id, change).await?;
+                let after = service.current(&before).await?;
+                if upstream_header.is_none() {
+                    note_forgotten_header(context, &before, &after)?;
+                }
+                if after.uri != before.uri {
+                    note(
+                        "Give the server its new URI as the audience. Keys keep working; clients that signed in must connect again.",
+                    );
+                }
+                if upstream.is_some() {
+                    read_tools(context, &after, false).await;
+                }
+                let after = service.current(&before).await?;
+                out.result(ResourceRecord::of(&after, operator), format!("{} was changed.", after.name))
             }
             Self::Pause { name } => edit(context, &name, pause(true), "is paused").await,
             Self::Resume { name } => edit(context, &name, pause(false), "is active").await,
@@ -207,30 +236,62 @@ fn show_once(Context { operator, out, .. }: &Context, resource: &Resource, secre
     out.result(WithSecret { record: ResourceRecord::of(resource, operator), client_secret: secret.expose() }, text)
 }
 
-/// The URL to paste and how each tool is classed, with the resource as it is after an import. An upstream
-/// that does not answer is no error, since the server keeps trying.
+/// The URL to paste and how each tool is classed, with the resource as it is after an import.
 pub async fn introduce(context: &Context, resource: &Resource, imports: bool) -> Result<(Arc<Resource>, String)> {
-    let mut fault = None;
-    if imports {
-        fault = match tokio::time::timeout(IMPORT_WAIT, catalog::import(context, resource)).await {
-            Ok(imported) => imported.err().map(|error| error.to_string()),
-            Err(_) => Some(format!("the upstream of {} has not answered yet", resource.name)),
-        };
-    }
+    read_tools(context, resource, imports).await;
     let config = context.service.config().await?;
     let resource = config.resource(&resource.id)?;
-    if let Some(fault) = fault {
-        note(format_args!("warning: {fault}"));
-    }
     let tools = match resource.has_catalog {
         true => catalog::classification(&config, resource),
         false => "Its tools will be imported when the upstream answers a running server.".into(),
     };
     let text = format!(
-        "{} is behind the gateway. Paste this URL into a client:\n\n  {}\n\n{tools}",
-        resource.name, resource.uri
+        "{} is behind the gateway. Paste this URL into a client:\n\n  {}\n\n{}\n\n{tools}",
+        resource.name,
+        resource.uri,
+        who_may_use(&config, resource)
     );
     Ok((Arc::clone(resource), text))
+}
+
+/// Also where they are not imported, this follows a redirect. An upstream that does not answer is no error,
+/// since the server keeps trying.
+async fn read_tools(context: &Context, resource: &Resource, imports: bool) {
+    let read = async {
+        if imports {
+            return catalog::import(context, resource).await.map(drop);
+        }
+        Ok(mcp::list_tools(&context.service, &Connections::default(), Some(&context.operator), resource)
+            .await
+            .map(drop)?)
+    };
+    match tokio::time::timeout(IMPORT_WAIT, read).await {
+        Ok(Ok(())) => {}
+        Ok(Err(error)) => note(format_args!("warning: {error}")),
+        Err(_) => note(format_args!("warning: the upstream of {} has not answered yet", resource.name)),
+    }
+}
+
+fn who_may_use(config: &Config, Resource { name, default_access, .. }: &Resource) -> String {
+    match default_access {
+        Some(level) => format!("Every user may use it, up to {level}."),
+        None => format!(
+            "It is closed to members. Open it with `valetkey resource set {name} --default-access read` (or create),\n\
+             or for single users at {}",
+            config.url(&format!("/admin/resources/{name}/access"))
+        ),
+    }
+}
+
+pub fn note_forgotten_header(Context { service, .. }: &Context, before: &Resource, after: &Resource) -> Result<()> {
+    if service.upstream_header(before)?.is_some() && service.upstream_header(after)?.is_none() {
+        note(format_args!(
+            "The upstream is another server, so the stored credential was forgotten. \
+             `valetkey resource set {} --upstream-header-stdin` stores one.",
+            after.name
+        ));
+    }
+    Ok(())
 }
 
 fn read_header() -> Result<String> {

@@ -10,10 +10,12 @@ use ipnet::IpNet;
 
 use super::output::{note, print};
 use super::{Context, catalog, resource};
+use crate::mcp::list_tools;
+use crate::mcp::upstream::Connections;
 use crate::server::{Options, Server};
 use crate::service::Service;
 use crate::service::config::Resource;
-use crate::service::resources::{Location, ResourceEdit};
+use crate::service::resources::{Location, Opening, ResourceEdit};
 
 const PROTECTED: &str = "default";
 
@@ -26,8 +28,12 @@ pub struct Serve {
     #[arg(long, env = "VALETKEY_ISSUER", value_name = "URL")]
     issuer: Option<String>,
     /// Put the MCP server at this URL behind the gateway, as the resource `default`
-    #[arg(long, env = "VALETKEY_PROTECT", value_name = "UPSTREAM_URL")]
+    #[arg(long, env = "VALETKEY_PROTECT", value_name = "UPSTREAM_URL", hide_env_values = true)]
     protect: Option<String>,
+    /// Who may use that server when it is first added: admins, none, or every user up to read or create
+    /// [default: admins if there are members or people can join, else create]
+    #[arg(long, value_name = "WHO", requires = "protect")]
+    access: Option<Opening>,
     /// A proxy's address or network, whose X-Forwarded-For is believed
     #[arg(long, env = "VALETKEY_TRUSTED_PROXY", value_name = "CIDR", value_delimiter = ',', value_parser = network)]
     trusted_proxy: Vec<IpNet>,
@@ -50,7 +56,7 @@ impl Serve {
         }
         let mut awaits_tools = false;
         if let Some(upstream) = self.protect.filter(|upstream| !upstream.is_empty()) {
-            let protected = protect(context, &upstream).await.context("--protect")?;
+            let protected = protect(context, &upstream, self.access).await.context("--protect")?;
             let (protected, text) = resource::introduce(context, &protected, true).await?;
             awaits_tools = !protected.has_catalog;
             lines.push(format!("\n{text}"));
@@ -68,12 +74,20 @@ impl Serve {
 }
 
 /// Safe to repeat: the resource keeps its catalog, keys and grants, and only follows a new URL.
-async fn protect(Context { service, operator, .. }: &Context, upstream: &str) -> Result<Arc<Resource>> {
+async fn protect(context: &Context, upstream: &str, access: Option<Opening>) -> Result<Arc<Resource>> {
+    let Context { service, operator, .. } = context;
     let stored = async || anyhow::Ok(service.newest_config().await?.resource_by_name(PROTECTED).cloned());
     let resource = match stored().await? {
         Some(resource) => resource,
         None => {
-            match service.add_resource(operator, PROTECTED, Location::Upstream(upstream), ResourceEdit::default()).await
+            match service
+                .add_resource(
+                    operator,
+                    PROTECTED,
+                    Location::Upstream(upstream),
+                    ResourceEdit::default().opened_to(access),
+                )
+                .await
             {
                 Ok((resource, _)) => return Ok(Arc::new(resource)),
                 // Another node may have added it meanwhile.
@@ -81,13 +95,33 @@ async fn protect(Context { service, operator, .. }: &Context, upstream: &str) ->
             }
         }
     };
-    if url::Url::parse(upstream.trim()).is_ok_and(|url| Some(url.as_str()) == resource.upstream.as_deref()) {
+    if is_at(service, &resource, upstream).await? {
         return Ok(resource);
     }
     let edit = ResourceEdit { upstream: Some(upstream), ..ResourceEdit::default() };
     service.edit_resource(operator, &resource.id, edit).await?;
-    note(format_args!("{PROTECTED} has a new upstream, and keeps its catalog, keys, grants and stored credential."));
-    Ok(Arc::clone(service.config().await?.resource(&resource.id)?))
+    note(format_args!("{PROTECTED} has a new upstream, and keeps its catalog, keys and grants."));
+    let moved = service.current(&resource).await?;
+    resource::note_forgotten_header(context, &resource, &moved)?;
+    Ok(moved)
+}
+
+/// Whether the URL is the stored one, or redirects to it.
+async fn is_at(service: &Service, resource: &Resource, upstream: &str) -> Result<bool> {
+    let (Ok(given), Some(_)) = (url::Url::parse(upstream.trim()), &resource.upstream) else {
+        return Ok(false);
+    };
+    let candidate = resource.with_upstream_path(given.path())?;
+    if service.upstream_url(&candidate)? != given {
+        return Ok(false);
+    }
+    if candidate.upstream == resource.upstream {
+        return Ok(true);
+    }
+    let found =
+        tokio::time::timeout(resource::IMPORT_WAIT, list_tools(service, &Connections::default(), None, &candidate))
+            .await;
+    Ok(matches!(found, Ok(Ok((found, _))) if found.upstream == resource.upstream))
 }
 
 async fn print_tools_when_imported(service: Arc<Service>) -> Result<()> {

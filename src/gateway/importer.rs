@@ -35,6 +35,8 @@ pub struct Schedule {
 #[derive(Default)]
 struct State {
     is_wanted: bool,
+    /// As it was last seen, so that a move is noticed.
+    upstream: Option<String>,
     /// When the tools were last asked for. `None` before that, and once the upstream says that they have changed.
     asked_at: Option<Time>,
     /// When the upstream last said so.
@@ -64,7 +66,9 @@ impl Gateway {
                     let schedule = &self.lane(resource).imports;
                     let mut state = schedule.state.lock();
                     let is_old = state.asked_at.unwrap_or(resource.created_at) + PERIOD <= now;
-                    state.is_wanted |= !has_started || is_old;
+                    let seen = std::mem::replace(&mut state.upstream, resource.upstream.clone());
+                    let has_moved = seen.is_some() && seen != resource.upstream;
+                    state.is_wanted |= !has_started || is_old || has_moved;
                     let is_wanted = state.is_wanted || resource.catalog.import_fault().is_some();
                     let has_rested = state.last.as_ref().is_none_or(|last| last.ended.elapsed() >= last.rest);
                     if is_wanted && has_rested && !resource.paused && schedule.running.try_lock().is_ok() {
@@ -122,13 +126,17 @@ impl Gateway {
     ) -> Result<Arc<Resource>> {
         let read = |entry: &RawValue| Tool::read(&serde_json::from_str(entry.get()).ok()?);
         let tools: Vec<_> = entries.into_iter().filter_map(read).collect();
+        self.classify(resource, &tools).await
+    }
+
+    pub(super) async fn classify(&self, resource: &Arc<Resource>, tools: &[Tool]) -> Result<Arc<Resource>> {
         let current = self.service().current(resource).await?;
         // One page must not take the place of a first import that is still under way.
         let may_merge = current.has_catalog || current.import_fault.is_some();
         if tools.is_empty() || !may_merge || current.upstream != resource.upstream {
             return Ok(current);
         }
-        report(resource, &self.service().import_tools(None, resource, &tools).await?);
+        report(resource, &self.service().import_tools(None, resource, tools).await?);
         self.service().current(resource).await
     }
 

@@ -3,14 +3,16 @@
 mod actions;
 mod difference;
 pub mod import;
+mod toolsets;
 pub(super) mod uris;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::actions::Actions;
 pub use self::difference::{Difference, differences};
+pub use self::toolsets::Item;
 use super::blocklist::Blocked;
 use super::scope::{Level, Scope};
 use super::text;
@@ -181,11 +183,6 @@ impl Catalog {
     /// The blocklist entry that reaches an action, by its name or by this catalog.
     pub fn blocked(&self, action: &str) -> Option<Blocked> {
         Blocked::by_name(action).or_else(|| self.actions.get(action)?.blocked)
-    }
-
-    pub fn toolsets(&self) -> BTreeSet<&str> {
-        let members = self.resources.values().chain(self.prompts.values()).map(|member| member.toolset.as_str());
-        self.actions.values().filter_map(|action| action.toolset.as_deref()).chain(members).collect()
     }
 
     /// Why the upstream's tools cannot be read. It completes "The server ...".

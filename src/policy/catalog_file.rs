@@ -29,6 +29,18 @@ pub fn validate(catalog: &Catalog) -> Result<(), String> {
     rules::check(catalog).map_err(|fault| fault.to_string())
 }
 
+/// Refuses a new action that is named after an MCP method, since no limit of its entry would reach that method.
+pub fn validate_additions(before: &Catalog, after: &Catalog) -> Result<(), String> {
+    let is_new = |method: &&str| after.actions.contains_key(*method) && !before.actions.contains_key(*method);
+    rules::METHODS.split_whitespace().find(is_new).map_or(Ok(()), |method| {
+        Err(format!(
+            "actions.{}: this is a method of MCP and no tool, so the entry would have no effect. To limit resources \
+             and prompts, put them in toolsets with [resources.\"URI PREFIX\"] and [prompts.NAME]",
+            key(method)
+        ))
+    })
+}
+
 /// Writes a valid catalog so that [`parse`] reads it back equal. Defaults are left out.
 pub fn render(catalog: &Catalog) -> String {
     let mut text = String::new();

@@ -29,6 +29,16 @@ impl Toolsets {
         }
     }
 
+    /// Says whether the list had the name.
+    pub fn rename(&mut self, from: &str, to: &str) -> bool {
+        let Self::Only(names) = self else {
+            return false;
+        };
+        let had_it = names.remove(from);
+        names.extend(had_it.then(|| to.to_owned()));
+        had_it
+    }
+
     /// The explicit list, if there is one.
     pub fn names(&self) -> Option<Vec<String>> {
         match self {

@@ -6,10 +6,12 @@ use super::actor::{Actor, InPerson};
 use super::audit::Event;
 use super::change::Change;
 use super::config::Resource;
-use super::resources::ResourceEdit;
+use super::error::at;
+use super::resources::{ResourceEdit, catalogs};
 use super::{Error, Result, Service};
+use crate::policy::catalog::import;
 pub use crate::policy::catalog::import::{Import, Tool};
-use crate::policy::catalog::{Catalog, import};
+use crate::policy::catalog_file;
 use crate::store::resources::{self, ResourceRow};
 
 impl Service {
@@ -25,12 +27,15 @@ impl Service {
         }
         // Its commit also brings this node's cache up to date, if another import has just done the work.
         let (mut change, mut row) = self.begin_import(&actor, resource).await?;
-        let mut catalog = row.catalog.as_deref().cloned().unwrap_or(Catalog::unlisted());
-        let (entries, import) = import::merge(&catalog, row.catalog.is_none(), tools);
+        let before = catalogs::stored_catalog(&row);
+        let (entries, import) = import::merge(&before, row.catalog.is_none(), tools);
         if row.catalog.is_none() || !entries.is_empty() {
+            let mut catalog = before.clone();
             catalog.actions.extend(entries);
+            catalog_file::validate(&catalog).map_err(at("catalog"))?;
+            let changes = catalogs::changes_in(&before, &catalog);
             let event = Event::new("catalog.imported").with("added", import.added.len());
-            let event = self.put_catalog(&mut row, catalog, event)?;
+            let event = catalogs::put_catalog(&mut change, &actor, &mut row, catalog, &changes, event)?;
             self.apply_edit(&mut change, &actor, &mut row, ResourceEdit::default(), event).await?;
         }
         change.commit().await?;

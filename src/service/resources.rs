@@ -1,10 +1,12 @@
 //! Protected servers and their catalogs.
 
+pub(super) mod catalogs;
 mod upstream;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::time::Duration;
 
+pub use self::catalogs::{CatalogChange, Confirmed};
 use super::actor::{Actor, InPerson};
 use super::audit::Event;
 use super::change::Change;
@@ -14,14 +16,16 @@ use super::{Error, Result, Service};
 use crate::crypto::new_id;
 use crate::crypto::secret::{Secret, SecretKind};
 pub use crate::crypto::signing::Algorithm;
-use crate::policy::catalog::{Catalog, differences};
+use crate::policy::audience;
+use crate::policy::catalog::Catalog;
+use crate::policy::decision::Access;
 use crate::policy::scope::Level;
 use crate::policy::time::{DAY, format_span};
-use crate::policy::{audience, catalog_file};
+use crate::policy::toolsets::Toolsets;
 use crate::store::changes::Subject;
 use crate::store::resources::{self, ResourceRow};
 use crate::store::secrets::{self, Holder};
-use crate::store::{Conn, Json, instance};
+use crate::store::{Conn, instance, users};
 
 const MAX_NAME: usize = 64;
 const FIXED_CATALOG: &str = "its catalog cannot be changed";
@@ -35,11 +39,47 @@ pub enum Location<'a> {
     Upstream(&'a str),
 }
 
+/// Who may use a new resource.
+#[derive(Clone, Copy)]
+pub enum Opening {
+    Admins,
+    /// Every user, up to a level. `None` is nobody.
+    Everybody(Option<Level>),
+}
+
+impl std::str::FromStr for Opening {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "admins" | "admin" => Ok(Self::Admins),
+            "none" => Ok(Self::Everybody(None)),
+            level => {
+                level.parse().map(|level| Self::Everybody(Some(level))).map_err(|fault| fault + ", or admins or none")
+            }
+        }
+    }
+}
+
+impl ResourceEdit<'_> {
+    pub fn opened_to(self, opening: Option<Opening>) -> Self {
+        match opening {
+            None => self,
+            Some(Opening::Admins) => Self { default_access: Some(None), admits_admins: true, ..self },
+            Some(Opening::Everybody(level)) => Self { default_access: Some(level), ..self },
+        }
+    }
+}
+
 /// What is `None` stays as it is.
 #[derive(Default)]
 pub struct ResourceEdit<'a> {
     pub catalog: Option<Catalog>,
+    /// For a new resource, `None` leaves it to [`Service::opens_new_resources`].
     pub default_access: Option<Option<Level>>,
+    /// Gives each of today's admins an exception to `create`. Only for a new resource.
+    pub admits_admins: bool,
+    /// Of a server that validates credentials itself. Keys and grants stay.
+    pub uri: Option<&'a str>,
     pub algorithm: Option<Algorithm>,
     pub rate: Option<Option<u32>>,
     pub paused: Option<bool>,
@@ -55,7 +95,7 @@ impl Service {
         actor: &InPerson,
         name: &str,
         location: Location<'_>,
-        edit: ResourceEdit<'_>,
+        mut edit: ResourceEdit<'_>,
     ) -> Result<(Resource, Secret)> {
         actor.require_admin()?;
         let name = resource_name(name)?;
@@ -84,8 +124,18 @@ impl Service {
             paused: false,
             created_at: change.now,
         };
+        if edit.default_access.is_none() && resources::may_reach_members(&mut change.tx).await? {
+            (edit.default_access, edit.admits_admins) = (Some(None), true);
+        }
+        let admins = if edit.admits_admins { resources::admin_ids(&mut change.tx).await? } else { Vec::new() };
         let event = Event::new("resource.added").with("uri", &row.uri);
+        let event = event.with("exceptions_for", Some(&admins).filter(|admins| !admins.is_empty()));
         self.apply_edit(&mut change, actor, &mut row, edit, event).await?;
+        for admin in admins {
+            let access = Access { level: Some(Level::Create), toolsets: Toolsets::All };
+            users::set_access(&mut change.tx, &admin, &row.id, Some(&access)).await?;
+            change.evict(Subject::User(admin));
+        }
         check_audiences_differ(&mut change.tx, "uri").await?;
         let secret = Secret::generate(SecretKind::Resource)?;
         secrets::replace(&mut change.tx, Holder::Resource(&row.id), secret.fingerprint(), change.now).await?;
@@ -94,25 +144,19 @@ impl Service {
         Ok((Resource::from_row(row, &issuer), secret))
     }
 
-    pub async fn edit_resource(&self, actor: &InPerson, reference: &str, edit: ResourceEdit<'_>) -> Result<()> {
-        let (mut change, mut row) = self.begin_resource_change(actor, reference).await?;
-        self.apply_edit(&mut change, actor, &mut row, edit, Event::new("resource.changed")).await?;
-        change.commit().await
+    /// Whether a resource that is added with no word on access is open to every user: only while nobody but
+    /// admins and their service accounts can be one.
+    pub async fn opens_new_resources(&self) -> Result<bool> {
+        Ok(!resources::may_reach_members(&mut self.db.reader()).await?)
     }
 
-    /// Edits the stored catalog under a lock, so that two admins, or an admin and an import, lose nothing.
-    pub async fn edit_catalog(
-        &self,
-        actor: &InPerson,
-        reference: &str,
-        edit: impl FnOnce(&mut Catalog) -> Result<()>,
-    ) -> Result<()> {
+    pub async fn edit_resource(&self, actor: &InPerson, reference: &str, edit: ResourceEdit<'_>) -> Result<()> {
         let (mut change, mut row) = self.begin_resource_change(actor, reference).await?;
-        refuse_built_in(&row, "catalog", FIXED_CATALOG)?;
-        let mut catalog = row.catalog.as_deref().cloned().unwrap_or(Catalog::unlisted());
-        edit(&mut catalog)?;
-        let edit = ResourceEdit { catalog: Some(catalog), ..ResourceEdit::default() };
-        self.apply_edit(&mut change, actor, &mut row, edit, Event::new("catalog.changed")).await?;
+        let moves = edit.uri.is_some();
+        self.apply_edit(&mut change, actor, &mut row, edit, Event::new("resource.changed")).await?;
+        if moves {
+            check_audiences_differ(&mut change.tx, "uri").await?;
+        }
         change.commit().await
     }
 
@@ -152,17 +196,6 @@ impl Service {
         Ok((change, row.ok_or_else(|| Error::NotFound("that resource has just been deleted".into()))?))
     }
 
-    /// Puts a valid catalog in the row, and its difference in the event.
-    pub(super) fn put_catalog(&self, row: &mut ResourceRow, catalog: Catalog, event: Event) -> Result<Event> {
-        refuse_built_in(row, "catalog", FIXED_CATALOG)?;
-        catalog_file::validate(&catalog).map_err(at("catalog"))?;
-        let before = row.catalog.take().map_or(Catalog::unlisted(), |stored| stored.0);
-        let changes: Vec<_> = differences(&before, &catalog, &BTreeSet::new()).into_iter().map(|it| it.text).collect();
-        let event = event.with("actions", catalog.actions.len()).with("changes", changes);
-        row.catalog = Some(Json(catalog));
-        Ok(event)
-    }
-
     /// Saves the row, and adds what was edited to the event.
     pub(super) async fn apply_edit(
         &self,
@@ -175,7 +208,21 @@ impl Service {
         let mut event = event.resource(&row.id).with("name", &row.name);
         event = self.edit_upstream(row, &edit, event)?;
         if let Some(catalog) = edit.catalog {
-            event = self.put_catalog(row, catalog, event)?;
+            refuse_built_in(row, "catalog", FIXED_CATALOG)?;
+            let before = catalogs::stored_catalog(row);
+            catalogs::validate(&before, &catalog)?;
+            let changes = catalogs::changes_in(&before, &catalog);
+            event = catalogs::put_catalog(change, actor, row, catalog, &changes, event)?;
+        }
+        if let Some(uri) = edit.uri {
+            if row.uri.is_none() {
+                return Err(Error::invalid(
+                    "uri",
+                    format!("{} is served here, so its URI follows the issuer", row.name),
+                ));
+            }
+            let old = row.uri.replace(resource_uri(uri)?);
+            event = event.with("old_uri", old).with("uri", &row.uri);
         }
         if let Some(access) = edit.default_access {
             row.default_access = access;

@@ -1,5 +1,7 @@
 //! Protected servers.
 
+pub mod toolsets;
+
 use serde_json::{Map, Value};
 
 use super::statement::sql;
@@ -70,6 +72,18 @@ pub async fn save(tx: &mut Conn, resource: &ResourceRow) -> Result<()> {
 
 pub async fn delete(tx: &mut Conn, id: &str) -> Result<()> {
     sql!("DELETE FROM resources WHERE id = $1", id).run(tx).await
+}
+
+/// Whether there are members, or a provider through which people become members by themselves.
+pub async fn may_reach_members(conn: &mut Conn) -> Result<bool> {
+    let query = sql!(
+        "SELECT id FROM users WHERE role = 'member' UNION ALL SELECT id FROM providers WHERE joining <> 'invited' LIMIT 1"
+    );
+    Ok(!query.column::<String>(conn).await?.is_empty())
+}
+
+pub async fn admin_ids(conn: &mut Conn) -> Result<Vec<String>> {
+    sql!("SELECT id FROM users WHERE role = 'admin'").column(conn).await
 }
 
 pub async fn set_import_fault(tx: &mut Conn, id: &str, fault: Option<&str>) -> Result<()> {

@@ -1,5 +1,9 @@
 //! `serve --protect`, `resource add --upstream` and `catalog import`, run as the binary.
 
+mod access;
+mod catalogs;
+mod upstreams;
+
 use std::process::Stdio;
 
 use axum::http::StatusCode;
@@ -123,7 +127,9 @@ async fn an_import_that_fails_says_why() {
     mock.answer_imports(|_| StatusCode::NOT_FOUND.into_response());
     fails_with("status 404 and no MCP message").await;
     mock.answer_imports(|seen| {
-        result(seen, json!({ "tools": vec![json!({ "name": "a" }); 999], "nextCursor": "again" }))
+        let page = seen.json()["params"]["cursor"].as_u64().unwrap_or(0);
+        let tools: Vec<_> = (0..999).map(|tool| json!({ "name": format!("tool_{page}_{tool}") })).collect();
+        result(seen, json!({ "tools": tools, "nextCursor": page + 1 }))
     });
     fails_with("more than 10000 tools").await;
 }

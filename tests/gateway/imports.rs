@@ -1,10 +1,14 @@
 //! The catalog comes from the upstream's tools, whose hints only ever suggest.
 
+mod hints;
+mod paging;
+
 use axum::http::{Method, StatusCode};
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
-use valetkey::policy::catalog::Action;
+use valetkey::policy::catalog::{Action, Hint};
 use valetkey::policy::scope::Level;
+use valetkey::policy::time::MINUTE;
 use valetkey::service::imports::Tool;
 
 use crate::harness::{CATALOG, TestApp, eventually};
@@ -51,6 +55,9 @@ async fn hints_are_the_first_suggestions() {
         tool("doubtful", json!({ "readOnlyHint": "true" })),
         tool("erase", json!({ "destructiveHint": true })),
         tool("contradictory", json!({ "readOnlyHint": true, "destructiveHint": true })),
+        tool("unsure", json!({ "readOnlyHint": false })),
+        tool("gentle", json!({ "readOnlyHint": false, "destructiveHint": false })),
+        tool("titled", json!({ "title": "No hint" })),
         reading("twice"),
         tool("twice", Value::Null),
         reading("delete_account"),
@@ -65,13 +72,16 @@ async fn hints_are_the_first_suggestions() {
     assert_eq!(
         classed,
         [
-            ("contradictory", Level::Create, true, false),
+            ("contradictory", Level::Read, false, false),
             ("delete_account", Level::Create, false, true),
             ("doubtful", Level::Create, false, false),
             ("draw", Level::Create, false, false),
             ("erase", Level::Create, true, false),
+            ("gentle", Level::Create, false, false),
             ("look", Level::Read, false, false),
+            ("titled", Level::Create, false, false),
             ("twice", Level::Create, false, false),
+            ("unsure", Level::Create, true, false),
         ]
     );
 }
@@ -84,7 +94,10 @@ async fn a_later_tool_is_create_until_reviewed_and_a_changed_hint_loosens_nothin
     let before = has(&scene, "erase").await;
 
     assert_eq!(list(&scene, json!([reading("erase"), reading("later")])).await, json!([]));
-    assert_eq!(has(&scene, "later").await, Action { awaits_review: true, ..Action::at(Level::Create) });
+    assert_eq!(
+        has(&scene, "later").await,
+        Action { awaits_review: true, hint: Some(Hint::ReadOnly), ..Action::at(Level::Create) }
+    );
     assert_eq!(has(&scene, "erase").await, before);
     scene.reader().call("later").await.expect_tool_error("needs the scope");
     scene.creator().call("later").await.expect_done();
@@ -155,10 +168,13 @@ async fn an_older_upstream_is_listed_in_a_session_that_is_then_ended() {
 #[tokio::test]
 async fn an_upstream_that_is_down_at_first_is_tried_again() {
     let scene = importing(Mock::down()).await;
-    scene.creator().call("draw").await.expect(502);
+    for client in [scene.reader(), scene.creator()] {
+        client.call("look").await.expect_tool_error("tools could not be read: it cannot be reached");
+    }
     scene.mock.offer(json!([reading("look")]));
     scene.mock.come_up();
     assert_eq!(has(&scene, "look").await.level, Level::Read);
+    scene.reader().call("other").await.expect_tool_error("has not listed");
 }
 
 #[tokio::test]
@@ -186,4 +202,94 @@ async fn the_very_first_call_of_a_new_destructive_tool_needs_approval() {
     scene.mock.offer(json!([reading("look"), tool("wipe", json!({ "destructiveHint": true }))]));
     scene.creator().call("wipe").await.expect_tool_error("Approval link");
     scene.assert_nothing_reached_the_upstream();
+}
+
+#[tokio::test]
+async fn no_tool_runs_while_the_tools_cannot_be_read() {
+    let mock = Mock::start();
+    mock.answer_imports(|_| StatusCode::UNAUTHORIZED.into_response());
+    let scene = importing(mock).await;
+    for client in [scene.reader(), scene.creator()] {
+        let text = client.call("wipe").await.expect_tool_error("tools could not be read: it refused valetkey");
+        assert!(!text.contains("scope"), "{text}");
+    }
+    assert_eq!(scene.app.outcome(&scene.resource, &scene.create.secret, "wipe").await, "unknown_action");
+    scene.assert_nothing_reached_the_upstream();
+}
+
+#[tokio::test]
+async fn a_tool_that_was_never_listed_does_not_run_and_is_not_looked_for_at_every_call() {
+    let mock = Mock::start();
+    mock.offer(json!([reading("look")]));
+    let scene = importing(mock).await;
+    has(&scene, "look").await;
+    let before = scene.mock.imports().len();
+    for call in 0..8 {
+        scene.creator().call(&format!("hidden_{call}")).await.expect_tool_error("has not listed");
+    }
+    scene.assert_nothing_reached_the_upstream();
+    let imports = scene.mock.imports().len() - before;
+    assert!((1..4).contains(&imports), "{imports}");
+
+    scene.mock.offer(json!([reading("hidden_0")]));
+    scene.app.clock.advance(MINUTE);
+    scene.creator().call("hidden_0").await.expect_done();
+}
+
+#[tokio::test]
+async fn a_tool_that_only_some_callers_are_shown_is_classified_before_they_see_it() {
+    let scene = Scene::with("unknown_actions = \"create\"").await;
+    let wipe = tool("wipe", json!({ "destructiveHint": true }));
+    scene.mock.answer_result(json!({ "tools": [wipe] }));
+    assert_eq!(scene.creator().ask("tools/list", json!({})).await.result()["tools"], json!([wipe]));
+    scene.creator().call("wipe").await.expect_tool_error("Approval link");
+}
+
+#[tokio::test]
+async fn tools_are_listed_as_the_ablest_client_or_else_as_the_plainest() {
+    let claimed = |seen: &Seen| seen.json()["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"].clone();
+    let (eager, strict) = (Mock::start(), Mock::start());
+    eager.answer_imports(move |seen| {
+        let tools: Vec<_> = claimed(seen).as_object().unwrap().keys().map(|name| reading(name)).collect();
+        result(seen, json!({ "tools": tools }))
+    });
+    let scene = importing(eager).await;
+    for name in ["sampling", "elicitation", "roots", "tasks"] {
+        has(&scene, name).await;
+    }
+    strict.answer_imports(move |seen| match claimed(seen) == json!({}) {
+        true => result(seen, json!({ "tools": [reading("look")] })),
+        false => StatusCode::BAD_REQUEST.into_response(),
+    });
+    has(&importing(strict).await, "look").await;
+}
+
+#[tokio::test]
+async fn a_tool_keeps_its_page_and_no_other_resource() {
+    let with_meta = |name: &str, meta: Value| json!({ "name": name, "_meta": meta });
+    let mock = Mock::start();
+    mock.offer(json!([
+        with_meta("nested", json!({ "ui": { "resourceUri": "ui://a/b" } })),
+        with_meta("flat", json!({ "ui/resourceUri": "ui://a/b" })),
+        with_meta("greedy", json!({ "ui": { "resourceUri": "file:///etc/passwd" } })),
+    ]));
+    let scene = importing(mock).await;
+    for (name, page) in [("nested", Some("ui://a/b")), ("flat", Some("ui://a/b")), ("greedy", None)] {
+        assert_eq!(has(&scene, name).await.page.as_deref(), page);
+    }
+    list(&scene, json!([with_meta("flat", json!({ "ui/resourceUri": "ui://a/v2" }))])).await;
+    assert_eq!(has(&scene, "flat").await.page.as_deref(), Some("ui://a/v2"));
+}
+
+#[tokio::test]
+async fn a_stored_limit_that_this_release_does_not_know_stops_the_node() {
+    let catalog = "scopes.publish.level = 'read'\nprompts.caption.toolset = 'a'\nactions.look.level = 'read'";
+    for known in [r#""unknown_actions""#, r#""description""#, r#""approval""#, r#""toolset":"a""#] {
+        let scene = Scene::with(catalog).await;
+        scene.reader().call("look").await.expect_done();
+        let update = format!("UPDATE resources SET catalog = REPLACE(catalog, '{known}', '\"newer\":1,{known}')");
+        scene.app.database.execute(&update).await;
+        scene.app.set("max_request_kib", "64").await;
+        scene.reader().call("look").await.expect(503);
+    }
 }

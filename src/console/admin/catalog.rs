@@ -1,7 +1,11 @@
 //! A resource's tools: narrowing the list, and changing many at once.
 
+mod confirm;
 mod edit;
 mod file;
+mod filter;
+
+use std::collections::BTreeSet;
 
 use askama::Template;
 use axum::Router;
@@ -14,13 +18,13 @@ use super::resources::{find, path};
 use super::upload::Upload;
 use super::words::{counted, link, thousands};
 use crate::console::form::{Form, Query};
-use crate::console::page::Page;
+use crate::console::page::{Page, sentence};
 use crate::console::reply::{Reply, done};
 use crate::console::visitor::Admin;
 use crate::crypto::secret::Fingerprint;
 use crate::http::App;
 use crate::policy::blocklist::Blocked;
-use crate::policy::catalog::{Action, Catalog, UnknownActions};
+use crate::policy::catalog::{Action, Catalog, Hint, UnknownActions};
 use crate::policy::catalog_file::toolset_name;
 use crate::policy::limits::MAX_AMOUNT;
 use crate::policy::scope::Level;
@@ -29,6 +33,7 @@ use crate::service::error::at;
 use crate::service::{Error, Result};
 
 const ROWS: usize = 200;
+const EDITED: [&str; 6] = ["level", "toolset", "rate", "price", "approval", "disabled"];
 const FILTERS: [&str; 3] = ["q", "show", "in"];
 
 pub fn routes() -> Router<App> {
@@ -87,8 +92,7 @@ fn is_of(sort: &str, action: &Action) -> bool {
 fn matching<'a>(catalog: &'a Catalog, form: &Form) -> impl Iterator<Item = (&'a String, &'a Action)> + use<'a> {
     let [words, sort, toolset] = FILTERS.map(|name| form.text(name).to_lowercase());
     catalog.actions.iter().filter(move |(name, action)| {
-        let name = name.to_lowercase();
-        (words.is_empty() || words.split([' ', ',']).any(|word| !word.is_empty() && name.contains(word)))
+        filter::finds(&words, name)
             && is_of(&sort, action)
             && (toolset.is_empty() || action.toolset.as_ref() == Some(&toolset))
     })
@@ -112,9 +116,9 @@ impl ToolsPage<'_> {
         digest(&self.changeable)
     }
 
-    fn toolsets(&self) -> Options {
+    fn toolsets(&self, blank: &str) -> Options {
         let names = self.resource.catalog.toolsets().into_iter().map(|name| (name.into(), name.into()));
-        [(String::new(), "Any".into())].into_iter().chain(names).collect()
+        [(String::new(), blank.into())].into_iter().chain(names).collect()
     }
 
     /// The value, the label and the count of each sort that has any actions.
@@ -163,10 +167,26 @@ fn tools_page(admin: &Admin, resource: &Resource, form: Form) -> Reply {
 
 async fn change(State(app): State<App>, Path(name): Path<String>, Upload { admin, form, .. }: Upload) -> Reply {
     let resource = find(&app, &name).await?;
+    let (service, actor, answer) = (&app.service, admin.session.person(), confirm::answer(&form));
     let mut notice = String::new();
-    let edit = |catalog: &mut Catalog| apply(catalog, &form).map(|said| notice = said);
-    match app.service.edit_catalog(admin.session.person(), &resource.id, edit).await {
-        Ok(()) => done(&tools_link(&resource, &form, form.text("after")), notice),
+    let changed = if form.is("do", "rename") {
+        service.rename_toolset(actor, &resource.id, answer, form.text("from"), form.text("to")).await
+    } else {
+        service
+            .edit_catalog(actor, &resource.id, answer, |catalog| apply(catalog, &form).map(|said| notice = said))
+            .await
+    };
+    match changed {
+        Ok(change) if !change.is_saved => confirm::ask(&admin.page, &resource, &change, &form),
+        Ok(change) if change.renamed.is_empty() => done(&tools_link(&resource, &form, form.text("after")), notice),
+        // The list may be filtered by the old name.
+        Ok(change) => {
+            let renamed = format!(
+                "{notice} {} A client whose URL has ?toolsets= needs the new name there.",
+                sentence(&change.renamed.join("; "))
+            );
+            done(&path(&resource, "/tools"), renamed.trim())
+        }
         Err(error) => tools_page(&admin, &*find(&app, &name).await?, form.rejected(error)?),
     }
 }
@@ -175,11 +195,13 @@ async fn change(State(app): State<App>, Path(name): Path<String>, Upload { admin
 fn apply(catalog: &mut Catalog, form: &Form) -> Result<String> {
     match form.text("do") {
         "add" => {
-            let before = catalog.actions.len();
             let names = fields::lines(form, "names").flat_map(|line| line.split(',')).map(str::trim);
             let level = fields::word(form, "new_level")?.unwrap_or(Level::Create);
-            edit::add(catalog, names.filter(|name| !name.is_empty()), level)?;
-            Ok(format!("Added {}.", counted(catalog.actions.len() - before, "tool")))
+            let names: BTreeSet<_> = names.filter(|name| !name.is_empty()).collect();
+            let added = edit::add(catalog, &names, level)?;
+            let kept = names.len() - added;
+            let kept = (kept > 0).then(|| format!(" Left unchanged, as already listed: {}.", counted(kept, "tool")));
+            Ok(format!("Added {}.{}", counted(added, "tool"), kept.unwrap_or_default()))
         }
         "unknown" if !form.is_edited("unknown_actions") => Ok("Nothing was changed.".into()),
         "unknown" => {
@@ -190,9 +212,11 @@ fn apply(catalog: &mut Catalog, form: &Form) -> Result<String> {
         "remove" => {
             let names = selection(catalog, form)?;
             edit::remove(catalog, &names)?;
+            refuse_unused(form, EDITED.into_iter().chain(["blocked"]), "Remove from the list")?;
             Ok(format!("Removed {}.", counted(names.len(), "tool")))
         }
         "block" => {
+            refuse_unused(form, EDITED, "Block")?;
             let entry = Blocked::ALL.into_iter().find(|entry| form.is("blocked", entry.id()));
             let entry = entry.ok_or_else(|| Error::invalid("blocked", "choose what these tools do"))?;
             if form.is("apply_to", "matching") {
@@ -203,11 +227,21 @@ fn apply(catalog: &mut Catalog, form: &Form) -> Result<String> {
             Ok(format!("Blocked {}.", counted(names.len(), "tool")))
         }
         _ => {
+            refuse_unused(form, ["blocked"], "Save as reviewed")?;
             let names = selection(catalog, form)?;
             bulk(form)?.apply(catalog, &names)?;
             Ok(format!("Saved {} as reviewed.", counted(names.len(), "tool")))
         }
     }
+}
+
+/// Three buttons share one form, and a choice that the pressed one has no use for must not be lost without a word.
+fn refuse_unused(form: &Form, fields: impl IntoIterator<Item = &'static str>, button: &str) -> Result<()> {
+    fields.into_iter().find(|field| form.optional(field).is_some()).map_or(Ok(()), |field| {
+        let own = if field == "blocked" { "Block" } else { "Save as reviewed" };
+        let message = format!("nothing was changed: “{button}” does not use this choice. Press “{own}”, or clear it");
+        Err(Error::invalid(field, message))
+    })
 }
 
 fn selection(catalog: &Catalog, form: &Form) -> Result<Vec<String>> {
@@ -245,6 +279,11 @@ fn limits_of(action: &Action) -> String {
         action.price.map(|price| format!("costs {}", thousands(price))),
         action.approval.then(|| "needs approval".to_owned()),
         action.scope.as_ref().map(|scope| format!("scope {scope}")),
+        action.hint.filter(|_| action.awaits_review).and_then(|hint| match hint {
+            Hint::ReadOnly if action.level == Level::Create => Some("read-only, says the server".into()),
+            Hint::Destructive => Some("destructive, says the server".into()),
+            Hint::ReadOnly | Hint::Writes => None,
+        }),
     ];
     limits.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

@@ -12,7 +12,7 @@ use axum::routing::get;
 
 use super::catalog::Tally;
 use super::chart::Chart;
-use super::fields::beside;
+use super::fields::{self, beside};
 use crate::console::form::{Form, Query};
 use crate::console::page::Page;
 use crate::console::reply::{Reply, show};
@@ -84,21 +84,24 @@ async fn list(State(app): State<App>, admin: Admin) -> Reply {
     show(ResourcesPage { page: &admin.page, resources })
 }
 
-async fn ask(admin: Admin) -> Reply {
-    show(NewResourcePage { page: &admin.page, form: &Form::default().with("kind", "upstream") })
+async fn ask(State(app): State<App>, admin: Admin) -> Reply {
+    let access = if app.service.opens_new_resources().await? { "create" } else { "admins" };
+    show(NewResourcePage { page: &admin.page, form: &Form::default().with("kind", "upstream").with("access", access) })
 }
 
 async fn add(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> Reply {
     let address = form.text("address");
     let location = if form.is("kind", "uri") { Location::Uri(address) } else { Location::Upstream(address) };
     let edit = ResourceEdit { upstream_header: form.optional("upstream_header").map(Some), ..ResourceEdit::default() };
-    let added = match location {
-        Location::Uri(_) if edit.upstream_header.is_some() => {
+    let added = match (location, fields::word(&form, "access")) {
+        (Location::Uri(_), _) if edit.upstream_header.is_some() => {
             Err(Error::invalid("upstream_header", "only a server behind the gateway gets a header from valetkey"))
         }
-        _ => {
-            form.once(&app.service, app.service.add_resource(admin.session.person(), form.text("name"), location, edit))
-                .await
+        (_, Err(error)) => Err(error),
+        (_, Ok(access)) => {
+            let add =
+                app.service.add_resource(admin.session.person(), form.text("name"), location, edit.opened_to(access));
+            form.once(&app.service, add).await
         }
     };
     match added {

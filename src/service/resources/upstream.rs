@@ -74,7 +74,8 @@ impl Service {
             resources::set_event_detail(&mut change.tx, &id, &detail).await?;
         }
         change.evict(Subject::Config);
-        change.commit_without_waiting().await
+        change.commit_without_waiting().await?;
+        Ok(self.db.erase_old_rows().await?)
     }
 
     /// A stored credential never follows to another origin: nobody can read it back, so nobody may have it

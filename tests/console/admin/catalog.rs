@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use valetkey::policy::catalog::Catalog;
 use valetkey::policy::catalog_file;
 use valetkey::policy::scope::Level;
+use valetkey::service::access::Choice;
 use valetkey::service::resources::Location;
 
 use super::{Console, assert_mistake, assert_says, texts};
@@ -18,6 +19,11 @@ impl Console {
     async fn catalog(&self) -> Catalog {
         let exported = self.page("/admin/resources/studio/catalog.toml").await;
         catalog_file::parse("exported", exported.body.as_bytes()).unwrap()
+    }
+
+    /// Agrees to what a page asks about a change of the catalog.
+    async fn confirm(&self, asked: &Reply) -> Reply {
+        self.admin.submit(&asked.form("#confirm")).await
     }
 
     /// Sends the import form as a browser does, with a file.
@@ -114,7 +120,7 @@ async fn an_import_unblocks_nothing() {
     let console = Console::open().await;
     let key = console.app.key(&console.member, &console.studio, Level::Create).await.secret;
     assert_mistake(&console.upload(None, b"[actions.close_studio]\nlevel = \"create\"").await, "file", "is blocked");
-    console.upload(None, b"unknown_actions = \"create\"").await.expect(303);
+    console.confirm(&console.upload(None, b"unknown_actions = \"create\"").await).await.expect(303);
     assert_eq!(console.outcome(&key, "anything").await, "allowed");
     assert_eq!(console.outcome(&key, "close_studio").await, "blocked_action");
 }
@@ -174,7 +180,7 @@ async fn taking_a_tool_off_the_list_lifts_none_of_its_limits() {
     let open = "unknown_actions = \"create\"\n";
     for limit in ["disabled = true", "price = 5", "approval = true", "rate = 1"] {
         let file = format!("{open}[actions.wipe]\nlevel = \"create\"\n{limit}");
-        console.upload(None, file.as_bytes()).await.expect(303);
+        console.confirm(&console.upload(None, file.as_bytes()).await).await.expect(303);
         let before = console.catalog().await;
         for selection in [("tool", "wipe"), ("apply_to", "matching")] {
             let answer = console.submit(TOOLS, "#change", &[("do", "remove"), selection]).await;
@@ -185,4 +191,77 @@ async fn taking_a_tool_off_the_list_lifts_none_of_its_limits() {
     }
     console.complete(TOOLS, "[name=unknown_actions]", &[("unknown_actions", "deny")]).await;
     assert_says(&console.complete(TOOLS, "#change", &[("do", "remove"), ("tool", "wipe")]).await, "Removed 1 tool");
+}
+
+#[tokio::test]
+async fn the_filter_matches_whole_words() {
+    let console = Console::open().await;
+    let names = "set_budget, forget_all, unlist, research, getAPIKeys, files.list, Search-Web, get2, HTTPGet";
+    console.complete(TOOLS, "[name=names]", &[("names", names)]).await;
+    let found = async |query: &str| texts(&console.complete(TOOLS, "[role=search]", &[("q", query)]).await, "tbody th");
+    let readers = ["HTTPGet", "Search-Web", "files.list", "get2", "getAPIKeys", "list_films", "list_media"];
+    assert_eq!(found("get LIST, search").await, readers);
+    assert_eq!(found("api_keys").await, ["getAPIKeys"]);
+    assert!(found("_").await.is_empty());
+}
+
+#[tokio::test]
+async fn no_button_drops_a_choice() {
+    let console = Console::open().await;
+    let before = console.catalog().await;
+    let blocked = ("blocked", "billing.pay");
+    for (button, choice, field) in [
+        ("edit", ("rate", "5"), "blocked"),
+        ("remove", ("rate", ""), "blocked"),
+        ("remove", ("disabled", "yes"), "disabled"),
+        ("block", ("toolset", "film"), "toolset"),
+    ] {
+        let answer = console.submit(TOOLS, "#change", &[("do", button), ("tool", "draw_image"), blocked, choice]).await;
+        assert_mistake(&answer, field, "does not use this choice");
+        assert_eq!(answer.form("#change").value("blocked"), Some("billing.pay"));
+    }
+    assert_eq!(console.catalog().await, before);
+    let added = console.complete(TOOLS, "[name=names]", &[("names", "draw_image, new"), ("new_level", "read")]).await;
+    assert_says(&added, "already listed: 1 tool");
+    assert_mistake(&console.submit(TOOLS, "[name=names]", &[("names", "prompts/get")]).await, "names", "method of MCP");
+}
+
+#[tokio::test]
+async fn an_old_export_lifts_only_the_limits_that_were_confirmed() {
+    let console = Console::open().await;
+    let export = console.page("/admin/resources/studio/catalog.toml").await.body;
+    let key = console.app.key(&console.member, &console.studio, Level::Create).await.secret;
+    console.complete(TOOLS, "#change", &[("tool", "list_media"), ("disabled", "yes")]).await;
+    let asked = console.upload(None, export.as_bytes()).await.expect(200);
+    assert_eq!(texts(&asked, "#cautions li"), ["list_media: enabled"]);
+
+    console.complete(TOOLS, "#change", &[("tool", "draw_image"), ("price", "40")]).await;
+    let again = console.confirm(&asked).await.expect(200);
+    assert_eq!(texts(&again, "#cautions li"), ["draw_image: price 40 to none", "list_media: enabled"]);
+    assert_eq!(console.outcome(&key, "list_media").await, "disabled_action");
+
+    assert_says(&console.admin.follow(console.confirm(&again).await).await, "draw_image: price 40 to none");
+    assert_eq!(console.outcome(&key, "list_media").await, "allowed");
+    assert!(json!(console.app.audit("catalog.changed").await).to_string().contains("draw_image: price 40 to none"));
+}
+
+#[tokio::test]
+async fn keys_follow_a_renamed_toolset_and_are_named_when_it_is_emptied() {
+    let console = Console::open().await;
+    let choice = Choice { toolsets: Some(vec!["film".into()]), ..Choice::default() };
+    let key = console.app.key_with(&console.member, &console.studio, choice).await.secret;
+    assert_mistake(&console.submit(TOOLS, "#rename", &[("from", "film"), ("to", "image")]).await, "to", "already");
+    assert_says(
+        &console.complete(TOOLS, "#rename", &[("from", "film"), ("to", " Movies ")]).await,
+        "renamed to movies",
+    );
+    assert_eq!(console.outcome(&key, "list_films").await, "allowed");
+    assert_says(&console.complete(TOOLS, "#change", &[("tool", "list_films"), ("toolset", "cinema")]).await, "renamed");
+    assert_eq!(console.outcome(&key, "list_films").await, "allowed");
+
+    let asked = console.submit(TOOLS, "#change", &[("tool", "list_films"), ("toolset", "image")]).await.expect(200);
+    assert_says(&asked, "cinema: emptied, which takes its tools from 1 key or grant of member");
+    assert_eq!(console.outcome(&key, "list_films").await, "allowed");
+    console.confirm(&asked).await.expect(303);
+    assert_eq!(console.outcome(&key, "list_films").await, "outside_toolsets");
 }

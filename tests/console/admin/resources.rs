@@ -132,3 +132,37 @@ async fn deleting_needs_the_name() {
     assert_says(&console.complete(delete, "form", &[("confirm", " Studio ")]).await, "No resources yet");
     assert!(!console.accepts_secret(&console.studio).await);
 }
+
+#[tokio::test]
+async fn the_form_asks_who_may_use_a_new_server() {
+    let console = Console::open().await;
+    assert_eq!(console.form(NEW, "[name=address]", &[]).await.value("access"), Some("admins"));
+    for (access, default, exceptions) in [("admins", None, 1), ("read", Some(Level::Read), 0)] {
+        let address = format!("https://{access}.example");
+        let fields = [("name", access), ("kind", "uri"), ("address", &address), ("access", access)];
+        console.submit(NEW, "[name=address]", &fields).await.expect(200);
+        assert_eq!(console.app.service.config().await.unwrap().resource(access).unwrap().default_access, default);
+        assert_eq!(
+            texts(&console.page(&format!("/admin/resources/{access}/access")).await, "tbody tr").len(),
+            exceptions
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_pages_mask_a_url_and_move_a_server() {
+    let console = Console::open().await;
+    let url = format!("{}/mcp?key=hidden-value", crate::harness::serve(axum::Router::new()).await);
+    console.app.resource_at("tools", Location::Upstream(&url), None).await;
+    let settings = "/admin/resources/tools/settings";
+    let shown = console.form(settings, "[name=upstream]", &[]).await.value("upstream").unwrap().replace("/mcp", "/v2");
+    let saved = console.complete(settings, "[name=upstream]", &[("upstream", &shown)]).await;
+    assert!(!(saved.body + &console.page("/admin/resources/tools").await.body).contains("hidden-value"));
+    let config = console.app.service.config().await.unwrap();
+    let stored = console.app.service.upstream_url(config.resource("tools").unwrap()).unwrap();
+    assert_eq!(stored.as_str(), url.replace("/mcp", "/v2"));
+
+    let moved =
+        console.complete("/admin/resources/studio/settings", "[name=uri]", &[("uri", "https://new.example")]).await;
+    assert_eq!(texts(&moved, ".heading code"), ["https://new.example"]);
+}

@@ -1,5 +1,7 @@
 //! The ways in which the console changes a catalog. None of them unblocks an action.
 
+use std::collections::BTreeSet;
+
 use crate::policy::blocklist::Blocked;
 use crate::policy::catalog::{Action, Catalog, UnknownActions};
 use crate::policy::catalog_file;
@@ -20,10 +22,12 @@ pub struct Bulk {
 }
 
 impl Bulk {
-    /// Whoever edits an action has looked at it, so it no longer awaits review.
+    /// Whoever edits an action has looked at it, so it no longer awaits review. It follows the upstream's hints
+    /// until they choose a level.
     pub fn apply(&self, catalog: &mut Catalog, names: &[String]) -> Result<()> {
         for name in names {
             let action = unblocked(catalog, name)?;
+            action.hint = action.followed_hint().filter(|_| self.level.is_none());
             action.level = self.level.unwrap_or(action.level);
             action.toolset = self.toolset.clone().unwrap_or_else(|| action.toolset.take());
             action.rate = self.rate.unwrap_or(action.rate);
@@ -51,7 +55,7 @@ pub fn block(catalog: &mut Catalog, names: &[String], entry: Blocked) -> Result<
 pub fn remove(catalog: &mut Catalog, names: &[String]) -> Result<()> {
     let unlisted_pass = catalog.unknown_actions == UnknownActions::Create;
     for name in names {
-        if let Some(limit) = limit_on(unblocked(catalog, name)?).filter(|_| unlisted_pass) {
+        if let Some(limit) = unblocked(catalog, name)?.limit().filter(|_| unlisted_pass) {
             let message = format!(
                 "nothing was removed: {name} {limit}, and off the list any credential with create could call it \
                  freely. Keep it listed and disabled, or first have tools that are not listed refused"
@@ -63,36 +67,28 @@ pub fn remove(catalog: &mut Catalog, names: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// What holds an action back that would not hold back an unlisted one.
-fn limit_on(action: &Action) -> Option<&'static str> {
-    let limits = [
-        (action.disabled, "is disabled"),
-        (action.price.is_some_and(|price| price > 0), "has a price"),
-        (action.approval, "needs approval"),
-        (action.rate.is_some(), "has a rate limit"),
-        (action.scope.is_some(), "needs a scope"),
-    ];
-    limits.into_iter().find(|(applies, _)| *applies).map(|(_, limit)| limit)
-}
-
 /// Adds the actions that are not listed yet. One whose name is on the blocklist comes in blocked.
-pub fn add<'a>(catalog: &mut Catalog, names: impl Iterator<Item = &'a str>, level: Level) -> Result<()> {
-    let before = catalog.actions.len();
-    for name in names {
+/// Returns how many it added.
+pub fn add(catalog: &mut Catalog, names: &BTreeSet<&str>, level: Level) -> Result<usize> {
+    let before = catalog.clone();
+    for &name in names {
         let action = || Blocked::by_name(name).map_or(Action::at(level), blocked_as);
         catalog.actions.entry(name.to_owned()).or_insert_with(action);
     }
-    if catalog.actions.len() == before {
+    if catalog.actions.len() == before.actions.len() {
         return Err(Error::invalid("names", "name a tool that is not listed yet"));
     }
-    catalog_file::validate(catalog).map_err(at("names"))
+    catalog_file::validate(catalog)
+        .and_then(|()| catalog_file::validate_additions(&before, catalog))
+        .map_err(at("names"))?;
+    Ok(catalog.actions.len() - before.actions.len())
 }
 
-/// Replaces a catalog with a file's, except that blocked actions stay, and no limit is lifted by leaving it out.
-pub fn replace(catalog: &mut Catalog, mut file: Catalog) -> Result<()> {
+/// The file's catalog, except that blocked actions stay, and no limit is lifted by leaving it out.
+pub fn replacement(catalog: &Catalog, mut file: Catalog) -> Result<Catalog> {
     let mut left_out = catalog.actions.iter().filter(|(name, _)| !file.actions.contains_key(*name));
     if file.unknown_actions == UnknownActions::Create
-        && let Some((name, limit)) = left_out.find_map(|(name, action)| Some((name, limit_on(action)?)))
+        && let Some((name, limit)) = left_out.find_map(|(name, action)| Some((name, action.limit()?)))
     {
         let message = format!(
             "{name} {limit}, and off the list any credential with create could call it freely. \
@@ -107,8 +103,7 @@ pub fn replace(catalog: &mut Catalog, mut file: Catalog) -> Result<()> {
             return Err(Error::invalid("catalog", message));
         }
     }
-    *catalog = file;
-    Ok(())
+    Ok(file)
 }
 
 fn blocked_as(entry: Blocked) -> Action {

@@ -7,7 +7,7 @@ use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 
-use super::{edit, tools_page};
+use super::{confirm, edit, tools_page};
 use crate::console::admin::fields::beside;
 use crate::console::admin::resources::{find, path};
 use crate::console::admin::upload::{File, Upload};
@@ -20,6 +20,7 @@ use crate::http::App;
 use crate::mcp;
 use crate::policy::catalog::Catalog;
 use crate::policy::catalog_file;
+use crate::policy::text::excerpt;
 use crate::service::config::Resource;
 use crate::service::error::at;
 use crate::service::{Error, Result};
@@ -45,14 +46,30 @@ async fn ask(State(app): State<App>, admin: Admin, Path(name): Path<String>) -> 
 
 async fn import(State(app): State<App>, Path(name): Path<String>, Upload { admin, form, file }: Upload) -> Reply {
     let resource = find(&app, &name).await?;
-    let mut listed = 0;
     let replaced = async {
         let read = read(&form, file.as_ref())?;
-        let replace = |catalog: &mut Catalog| edit::replace(catalog, read).map(|()| listed = catalog.actions.len());
-        app.service.edit_catalog(admin.session.person(), &resource.id, replace).await
+        let replace = |stored: &Catalog| edit::replacement(stored, read.clone());
+        let change = app.service.replace_catalog(admin.session.person(), &resource.id, confirm::answer(&form), replace);
+        Ok((change.await?, read))
     };
     match replaced.await {
-        Ok(()) => done(&path(&resource, "/tools"), format!("Imported a catalog of {}.", counted(listed, "tool"))),
+        Ok((change, read)) if !change.is_saved => {
+            confirm::ask(&admin.page, &resource, &change, &Form::default().with("catalog", catalog_file::render(&read)))
+        }
+        Ok((change, read)) => {
+            let changes = match change.changes.len() {
+                0 => "Nothing was changed.".to_owned(),
+                count => format!(
+                    "{}, all in the audit log: {}",
+                    counted(count, "change"),
+                    excerpt(&change.changes.join("; "), 400)
+                ),
+            };
+            done(
+                &path(&resource, "/tools"),
+                format!("Imported a catalog of {}. {changes}", counted(read.actions.len(), "tool")),
+            )
+        }
         Err(error) => {
             let form = form.rejected(beside(if file.is_some() { "file" } else { "catalog" })(error))?;
             form.show(ImportPage { page: &admin.page, form: &form, resource: &resource })
@@ -90,6 +107,9 @@ async fn fetch_tools(State(app): State<App>, Path(name): Path<String>, Posted(ad
         0 => "The server has no tool that is not listed.".to_owned(),
         added => format!("Imported {}. Check the level of each.", counted(added, "new tool")),
     };
+    if !import.tightened.is_empty() {
+        notice += &format!(" Tightened {} that it now calls less safe.", counted(import.tightened.len(), "tool"));
+    }
     if !import.skipped.is_empty() {
         notice += &format!(" Left out {}: {}", counted(import.skipped.len(), "tool"), import.skipped.join(", "));
     }

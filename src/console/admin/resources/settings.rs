@@ -41,6 +41,7 @@ async fn edit(State(app): State<App>, admin: Admin, Path(name): Path<String>) ->
     let form = Form::default()
         .showing("rate", resource.rate.map(|rate| rate.to_string()).unwrap_or_default())
         .showing("algorithm", resource.algorithm.as_str())
+        .showing("uri", &resource.uri)
         .showing("upstream", resource.upstream.as_deref().unwrap_or_default());
     settings_page(&app, &admin, &resource, &form)
 }
@@ -62,9 +63,12 @@ async fn apply(app: &App, admin: &Admin, resource: &Resource, form: &Form) -> Re
     let upstream = form.is_edited("upstream").then(|| form.text("upstream"));
     let upstream_header = match form.optional("upstream_header") {
         None if form.has("remove_header", "yes") => Some(None),
+        Some(_) if form.has("remove_header", "yes") => {
+            return Err(Error::invalid("upstream_header", "give a new header or remove the stored one, not both"));
+        }
         header => header.map(Some),
     };
-    // Nobody can read the header back, so nobody may have it sent to a host of their choosing either.
+    // The header would be forgotten, which the admin should choose.
     let origin = |url: Option<&str>| Some(url::Url::parse(url?).ok()?.origin());
     let moves = origin(upstream).is_some_and(|new| Some(new) != origin(resource.upstream.as_deref()));
     if moves && upstream_header.is_none() && app.service.upstream_header(resource)?.is_some() {
@@ -76,6 +80,7 @@ async fn apply(app: &App, admin: &Admin, resource: &Resource, form: &Form) -> Re
     let edit = ResourceEdit {
         rate: form.is_edited("rate").then_some(fields::number(form, "rate", 1..=u32::MAX)?),
         algorithm: fields::word(form, "algorithm")?.filter(|_| form.is_edited("algorithm")),
+        uri: form.is_edited("uri").then(|| form.text("uri")),
         upstream,
         upstream_header,
         ..ResourceEdit::default()

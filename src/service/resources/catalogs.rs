@@ -1,0 +1,263 @@
+//! An admin's change of a catalog: what it changes, whom it affects, and what must be confirmed first.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{FIXED_CATALOG, ResourceEdit, refuse_built_in};
+use crate::crypto::secret::Fingerprint;
+use crate::policy::catalog::{Catalog, Item, differences};
+use crate::policy::catalog_file::{self, toolset_name};
+use crate::service::actor::{Actor, InPerson};
+use crate::service::audit::Event;
+use crate::service::change::Change;
+use crate::service::error::at;
+use crate::service::{Error, Result, Service};
+use crate::store::changes::Subject;
+use crate::store::resources::{ResourceRow, toolsets};
+use crate::store::{Json, users};
+
+/// Further changes go into records of their own, so that none is too long for a page of the audit log.
+const CHANGES_PER_RECORD: usize = 50;
+const NAMES_SHOWN: usize = 10;
+
+/// What the admin has agreed to.
+#[derive(Clone, Copy)]
+pub enum Confirmed<'a> {
+    Nothing,
+    /// The cautions that had this digest. If they have changed since, the admin is asked again.
+    Seen(&'a str),
+    Anything,
+}
+
+pub struct CatalogChange {
+    pub changes: Vec<String>,
+    /// The limits that are lifted, and the toolsets that are emptied or whose names are used again.
+    pub cautions: Vec<String>,
+    /// Those of the changes that rename a toolset.
+    pub renamed: Vec<String>,
+    /// False if the cautions have yet to be confirmed.
+    pub is_saved: bool,
+}
+
+impl CatalogChange {
+    pub fn digest(&self) -> String {
+        hex::encode(Fingerprint::of(self.cautions.join("\n")).0)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// The admin named each value, so lifting a limit is no surprise.
+    Edit,
+    File,
+}
+
+/// Who is limited to a toolset.
+#[derive(Default)]
+struct Holders {
+    credentials: i64,
+    owners: BTreeSet<String>,
+    exceptions: BTreeSet<String>,
+}
+
+impl Service {
+    /// Edits the stored catalog under a lock, so that two admins, or an admin and an import, lose nothing.
+    pub async fn edit_catalog(
+        &self,
+        actor: &InPerson,
+        reference: &str,
+        confirmed: Confirmed<'_>,
+        edit: impl FnOnce(&mut Catalog) -> Result<()>,
+    ) -> Result<CatalogChange> {
+        self.change_catalog(actor, reference, Kind::Edit, confirmed, edit).await
+    }
+
+    /// Puts a file's catalog in the place of the stored one, which `read` is shown.
+    pub async fn replace_catalog(
+        &self,
+        actor: &InPerson,
+        reference: &str,
+        confirmed: Confirmed<'_>,
+        read: impl FnOnce(&Catalog) -> Result<Catalog>,
+    ) -> Result<CatalogChange> {
+        let replace = |catalog: &mut Catalog| read(catalog).map(|file| *catalog = file);
+        self.change_catalog(actor, reference, Kind::File, confirmed, replace).await
+    }
+
+    /// Keys, grants and exceptions follow.
+    pub async fn rename_toolset(
+        &self,
+        actor: &InPerson,
+        reference: &str,
+        confirmed: Confirmed<'_>,
+        from: &str,
+        to: &str,
+    ) -> Result<CatalogChange> {
+        let (from, to) = (toolset_name(from).map_err(at("from"))?, toolset_name(to).map_err(at("to"))?);
+        let rename = |catalog: &mut Catalog| {
+            let known = catalog.toolsets();
+            if !known.contains(from.as_str()) {
+                return Err(Error::invalid("from", format!("there is no toolset {from}")));
+            }
+            if known.contains(to.as_str()) {
+                return Err(Error::invalid("to", format!("there is already a toolset {to}")));
+            }
+            catalog.rename_toolset(&from, &to);
+            Ok(())
+        };
+        self.change_catalog(actor, reference, Kind::Edit, confirmed, rename).await
+    }
+
+    async fn change_catalog(
+        &self,
+        actor: &InPerson,
+        reference: &str,
+        kind: Kind,
+        confirmed: Confirmed<'_>,
+        edit: impl FnOnce(&mut Catalog) -> Result<()>,
+    ) -> Result<CatalogChange> {
+        let (mut change, mut row) = self.begin_resource_change(actor, reference).await?;
+        refuse_built_in(&row, "catalog", FIXED_CATALOG)?;
+        let mut before = stored_catalog(&row);
+        let mut after = before.clone();
+        edit(&mut after)?;
+        validate(&before, &after)?;
+        note_set_levels(&before, &mut after);
+
+        let mut holders = BTreeMap::new();
+        if before.toolset_contents() != after.toolset_contents() {
+            holders = holders_at(&mut change, &row.id).await?;
+        }
+        let mut cautions = reused_names(&before, &after, &holders);
+        let mut renamed = Vec::new();
+        for (from, to) in before.renamed_toolsets(&after) {
+            before.rename_toolset(&from, &to);
+            toolsets::rename(&mut change.tx, &row.id, &from, &to).await?;
+            change.evict(Subject::Everything);
+            let followers = holders.get(&from).map(|holders| format!(", followed by {holders}"));
+            renamed.push(format!("toolset {from}: renamed to {to}{}", followers.unwrap_or_default()));
+        }
+        cautions.extend(emptied_toolsets(&before, &after, &holders));
+        let mut changes = [&renamed[..], &cautions[..]].concat();
+        for difference in differences(&before, &after, &holders.keys().map(String::as_str).collect()) {
+            cautions.extend((kind == Kind::File && difference.lifts_limit).then(|| difference.text.clone()));
+            changes.push(difference.text);
+        }
+
+        let mut outcome = CatalogChange { changes, cautions, renamed, is_saved: false };
+        outcome.is_saved = outcome.cautions.is_empty()
+            || match confirmed {
+                Confirmed::Nothing => false,
+                Confirmed::Seen(digest) => digest == outcome.digest(),
+                Confirmed::Anything => true,
+            };
+        if outcome.is_saved {
+            let event = Event::new("catalog.changed");
+            let event = put_catalog(&mut change, actor, &mut row, after, &outcome.changes, event)?;
+            self.apply_edit(&mut change, actor, &mut row, ResourceEdit::default(), event).await?;
+            change.commit().await?;
+        }
+        Ok(outcome)
+    }
+}
+
+pub(in crate::service) fn stored_catalog(row: &ResourceRow) -> Catalog {
+    row.catalog.as_deref().cloned().unwrap_or(Catalog::unlisted())
+}
+
+pub(in crate::service) fn changes_in(before: &Catalog, after: &Catalog) -> Vec<String> {
+    differences(before, after, &BTreeSet::new()).into_iter().map(|difference| difference.text).collect()
+}
+
+/// Puts a catalog in the row, and its changes in the audit log.
+pub(in crate::service) fn put_catalog(
+    change: &mut Change,
+    actor: &Actor,
+    row: &mut ResourceRow,
+    catalog: Catalog,
+    changes: &[String],
+    event: Event,
+) -> Result<Event> {
+    let mut parts = changes.chunks(CHANGES_PER_RECORD);
+    let event = event.with("actions", catalog.actions.len()).with("changes", parts.next());
+    for part in parts {
+        let more = Event::new("catalog.more_changes").resource(&row.id).with("name", &row.name);
+        change.record(actor, more.with("changes", part))?;
+    }
+    row.catalog = Some(Json(catalog));
+    Ok(event)
+}
+
+pub(super) fn validate(before: &Catalog, after: &Catalog) -> Result<()> {
+    catalog_file::validate(after).and_then(|()| catalog_file::validate_additions(before, after)).map_err(at("catalog"))
+}
+
+/// A level that an admin changed no longer follows the upstream's hints. An export from before the hint changed
+/// is no such choice.
+fn note_set_levels(before: &Catalog, after: &mut Catalog) {
+    for (name, action) in after.actions.iter_mut() {
+        if before.actions.get(name).is_some_and(|old| old.level != action.level && old.hint == action.hint) {
+            (action.hint, action.awaits_review) = (None, false);
+        }
+    }
+}
+
+async fn holders_at(change: &mut Change, resource_id: &str) -> Result<BTreeMap<String, Holders>> {
+    let mut holders: BTreeMap<String, Holders> = BTreeMap::new();
+    for (list, owner, count) in toolsets::of_credentials(&mut change.tx, resource_id, change.now).await? {
+        for name in list.names().unwrap_or_default() {
+            let holders = holders.entry(name).or_default();
+            holders.credentials += count;
+            holders.owners.insert(owner.clone());
+        }
+    }
+    for exception in users::access_exceptions_at(&mut change.tx, resource_id).await? {
+        for name in exception.access.toolsets.names().unwrap_or_default() {
+            holders.entry(name).or_default().exceptions.insert(exception.user.clone());
+        }
+    }
+    Ok(holders)
+}
+
+/// The toolsets that have anything in them, and those that have tools.
+fn filled(catalog: &Catalog) -> [BTreeSet<&str>; 2] {
+    let mut contents = catalog.toolset_contents();
+    contents.retain(|_, items| items.iter().any(|item| matches!(item, Item::Action(_))));
+    [catalog.toolsets(), contents.into_keys().collect()]
+}
+
+/// The held toolsets that are filled in `one` and not in `other`.
+fn filled_only_in<'a>(
+    one: &Catalog,
+    other: &Catalog,
+    holders: &'a BTreeMap<String, Holders>,
+) -> Vec<(&'a String, &'a Holders)> {
+    let (one, other) = (filled(one), filled(other));
+    let differs = |name: &str| one.iter().zip(&other).any(|(one, other)| one.contains(name) && !other.contains(name));
+    holders.iter().filter(|(name, _)| differs(name)).collect()
+}
+
+fn reused_names(before: &Catalog, after: &Catalog, holders: &BTreeMap<String, Holders>) -> Vec<String> {
+    let say = |(name, holders)| format!("toolset {name}: filled again, which opens it to {holders}");
+    filled_only_in(after, before, holders).into_iter().map(say).collect()
+}
+
+fn emptied_toolsets(before: &Catalog, after: &Catalog, holders: &BTreeMap<String, Holders>) -> Vec<String> {
+    let say = |(name, holders)| format!("toolset {name}: emptied, which takes its tools from {holders}");
+    filled_only_in(before, after, holders).into_iter().map(say).collect()
+}
+
+impl std::fmt::Display for Holders {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let names = |all: &BTreeSet<String>| {
+            let shown: Vec<_> = all.iter().take(NAMES_SHOWN).map(String::as_str).collect();
+            let more = all.len() - shown.len();
+            shown.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }
+        };
+        let kind = if self.credentials == 1 { "key or grant" } else { "keys and grants" };
+        let parts = [
+            (self.credentials > 0).then(|| format!("{} {kind} of {}", self.credentials, names(&self.owners))),
+            (!self.exceptions.is_empty()).then(|| format!("the access of {}", names(&self.exceptions))),
+        ];
+        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", and "))
+    }
+}

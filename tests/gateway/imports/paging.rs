@@ -1,0 +1,49 @@
+//! Paging as servers really do it.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use serde_json::{Value, json};
+use valetkey::service::resources::{Location, ResourceEdit};
+
+use super::reading;
+use crate::harness::TestApp;
+use crate::mock::{Mock, result};
+
+/// Given the cursor and how many pages were sent before: the tools' names and the next cursor, or a refusal.
+type Pager = fn(&Value, usize) -> Option<(&'static str, Value)>;
+
+#[tokio::test]
+async fn every_tool_is_found_once_and_the_walk_ends() {
+    let servers: [(&str, Pager); 8] = [
+        ("an empty cursor leads on", |cursor, _| {
+            Some(if cursor == "" { ("b", Value::Null) } else { ("a", json!("")) })
+        }),
+        ("an empty cursor starts again", |_, _| Some(("a b", json!("")))),
+        ("an empty cursor is refused", |cursor, _| cursor.is_null().then(|| ("a b", json!("")))),
+        ("a number", |cursor, _| Some(if cursor == 1 { ("b", Value::Null) } else { ("a", json!(1)) })),
+        ("one cursor for all pages", |_, page| Some((["a", "b", "b"][page], json!("more")))),
+        ("empty pages between", |_, page| Some((["a", "", "", "a b"][page], json!((page < 3).then_some(page))))),
+        ("a circle", |_, page| Some((["a", "b"][page % 2], json!(["odd", "even"][page % 2])))),
+        ("always another page", |_, page| Some((if page == 0 { "a b" } else { "" }, json!(format!("p{page}"))))),
+    ];
+    let app = TestApp::start().await;
+    for (number, (server, pager)) in servers.into_iter().enumerate() {
+        let (mock, sent, name) = (Mock::start(), AtomicUsize::new(0), format!("server{number}"));
+        mock.answer_imports(move |seen| {
+            match pager(&seen.json()["params"]["cursor"], sent.fetch_add(1, Ordering::Relaxed)) {
+                Some((names, next)) => {
+                    let tools: Vec<_> = names.split_whitespace().map(reading).collect();
+                    result(seen, json!({ "tools": tools, "nextCursor": next }))
+                }
+                None => StatusCode::BAD_REQUEST.into_response(),
+            }
+        });
+        // Paused, so that the server's own imports do not turn the pages.
+        let paused = ResourceEdit { paused: Some(true), ..ResourceEdit::default() };
+        app.service.add_resource(&app.operator, &name, Location::Upstream(&mock.url), paused).await.unwrap();
+        let import = app.cli(&["catalog", "import", &name]).await;
+        assert_eq!((&import["listed"], &import["added"]), (&json!(2), &json!(["a", "b"])), "{server}");
+    }
+}
