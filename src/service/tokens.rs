@@ -163,7 +163,7 @@ impl Service {
             Denial::NoAccess => {
                 let owner = view.owner(&known.credential.user_id).await?;
                 let user = owner.as_ref().map_or("its owner", |owner| &owner.user.name);
-                invalid_grant([user, NO_ACCESS.0, &resource.name, NO_ACCESS.1].concat())
+                no_access(user, &resource.name)
             }
             Denial::Revoked if known.credential.is_standing_grant() => {
                 invalid_grant("the machine client's grant was revoked; a new secret or key set brings it back")
@@ -220,7 +220,12 @@ pub(super) fn is_doctors_probe(error: &Error) -> bool {
     matches!(error, Error::OAuth(OAuthCode::InvalidRequest, cause) if cause == PROBE_CAUSE)
 }
 
-/// The names of the user and the resource, if the error is that of [`Service::holder`] for lack of access.
+/// Its record in the audit log concerns this user and this resource.
+pub(super) fn no_access(user: &str, resource: &str) -> Error {
+    invalid_grant([user, NO_ACCESS.0, resource, NO_ACCESS.1].concat())
+}
+
+/// The names that [`no_access`] was given, if that made the error.
 pub(super) fn read_no_access(error: &Error) -> Option<(&str, &str)> {
     let cause = match error {
         Error::OAuth(OAuthCode::InvalidGrant, cause) => cause,

@@ -1,5 +1,8 @@
 //! Keys, applications, and a credential's own page.
 
+mod rotation;
+mod terms;
+
 use serde_json::json;
 use valetkey::policy::scope::Level;
 use valetkey::policy::time::{DAY, HOUR};

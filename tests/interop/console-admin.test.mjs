@@ -41,6 +41,7 @@ test("the admins' pages", async (t) => {
     await go(page, "Add a resource");
     await page.fill("[name=name]", "studio");
     await page.check("[name=kind][value=uri]");
+    await page.check("[name=access][value=create]");
     await page.fill("[name=address]", "studio.example");
     await go(page, "Add the resource");
     assert.equal(await page.locator(":focus[aria-invalid]").getAttribute("name"), "address");
@@ -101,10 +102,51 @@ test("the admins' pages", async (t) => {
     await go(page, "Clear");
     await inspect("credentials");
     await page.getByLabel("Select all on this page").check();
-    await go(page, "Revoke selected");
+    await go(page, "Revoke 2 selected");
     await inspect("revoke-selection");
     await go(page, "Revoke them");
     assert.equal(await outcome(other.key, "get_film"), "revoked");
+  });
+
+  await t.test("ticks last from page to page, and the button is in view and counts them", async () => {
+    const keys = [];
+    for (let made = 0; made < 52; made += 4) keys.push(...(await Promise.all([0, 1, 2, 3].map(() => newKey("Same")))));
+    keys.sort((a, b) => (a.id < b.id ? 1 : -1));
+    const box = ({ id }) => page.locator(`[type=checkbox][value=${id}]`);
+    const button = page.locator("#selection button").first();
+    await open("/admin/credentials?state=active");
+    await box(keys[0]).check();
+    await box(keys[1]).check();
+    assert.equal(await button.innerText(), "Revoke 2 selected");
+    assert(await button.evaluate((element) => scrollY < 500 && element.getBoundingClientRect().bottom <= innerHeight));
+    await go(page, "Next page");
+    await box(keys[51]).check();
+    assert.equal(await page.innerText("[data-elsewhere]"), "2 not on this page");
+    await inspect("credentials-ticked");
+    await go(page, "Revoke 3 selected");
+    await go(page, "Cancel");
+    await go(page, "First page");
+    assert(await box(keys[1]).isChecked());
+    await go(page, "Revoke 3 selected");
+    const ticked = [keys[0], keys[1], keys[51]];
+    const named = (await page.locator("li").allInnerTexts()).map((item) => item.match(/vk_key_…(\w{4})/)[1]);
+    assert.deepEqual(named, ticked.map(({ key }) => key.slice(-4)));
+    await go(page, "Revoke them");
+    for (const { key } of ticked) assert.equal(await outcome(key, "get_film"), "revoked");
+    assert.equal(await button.innerText(), "Revoke selected");
+
+    await box(keys[2]).check();
+    await open("/admin/credentials?state=revoked");
+    await go(page, "Revoke 1 selected");
+    assert.equal(await outcome(keys[2].key, "get_film"), "allowed");
+    await go(page, "Cancel");
+    await page.getByRole("button", { name: "Untick all" }).click();
+    assert.equal(await button.innerText(), "Revoke selected");
+
+    await page.getByLabel("Find a leaked key").fill(`old=${keys[2].key}\nnew=${keys[3].key}`);
+    await go(page, "Find");
+    assert.equal(await page.locator("#found li").count(), 2);
+    await inspect("found");
   });
 
   await t.test("an invited person chooses a password and is signed in", async (t) => {
@@ -146,7 +188,7 @@ test("the admins' pages", async (t) => {
     await inspect("resource-gateway");
 
     const paths = ["", "/resources", "/resources/studio", "/resources/files/settings", "/resources/studio/rotate"];
-    paths.push("/resources/studio/delete", "/clients", "/clients/pin", "/users", "/audit", "/settings");
+    paths.push("/resources/studio/delete", "/clients", "/clients/pin", "/users", "/audit", "/settings", "/failures");
     for (const path of paths) {
       await open(`/admin${path}`);
       await inspect(path.slice(1).replaceAll("/", "-") || "overview");

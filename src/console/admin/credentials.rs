@@ -8,7 +8,7 @@ use axum::routing::{get, post};
 use super::confirm::Question;
 use super::fields::{Options, beside, resource_options, word};
 use super::paging::{List, Paged, ROWS_TO_READ, or_rejected};
-use super::words::{counted, link};
+use super::words::{counted, link, thousands};
 use crate::console::form::{Form, Query};
 use crate::console::page::{Page, sentence};
 use crate::console::reply::{Reply, done};
@@ -16,7 +16,7 @@ use crate::console::visitor::{Admin, Posted};
 use crate::http::App;
 use crate::policy::redirect;
 use crate::service::credentials::{
-    Assessed, CredentialFilter, CredentialState, Listed, MAX_SELECTION, what_still_works,
+    Assessed, CredentialFilter, CredentialState, Listed, MAX_SELECTION, Standing, what_still_works,
 };
 use crate::service::reports::Concern;
 use crate::service::{Error, Result};
@@ -172,11 +172,18 @@ pub fn describe(listed: &Listed) -> String {
     format!("the {} “{}”{hint} of {user_name} at {resource_name}", credential.kind.as_str(), credential.name)
 }
 
-/// Such as "3 active grants". It counts no further than a page can wait for.
+/// Such as "3 active grants and 1 refused for now". It counts no further than a page can wait for.
 pub async fn count_active(app: &App, admin: &Admin, filter: CredentialFilter, noun: &str) -> Result<String> {
-    let active = CredentialFilter { state: Some(CredentialState::Active), ..filter };
-    let count = app.service.count_credentials(admin.session.person(), &active, None, MAX_COUNTED + 1).await?;
-    Ok(if count > MAX_COUNTED { format!("more than {}", counted(MAX_COUNTED, noun)) } else { counted(count, noun) })
+    let actor = admin.session.person();
+    let live = CredentialFilter { state: Some(CredentialState::Active), ..filter };
+    let all = app.service.count_credentials(actor, &live, None, MAX_COUNTED + 1).await?;
+    if all > MAX_COUNTED {
+        return Ok(format!("more than {}", counted(MAX_COUNTED, noun)));
+    }
+    let working = CredentialFilter { standing: Some(Standing::Active), ..live };
+    let active = app.service.count_credentials(actor, &working, None, MAX_COUNTED).await?;
+    let others = if all > active { format!(" and {} refused for now", thousands(all - active)) } else { String::new() };
+    Ok(counted(active, noun) + &others)
 }
 
 async fn ask_revoke_all(State(app): State<App>, admin: Admin, Query(query): Query) -> Reply {

@@ -32,7 +32,7 @@ async fn filters_find_records_even_of_what_is_gone() {
     app.service.delete_user(&app.operator, "member").await.unwrap();
 
     for (query, expected) in [
-        (format!("credential={}", key.id), vec!["key.revoked", "key.created"]),
+        (format!("credential={}", key.id), vec!["key.deleted", "key.revoked", "key.created"]),
         ("actor=+Admin&since=24h".into(), vec!["key.revoked"]),
         ("actor=operator&since=3d".into(), vec!["user.deleted", "key.created"]),
         ("actor=member".into(), vec!["user.signed_in"]),

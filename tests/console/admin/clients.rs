@@ -1,5 +1,7 @@
 //! Adding, rotating, pinning and deleting clients.
 
+mod machines;
+
 use serde_json::json;
 
 use super::{Console, assert_mistake, assert_says, attributes, texts};
@@ -31,7 +33,7 @@ async fn a_machine_client_is_added_rotated_and_deleted() {
     console.machine_token(&id, &texts(&rotated, "#secret").concat()).await.expect(200);
 
     assert_says(&console.complete(&format!("/admin/clients/delete?id={id}"), "form", &[]).await, "No clients yet");
-    assert_eq!(console.outcome(&token, "list_media").await, "revoked");
+    assert_eq!(console.outcome(&token, "list_media").await, "invalid_credential");
 }
 
 #[tokio::test]

@@ -1,5 +1,8 @@
 //! Finding and revoking keys and grants.
 
+mod finding;
+mod states;
+
 use std::time::Duration;
 
 use valetkey::policy::limits::Limits;

@@ -1,5 +1,7 @@
 //! The overview.
 
+mod failures;
+
 use serde_json::json;
 use valetkey::policy::scope::Level;
 use valetkey::policy::time::{DAY, HOUR};

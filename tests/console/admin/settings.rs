@@ -51,3 +51,26 @@ async fn rotating_keeps_tokens_and_withdrawing_ends_them() {
     assert_eq!(texts(&page, "#signing-keys .badge"), ["Signing"]);
     assert_eq!(console.outcome(&token, "list_media").await, "invalid_credential");
 }
+
+#[tokio::test]
+async fn settings_that_contradict_each_other_are_refused() {
+    let console = Console::open().await;
+    for (name, value, cause) in [
+        ("key_max_lifetime", "30d", "key_lifetime (90d) would be longer than key_max_lifetime (30d)"),
+        ("key_lifetime", "2y", "raise key_max_lifetime first"),
+        ("grant_max_lifetime", "7d", "lower grant_idle_lifetime first"),
+        ("grant_idle_lifetime", "5m", "lower access_token_lifetime first"),
+    ] {
+        assert_mistake(&console.submit(PAGE, FORM, &[(name, value)]).await, name, cause);
+    }
+    assert_eq!(console.app.audit("setting.changed").await.len(), 0);
+    console.complete(PAGE, FORM, &[("key_lifetime", "2y"), ("key_max_lifetime", "3y")]).await;
+}
+
+#[tokio::test]
+async fn a_stored_contradiction_stops_no_other_change() {
+    let console = Console::open().await;
+    console.app.database.execute("INSERT INTO settings (name, value) VALUES ('key_max_lifetime', '30d')").await;
+    console.complete(PAGE, FORM, &[("registration", "off")]).await;
+    assert_eq!(console.page("/keys/new").await.form("[name=level]").value("expires"), Some("30 days"));
+}
