@@ -21,7 +21,8 @@ impl Mock {
         Self::sending(format!("HTTP/1.1 {head}\r\nContent-Length: {}\r\n\r\n{body}", body.len())).await
     }
 
-    async fn sending(reply: String) -> Self {
+    async fn sending(reply: impl Into<Vec<u8>>) -> Self {
+        let reply = reply.into();
         let identity = rcgen::generate_simple_self_signed(["localhost".into(), "127.0.0.1".into()]).unwrap();
         let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
         let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
@@ -65,11 +66,11 @@ impl Mock {
     }
 }
 
-async fn serve(acceptor: TlsAcceptor, stream: TcpStream, reply: String) -> io::Result<()> {
+async fn serve(acceptor: TlsAcceptor, stream: TcpStream, reply: Vec<u8>) -> io::Result<()> {
     let mut lines = BufReader::new(acceptor.accept(stream).await?).lines();
     while let Some(line) = lines.next_line().await? {
         if line.is_empty() {
-            lines.get_mut().write_all(reply.as_bytes()).await?;
+            lines.get_mut().write_all(&reply).await?;
             lines.get_mut().flush().await?;
         }
     }
@@ -140,6 +141,18 @@ async fn another_answer_is_reported_as_seen() {
     }
     let mislabelled = Mock::answering("200 OK\r\nContent-Type: text/html", "{}").await;
     assert_eq!(mislabelled.fetch().await.unwrap().body, b"{}");
+}
+
+#[tokio::test]
+async fn gzip_is_decoded_and_the_size_limit_is_on_what_comes_out() {
+    for (size, expected) in [(MAX_BYTES, Ok(MAX_BYTES)), (MAX_BYTES + 1, Err(FetchError::TooLarge))] {
+        let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        io::Write::write_all(&mut packer, &vec![b' '; size]).unwrap();
+        let packed = packer.finish().unwrap();
+        let head = format!("HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nContent-Length: {}\r\n\r\n", packed.len());
+        let fetched = Mock::sending([head.into_bytes(), packed].concat()).await.fetch().await;
+        assert_eq!(fetched.map(|document| document.body.len()), expected);
+    }
 }
 
 #[tokio::test]

@@ -13,10 +13,10 @@ use super::review::Purpose;
 use super::rounds::{Paid, SameCall, Waiting};
 use crate::mcp::message::Message;
 use crate::mcp::object::Object;
-use crate::mcp::reply;
 use crate::policy::decision::Denial;
 use crate::policy::limits::MAX_AMOUNT;
 use crate::service::Error;
+use crate::service::capacity::compute;
 use crate::service::check::{Call, Verdict};
 
 /// TypeScript clients give up on a request after 60 seconds.
@@ -26,7 +26,7 @@ const MAX_WAITING_ROUNDS: u8 = 6;
 const ELICITATION: &str = "valetkey_approval";
 
 impl Exchange {
-    pub async fn decide_call(&mut self, message: &Message) -> Result<Passage, Refusal> {
+    pub async fn decide_call(&mut self, message: &Arc<Message>) -> Result<Passage, Refusal> {
         let gateway = Arc::clone(&self.gateway);
         let (service, action) = (gateway.service(), message.subject.as_deref().unwrap_or_default());
         let max_price = max_price(&self.parts.headers)?;
@@ -34,37 +34,41 @@ impl Exchange {
         let arguments = message.params.raw("arguments").unwrap_or(&none);
         let state: String = message.params.get("requestState").unwrap_or_default();
 
-        let mut waiting = None;
-        if Waiting::is_claimed_by(&state) {
-            waiting = Waiting::read(service, &SameCall::of(&self.admission.caller, action, arguments)?, &state);
+        let (mut same_call, mut waiting, mut has_declined) = (None, None, false);
+        if Waiting::is_claimed_by(&state) || self.is_paid(action) {
+            let call = same_call.insert(SameCall::of(&self.admission.caller, message).await?);
+            waiting = Waiting::read(service, call, &state);
         }
-        if let Some(waiting) = waiting.as_ref().filter(|_| !declined(message)) {
+        if waiting.is_some() {
+            let message = Arc::clone(message);
+            has_declined = compute(message.bytes.len(), move || declined(&message)).await?;
+        }
+        if let Some(waiting) = waiting.as_ref().filter(|_| !has_declined) {
             self.hold(waiting).await?;
+        }
+        // Both the parser and the person can take a while.
+        if same_call.is_some() && !self.admission.asked_at.is_current() {
+            self.admit_again().await?;
         }
 
         let caller = &self.admission.caller;
-        let listed = caller.resource.catalog.actions.get(action);
-        let is_paid = listed.is_some_and(|listed| listed.approval || listed.price.is_some_and(|price| price > 0));
-        let same_call = is_paid.then(|| SameCall::of(caller, action, arguments)).transpose()?;
-        let mut params = (is_paid || waiting.is_some()).then(|| message.params.clone());
+        let same_call = same_call.filter(|_| self.is_paid(action));
+        let mut params = (same_call.is_some() || waiting.is_some()).then(|| message.params.clone());
 
-        let paid = match (same_call, &mut params) {
+        let (paid, reservation) = match (same_call, &mut params) {
             (Some(same_call), Some(params)) if Paid::is_claimed_by(&state) && caller.may_call(action) => {
-                let paid = Paid::further_round(service, same_call, &state, params).await?;
+                let round = Paid::further_round(service, same_call, &state, params).await?;
                 let spent = "This requestState was used already, has expired or belongs to another call. Nothing \
                              more was done. A call without it is a new one, with its own approval and charge.";
-                let paid = paid.ok_or_else(|| tool_error(message, spent))?;
+                let (paid, reservation) = round.ok_or_else(|| Refusal::of_call(message, spent, None))?;
                 service.note_use(caller, action);
-                Some(paid)
+                (Some(paid), reservation)
             }
             (same_call, params) => {
                 let call = Call { action, arguments: Some(arguments), max_price, ..Call::default() };
-                let verdict = service.authorize(caller, call).await?;
+                let (verdict, reservation) = service.reserve(caller, call).await?;
                 if let Some(denial) = &verdict.denial {
-                    // The upstream may really have both tools.
-                    if matches!(denial, Denial::Misspelt(_)) {
-                        gateway.ask_for_import(&caller.resource);
-                    }
+                    let same_call = same_call.filter(|_| !has_declined);
                     let ask = same_call.and_then(|call| self.ask_for_approval(message, &verdict, &call, waiting));
                     let refuse = || self.visitor.refuse_call(&self.admission, message, &verdict, denial);
                     return Err(ask.unwrap_or_else(refuse));
@@ -74,25 +78,32 @@ impl Exchange {
                     params.remove("requestState");
                     params.remove("inputResponses");
                 }
-                same_call.map(|call| Paid::first_round(call, verdict.charge.map(|charge| charge.id)))
+                (same_call.map(|call| Paid::first_round(call, verdict.charge.map(|charge| charge.id))), reservation)
             }
         };
         let may_go_on = paid.is_some() && message.is_stateless();
         Ok(Passage {
-            body: Some(params.map_or_else(|| message.bytes.clone(), |params| message.with_params(&params))),
+            params,
+            counted_as: action.to_owned(),
             action: Some(action.to_owned()),
-            paid: paid.map(Arc::new),
+            paid,
+            reservation: Some(reservation),
             purpose: (may_go_on || message.may_begin_task()).then_some(Purpose::Outcome),
         })
     }
 
-    async fn hold(&mut self, waiting: &Waiting) -> Result<(), Refusal> {
+    fn is_paid(&self, action: &str) -> bool {
+        let listed = self.admission.caller.resource.catalog.actions.get(action);
+        listed.is_some_and(|listed| listed.approval || listed.price.is_some_and(|price| price > 0))
+    }
+
+    async fn hold(&self, waiting: &Waiting) -> Result<(), Refusal> {
         let mut stopping = self.gateway.app.stopping.clone();
         tokio::select! {
             decided = self.gateway.service().await_decision(&waiting.approval_id, HOLD) => drop(decided?),
             _ = stopping.wait_for(|stopping| *stopping) => {}
         }
-        self.admit_again().await
+        Ok(())
     }
 
     /// Asks once to open the link, then only to come back. `None` when text has to do.
@@ -116,7 +127,7 @@ impl Exchange {
                 1
             }
             Some(Waiting { round, approval_id }) => {
-                let goes_on = approval_id == approval.id && round < MAX_WAITING_ROUNDS && !declined(message);
+                let goes_on = approval_id == approval.id && round < MAX_WAITING_ROUNDS;
                 goes_on.then_some(round + 1)?
             }
         };
@@ -124,10 +135,6 @@ impl Exchange {
         result["requestState"] = waiting.write(self.gateway.service(), call).into();
         Some(Refusal::result(result))
     }
-}
-
-fn tool_error(message: &Message, text: &str) -> Refusal {
-    Refusal::result(reply::tool_error(text, message.is_stateless()))
 }
 
 /// Whether the person would not open the link. `accept` approves nothing; it only makes waiting worthwhile.

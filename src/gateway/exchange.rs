@@ -9,26 +9,29 @@ use axum::http::header::ALLOW;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
-use serde_json::Value;
+use serde_json::{Number, Value};
 use tracing::Instrument;
 
+use super::buffer::Buffer;
+use super::delivery::{Delivery, Dispatch};
+use super::framing::{self, Accepts};
 use super::metadata::behind_gateway;
 use super::refusal::Refusal;
-use super::relay::Relay;
-use super::review::{self, Purpose, Review};
+use super::relay::{Expected, Relay};
+use super::review::{Purpose, Review};
 use super::rounds::Paid;
-use super::seats::Seat;
 use super::visitor::{Admission, Visitor};
-use super::watch::Watch;
-use super::{Gateway, MAX_WAITING, forward};
+use super::watch::{Lifetime, Watch};
+use super::{Gateway, MAX_WAITING, forward, ids};
+use crate::crypto::random;
 use crate::http::address::ClientAddress;
 use crate::mcp::arrival::Arrival;
 use crate::mcp::message::Message;
-use crate::mcp::methods::Needs;
-use crate::mcp::reply::INVALID_PARAMS;
-use crate::mcp::upstream::{Failure, Upstream};
-use crate::policy::scope::Level;
-use crate::service::check::{Call, Verdict};
+use crate::mcp::object::Object;
+use crate::mcp::{LAST_EVENT_HEADER, SESSION_HEADER};
+use crate::service::Error;
+use crate::service::capacity::compute;
+use crate::service::spending::Reservation;
 
 pub struct Exchange {
     pub gateway: Arc<Gateway>,
@@ -40,10 +43,21 @@ pub struct Exchange {
 /// Proof that a request is allowed, with what goes to the upstream and what to look for in the answer.
 #[derive(Default)]
 pub struct Passage {
-    pub body: Option<Bytes>,
+    /// In place of the message's own.
+    pub params: Option<Object>,
+    /// The name under which the request was counted.
+    pub counted_as: String,
     pub action: Option<String>,
-    pub paid: Option<Arc<Paid>>,
+    pub paid: Option<Paid>,
+    pub reservation: Option<Reservation>,
     pub purpose: Option<Purpose>,
+}
+
+/// A message as the upstream gets it.
+struct Edited {
+    bytes: Vec<u8>,
+    /// Holds the request's share of the budget.
+    _original: Bytes,
 }
 
 pub async fn serve(
@@ -51,29 +65,27 @@ pub async fn serve(
     Path(name): Path<String>,
     ClientAddress(address): ClientAddress,
     request: Request,
-) -> Response {
-    if !matches!(*request.method(), Method::POST | Method::GET | Method::DELETE) {
+) -> Result<Response, Refusal> {
+    // Clients probe with HEAD, and need the challenge more than the 405.
+    let Arrival { visitor, admission, parts, message } =
+        Arrival::of(&gateway.app, behind_gateway, &name, address, request).await?;
+    if !matches!(parts.method, Method::POST | Method::GET | Method::DELETE) {
         let refusal = Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "An MCP endpoint takes POST, GET and DELETE.");
-        return ([(ALLOW, "POST, GET, DELETE")], refusal).into_response();
+        return Ok(([(ALLOW, "POST, GET, DELETE")], refusal).into_response());
     }
-    let answer = async {
-        let Arrival { visitor, admission, parts, message } =
-            Arrival::of(&gateway.app, behind_gateway, &name, address, request).await?;
-        let exchange = Exchange { gateway, visitor: Arc::new(visitor), admission, parts };
-        let id = message.as_ref().map_or(Value::Null, |message| message.id.clone());
-        let span = tracing::warn_span!("gateway", resource = exchange.admission.caller.resource.name);
-        exchange.run(message.as_ref(), &id).instrument(span).await.map_err(|refusal| refusal.about(&id))
-    };
-    answer.await.into_response()
+    let exchange = Exchange { gateway, visitor: Arc::new(visitor), admission, parts };
+    let id = message.as_ref().map_or(Value::Null, |message| message.id.clone());
+    let span = tracing::warn_span!("gateway", resource = exchange.admission.caller.resource.name);
+    exchange.run(message, &id).instrument(span).await.map_err(|refusal| refusal.about(&id))
 }
 
 impl Exchange {
-    async fn run(mut self, message: Option<&Message>, id: &Value) -> Result<Response, Refusal> {
+    async fn run(mut self, message: Option<Arc<Message>>, id: &Value) -> Result<Response, Refusal> {
         let gateway = Arc::clone(&self.gateway);
         let lane = gateway.lane(&self.admission.caller.resource);
         let seat = lane.seats.take(&self.admission.caller.credential().lineage)?;
-        if message.is_some_and(|message| self.needs_import(message)) {
-            gateway.await_import(&self.admission.caller.resource).await;
+        if let Some(message) = &message {
+            self.await_catalog(message).await;
         }
         // A body can be slow to arrive, and the decision must not rest on a view from before it.
         if !self.admission.asked_at.is_current() {
@@ -82,30 +94,70 @@ impl Exchange {
 
         // Whatever else can refuse comes before the decision, which may charge.
         let resource = Arc::clone(&self.admission.caller.resource);
-        let headers = forward::callers_headers(gateway.service(), &self.admission.caller, &self.parts)?;
+        let mut headers = forward::callers_headers(gateway.service(), &self.admission.caller, &self.parts)?;
         let upstream = gateway.connections.to(gateway.service(), &resource).await?;
         let _place = lane.waiting.try_acquire().map_err(|_| {
             let message = format!("{MAX_WAITING} requests are waiting for this server. Nothing was done; try again.");
             Refusal::new(StatusCode::SERVICE_UNAVAILABLE, message).retry_after(Some(5))
         })?;
+        let session = headers.get(SESSION_HEADER).and_then(|id| id.to_str().ok()).map(str::to_owned);
+        let lifetime = self.lifetime(message.as_deref(), &headers);
 
-        let passage = match message {
+        let mut passage = match &message {
             Some(message) => self.decide(message).await?,
-            None => self.decide_without_message(),
+            None => self.decide_without_message(lifetime),
         };
-        let is_endless =
-            self.parts.method == Method::GET || message.is_some_and(|read| read.is("subscriptions/listen"));
-        self.pass(&upstream, headers, passage, id, is_endless, seat).await
+        let allowed_at = gateway.service().now();
+        let own_id = self.own_id(message.as_deref(), session.as_deref(), &mut passage)?;
+        let expected = match &message {
+            Some(message) if !message.is_request() => Expected::Receipt,
+            Some(message) if message.is("initialize") => Expected::NewSession,
+            Some(_) if own_id.is_some() || session.is_none() => Expected::Resumable,
+            None if lifetime == Lifetime::Resumed => Expected::Resumable,
+            _ => Expected::Unresumable,
+        };
+        let Passage { params, counted_as, action, paid, reservation, purpose } = passage;
+        let listens = message.as_ref().filter(|_| lifetime == Lifetime::Listening);
+        let uris = listens.map(|message| message.uris.clone()).unwrap_or_default();
+        // From here on only the connection holds the body, and only until it has written it.
+        let body = match message {
+            Some(message) => Some(body_of(message, own_id.clone(), params).await?),
+            None => None,
+        };
+
+        let Self { visitor, admission, parts, .. } = self;
+        let charge_id = paid.as_ref().and_then(|paid| paid.charge_id.clone());
+        forward::add_identity(&mut headers, &admission, visitor.address, charge_id.as_deref());
+        let Admission { config, caller, .. } = admission;
+        let review = purpose.map(|purpose| {
+            let (gateway, caller, action) = (Arc::clone(&gateway), caller.clone(), action.clone());
+            Arc::new(Review { gateway, caller, purpose, action, paid })
+        });
+        let upstream_timeout = config.settings.upstream_timeout;
+        let watch = Watch {
+            gateway,
+            visitor,
+            caller,
+            allowed_at,
+            counted_as,
+            action,
+            uris,
+            lifetime,
+            upstream_timeout,
+            _seat: seat,
+        };
+        let relay = Relay { watch: Arc::new(watch), review, id: id.clone(), own_id, session, expected };
+        let (accepts, dispatch) = (Accepts::of(&parts.headers), Dispatch::of(reservation));
+        answer(Delivery { upstream, method: parts.method, headers, body, charge_id, dispatch }, relay, accepts).await
     }
 
-    /// With no catalog, a client would keep the empty list that it got. And a new tool may need approval.
-    fn needs_import(&self, message: &Message) -> bool {
-        let (caller, action) = (&self.admission.caller, message.subject.as_deref().unwrap_or_default());
-        let runs_unlisted = || !caller.resource.catalog.actions.contains_key(action) && caller.may_call(action);
-        match message.method.as_deref() {
-            Some("tools/list") => !caller.resource.has_catalog,
-            Some("tools/call") => !caller.resource.has_catalog || runs_unlisted(),
-            _ => false,
+    /// With no catalog, a client would keep the empty list that it got. And no tool runs before it is classified.
+    async fn await_catalog(&self, message: &Message) {
+        let resource = &self.admission.caller.resource;
+        match (message.method.as_deref(), &message.subject) {
+            (Some("tools/list"), _) => self.gateway.await_catalog(resource).await,
+            (Some("tools/call"), Some(action)) => self.gateway.await_classification(resource, action).await,
+            _ => {}
         }
     }
 
@@ -114,110 +166,77 @@ impl Exchange {
         Ok(())
     }
 
-    /// A GET listens on a session and a DELETE ends one.
-    fn decide_without_message(&self) -> Passage {
-        self.gateway.service().note_use(&self.admission.caller, "");
-        // A resumed stream repeats answers, and any of them may be one that we had to edit.
-        let resumes = self.parts.method == Method::GET && self.parts.headers.contains_key("last-event-id");
-        Passage { purpose: resumes.then_some(Purpose::Replay), ..Passage::default() }
-    }
-
-    async fn decide(&mut self, message: &Message) -> Result<Passage, Refusal> {
-        let action_of_task = self.check_tasks(message).await?;
-        let (service, caller) = (self.gateway.service(), &self.admission.caller);
-        let method = message.method.as_deref().unwrap_or_default();
-        let needs = match (message.known, &message.method) {
-            (Some(known), _) => known.needs,
-            (None, Some(_)) => Needs::Level(Level::Create),
-            // An answer to the upstream's question. The session says whose question it was.
-            (None, None) => Needs::Credential,
-        };
-        let verdict = match (needs, action_of_task.as_deref()) {
-            (Needs::Tool, _) => return self.decide_call(message).await,
-            (Needs::Credential, _) => {
-                service.note_use(caller, if message.is_request() { method } else { "" });
-                Verdict::default()
-            }
-            (Needs::Level(level), _) => service.authorize_method(caller, method, level).await?,
-            (Needs::ToolOfTask, None) => service.authorize_method(caller, method, Level::Create).await?,
-            (Needs::ToolOfTask, Some(action)) if caller.may_call(action) => {
-                let listed = caller.resource.catalog.actions.get(action);
-                service.authorize_method(caller, method, listed.map_or(Level::Create, |listed| listed.level)).await?
-            }
-            // Refused by the pure rules, so nothing is charged. This finds the reason.
-            (Needs::ToolOfTask, Some(action)) => service.authorize(caller, Call { action, ..Call::default() }).await?,
-        };
-        if let Some(denial) = &verdict.denial {
-            let status = denial.retry_after().map_or(StatusCode::FORBIDDEN, |_| StatusCode::TOO_MANY_REQUESTS);
-            let refusal = Refusal::new(status, self.visitor.explain(denial, denial.to_string()));
-            return Err(self
-                .visitor
-                .challenge(&self.admission, denial)
-                .unwrap_or(refusal.retry_after(denial.retry_after())));
+    fn lifetime(&self, message: Option<&Message>, forwarded: &HeaderMap) -> Lifetime {
+        match message {
+            None if forwarded.contains_key(LAST_EVENT_HEADER) => Lifetime::Resumed,
+            None if self.parts.method == Method::GET => Lifetime::Listening,
+            Some(message) if message.is("subscriptions/listen") => Lifetime::Listening,
+            // The second waits for a task to end, and a method of the upstream's own may do any work.
+            Some(message) if message.is("tools/call") || message.is("tasks/result") => Lifetime::Call,
+            Some(message) if message.is_request() && message.known.is_none() => Lifetime::Call,
+            _ => Lifetime::Short,
         }
-        let purpose = match method {
-            "tools/list" | "tasks/list" => Some(Purpose::List),
-            _ => (message.is_request() && message.may_begin_task()).then_some(Purpose::Outcome),
-        };
-        let body = if purpose == Some(Purpose::List) { review::with_own_id(message)? } else { message.bytes.clone() };
-        Ok(Passage { body: Some(body), purpose, ..Passage::default() })
     }
 
-    /// Refuses a message that refers to another user's task. Returns the action of the task that it is about.
-    async fn check_tasks(&self, message: &Message) -> Result<Option<String>, Refusal> {
-        if message.tasks.is_empty() {
+    /// The id under which the upstream gets a request, if not the caller's. A cancellation gets the same.
+    fn own_id(
+        &self,
+        message: Option<&Message>,
+        session: Option<&str>,
+        passage: &mut Passage,
+    ) -> Result<Option<String>, Error> {
+        let Some(message) = message else {
             return Ok(None);
-        }
-        let mut own = self.gateway.service().own_tasks(&self.admission.caller, &message.tasks).await?;
-        if !message.tasks.iter().all(|task| own.contains_key(task)) {
-            let status = if message.is_request() { StatusCode::OK } else { StatusCode::BAD_REQUEST };
-            return Err(Refusal::with_code(status, INVALID_PARAMS, "This user has no such task."));
-        }
-        Ok(message.subject.as_ref().and_then(|task| own.remove(task)).flatten())
-    }
-
-    async fn pass(
-        self,
-        upstream: &Upstream,
-        mut headers: HeaderMap,
-        passage: Passage,
-        id: &Value,
-        is_endless: bool,
-        seat: Seat,
-    ) -> Result<Response, Refusal> {
-        let Self { gateway, visitor, admission, parts } = self;
-        let Passage { body, action, paid, purpose } = passage;
-        forward::add_identity(&mut headers, &admission, visitor.address, paid.as_deref());
-        let Admission { config, caller, .. } = admission;
-        let (app, authority) = (gateway.app.clone(), caller.authority().clone());
-        let watch = Arc::new(Watch { app, visitor, authority, action: action.clone(), is_endless, _seat: seat });
-        let review = purpose.map(|purpose| {
-            Arc::new(Review {
-                gateway: Arc::clone(&gateway),
-                caller: caller.clone(),
-                purpose,
-                action,
-                paid: paid.clone(),
-            })
-        });
-        let patience = config.settings.upstream_timeout;
-        let relay = Relay { watch: Arc::clone(&watch), review, id: id.clone(), patience };
-
-        let answer = async {
-            let answer = upstream.send(parts.method, headers, body).await?;
-            let headers = forward::upstreams_headers(gateway.service(), &caller, answer.headers(), paid.as_deref());
-            Ok((headers, relay.answer(answer).await))
         };
-        let too_late = |refusal: Refusal| refusal.after_sending(id);
-        let outcome = watch.guard(tokio::time::timeout(patience, answer)).await.map_err(too_late)?;
-        match outcome.unwrap_or(Err(Failure::Slow)) {
-            Ok((headers, response)) => Ok((headers, response.map_err(too_late)?).into_response()),
-            Err(failure) => {
-                if let (Failure::Unreachable { .. }, Some(paid)) = (&failure, paid) {
-                    paid.undo(gateway.service(), &caller.resource).await;
-                }
-                Err(failure.into())
-            }
+        // Within a session, an upstream sends an answer to whichever request has its id. So a list is asked for
+        // under one that the caller cannot give to a request whose answer we do not read.
+        if passage.purpose == Some(Purpose::List) || message.is("initialize") {
+            return Ok(Some(ids::request_id(&hex::encode(random::<16>()?), &message.id)));
         }
+        let Some(session) = session.filter(|_| !message.is_stateless()) else {
+            return Ok(None);
+        };
+        let namespace = self.gateway.service().request_namespace(&self.admission.caller, session);
+        let params = &message.params;
+        if message.is("notifications/cancelled")
+            && let Some(id) = params
+                .get("requestId")
+                .map(Value::String)
+                .or_else(|| params.get::<Number>("requestId").map(Value::Number))
+        {
+            passage.params.insert(params.clone()).set("requestId", ids::request_id(&namespace, &id));
+        }
+        Ok(message.is_request().then(|| ids::request_id(&namespace, &message.id)))
+    }
+}
+
+async fn body_of(message: Arc<Message>, own_id: Option<String>, params: Option<Object>) -> Result<Bytes, Error> {
+    if own_id.is_none() && params.is_none() {
+        return Ok(message.bytes.clone());
+    }
+    let size = message.bytes.len();
+    let edit =
+        move || Edited { bytes: message.edited(own_id.as_deref(), params.as_ref()), _original: message.bytes.clone() };
+    compute(size, edit).await.map(Bytes::from_owner)
+}
+
+async fn answer(delivery: Delivery, relay: Relay, accepts: Accepts) -> Result<Response, Refusal> {
+    match accepts {
+        Accepts::Events if relay.watch.lifetime == Lifetime::Call => {
+            let (charge_id, upstream_timeout) = (delivery.charge_id.clone(), relay.watch.upstream_timeout);
+            let answer = async { delivery.run(relay).await.into_response() };
+            Ok(framing::keep_alive(answer, upstream_timeout, || forward::our_headers(charge_id.as_deref())).await)
+        }
+        Accepts::JsonOnly if !relay.id.is_null() && relay.watch.lifetime != Lifetime::Listening => {
+            let (id, buffer) = (relay.id.clone(), Buffer::of(&relay.watch.gateway.app, &relay.watch.caller));
+            framing::as_json(delivery.run(relay).await?, buffer).await.map_err(|refusal| refusal.after_sending(&id))
+        }
+        _ => delivery.run(relay).await,
+    }
+}
+
+impl AsRef<[u8]> for Edited {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
     }
 }

@@ -3,24 +3,23 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
-use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE};
+use axum::http::header::{ACCEPT, CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::refusal::Refusal;
-use super::rounds::Paid;
 use super::visitor::Admission;
 use crate::mcp::mirror::PARAM_PREFIX;
-use crate::mcp::{CHARGE_HEADER, JSON, METHOD_HEADER, NAME_HEADER, SESSION_HEADER, VERSION_HEADER};
+use crate::mcp::{
+    ACCEPTED, CHARGE_HEADER, JSON, LAST_EVENT_HEADER, METHOD_HEADER, NAME_HEADER, SESSION_HEADER, VERSION_HEADER,
+};
 use crate::service::Service;
 use crate::service::check::Caller;
 
 const FROM_CALLER: &[&str] = &[
-    "accept",
     "accept-language",
     "baggage",
-    "last-event-id",
     "traceparent",
     "tracestate",
     "user-agent",
@@ -36,6 +35,8 @@ const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 
 pub fn callers_headers(service: &Service, caller: &Caller, parts: &Parts) -> Result<HeaderMap, Refusal> {
     let mut headers = copied(&parts.headers, |name| FROM_CALLER.contains(&name) || name.starts_with(PARAM_PREFIX));
+    // Servers refuse a client that does not name both types. `framing` gives it the one that it takes.
+    headers.insert(ACCEPT, HeaderValue::from_static(ACCEPTED));
     if parts.method == Method::POST {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
     }
@@ -45,10 +46,18 @@ pub fn callers_headers(service: &Service, caller: &Caller, parts: &Parts) -> Res
         let unknown = || Refusal::new(StatusCode::NOT_FOUND, "This user has no such session. Initialize a new one.");
         headers.insert(SESSION_HEADER, own.ok_or_else(unknown)?);
     }
+    let last_event = parts.headers.get(LAST_EVENT_HEADER).filter(|id| parts.method == Method::GET && !id.is_empty());
+    if let Some(presented) = last_event {
+        let session = headers.get(SESSION_HEADER).and_then(|id| id.to_str().ok()).unwrap_or_default();
+        let presented = str::from_utf8(presented.as_bytes()).ok();
+        let own = presented.and_then(|presented| service.own_event(caller, session, presented)?.parse().ok());
+        let unknown = || Refusal::new(StatusCode::BAD_REQUEST, "Last-Event-ID names no event of this session.");
+        headers.insert(LAST_EVENT_HEADER, own.ok_or_else(unknown)?);
+    }
     Ok(headers)
 }
 
-pub fn add_identity(headers: &mut HeaderMap, admission: &Admission, address: IpAddr, paid: Option<&Paid>) {
+pub fn add_identity(headers: &mut HeaderMap, admission: &Admission, address: IpAddr, charge_id: Option<&str>) {
     let identity = admission.caller.identity();
     let (scheme, host) = admission.config.issuer.split_once("://").unwrap_or_default();
     for (name, value) in [
@@ -60,7 +69,7 @@ pub fn add_identity(headers: &mut HeaderMap, admission: &Admission, address: IpA
         ("valetkey-client-id", Some(identity.client_id)),
         ("valetkey-scope", Some(identity.scope)),
         ("valetkey-toolsets", identity.toolsets.map(|names| names.join(","))),
-        (CHARGE_HEADER, paid.and_then(|paid| paid.charge_id.clone())),
+        (CHARGE_HEADER, charge_id.map(str::to_owned)),
         ("x-forwarded-for", Some(address.to_string())),
         ("x-forwarded-host", Some(host.to_owned())),
         ("x-forwarded-proto", Some(scheme.to_owned())),
@@ -72,13 +81,25 @@ pub fn add_identity(headers: &mut HeaderMap, admission: &Admission, address: IpA
 }
 
 /// The console shares this origin, so nothing may set a cookie, redirect, or run as a page.
-pub fn upstreams_headers(service: &Service, caller: &Caller, received: &HeaderMap, paid: Option<&Paid>) -> HeaderMap {
-    let mut headers = copied(received, |name| FROM_UPSTREAM.contains(&name));
-    if let Some(Ok(charge_id)) = paid.and_then(|paid| paid.charge_id.as_deref()).map(str::parse) {
+pub fn our_headers(charge_id: Option<&str>) -> HeaderMap {
+    let mut headers = HeaderMap::from_iter([
+        (CACHE_CONTROL, HeaderValue::from_static("no-store, no-transform")),
+        (CONTENT_SECURITY_POLICY, HeaderValue::from_static("default-src 'none'; sandbox")),
+    ]);
+    if let Some(Ok(charge_id)) = charge_id.map(str::parse) {
         headers.insert(CHARGE_HEADER, charge_id);
     }
-    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store, no-transform"));
-    headers.insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static("default-src 'none'; sandbox"));
+    headers
+}
+
+pub fn upstreams_headers(
+    service: &Service,
+    caller: &Caller,
+    received: &HeaderMap,
+    charge_id: Option<&str>,
+) -> HeaderMap {
+    let mut headers = copied(received, |name| FROM_UPSTREAM.contains(&name));
+    headers.extend(our_headers(charge_id));
     let session = received.get(SESSION_HEADER).and_then(|id| id.to_str().ok()).filter(|id| !id.is_empty());
     if let Some(Ok(bound)) = session.map(|id| service.bind_session(caller, id).parse()) {
         headers.insert(SESSION_HEADER, bound);

@@ -4,25 +4,30 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Path, State};
+use axum::http::Uri;
 use serde_json::Value;
 
 use crate::http::App;
 use crate::http::problem::Problem;
-use crate::mcp::metadata::document;
+use crate::mcp::metadata::{Suffix, document};
 use crate::policy::text;
 use crate::service::config::{Config, Resource};
 use crate::service::{Error, Result};
 
-pub async fn of_named_resource(State(app): State<App>, Path(name): Path<String>) -> Result<Json<Value>, Problem> {
+pub async fn of_named_resource(
+    State(app): State<App>,
+    Path(name): Path<String>,
+    uri: Uri,
+) -> Result<Json<Value>, Problem> {
     let config = app.service.config().await?;
-    Ok(document(&config, behind_gateway(&config, &name)?))
+    Ok(document(&config, behind_gateway(&config, &name)?, &Suffix::of(&uri)))
 }
 
 pub async fn of_only_resource(State(app): State<App>) -> Result<Json<Value>, Problem> {
     let config = app.service.config().await?;
     let mut resources = config.resources.iter().filter(|resource| resource.upstream.is_some());
     match (resources.next(), resources.next()) {
-        (Some(only), None) => Ok(document(&config, only)),
+        (Some(only), None) => Ok(document(&config, only, &Suffix::default())),
         _ => Err(Error::NotFound("ask for /.well-known/oauth-protected-resource/mcp/NAME".into()).into()),
     }
 }

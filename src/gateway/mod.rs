@@ -2,11 +2,17 @@
 //!
 //! `exchange` is the way of one request, and the other files are its steps.
 
+mod buffer;
 mod calls;
+mod delivery;
 mod exchange;
 mod forward;
+mod framing;
+mod ids;
 mod importer;
 mod metadata;
+mod methods;
+mod pump;
 mod relay;
 mod review;
 mod rounds;

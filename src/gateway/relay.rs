@@ -1,174 +1,232 @@
-//! Carries an upstream's answer to the caller as it comes.
+//! Decides what an upstream's answer is, and what the caller gets for it.
 
-use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
-use axum::body::{Body, Bytes};
-use axum::http::HeaderName;
+use axum::body::Body;
 use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderMap, HeaderName, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde_json::Value;
-use tokio::sync::mpsc;
-use tokio::time::timeout;
-use tracing::Instrument;
 
+use super::buffer::Buffer;
+use super::ids::{EventIdBinder, RequestIdRestorer};
+use super::pump::Pump;
 use super::refusal::Refusal;
 use super::review::Review;
 use super::watch::Watch;
 use crate::http::body::has_media_type;
-use crate::mcp::events::{Event, Position, Reader};
+use crate::mcp::object::Object;
 use crate::mcp::upstream::{Failure, read_up_to};
-use crate::mcp::{EVENT_STREAM, JSON};
+use crate::mcp::{EVENT_STREAM, JSON, SESSION_HEADER, session};
+use crate::service::Error;
 
 /// An answer that declares no more than this is not worth a task of its own.
 const SHORT_ANSWER: usize = 16 * 1024;
-const KEEP_ALIVE: &[u8] = b": keep-alive\n\n";
-const KEEP_ALIVE_PAUSE: Duration = Duration::from_secs(10);
-const BYTE_ORDER_MARK: &[u8] = "\u{FEFF}".as_bytes();
+/// Enough of an answer to tell its format.
+const FIRST_BYTES: usize = 8;
+pub const BYTE_ORDER_MARK: &[u8] = "\u{FEFF}".as_bytes();
+pub const EVENT_HEADERS: [(HeaderName, &str); 2] =
+    [(CONTENT_TYPE, EVENT_STREAM), (HeaderName::from_static("x-accel-buffering"), "no")];
 
 pub struct Relay {
     pub watch: Arc<Watch>,
     pub review: Option<Arc<Review>>,
     /// Of the request, or null.
     pub id: Value,
-    /// How long a JSON answer may stall.
-    pub patience: Duration,
+    /// What the upstream got in its place.
+    pub own_id: Option<String>,
+    /// The upstream's id of the session that the request is in.
+    pub session: Option<String>,
+    pub expected: Expected,
 }
 
-/// Why a stream ends before the upstream has ended it.
-enum Cut {
-    CallerLeft,
-    /// The caller's connection breaks too, so that a client resumes if it can.
-    UpstreamLeft,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Expected {
+    /// For a notification, or an answer to the upstream's own request.
+    Receipt,
+    /// Events, if there are any, that the upstream files apart from every other session's.
+    Resumable,
+    /// The same, in the session that this answer begins.
+    NewSession,
+    /// Events that it may file with other users', so that resuming would replay theirs.
+    Unresumable,
+}
+
+/// Why the caller gets no answer from the upstream, or no more of it.
+pub enum Stop {
+    Failed(Failure),
+    SessionEnded,
     Refused(Refusal),
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Format {
+    Json,
+    Events,
+}
+
 impl Relay {
-    pub async fn answer(self, mut answer: reqwest::Response) -> Result<Response, Refusal> {
-        let status = answer.status();
-        if has_media_type(answer.headers(), EVENT_STREAM) {
-            let headers = [(CONTENT_TYPE, EVENT_STREAM), (HeaderName::from_static("x-accel-buffering"), "no")];
-            return Ok(
-                (status, headers, self.stream(answer, Some(Position::default()), KEEP_ALIVE.to_vec())).into_response()
-            );
+    pub async fn answer(self, mut answer: reqwest::Response) -> Result<Response, Stop> {
+        let (status, mut format) = (answer.status(), Format::declared(answer.headers()));
+        if !status.is_success() && format != Some(Format::Events) {
+            let body = read_up_to(&mut answer, SHORT_ANSWER).await?;
+            return self.error(answer, body).await;
         }
-        if !has_media_type(answer.headers(), JSON) {
-            // Clients act on the status: 404 ends a session, 405 means no stream, 400 an older revision.
-            return match (status.is_success(), self.id.is_null()) {
-                (true, true) => Ok(status.into_response()),
-                (true, false) => Err(Failure::not_mcp(status).into()),
-                (false, _) => {
-                    let message = format!("The server behind the gateway {}.", Failure::not_mcp(status));
-                    Ok(Refusal::new(status, message).about(&self.id).into_response())
-                }
-            };
+        let mut start = Vec::new();
+        if format.is_none() && !self.id.is_null() {
+            start = read_up_to(&mut answer, FIRST_BYTES).await?;
+            format = Some(Format::beginning_with(&start).ok_or_else(|| Failure::not_mcp(status))?);
         }
+        let watch = Arc::clone(&self.watch);
+        let response = match format {
+            // Clients wait for this very status, where servers also send 200 or 204.
+            _ if self.expected == Expected::Receipt && status.is_success() => StatusCode::ACCEPTED.into_response(),
+            None => status.into_response(),
+            Some(Format::Json) => (status, [(CONTENT_TYPE, JSON)], self.json(answer, start).await?).into_response(),
+            Some(Format::Events) => {
+                let binder = self.binder(answer.headers());
+                (status, EVENT_HEADERS, Pump::start(self, answer, Some(binder), start.into())).into_response()
+            }
+        };
+        if status.is_success() {
+            watch.service().note_upstream_answer(&watch.caller.resource);
+        }
+        Ok(response)
+    }
+
+    /// The status passes, because clients act on it: 405 means no stream, and 400 an older revision.
+    async fn error(self, answer: reqwest::Response, body: Vec<u8>) -> Result<Response, Stop> {
+        let (status, watch) = (answer.status(), Arc::clone(&self.watch));
+        if self.session.is_some() && session::has_ended(status, &body) {
+            return Err(Stop::SessionEnded);
+        }
+        let json = body.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&body);
+        let said = Object::parse(json).filter(|said| said.has("result") || said.get::<Object>("error").is_some());
+        let is_long_json = body.len() > SHORT_ANSWER && Format::beginning_with(&body) == Some(Format::Json);
+        let response = if is_long_json {
+            (status, [(CONTENT_TYPE, JSON)], self.json(answer, body).await?).into_response()
+        } else if said.is_some() {
+            (status, [(CONTENT_TYPE, JSON)], self.whole(body).await?).into_response()
+        } else {
+            let message = format!("The server behind the gateway {}.", Failure::not_mcp(status));
+            let refusal = Refusal::new(status, message).about(&self.id);
+            serde_json::from_slice::<Value>(json).into_iter().fold(refusal, Refusal::with_data).into_response()
+        };
+        if status.is_server_error() {
+            watch.note_failure(&Failure::Unreadable(format!("answered with status {}", status.as_u16())));
+        }
+        Ok(response)
+    }
+
+    /// `start` has been read already.
+    async fn json(mut self, mut answer: reqwest::Response, mut start: Vec<u8>) -> Result<Body, Stop> {
         let is_short = answer.content_length().is_some_and(|length| length <= SHORT_ANSWER as u64);
         let limit = self.review.as_ref().map(|review| review.limit()).or(is_short.then_some(SHORT_ANSWER));
-        let mut start = Vec::new();
+        let mut buffer = Buffer::of(&self.watch.gateway.app, &self.watch.caller);
         if let Some(limit) = limit {
-            start = read_up_to(&mut answer, limit).await?;
-            if start.len() <= limit {
-                let edited = match &self.review {
-                    Some(review) => review.edit(start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&start)).await?,
-                    None => None,
+            let excess: Stop = loop {
+                let Some(chunk) = answer.chunk().await.map_err(Failure::from)? else {
+                    return Ok(buffer.hand_over(self.whole(start).await?).into());
                 };
-                return Ok((status, [(CONTENT_TYPE, JSON)], edited.map_or(start, String::into_bytes)).into_response());
+                start.extend_from_slice(&chunk);
+                if start.len() > limit {
+                    break Failure::TooLarge.into();
+                }
+                if let Err(error) = buffer.fit(start.len()) {
+                    break error.into();
+                }
+            };
+            if self.review.take().is_some_and(|review| review.is_needed()) {
+                return Err(excess);
             }
-            self.review.as_ref().map(|review| review.excuse_size()).transpose()?;
         }
-        Ok((status, [(CONTENT_TYPE, JSON)], self.stream(answer, None, start)).into_response())
+        Ok(Pump::start(self, answer, None, buffer.hand_over(start)))
     }
 
-    /// A task does the carrying, so that a caller who has stopped reading is cut off like any other.
-    fn stream(self, upstream: reqwest::Response, position: Option<Position>, start: Vec<u8>) -> Body {
-        let (caller, mut chunks) = mpsc::channel(1);
-        let (finish, finished) = tokio::sync::oneshot::channel();
-        let carry = async move {
-            let mut pump = Pump { upstream, caller, position, review: self.review, patience: self.patience };
-            let outcome = self.watch.guard(pump.run(start)).await.unwrap_or_else(|refusal| Err(Cut::Refused(refusal)));
-            let between_events = pump.position.is_some_and(|position| position.is_between_events());
-            let last_words = match outcome {
-                Ok(()) => Bytes::new(),
-                Err(Cut::Refused(_)) if between_events && self.id.is_null() => Bytes::new(),
-                // Without an answer, a client would wait until its own time is up.
-                Err(Cut::Refused(refusal)) if between_events => {
-                    Event::message(refusal.after_sending(&self.id).into_message()).write().into()
-                }
-                Err(_) => return,
-            };
-            drop(finish.send(last_words));
+    /// An answer that has been read to its end.
+    async fn whole(&self, mut json: Vec<u8>) -> Result<Vec<u8>, Stop> {
+        if json.starts_with(BYTE_ORDER_MARK) {
+            json.drain(..BYTE_ORDER_MARK.len());
+        }
+        if let Some(review) = &self.review {
+            json = review.edit(json).await?;
+        } else if let Some(mut restorer) = self.restorer() {
+            json = [restorer.push(&json), restorer.finish()].concat();
+        }
+        // A client waits until its time is up for an error that does not name its request.
+        let may_lack_id =
+            !self.id.is_null() && json.len() <= SHORT_ANSWER && json.windows(7).any(|w| w == b"\"error\"");
+        let error = may_lack_id.then(|| Object::parse(&json)).flatten();
+        if let Some(mut error) = error.filter(|error| error.has("error") && error.raw("id").is_none()) {
+            error.set("id", &self.id);
+            json = error.to_json().into();
+        }
+        Ok(json)
+    }
+
+    pub fn restorer(&self) -> Option<RequestIdRestorer> {
+        self.own_id.as_ref().map(|ours| RequestIdRestorer::new(ours, &self.id))
+    }
+
+    fn binder(&self, received: &HeaderMap) -> EventIdBinder {
+        let session = match self.expected {
+            Expected::Resumable => Some(self.session.clone().unwrap_or_default()),
+            Expected::NewSession => {
+                Some(received.get(SESSION_HEADER).and_then(|id| id.to_str().ok()).unwrap_or_default().to_owned())
+            }
+            Expected::Receipt | Expected::Unresumable => None,
         };
-        tokio::spawn(carry.in_current_span());
-        let last = async { finished.await.map_err(|_| io::Error::other("the answer was cut off")) };
-        let chunks = futures_util::stream::poll_fn(move |context| chunks.poll_recv(context).map(|chunk| chunk.map(Ok)));
-        Body::from_stream(futures_util::StreamExt::chain(chunks, futures_util::stream::once(last)))
+        let (service, caller) = (Arc::clone(&self.watch.gateway.app.service), self.watch.caller.clone());
+        EventIdBinder::new(Box::new(move |id| Some(service.bind_event(&caller, session.as_ref()?, id))))
     }
 }
 
-struct Pump {
-    upstream: reqwest::Response,
-    caller: mpsc::Sender<Bytes>,
-    /// In what the caller has been sent. `None` unless the answer is an event stream.
-    position: Option<Position>,
-    review: Option<Arc<Review>>,
-    patience: Duration,
+impl Format {
+    fn declared(headers: &HeaderMap) -> Option<Self> {
+        let is = |media_type| has_media_type(headers, media_type);
+        is(EVENT_STREAM).then_some(Self::Events).or(is(JSON).then_some(Self::Json))
+    }
+
+    /// For a server that labels its answer wrongly, or not at all. The caller gets our label, so no page can run.
+    fn beginning_with(start: &[u8]) -> Option<Self> {
+        let start = start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(start).trim_ascii_start();
+        let is_event =
+            ["data:", "event:", "id:", "retry:", ":"].iter().any(|field| start.starts_with(field.as_bytes()));
+        is_event.then_some(Self::Events).or(start.starts_with(b"{").then_some(Self::Json))
+    }
 }
 
-impl Pump {
-    async fn run(&mut self, start: Vec<u8>) -> Result<(), Cut> {
-        self.send(start.into()).await?;
-        let mut review = self.review.take().filter(|_| self.position.is_some());
-        let (mut reader, mut is_first) = (Reader::default(), true);
-        while let Some(mut chunk) = self.receive().await? {
-            // After our comment it would no longer be at the start, where readers skip it.
-            if std::mem::take(&mut is_first) && self.position.is_some() && chunk.starts_with(BYTE_ORDER_MARK) {
-                chunk = chunk.slice(BYTE_ORDER_MARK.len()..);
+impl Stop {
+    /// Counts a failure as one.
+    pub fn into_refusal(self, watch: &Watch) -> Refusal {
+        match self {
+            Self::Failed(failure) => {
+                watch.note_failure(&failure);
+                failure.into()
             }
-            let Some(reviewer) = &review else {
-                self.send(chunk).await?;
-                continue;
-            };
-            for mut event in reader.push(&chunk) {
-                if let Some(data) = &mut event.data
-                    && let Some(edited) = reviewer.edit(data.as_bytes()).await.map_err(Cut::Refused)?
-                {
-                    *data = edited;
-                }
-                self.send(event.write().into()).await?;
+            // Whichever status the upstream chose, it is 404 that makes a client begin a new one.
+            Self::SessionEnded => {
+                Refusal::new(StatusCode::NOT_FOUND, "This session has ended. Nothing was done. Initialize a new one.")
             }
-            if reader.pending.len() > reviewer.limit() {
-                reviewer.excuse_size().map_err(Cut::Refused)?;
-                self.send(std::mem::take(&mut reader.pending).into()).await?;
-                review = None;
-            }
-        }
-        Ok(())
-    }
-
-    async fn receive(&mut self) -> Result<Option<Bytes>, Cut> {
-        loop {
-            let pause = if self.position.is_some() { KEEP_ALIVE_PAUSE } else { self.patience };
-            let received = tokio::select! {
-                received = timeout(pause, self.upstream.chunk()) => received,
-                () = self.caller.closed() => return Err(Cut::CallerLeft),
-            };
-            match (received, &self.position) {
-                (Ok(chunk), _) => return chunk.map_err(|_| Cut::UpstreamLeft),
-                (Err(_), None) => return Err(Cut::Refused(Failure::Slow.into())),
-                (Err(_), Some(position)) if position.is_between_events() => self.send(KEEP_ALIVE.into()).await?,
-                (Err(_), Some(_)) => {}
-            }
+            Self::Refused(refusal) => refusal,
         }
     }
+}
 
-    async fn send(&mut self, bytes: Bytes) -> Result<(), Cut> {
-        let room = self.caller.reserve().await.map_err(|_| Cut::CallerLeft)?;
-        if let Some(position) = &mut self.position {
-            position.pass(&bytes);
-        }
-        room.send(bytes);
-        Ok(())
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+impl From<Refusal> for Stop {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Refused(error.into())
     }
 }

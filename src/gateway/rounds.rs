@@ -3,14 +3,16 @@
 //! While the person decides, it says which approval the client waits for. Once the call runs, it wraps the
 //! upstream's own state with a secret that is good for one further round.
 
-use serde_json::value::RawValue;
+use std::sync::Arc;
 
+use crate::crypto::secret::Fingerprint;
+use crate::mcp::message::Message;
 use crate::mcp::object::Object;
 use crate::policy::json;
+use crate::service::capacity::compute;
 use crate::service::check::Caller;
-use crate::service::config::Resource;
 use crate::service::error::at;
-use crate::service::handles::Continuation;
+use crate::service::spending::Reservation;
 use crate::service::{Result, Service};
 
 const WAITING: &str = "valetkey.waiting.";
@@ -20,7 +22,8 @@ const RUNNING: &str = "valetkey.running.";
 pub struct SameCall {
     credential_id: String,
     action: String,
-    arguments: String,
+    /// Of their canonical form, which may be megabytes long.
+    arguments: Fingerprint,
 }
 
 pub struct Waiting {
@@ -33,18 +36,22 @@ pub struct Waiting {
 pub struct Paid {
     call: SameCall,
     pub charge_id: Option<String>,
-    /// What this round used up, unless it is the first.
-    continuation: Option<Continuation>,
 }
 
 impl SameCall {
-    pub fn of(caller: &Caller, action: &str, arguments: &RawValue) -> Result<Self> {
-        let arguments = json::canonical(arguments).map_err(at("arguments"))?;
-        Ok(Self { credential_id: caller.credential().id.clone(), action: action.to_owned(), arguments })
+    pub async fn of(caller: &Caller, message: &Arc<Message>) -> Result<Self> {
+        let (credential_id, action) = (caller.credential().id.clone(), message.subject.clone().unwrap_or_default());
+        let message = Arc::clone(message);
+        let arguments = compute(message.bytes.len(), move || {
+            let canonical = message.params.raw("arguments").map_or(Ok("{}".into()), json::canonical);
+            canonical.map(|canonical| Fingerprint::of(&canonical))
+        });
+        Ok(Self { credential_id, action, arguments: arguments.await?.map_err(at("arguments"))? })
     }
 
     fn and<'a>(&'a self, more: Option<&'a str>) -> Vec<&'a [u8]> {
-        [&*self.credential_id, &self.action, &self.arguments].into_iter().chain(more).map(str::as_bytes).collect()
+        let parts = [self.credential_id.as_bytes(), self.action.as_bytes(), &self.arguments.0];
+        parts.into_iter().chain(more.map(str::as_bytes)).collect()
     }
 }
 
@@ -68,7 +75,7 @@ impl Waiting {
 
 impl Paid {
     pub fn first_round(call: SameCall, charge_id: Option<String>) -> Self {
-        Self { call, charge_id, continuation: None }
+        Self { call, charge_id }
     }
 
     pub fn is_claimed_by(state: &str) -> bool {
@@ -81,7 +88,7 @@ impl Paid {
         call: SameCall,
         state: &str,
         params: &mut Object,
-    ) -> Result<Option<Self>> {
+    ) -> Result<Option<(Self, Reservation)>> {
         let state = state.strip_prefix(RUNNING).unwrap_or_default();
         let (secret, inner) = state.split_once('.').map_or((state, None), |(secret, inner)| (secret, Some(inner)));
         match inner {
@@ -89,7 +96,7 @@ impl Paid {
             None => params.remove("requestState"),
         }
         let taken = service.take_round(secret, &call.and(inner)).await?;
-        Ok(taken.map(|taken| Self { call, charge_id: taken.charge_id.clone(), continuation: Some(taken) }))
+        Ok(taken.map(|taken| (Self { call, charge_id: taken.charge_id.clone() }, service.reserve_round(taken))))
     }
 
     /// Only an upstream that says it has not finished earns another round, so one charge is one result.
@@ -101,17 +108,5 @@ impl Paid {
             result.set("requestState", format!("{RUNNING}{secret}{inner}"));
         }
         Ok(())
-    }
-
-    /// For a round that certainly did not reach the upstream. After an earlier round that did, the charge stays.
-    pub async fn undo(&self, service: &Service, resource: &Resource) {
-        let undone = match (&self.continuation, &self.charge_id) {
-            (Some(continuation), _) => service.restore_round(continuation).await,
-            (None, Some(charge_id)) => service.settle_charge(resource, charge_id, 0).await.map(drop),
-            (None, None) => Ok(()),
-        };
-        if let Err(error) = undone {
-            tracing::error!(%error, charge = self.charge_id, "a call that was not delivered could not be undone");
-        }
     }
 }

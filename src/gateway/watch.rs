@@ -1,4 +1,4 @@
-//! Keeps asking whether an allowed request may go on.
+//! Keeps asking whether an allowed request may go on, and notes how its upstream did.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -6,54 +6,113 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 
+use super::Gateway;
 use super::refusal::Refusal;
 use super::seats::Seat;
 use super::visitor::Visitor;
-use crate::http::App;
-use crate::policy::decision::Authority;
+use crate::mcp::upstream::Failure;
+use crate::policy::time::Time;
+use crate::service::Service;
+use crate::service::activity::{FailedCall, UpstreamFault};
+use crate::service::check::Caller;
 
 /// With the cache's lease, this keeps a revocation's delay well under a second.
 const PAUSE: Duration = Duration::from_millis(250);
 
+/// What ends a request, besides revocation, narrowing and the end of its key or grant.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lifetime {
+    /// Nothing.
+    Call,
+    /// The stream of an earlier request, taken up again: a shutdown or an outage. Its client can resume it again.
+    Resumed,
+    /// A stream that only listens: those, and the expiry of its access token.
+    Listening,
+    /// Any other request: an outage, or `upstream_timeout`.
+    Short,
+}
+
 pub struct Watch {
-    pub app: App,
+    pub gateway: Arc<Gateway>,
     pub visitor: Arc<Visitor>,
-    /// What the request was allowed with.
-    pub authority: Authority,
+    /// As the request was allowed.
+    pub caller: Caller,
+    pub allowed_at: Time,
+    /// The name under which it was counted.
+    pub counted_as: String,
     pub action: Option<String>,
-    /// A stream that only listens would hold up a shutdown for ever. A call gets time to finish.
-    pub is_endless: bool,
+    /// The resources that it listens to.
+    pub uris: Vec<String>,
+    pub lifetime: Lifetime,
+    pub upstream_timeout: Duration,
     /// Given up when the request and its stream have ended.
     pub _seat: Seat,
 }
 
 impl Watch {
+    pub fn service(&self) -> &Service {
+        self.gateway.service()
+    }
+
+    /// How long the upstream may take to answer, and a JSON answer may stall.
+    pub fn patience(&self) -> Option<Duration> {
+        (self.lifetime != Lifetime::Call).then_some(self.upstream_timeout)
+    }
+
     /// Runs `work` for as long as the request stays allowed. It rests while we ask, so that nothing passes
     /// during an outage, and must therefore hold no database connection.
     pub async fn guard<T>(&self, work: impl Future<Output = T>) -> Result<T, Refusal> {
         let mut work = pin!(work);
+        let mut pause = pin!(tokio::time::sleep(PAUSE));
+        let mut is_resting = false;
         loop {
             tokio::select! {
                 biased;
-                () = tokio::time::sleep(PAUSE) => self.check().await?,
-                outcome = &mut work => return Ok(outcome),
+                () = &mut pause => {}
+                outcome = &mut work, if !is_resting => return Ok(outcome),
             }
+            is_resting = match self.check().await {
+                Ok(()) => false,
+                Err(refusal) if refusal.is_outage() && self.lifetime == Lifetime::Call => true,
+                Err(refusal) => return Err(refusal),
+            };
+            pause.set(tokio::time::sleep(PAUSE));
         }
     }
 
     async fn check(&self) -> Result<(), Refusal> {
-        if self.is_endless && *self.app.stopping.borrow() {
+        // These would hold up a shutdown for ever. A call gets time to finish.
+        if matches!(self.lifetime, Lifetime::Resumed | Lifetime::Listening) && *self.gateway.app.stopping.borrow() {
             let refusal = Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "The gateway is stopping. Connect again.");
             return Err(refusal.retry_after(Some(1)));
         }
-        let caller = self.visitor.admit(&self.app.service).await?.caller;
-        let (before, now) = (&self.authority, caller.authority());
-        let is_as_wide =
-            now.scope.includes(&before.scope) && now.toolsets.intersection(&before.toolsets) == before.toolsets;
-        if is_as_wide && self.action.as_ref().is_none_or(|action| caller.may_call(action)) {
+        let caller = match self.lifetime {
+            Lifetime::Listening => self.visitor.admit(self.service()).await?.caller,
+            _ => self.visitor.readmit(self.service(), &self.caller).await?,
+        };
+        let (before, now) = (self.caller.authority(), caller.authority());
+        // A tool is asked for by name, so that renaming its toolset does not end its call.
+        let keeps_reach = match &self.action {
+            Some(action) => caller.may_call(action),
+            None => now.toolsets.intersection(&before.toolsets) == before.toolsets,
+        };
+        if keeps_reach && now.scope.includes(&before.scope) && self.uris.iter().all(|uri| caller.may_read(uri)) {
             return Ok(());
         }
         let message = "What this credential may do was reduced while the request was open.";
         Err(Refusal::new(StatusCode::FORBIDDEN, message))
+    }
+
+    /// The request no longer counts as allowed, and admins see why.
+    pub fn note_failure(&self, failure: &Failure) {
+        let fault = match failure {
+            Failure::Unreachable { .. } => UpstreamFault::Unreachable,
+            Failure::Refused(_) => UpstreamFault::Refused,
+            Failure::Slow => UpstreamFault::TimedOut,
+            _ => UpstreamFault::BadAnswer,
+        };
+        let call =
+            FailedCall { action: &self.counted_as, allowed_at: self.allowed_at, fault, cause: &failure.in_full() };
+        self.service().note_failed_call(&self.caller, call);
     }
 }

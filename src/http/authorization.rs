@@ -1,11 +1,36 @@
-//! The `Authorization` header.
+//! The headers that carry a credential.
 
 use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
 use base64::prelude::*;
 
+use crate::policy::text::secret_in;
 use crate::service::Result;
 use crate::service::error::OAuthCode;
+
+const API_KEY: &str = "x-api-key";
+
+/// The caller's key or access token, from `Authorization` or `X-API-Key`.
+pub fn bearer(headers: &HeaderMap) -> Result<Option<&str>> {
+    // A settings form that asks for a header's value gets the key with `Bearer` in front once, twice or not at all.
+    let bare = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()).filter(|text| text.starts_with("vk_"));
+    let authorization = credentials(headers, "Bearer")?.or(bare).map(without_scheme).filter(|text| !text.is_empty());
+    let api_keys = headers.get_all(API_KEY).iter().filter_map(|value| value.to_str().ok()).map(without_scheme);
+    // A proxy in front may use that header for a key of its own.
+    let is_ours = |text: &&str| text.starts_with("vk_") || secret_in(text).is_some();
+    let mut presented = authorization.into_iter().chain(api_keys.filter(is_ours));
+    let first = presented.next();
+    if presented.any(|other| Some(other) != first) {
+        let fault = "the request has two different credentials in Authorization and X-API-Key; send one";
+        return Err(OAuthCode::InvalidRequest.because(fault));
+    }
+    Ok(first)
+}
+
+fn without_scheme(value: &str) -> &str {
+    let (scheme, rest) = value.trim().split_once(' ').unwrap_or((value.trim(), ""));
+    if scheme.eq_ignore_ascii_case("Bearer") { rest.trim() } else { value.trim() }
+}
 
 /// What follows `scheme`, in any letter case, if the request uses that scheme.
 pub fn credentials<'a>(headers: &'a HeaderMap, scheme: &str) -> Result<Option<&'a str>> {

@@ -1,18 +1,24 @@
 //! The first steps of every request to an MCP endpoint: admit the caller, then read the message.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::extract::Request;
 use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode};
+use serde_json::Value;
 
-use super::message::Message;
+use super::message::{Message, request_id};
 use super::refusal::Refusal;
 use super::visitor::{Admission, Locate, Visitor};
 use super::{JSON, mirror};
 use crate::http::{App, body};
+use crate::service::capacity::{SMALL, compute};
+
+/// The last two are what `fetch` and `curl` call a body when a script names no type.
+const JSON_LABELS: [&str; 3] = [JSON, "text/plain", "application/x-www-form-urlencoded"];
 
 pub struct Arrival {
     pub visitor: Visitor,
@@ -20,7 +26,7 @@ pub struct Arrival {
     pub admission: Admission,
     pub parts: Parts,
     /// `None` unless the request is a POST.
-    pub message: Option<Message>,
+    pub message: Option<Arc<Message>>,
 }
 
 impl Arrival {
@@ -29,34 +35,40 @@ impl Arrival {
         let admit = async {
             let visitor = Visitor::of(app, locate, name, &parts, address).await?;
             let admission = visitor.admit(&app.service).await?;
-            Ok((visitor, admission))
+            Ok::<_, Refusal>((visitor, admission))
         };
         let (visitor, admission) = match admit.await {
             Ok(admitted) => admitted,
-            Err(refusal) => {
-                // A stranger's body is not kept, but a client that is still sending must get to read the challenge.
-                drop(body::read(body, 0).await);
-                return Err(refusal);
-            }
+            Err(refusal) => return Err(refusal.about(&id_of_refused(body).await)),
         };
-        let message = match parts.method {
-            Method::POST => Some(read(&parts.headers, body, admission.config.settings.max_request_bytes()).await?),
-            _ => None,
-        };
-        mirror::check(&parts.headers, message.as_ref())?;
-        Ok(Self { visitor, admission, parts, message })
+        if parts.method != Method::POST {
+            mirror::check(&parts.headers, None)?;
+            return Ok(Self { visitor, admission, parts, message: None });
+        }
+        let (holder, limit) = (&admission.caller.credential().lineage, admission.config.settings.max_request_bytes());
+        let bytes = app.budget.read::<Refusal>(holder, body, limit).await?;
+        let (message, parts) = compute(bytes.len(), move || (read(&parts.headers, bytes), parts)).await?;
+        Ok(Self { visitor, admission, parts, message: Some(Arc::new(message?)) })
     }
 }
 
-async fn read(headers: &HeaderMap, body: Body, limit: usize) -> Result<Message, Refusal> {
-    let bytes = body::read(body, limit).await?;
-    check_encoding(headers).map_err(|fault| Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, fault))?;
-    Ok(Message::read(bytes)?)
+/// A stranger's large body is not kept, but a client that is still sending must get to read the challenge.
+async fn id_of_refused(body: Body) -> Value {
+    body::read(body, SMALL).await.map(|bytes| request_id(&bytes)).unwrap_or_default()
+}
+
+fn read(headers: &HeaderMap, bytes: Bytes) -> Result<Message, Refusal> {
+    check_encoding(headers)
+        .map_err(|fault| Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, fault).about(&request_id(&bytes)))?;
+    let message = Message::read(bytes)?;
+    mirror::check(headers, Some(&message))?;
+    Ok(message)
 }
 
 /// An upstream is told `application/json` and nothing more, so that is what the body has to be.
 fn check_encoding(headers: &HeaderMap) -> Result<(), &'static str> {
-    if headers.get_all(CONTENT_TYPE).iter().count() != 1 || !body::has_media_type(headers, JSON) {
+    let is_taken = JSON_LABELS.iter().any(|label| body::has_media_type(headers, label));
+    if headers.get_all(CONTENT_TYPE).iter().count() > usize::from(is_taken) {
         return Err("Send one Content-Type, application/json.");
     }
     let declared = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();

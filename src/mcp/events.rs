@@ -48,10 +48,15 @@ pub struct Reader {
 
 impl Reader {
     pub fn push(&mut self, chunk: &[u8]) -> Vec<Event> {
+        self.split(chunk).iter().map(|event| Event::parse(event)).collect()
+    }
+
+    /// The events that this chunk completes, not yet parsed.
+    pub fn split(&mut self, chunk: &[u8]) -> Vec<Vec<u8>> {
         let mut events = Vec::new();
         for &byte in chunk {
             if self.position.step(byte) && !self.pending.is_empty() {
-                events.push(Event::parse(&std::mem::take(&mut self.pending)));
+                events.push(std::mem::take(&mut self.pending));
             } else if self.position.in_event {
                 self.pending.push(byte);
             }
@@ -71,7 +76,7 @@ impl Event {
         Self { other_lines: vec!["event: message".into()], data: Some(data) }
     }
 
-    fn parse(bytes: &[u8]) -> Self {
+    pub fn parse(bytes: &[u8]) -> Self {
         let text = String::from_utf8_lossy(bytes);
         let (mut other_lines, mut data) = (Vec::new(), Vec::new());
         for line in text.trim_start_matches('\u{FEFF}').split(['\r', '\n']).filter(|line| !line.is_empty()) {

@@ -11,12 +11,16 @@ use crate::policy::spelling::lookalike;
 use crate::policy::{json, text};
 
 const MAX_METHOD: usize = 128;
-/// For the two members that are parsed whole, which can take a hundred times the room of their text.
+/// For the id and the capabilities. Parsed whole, they can take a hundred times the room of their text.
 const MAX_PARSED_MEMBER: usize = 16 * 1024;
+/// For what a subscription names, which is kept for as long as it lasts.
+const MAX_SUBSCRIPTION: usize = 64 * 1024;
+/// Of `params`. The protocol has a dozen, and each takes room of its own.
+const MAX_PARAMS: usize = 256;
 const ENVELOPE: &[&str] = &["jsonrpc", "id", "method", "params", "result", "error"];
 /// The members of `params` that a decision may rest on.
 const DECISIVE_PARAMS: &[&str] =
-    &["name", "arguments", "uri", "task", "taskId", "notifications", "requestState", "inputResponses", "_meta"];
+    &["name", "arguments", "uri", "ref", "task", "taskId", "notifications", "requestState", "inputResponses", "_meta"];
 
 /// A request, a notification, or a client's answer to a request of the server's.
 pub struct Message {
@@ -32,6 +36,10 @@ pub struct Message {
     pub subject: Option<String>,
     /// Every task that the message refers to.
     pub tasks: Vec<String>,
+    /// Every resource or template that it reads, watches or completes.
+    pub uris: Vec<String>,
+    /// The prompt that it gets or completes.
+    pub prompt: Option<String>,
     /// From `_meta`, where only the stateless revisions put it.
     pub version: Option<String>,
     pub capabilities: Value,
@@ -48,12 +56,16 @@ impl Message {
     pub fn read(body: Bytes) -> Result<Self, Fault> {
         let bytes = body.slice_ref(body.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(&body));
         let anonymous = |code, message| Fault { id: Value::Null, code, message };
-        json::check(&bytes).map_err(|fault| anonymous(PARSE_ERROR, format!("the body is not valid JSON: {fault}")))?;
+        json::check(&bytes).map_err(|fault| Fault {
+            id: request_id(&bytes),
+            code: PARSE_ERROR,
+            message: format!("the body is not valid JSON: {fault}"),
+        })?;
         let envelope = Object::parse(&bytes).ok_or_else(|| {
             anonymous(INVALID_REQUEST, "the body must be one JSON-RPC message; batches are not accepted".into())
         })?;
         let id = small_member(&envelope, "id").map_err(|fault| anonymous(INVALID_REQUEST, fault))?;
-        let id = Some(id).filter(|id| id.is_string() || id.is_i64() || id.is_u64());
+        let id = Some(id).filter(is_id);
         let fault = |code| {
             let id = id.clone().filter(|_| envelope.has("method")).unwrap_or_default();
             move |message| Fault { id, code, message }
@@ -67,6 +79,8 @@ impl Message {
             params: Object::default(),
             subject: None,
             tasks: Vec::new(),
+            uris: Vec::new(),
+            prompt: None,
             version: None,
             capabilities: Value::Null,
         };
@@ -96,14 +110,16 @@ impl Message {
         self.params.raw("task").is_some() || !self.capabilities["extensions"]["io.modelcontextprotocol/tasks"].is_null()
     }
 
-    pub fn with_params(&self, params: &Object) -> Bytes {
-        self.with("params", params)
+    /// Whether the client takes nothing but a task or an error for an answer, as in revision 2025-11-25.
+    pub fn insists_on_task(&self) -> bool {
+        !self.is_stateless() && self.params.raw("task").is_some()
     }
 
-    /// The message with another value in one member.
-    pub fn with(&self, member: &str, value: impl serde::Serialize) -> Bytes {
+    /// The message with another id, other params, or both.
+    pub fn edited(&self, id: Option<&str>, params: Option<&Object>) -> Vec<u8> {
         let mut envelope = Object::parse(&self.bytes).unwrap_or_default();
-        envelope.set(member, value);
+        id.inspect(|id| envelope.set("id", id));
+        params.inspect(|params| envelope.set("params", params));
         envelope.to_json().into()
     }
 
@@ -112,11 +128,14 @@ impl Message {
             return self.read_meta(&envelope.get("result").unwrap_or_default());
         }
         let params: Object = envelope.typed("params", "an object")?.unwrap_or_default();
+        if params.names().count() > MAX_PARAMS {
+            return Err(format!("params has more than {MAX_PARAMS} members"));
+        }
         self.read_meta(&params)?;
         if let Some(known) = self.known {
             params.refuse_lookalikes(DECISIVE_PARAMS)?;
             if let Some(member) = known.subject {
-                self.subject = Some(params.typed(member, "a string")?.ok_or_else(|| format!("{member} is missing"))?);
+                self.subject = Some(required(&params, member)?);
             }
             if known.needs == Needs::Tool && params.raw("arguments").is_some_and(|raw| !raw.get().starts_with('{')) {
                 return Err("arguments must be an object".into());
@@ -126,13 +145,40 @@ impl Message {
             params.refuse_lookalikes(&["taskId"])?;
             self.tasks.extend(params.typed::<String>("taskId", "a string")?);
         }
-        if self.is("subscriptions/listen") {
-            for filter in [&params, &params.typed("notifications", "an object")?.unwrap_or_default()] {
-                filter.refuse_lookalikes(&["taskIds"])?;
-                self.tasks.extend(filter.typed::<Vec<String>>("taskIds", "a list of strings")?.unwrap_or_default());
+        match self.method.as_deref().unwrap_or_default() {
+            "initialize" => limit_size(&params, "capabilities", MAX_PARSED_MEMBER)?,
+            "resources/read" | "resources/subscribe" | "resources/directory/read" | "skills/get" => {
+                self.uris.push(required(&params, "uri")?)
             }
+            "prompts/get" => self.prompt.clone_from(&self.subject),
+            "completion/complete" => self.read_reference(&params.typed("ref", "an object")?.unwrap_or_default())?,
+            "subscriptions/listen" => {
+                self.read_subscription(&params)?;
+                self.read_subscription(&params.typed("notifications", "an object")?.unwrap_or_default())?;
+            }
+            _ => {}
         }
         self.params = params;
+        Ok(())
+    }
+
+    /// Both are judged, whichever of them its `type` points to.
+    fn read_reference(&mut self, reference: &Object) -> Result<(), String> {
+        reference.refuse_lookalikes(&["name", "uri"])?;
+        self.prompt = reference.typed("name", "a string")?;
+        self.uris.extend(reference.typed::<String>("uri", "a string")?);
+        if self.prompt.is_none() && self.uris.is_empty() {
+            return Err("ref must have a prompt's name or a resource's uri".into());
+        }
+        Ok(())
+    }
+
+    fn read_subscription(&mut self, filter: &Object) -> Result<(), String> {
+        for (member, named) in [("taskIds", &mut self.tasks), ("resourceSubscriptions", &mut self.uris)] {
+            filter.refuse_lookalikes(&[member])?;
+            limit_size(filter, member, MAX_SUBSCRIPTION)?;
+            named.extend(filter.typed::<Vec<String>>(member, "a list of strings")?.unwrap_or_default());
+        }
         Ok(())
     }
 
@@ -149,12 +195,32 @@ impl Message {
     }
 }
 
+/// The id of a request that is refused before it has been read. Null if there is none to be found.
+pub fn request_id(body: &[u8]) -> Value {
+    let envelope = Object::parse(body.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(body));
+    let request = envelope.filter(|envelope| envelope.has("method"));
+    request.and_then(|request| small_member(&request, "id").ok()).filter(is_id).unwrap_or_default()
+}
+
+fn is_id(id: &Value) -> bool {
+    id.is_string() || id.is_i64() || id.is_u64()
+}
+
+fn required(holder: &Object, name: &str) -> Result<String, String> {
+    holder.typed(name, "a string")?.ok_or_else(|| format!("{name} is missing"))
+}
+
 /// Null if it is absent.
 fn small_member(holder: &Object, name: &str) -> Result<Value, String> {
-    if holder.raw(name).is_some_and(|raw| raw.get().len() > MAX_PARSED_MEMBER) {
-        return Err(format!("{name} is larger than the limit of {} KiB", MAX_PARSED_MEMBER / 1024));
+    limit_size(holder, name, MAX_PARSED_MEMBER)?;
+    Ok(holder.typed(name, "JSON")?.unwrap_or_default())
+}
+
+fn limit_size(holder: &Object, name: &str, limit: usize) -> Result<(), String> {
+    if holder.raw(name).is_some_and(|raw| raw.get().len() > limit) {
+        return Err(format!("{name} is larger than the limit of {} KiB", limit / 1024));
     }
-    Ok(holder.get(name).unwrap_or_default())
+    Ok(())
 }
 
 /// The method, or `None` for an answer.

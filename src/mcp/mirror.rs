@@ -1,15 +1,15 @@
 //! The headers that mirror a message. Nothing is decided from them, but what stands behind us may trust them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use base64::prelude::*;
 use http::HeaderMap;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::message::{Fault, Message};
-use super::object::Object;
 use super::reply::{HEADER_MISMATCH, INVALID_PARAMS};
-use super::{METHOD_HEADER, NAME_HEADER, VERSION_HEADER, VERSION_KEY, is_stateless};
+use super::{LAST_EVENT_HEADER, METHOD_HEADER, NAME_HEADER, VERSION_HEADER, VERSION_KEY, is_stateless};
 use crate::policy::spelling::lookalike;
 
 pub const PARAM_PREFIX: &str = "mcp-param-";
@@ -32,7 +32,7 @@ fn claims_stateless(headers: &HeaderMap) -> bool {
 fn refuse_repeats(headers: &HeaderMap) -> Result<(), String> {
     let mut seen = HashSet::new();
     let names = headers.iter().map(|(name, _)| name.as_str());
-    let mut names = names.filter(|name| name.starts_with("mcp-") || *name == "last-event-id");
+    let mut names = names.filter(|name| name.starts_with("mcp-") || *name == LAST_EVENT_HEADER);
     match names.find(|name| !seen.insert(name.replace('_', "-"))) {
         Some(name) => Err(format!("the header {name} is repeated")),
         None => Ok(()),
@@ -69,26 +69,32 @@ fn compare_arguments(headers: &HeaderMap, message: &Message) -> Result<(), Strin
     if mirrors.peek().is_none() {
         return Ok(());
     }
-    let arguments: Object = message.params.get("arguments").unwrap_or_default();
+    let arguments = message.params.raw("arguments").map(members).unwrap_or_default();
     let mut unmatched = Vec::new();
     for header in mirrors.map(http::HeaderName::as_str) {
         let sent = decoded(headers, header)?.unwrap_or_default();
-        if lookalike(header.strip_prefix(PARAM_PREFIX).unwrap_or(header), arguments.names()).is_some() {
+        if lookalike(header.strip_prefix(PARAM_PREFIX).unwrap_or(header), arguments.keys().map(String::as_str))
+            .is_some()
+        {
             unmatched.push((header, sent));
         }
     }
-    strike_matches(&arguments, &mut unmatched);
+    strike_matches(arguments, &mut unmatched);
     unmatched.first().map_or(Ok(()), |(header, _)| Err(format!("the header {header} disagrees with the body")))
 }
 
-/// Parses one level at a time, and no list: a whole tree can take a hundred times the room of its text.
-fn strike_matches(object: &Object, unmatched: &mut Vec<(&str, String)>) {
-    for name in object.names() {
-        match object.raw(name).and_then(|raw| raw.get().bytes().next()).filter(|_| !unmatched.is_empty()) {
-            Some(b'{') => strike_matches(&object.get(name).unwrap_or_default(), unmatched),
+fn members(object: &RawValue) -> BTreeMap<String, &RawValue> {
+    serde_json::from_str(object.get()).unwrap_or_default()
+}
+
+/// Parses one level at a time, copies none and opens no list: a tree can take a hundred times the room of its text.
+fn strike_matches(object: BTreeMap<String, &RawValue>, unmatched: &mut Vec<(&str, String)>) {
+    for raw in object.into_values() {
+        match raw.get().bytes().next().filter(|_| !unmatched.is_empty()) {
+            Some(b'{') => strike_matches(members(raw), unmatched),
             Some(b'[') | None => {}
             Some(_) => {
-                let value = object.get(name).unwrap_or_default();
+                let value = serde_json::from_str(raw.get()).unwrap_or_default();
                 unmatched.retain(|(_, sent)| !is_mirrored_by(&value, sent));
             }
         }

@@ -2,7 +2,7 @@
 
 pub mod arrival;
 pub mod events;
-mod import;
+pub mod import;
 pub mod message;
 pub mod metadata;
 pub mod methods;
@@ -11,6 +11,7 @@ mod names;
 pub mod object;
 pub mod refusal;
 pub mod reply;
+pub mod session;
 pub mod upstream;
 pub mod visitor;
 

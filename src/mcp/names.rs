@@ -7,6 +7,7 @@ pub const HANDSHAKE_VERSION: &str = "2025-11-25";
 
 pub const SESSION_HEADER: &str = "mcp-session-id";
 pub const VERSION_HEADER: &str = "mcp-protocol-version";
+pub const LAST_EVENT_HEADER: &str = "last-event-id";
 pub const METHOD_HEADER: &str = "mcp-method";
 pub const NAME_HEADER: &str = "mcp-name";
 /// Ours: on a request to an upstream and on its answer, if the gateway has charged for the call.
@@ -20,6 +21,8 @@ pub const REFUSAL_KEY: &str = "valetkey/refusal";
 
 pub const JSON: &str = "application/json";
 pub const EVENT_STREAM: &str = "text/event-stream";
+/// What a client has to accept.
+pub const ACCEPTED: &str = "application/json, text/event-stream";
 
 /// Revisions are dates, so they sort as text.
 pub fn is_stateless(version: &str) -> bool {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::policy::spelling::lookalike;
-use crate::policy::text;
+use crate::policy::{json, text};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -34,7 +34,16 @@ impl Object {
 
     /// As [`Self::get`], but a member of another type is an error. `what` names the type.
     pub fn typed<T: DeserializeOwned>(&self, name: &str, what: &str) -> Result<Option<T>, String> {
-        self.raw(name).map(|_| self.get(name).ok_or_else(|| format!("{name} must be {what}"))).transpose()
+        let fault = || match self.get_mended::<T>(name) {
+            Some(_) => format!("{name} holds half of a character (a lone surrogate)"),
+            None => format!("{name} must be {what}"),
+        };
+        self.raw(name).map(|_| self.get(name).ok_or_else(fault)).transpose()
+    }
+
+    /// As [`Self::get`], with U+FFFD for half of a character. Only for what is shown, never for what is judged.
+    pub fn get_mended<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        serde_json::from_slice(&json::mended(self.raw(name)?.get().as_bytes())).ok()
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

@@ -3,11 +3,11 @@
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::message::Fault;
-use super::reply;
+use super::message::{Fault, Message};
 use super::upstream::Failure;
+use super::{REFUSAL_KEY, reply};
 use crate::http::body::BodyError;
 use crate::http::problem::{private_json, retry_after, status_of};
 use crate::service::Error;
@@ -32,6 +32,30 @@ impl Refusal {
     /// A result of ours, such as a tool error. Clients show it to the model, which an HTTP error they may not.
     pub fn result(result: Value) -> Self {
         Self { status: StatusCode::OK, body: reply::result(&Value::Null, result), challenge: None, retry_after: None }
+    }
+
+    /// Why a `tools/call` does not run, in the form that its client shows. `facts` are for programs.
+    pub fn of_call(message: &Message, text: &str, facts: Option<Value>) -> Self {
+        let facts = facts.map(|facts| json!({ REFUSAL_KEY: facts }));
+        if message.insists_on_task() {
+            let refusal = Self::with_code(StatusCode::OK, reply::code_for(StatusCode::FORBIDDEN), text);
+            return facts.into_iter().fold(refusal, Self::with_data);
+        }
+        let mut result = reply::tool_error(text, message.is_stateless());
+        if let Some(facts) = facts {
+            result["_meta"] = facts;
+        }
+        Self::result(result)
+    }
+
+    /// Whether nothing could be decided.
+    pub fn is_outage(&self) -> bool {
+        self.status == StatusCode::SERVICE_UNAVAILABLE
+    }
+
+    pub fn with_data(mut self, data: Value) -> Self {
+        self.body["error"]["data"] = data;
+        self
     }
 
     pub fn challenging(self, challenge: String) -> Self {
@@ -93,6 +117,7 @@ impl From<Failure> for Refusal {
         let outcome = match failure {
             Failure::Unreachable { .. } => "Nothing was done; try again later.",
             Failure::Slow | Failure::Broken { .. } => "The request may have been carried out.",
+            _ if failure.precedes_work() => "Nothing was done. Tell the user.",
             _ => "Tell the user.",
         };
         Self::new(status, format!("The server behind the gateway {failure}. {outcome} Keep the credential."))

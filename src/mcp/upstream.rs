@@ -43,7 +43,7 @@ pub enum Failure {
     #[error("did not answer in time")]
     Slow,
     #[error("answered with a redirect, which is not followed")]
-    Redirect { location: String },
+    Redirect { status: StatusCode, location: String },
     #[error("refused valetkey itself (status {}); check the credential that is stored for it", .0.as_u16())]
     Refused(StatusCode),
     #[error("sent a message that is larger than the limit of {} MiB", MAX_PARSED >> 20)]
@@ -54,8 +54,7 @@ pub enum Failure {
 
 impl Connections {
     pub async fn to(&self, service: &Service, resource: &Resource) -> Result<Upstream> {
-        let not_ours = || Error::invalid("upstream", format!("{} is not behind the gateway", resource.name));
-        let url = resource.upstream.clone().ok_or_else(not_ours)?;
+        let (url, mut headers) = service.upstream_target(resource)?;
         let is_secure = url.starts_with("https:");
         let build = async || {
             let builder = service.fetcher().trusted_client();
@@ -65,7 +64,6 @@ impl Connections {
         };
         let cell = if is_secure { &self.secure } else { &self.plain };
         let client = cell.get_or_try_init(build).await.map_err(Error::Unavailable)?.clone();
-        let mut headers = HeaderMap::from_iter(service.upstream_header(resource)?);
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         Ok(Upstream { client, url, headers })
     }
@@ -77,18 +75,18 @@ impl Upstream {
         &self,
         method: http::Method,
         mut headers: HeaderMap,
-        body: Option<axum::body::Bytes>,
+        body: Option<reqwest::Body>,
     ) -> Result<Response, Failure> {
         for (name, value) in &self.headers {
             headers.insert(name, value.clone());
         }
         let mut request = self.client.request(method, &self.url).build()?;
-        (*request.headers_mut(), *request.body_mut()) = (headers, body.map(Into::into));
+        (*request.headers_mut(), *request.body_mut()) = (headers, body);
         let response = self.client.execute(request).await?;
         let (status, headers) = (response.status(), response.headers());
         if status.is_redirection() {
             let location = headers.get(LOCATION).and_then(|value| value.to_str().ok()?.split('?').next());
-            return Err(Failure::Redirect { location: text::excerpt(location.unwrap_or_default(), 200) });
+            return Err(Failure::Redirect { status, location: text::excerpt(location.unwrap_or_default(), 200) });
         }
         if matches!(status.as_u16(), 401 | 403 | 407 | 421) {
             return Err(Failure::Refused(status));
@@ -96,8 +94,9 @@ impl Upstream {
         if status.is_informational() {
             return Err(Failure::Unreadable("switched to another protocol".into()));
         }
+        // The client has decoded gzip, and taken the header off.
         if headers.get_all(CONTENT_ENCODING).iter().any(|value| !value.as_bytes().eq_ignore_ascii_case(b"identity")) {
-            return Err(Failure::Unreadable("compressed its answer, although it was asked not to".into()));
+            return Err(Failure::Unreadable("compressed its answer in a way other than gzip".into()));
         }
         Ok(response)
     }
@@ -108,11 +107,20 @@ impl Failure {
         Self::Unreadable(format!("answered with status {} and no MCP message", status.as_u16()))
     }
 
+    /// Whether the request was certainly not carried out. Of the redirects, only two ask for the same request again.
+    pub fn precedes_work(&self) -> bool {
+        match self {
+            Self::Unreachable { .. } | Self::Refused(_) => true,
+            Self::Redirect { status, .. } => matches!(status.as_u16(), 307 | 308),
+            _ => false,
+        }
+    }
+
     /// With what only an admin may see.
     pub fn in_full(&self) -> String {
         match self {
             Self::Unreachable { cause, .. } | Self::Broken { cause } => format!("{self}: {cause}"),
-            Self::Redirect { location } => format!("{self}; if {location:?} is its URL, use that"),
+            Self::Redirect { location, .. } => format!("{self}; if {location:?} is its URL, use that"),
             _ => self.to_string(),
         }
     }

@@ -8,13 +8,12 @@ use axum::extract::ConnectInfo;
 use axum::http::header::{HOST, ORIGIN};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
-use serde_json::json;
+use serde_json::{Value, json};
 use url::{Host, Url};
 
 use super::message::Message;
-use super::metadata::{challenge, invalid_token_challenge};
+use super::metadata::{Suffix, challenge, invalid_token_challenge};
 use super::refusal::Refusal;
-use super::{REFUSAL_KEY, reply};
 use crate::crypto::secret::Secret;
 use crate::http::{App, authorization};
 use crate::policy::decision::Denial;
@@ -34,6 +33,7 @@ pub type Locate = for<'a> fn(&'a Config, &str) -> crate::service::Result<&'a Arc
 pub struct Visitor {
     locate: Locate,
     resource_name: String,
+    suffix: Suffix,
     credential: Secret,
     pub address: IpAddr,
     ceiling: Level,
@@ -57,13 +57,14 @@ impl Visitor {
         let resource = locate(&config, name)?;
         let (ceiling, toolsets) = narrowing(parts.uri.query().unwrap_or_default())
             .map_err(|fault| Refusal::new(StatusCode::BAD_REQUEST, format!("the URL's query: {fault}")))?;
-        let Some(credential) = authorization::credentials(&parts.headers, "Bearer")? else {
+        let suffix = Suffix::of(&parts.uri);
+        let Some(credential) = authorization::bearer(&parts.headers)? else {
             let message = "Send a key or an access token in the header `Authorization: Bearer ...`.";
-            let challenge = challenge(&config, resource, None, &Scope::default());
+            let challenge = challenge(&config, resource, &suffix, None, &Scope::default());
             return Err(Refusal::new(StatusCode::UNAUTHORIZED, message).challenging(challenge));
         };
         let credential = credential.to_owned().into();
-        Ok(Self { locate, resource_name: resource.name.clone(), credential, address, ceiling, toolsets })
+        Ok(Self { locate, resource_name: resource.name.clone(), suffix, credential, address, ceiling, toolsets })
     }
 
     /// Asks with a fresh view.
@@ -72,28 +73,44 @@ impl Visitor {
         let view = service.view().await?;
         let resource = (self.locate)(&view, &self.resource_name)?;
         let attempt = Attempt { action: None, address: Some(self.address) };
-        match service.authenticate(&view, resource, self.credential.expose(), attempt).await? {
-            Ok(whole) => {
-                let caller = whole.clone().narrowed(self.ceiling, &self.toolsets);
-                Ok(Admission { config: view.config, caller, whole, asked_at })
-            }
-            // Authorizing again would not end a pause or give access.
-            Err(denial) => Err(invalid_token(&view, resource, &denial)
-                .unwrap_or_else(|| Refusal::new(StatusCode::FORBIDDEN, denial.to_string()))),
-        }
+        let outcome = service.authenticate(&view, resource, self.credential.expose(), attempt).await?;
+        let whole = outcome.map_err(|denial| self.turn_away(&view, resource, &denial))?;
+        Ok(Admission { config: view.config, caller: self.narrow(whole.clone()), whole, asked_at })
+    }
+
+    /// Asks again for a request that is running, which its access token's expiry does not end.
+    pub async fn readmit(&self, service: &Service, began: &Caller) -> Result<Caller, Refusal> {
+        let view = service.view().await?;
+        let outcome = service.readmit(&view, began).await?;
+        outcome.map(|whole| self.narrow(whole)).map_err(|denial| self.turn_away(&view, &began.resource, &denial))
+    }
+
+    fn narrow(&self, whole: Caller) -> Caller {
+        whole.narrowed(self.ceiling, &self.toolsets)
+    }
+
+    /// Authorizing again would not end a pause or give access, so those get no challenge.
+    fn turn_away(&self, config: &Config, resource: &Resource, denial: &Denial) -> Refusal {
+        self.invalid_token(config, resource, denial)
+            .unwrap_or_else(|| Refusal::new(StatusCode::FORBIDDEN, denial.to_string()))
+    }
+
+    fn invalid_token(&self, config: &Config, resource: &Resource, denial: &Denial) -> Option<Refusal> {
+        let challenge = invalid_token_challenge(config, resource, &self.suffix, denial)?;
+        Some(Refusal::new(StatusCode::UNAUTHORIZED, denial.to_string()).challenging(challenge))
     }
 
     /// The challenge that sends a client to authorize again, if that could mend the denial.
     pub fn challenge(&self, admission: &Admission, denial: &Denial) -> Option<Refusal> {
         let Admission { config, whole, .. } = admission;
         // A charge reads the credential again, and may be the first to see that it has ended.
-        if let Some(refusal) = invalid_token(config, &whole.resource, denial) {
+        if let Some(refusal) = self.invalid_token(config, &whole.resource, denial) {
             return Some(refusal);
         }
         let wanted = whole.step_up_scope(denial).filter(|wanted| wanted.level <= self.ceiling)?;
         let scope = wanted.union(&whole.authority().scope);
         let message = format!("This needs the scope \"{scope}\". Authorize again and ask the user for it.");
-        let challenge = challenge(config, &whole.resource, Some("insufficient_scope"), &scope);
+        let challenge = challenge(config, &whole.resource, &self.suffix, Some("insufficient_scope"), &scope);
         Some(Refusal::new(StatusCode::FORBIDDEN, message).challenging(challenge))
     }
 
@@ -101,15 +118,14 @@ impl Visitor {
     pub fn refuse_call(&self, admission: &Admission, message: &Message, verdict: &Verdict, denial: &Denial) -> Refusal {
         self.challenge(admission, denial).unwrap_or_else(|| {
             let text = self.explain(denial, verdict.message().unwrap_or_default());
-            let mut result = reply::tool_error(&text, message.is_stateless());
             let facts = [
                 ("reason", json!(denial.reason())),
                 ("retry_after", json!(denial.retry_after())),
                 ("approval", json!(verdict.approval)),
                 ("quote", json!(verdict.quote)),
             ];
-            result["_meta"][REFUSAL_KEY] = facts.into_iter().filter(|(_, fact)| !fact.is_null()).collect();
-            Refusal::result(result).retry_after(denial.retry_after())
+            let facts: Value = facts.into_iter().filter(|(_, fact)| !fact.is_null()).collect();
+            Refusal::of_call(message, &text, Some(facts)).retry_after(denial.retry_after())
         })
     }
 
@@ -122,11 +138,6 @@ impl Visitor {
         };
         format!("{message} The URL that this client connects to has {limit} in its query, which limits any credential.")
     }
-}
-
-fn invalid_token(config: &Config, resource: &Resource, denial: &Denial) -> Option<Refusal> {
-    let challenge = invalid_token_challenge(config, resource, denial)?;
-    Some(Refusal::new(StatusCode::UNAUTHORIZED, denial.to_string()).challenging(challenge))
 }
 
 /// A page that has made its own name resolve to us sends that name. An address cannot be made to.

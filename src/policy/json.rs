@@ -11,11 +11,57 @@ use serde_json::value::RawValue;
 pub const MAX_DEPTH: usize = 64;
 /// Deeper values are indented no further, which bounds how much larger the readable form is.
 const MAX_INDENT: usize = 8;
+/// Of `\uXXXX`.
+const ESCAPE_LENGTH: usize = 6;
 
 /// Refuses what is not JSON, is nested too deep, or has a key twice in one object.
 pub fn check(json: &[u8]) -> Result<(), String> {
-    let mut reader = serde_json::Deserializer::from_slice(json);
+    let json = mended(json);
+    let mut reader = serde_json::Deserializer::from_slice(&json);
     Walk { depth: 0 }.deserialize(&mut reader).and_then(|()| reader.end()).map_err(|error| error.to_string())
+}
+
+/// With U+FFFD for each lone surrogate in a value, which is what JavaScript writes for text cut within an emoji.
+/// One in a key stays and fails the parser, since programs differ on which such keys are equal.
+pub fn mended(json: &[u8]) -> Cow<'_, [u8]> {
+    let mut mended = Cow::Borrowed(json);
+    for at in lone_surrogates(json) {
+        mended.to_mut()[at..at + ESCAPE_LENGTH].copy_from_slice(br"\ufffd");
+    }
+    mended
+}
+
+/// Where their escapes begin, in the strings that are not keys.
+fn lone_surrogates(json: &[u8]) -> Vec<usize> {
+    let unit = |at: usize| {
+        let digits = json.get(at..at + ESCAPE_LENGTH)?.strip_prefix(br"\u")?;
+        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+    };
+    let (mut found, mut in_values, mut at) = (Vec::new(), 0, 0);
+    if !json.contains(&b'\\') {
+        return found;
+    }
+    while let Some(byte) = json.get(at) {
+        at += match (byte, unit(at)) {
+            (_, Some(0xD800..=0xDBFF)) if matches!(unit(at + ESCAPE_LENGTH), Some(0xDC00..=0xDFFF)) => {
+                2 * ESCAPE_LENGTH
+            }
+            (_, Some(0xD800..=0xDFFF)) => {
+                found.push(at);
+                ESCAPE_LENGTH
+            }
+            (b'\\', _) => 2,
+            (b'"', _) if found.len() > in_values => {
+                if json[at + 1..].trim_ascii_start().starts_with(b":") {
+                    found.truncate(in_values);
+                }
+                in_values = found.len();
+                1
+            }
+            _ => 1,
+        };
+    }
+    found
 }
 
 /// One spelling for each value: sorted keys, no spaces, and numbers digit for digit as they were written.
@@ -45,10 +91,28 @@ fn write_canonical(json: &RawValue, text: &mut String) -> serde_json::Result<()>
         }
         text.push(']');
     } else if json.starts_with('"') {
-        text.push_str(&serde_json::to_string(&serde_json::from_str::<String>(json)?)?);
+        write_string(json, text)?;
     } else {
         text.push_str(json);
     }
+    Ok(())
+}
+
+/// No `String` can hold a lone surrogate, so it keeps its escape and the text around it is spelled piece by piece.
+fn write_string(quoted: &str, text: &mut String) -> serde_json::Result<()> {
+    let spelled = |piece: &str| {
+        let spelled = serde_json::to_string(&serde_json::from_str::<String>(&format!("\"{piece}\""))?)?;
+        serde_json::Result::Ok(spelled[1..spelled.len() - 1].to_owned())
+    };
+    let mut from = 1;
+    text.push('"');
+    for at in lone_surrogates(quoted.as_bytes()) {
+        text.push_str(&spelled(&quoted[from..at])?);
+        from = at + ESCAPE_LENGTH;
+        text.push_str(&quoted[at..from].to_ascii_lowercase());
+    }
+    text.push_str(&spelled(&quoted[from..quoted.len() - 1])?);
+    text.push('"');
     Ok(())
 }
 
@@ -191,6 +255,14 @@ mod tests {
         assert_eq!(shown.lines().count(), 7, "{shown}");
         assert!(shown.contains(r#""to": "a\u202eb\udb40\udc41, \"{c}\\""#), "{shown}");
         assert_eq!(spelled(&shown).unwrap(), canonical);
+    }
+
+    #[test]
+    fn half_an_emoji_is_a_value_of_its_own_and_no_key() {
+        let cut = r#"{"q": "\u0041\uD83D\ud83d\ude00\\ud83d\udc00", "r": ["\ud83d"]}"#;
+        assert_eq!(spelled(cut).unwrap(), r#"{"q":"A\ud83d😀\\ud83d\udc00","r":["\ud83d"]}"#);
+        assert_ne!(spelled(r#""\ud83d""#), spelled(r#""\ufffd""#));
+        assert!(check(br#"{"\ud83d\"" : 1}"#).is_err());
     }
 
     #[test]

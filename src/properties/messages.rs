@@ -22,14 +22,14 @@ pub fn check(body: &[u8]) -> bool {
     assert_eq!(body.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(body), message.bytes);
     check_reading(&message, &message.bytes);
     if message.method.is_some() {
-        check_reading(&message, &message.with_params(&message.params));
+        check_reading(&message, &message.edited(None, Some(&message.params)));
     }
     check_mirrors(&message);
     true
 }
 
 fn check_reading(message: &Message, forwarded: &[u8]) {
-    let sent: Value = serde_json::from_slice(forwarded).unwrap();
+    let sent: Value = value(forwarded).unwrap();
     assert!(sent.is_object(), "{sent}");
     let method = leniently(&sent, "method").as_str();
     assert_eq!(method, message.method.as_deref());
@@ -40,15 +40,21 @@ fn check_reading(message: &Message, forwarded: &[u8]) {
         "tools/call" => {
             assert_eq!(message.subject.as_deref(), Some(subject("name")));
             let arguments = leniently(leniently(&sent, "params"), "arguments");
-            assert_eq!(&message.params.get::<Value>("arguments").unwrap_or_default(), arguments);
+            let judged = message.params.raw("arguments").and_then(|raw| value(raw.get().as_bytes()));
+            assert_eq!(&judged.unwrap_or_default(), arguments);
             assert!(message.is_request() && (arguments.is_object() || arguments.is_null()), "{sent}");
         }
-        "resources/read" => assert_eq!(message.subject.as_deref(), Some(subject("uri"))),
+        "resources/read" | "resources/subscribe" => assert_eq!(message.uris, [subject("uri")]),
+        "prompts/get" => assert_eq!(message.prompt.as_deref(), Some(subject("name"))),
         "tasks/get" | "tasks/result" | "tasks/update" | "tasks/cancel" => {
             assert!(message.tasks.iter().any(|task| task == subject("taskId")), "{sent}");
         }
         _ => {}
     }
+}
+
+fn value(text: &[u8]) -> Option<Value> {
+    serde_json::from_slice(&json::mended(text)).ok()
 }
 
 /// The member that a parser finds if it ignores case, `_` and `-`. There must be no choice.
@@ -73,7 +79,7 @@ fn check_mirrors(message: &Message) {
 fn check_canonical_form(body: &[u8]) {
     let spell = |json: &[u8]| json::canonical(serde_json::from_slice::<&RawValue>(json).ok()?).ok();
     let Some(canonical) = spell(body) else { return };
-    assert_eq!(serde_json::from_str::<Value>(&canonical).ok(), serde_json::from_slice(body).ok());
+    assert_eq!(value(canonical.as_bytes()), value(body));
     assert_eq!(spell(canonical.as_bytes()).as_ref(), Some(&canonical));
     assert_eq!(spell(json::readable(&canonical).as_bytes()), Some(canonical));
 }

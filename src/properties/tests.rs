@@ -69,7 +69,7 @@ fn message() -> impl Strategy<Value = String> {
 /// Nothing, or a member that repeats or resembles one that matters.
 fn extra_member() -> impl Strategy<Value = String> {
     let name = "name|Name|n\\\\u0061me|URI|task_id|ta\u{17F}kId|arguments|ARGUMENTS|method|Method|Params|ID|_meta|x";
-    let value = r#""delete_account"|"tools/call"|null|1\.50|\[\]|\{"b": 1e2, "a": "\\u202e"\}|\{"a": 1, "a": 2\}"#;
+    let value = r#""delete_account"|"tools/call"|"cut \\ud83d"|null|1\.50|\[\]|\{"b": 1e2, "a": "\\u202e"\}|\{"a": 1, "a": 2\}"#;
     let member = prop::option::of((name, value));
     member.prop_map(|member| member.map(|(name, value)| format!(r#", "{name}": {value}"#)).unwrap_or_default())
 }

@@ -13,9 +13,8 @@ use super::challenge::Challenge;
 use super::http::{Http, MAX_DOCUMENT, read_body, without_query};
 use super::{Error, Kind, Result, text};
 use crate::clock::Clock;
-use crate::mcp::JSON;
+use crate::mcp::{ACCEPTED, JSON};
 
-pub const ACCEPTED: &str = "application/json, text/event-stream";
 const RESOURCE_PATH: &str = "/.well-known/oauth-protected-resource";
 const ISSUER_PATH: &str = "/.well-known/oauth-authorization-server";
 const OPENID_PATH: &str = "/.well-known/openid-configuration";

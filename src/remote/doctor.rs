@@ -8,6 +8,7 @@ use super::challenge::Challenge;
 use super::discovery::{IssuerMetadata, seconds_ahead};
 use super::http::{complaint, without_query};
 use super::{Error, Kind, Remote, Result, TOKEN_VARIABLE, from_environment, text};
+use crate::service::tokens::DOCTOR_PROBE;
 
 /// What verifiers of tokens commonly allow.
 const MAX_SKEW_SECONDS: i64 = 60;
@@ -163,7 +164,7 @@ impl Doctor<'_> {
 
     /// valetkey looks at the resource before the key, so a request that must fail tells whether it knows it.
     async fn known_resource(&mut self, issuer: &IssuerMetadata) {
-        let refusal = self.remote.issuer().exchange(&issuer.token_endpoint, "valetkey-doctor", None).await.err();
+        let refusal = self.remote.issuer().exchange(&issuer.token_endpoint, DOCTOR_PROBE, None).await.err();
         match refusal {
             Some(error) if error.kind == Kind::UnknownResource => {
                 let advice = format!("Run `valetkey resource add NAME --uri {}` there.", self.remote.resource());

@@ -1,4 +1,4 @@
-//! Sessions, tasks and unfinished calls of an upstream. None of them is proof of anything but for its owner.
+//! Sessions, events, tasks and unfinished calls of an upstream. None of them is proof of anything but for its owner.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -12,6 +12,8 @@ pub use crate::store::handles::Continuation;
 use crate::store::handles::{self, Task};
 
 const SESSION_PURPOSE: &str = "gateway session";
+const EVENT_PURPOSE: &str = "gateway event";
+const REQUEST_PURPOSE: &str = "gateway request";
 const TASK_LIFETIME: Duration = Duration::from_secs(30 * DAY.as_secs());
 const CONTINUATION_LIFETIME: Duration = Duration::from_secs(10 * 60);
 
@@ -25,6 +27,24 @@ impl Service {
     pub fn own_session<'a>(&self, caller: &Caller, presented: &'a str) -> Option<&'a str> {
         let (upstream_id, tag) = presented.rsplit_once('.')?;
         self.mac_key.verify_hex(SESSION_PURPOSE, &session_parts(caller, upstream_id), tag).then_some(upstream_id)
+    }
+
+    /// The upstream's id of an event, with a tag that binds it to the user and to the upstream's `session`, if any.
+    pub fn bind_event(&self, caller: &Caller, session: &str, upstream_id: &str) -> String {
+        let parts = [&session_parts(caller, session)[..], &[upstream_id.as_bytes()]].concat();
+        format!("{upstream_id}.{}", self.mac_key.tag_hex(EVENT_PURPOSE, &parts))
+    }
+
+    /// The upstream's id of an event, if this user got it in this session.
+    pub fn own_event<'a>(&self, caller: &Caller, session: &str, presented: &'a str) -> Option<&'a str> {
+        let (upstream_id, tag) = presented.rsplit_once('.')?;
+        let parts = [&session_parts(caller, session)[..], &[upstream_id.as_bytes()]].concat();
+        self.mac_key.verify_hex(EVENT_PURPOSE, &parts, tag).then_some(upstream_id)
+    }
+
+    /// What sets the ids of one session's requests apart from those of every other. Every node finds the same.
+    pub fn request_namespace(&self, caller: &Caller, session: &str) -> String {
+        hex::encode(&self.mac_key.tag(REQUEST_PURPOSE, &session_parts(caller, session))[..16])
     }
 
     /// Notes whose a task is. `action` is what began it, if that is known.

@@ -68,7 +68,7 @@ async fn an_upstream_that_refuses_valetkey_does_not_discredit_the_caller() {
 }
 
 #[tokio::test]
-async fn an_upstreams_own_errors_pass_and_a_compressed_answer_does_not() {
+async fn an_upstreams_own_errors_pass_and_an_unknown_compression_does_not() {
     let scene = Scene::new().await;
     let error = json!({ "jsonrpc": "2.0", "id": 1, "error": { "code": -32022, "message": "old", "data": {} } });
     for method in ["tools/list", "ping"] {
@@ -76,7 +76,7 @@ async fn an_upstreams_own_errors_pass_and_a_compressed_answer_does_not() {
         let reply = scene.reader().ask(method, json!({})).await.expect(400);
         assert_eq!((reply.json(), reply.header("retry-after")), (error.clone(), Some("3")));
     }
-    scene.mock.answer(([("content-type", "application/json"), ("content-encoding", "gzip")], "packed"));
+    scene.mock.answer(([("content-type", "application/json"), ("content-encoding", "br")], "packed"));
     let reply = send(scene.reader().request("tools/list", json!({})).header("accept-encoding", "gzip")).await;
     reply.expect_refusal(502, -31502, "compressed");
     assert_eq!(scene.mock.last().header("accept-encoding"), Some("identity"));
@@ -94,11 +94,11 @@ async fn an_upstream_that_is_down_is_a_502_until_it_is_back() {
 }
 
 #[tokio::test]
-async fn an_upstream_that_is_slow_is_a_504() {
+async fn an_upstream_that_is_slow_with_what_is_no_call_is_a_504() {
     let scene = Scene::new().await;
     scene.app.set("upstream_timeout", "1s").await;
     let _never = scene.mock.hold();
-    scene.reader().call("list_media").await.expect_refusal(504, -31504, "may have been carried out");
+    scene.reader().ask("ping", json!({})).await.expect_refusal(504, -31504, "may have been carried out");
     let _unfinished = scene.mock.feed("application/json");
     scene.reader().ask("tools/list", json!({})).await.expect(504);
 }

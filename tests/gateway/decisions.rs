@@ -42,7 +42,7 @@ async fn a_token_is_sent_to_step_up_only_when_that_can_help() {
     client.at("?read_only=true").call("draw_image").await.expect_tool_error("read_only");
 
     scene.edit(ResourceEdit { default_access: Some(Some(Level::Read)), ..ResourceEdit::default() }).await;
-    client.call("draw_image").await.expect_tool_error("needs the scope");
+    client.call("draw_image").await.expect_tool_error("may only read");
     scene.assert_nothing_reached_the_upstream();
 }
 
@@ -66,7 +66,7 @@ async fn the_url_narrows_a_credential_and_never_widens_it() {
 #[tokio::test]
 async fn every_method_has_a_level_and_an_unknown_one_needs_create() {
     let scene = Scene::new().await;
-    let params = json!({ "name": "greeting", "uri": "file:///notes" });
+    let params = json!({ "name": "greeting", "uri": "file:///notes", "ref": { "name": "greeting" } });
     let notification = |method: &str| json!({ "jsonrpc": "2.0", "method": method }).to_string();
     let reply = scene.reader().ask("resources/write", params.clone()).await;
     reply.expect_refusal(403, -31403, "needs the scope");
@@ -149,4 +149,15 @@ async fn reads_and_refusals_are_counted_once_with_their_address() {
     assert_eq!(count("usage WHERE action = 'draw_image' AND outcome = 'insufficient_scope'").await, 1);
     assert_eq!(scene.app.database.number("SELECT COUNT(*) FROM usage_addresses WHERE address = '127.0.0.1'").await, 1);
     assert!(scene.app.audit("action.called").await.is_empty());
+}
+
+#[tokio::test]
+async fn a_refused_call_that_asks_for_a_task_is_an_error_with_the_reason_and_the_link() {
+    let scene = Scene::with("[actions.render]\nlevel = 'create'\nprice = 40").await;
+    let params = json!({ "name": "render", "task": {} });
+    scene.reader().ask("tools/call", params.clone()).await.expect_refusal(200, -31403, "needs the scope");
+    let reply = scene.creator().ask("tools/call", params).await;
+    let facts = &reply.json()["error"]["data"]["valetkey/refusal"];
+    assert_eq!((&facts["reason"], &reply.json()["id"]), (&json!("approval_required"), &json!(1)));
+    reply.expect_refusal(200, -31403, facts["approval"]["url"].as_str().unwrap());
 }

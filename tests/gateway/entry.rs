@@ -7,7 +7,7 @@ use valetkey::policy::time::DAY;
 use valetkey::service::resources::{Location, ResourceEdit};
 use valetkey::service::users::Role;
 
-use crate::harness::{CATALOG, Setup, TestApp, send};
+use crate::harness::{CATALOG, Setup, TestApp, TestResource, send};
 use crate::mock::Mock;
 use crate::scene::{Scene, message};
 
@@ -22,7 +22,7 @@ async fn public_scene() -> Scene {
 async fn metadata_names_the_endpoint_and_the_issuer_as_they_are_spelled() {
     let Scene { app, mock, .. } = public_scene().await;
     app.resource("validates-itself").await;
-    for path in ["/mcp/studio", "/mcp/studio/", "/mcp/studio?read_only=true", ""] {
+    for path in ["/mcp/studio", ""] {
         let document =
             send(app.get(&format!("{METADATA}{path}")).header("host", "other.example")).await.expect(200).json();
         assert_eq!(document["resource"], "https://auth.example.com/mcp/studio");
@@ -43,14 +43,60 @@ async fn without_a_credential_every_method_gets_the_challenge() {
     let scene = Scene::new().await;
     let expected = format!("Bearer scope=\"read\", resource_metadata=\"{}{METADATA}/mcp/studio\"", scene.app.issuer);
     let url = format!("{}/mcp/studio?access_token={}", scene.app.url, scene.create.secret);
-    for method in [Method::POST, Method::GET, Method::DELETE] {
+    for method in [Method::POST, Method::GET, Method::DELETE, Method::HEAD] {
         let reply = send(scene.app.http.request(method, &url).json(&message("ping", json!({})))).await.expect(401);
         assert_eq!(reply.header("www-authenticate"), Some(&*expected));
     }
     send(scene.app.post("/mcp/studio").body(vec![b' '; 3 << 20])).await.expect(401);
     send(scene.creator().request("ping", json!({})).bearer_auth(&scene.read.secret)).await.expect(400);
-    send(scene.creator().http(Method::PUT)).await.expect(405);
+    for method in [Method::PUT, Method::HEAD] {
+        send(scene.creator().http(method)).await.expect(405);
+    }
     scene.assert_nothing_reached_the_upstream();
+}
+
+#[tokio::test]
+async fn the_challenge_and_the_metadata_fit_the_url_that_was_dialled() {
+    let scene = Scene::new().await;
+    let Scene { app, .. } = &scene;
+    for path in
+        ["/mcp/studio?read_only=true", "/mcp/studio/", "/mcp/studio/?toolsets=a,b%20c&x", "/mcp/valetkey?read_only"]
+    {
+        for request in [app.post(path), app.post(path).bearer_auth("nonsense")] {
+            let reply = send(request).await.expect(401);
+            let named = reply.header("www-authenticate").unwrap().split('"').nth_back(1).unwrap();
+            assert_eq!(named, format!("{}{METADATA}{path}", app.issuer));
+            assert_eq!(send(app.http.get(named)).await.json()["resource"], format!("{}{path}", app.issuer));
+        }
+    }
+    let dialled = TestResource { uri: format!("{}/?read_only=true", scene.resource.uri), ..scene.resource.clone() };
+    let grant = app.grant(&app.signed_in("owner").await, &dialled, "read").await;
+    scene.client(&grant.access_token).at("/?read_only=true").call("list_media").await.expect_done();
+}
+
+#[tokio::test]
+async fn a_key_works_in_x_api_key_and_two_different_credentials_do_not() {
+    let scene = Scene::new().await;
+    let (key, bearer) = (&*scene.read.secret, &*format!("Bearer {}", scene.read.secret));
+    let call = async |headers: &[(&str, &str)]| {
+        let request = scene.app.post("/mcp/studio").json(&message("tools/call", json!({ "name": "list_media" })));
+        send(headers.iter().fold(request, |request, (name, value)| request.header(*name, *value))).await
+    };
+    for first in [("authorization", bearer), ("x-api-key", key)] {
+        call(&[first, ("x-api-key", &scene.create.secret)]).await.expect_refusal(400, -31400, "two different");
+    }
+    scene.assert_nothing_reached_the_upstream();
+    for headers in [
+        &[("x-api-key", key)][..],
+        &[("x-api-key", bearer)],
+        &[("x-api-key", key), ("authorization", bearer)],
+        &[("x-api-key", key), ("authorization", "Bearer ")],
+        &[("x-api-key", ""), ("authorization", key)],
+        &[("authorization", &format!("Bearer {bearer}"))],
+    ] {
+        call(headers).await.expect_done();
+        assert!(!format!("{:?}", scene.mock.last()).contains(key));
+    }
 }
 
 #[tokio::test]

@@ -11,11 +11,6 @@ use crate::scene::{Client, Scene};
 
 const NO_TASK: &str = "no such task";
 
-async fn begin_session(scene: &Scene, client: &Client, id: &'static str) -> String {
-    scene.mock.answer(([("mcp-session-id", id)], axum::Json(json!({ "jsonrpc": "2.0", "id": 1, "result": {} }))));
-    client.ask("initialize", json!({})).await.expect(200).header("mcp-session-id").unwrap().into()
-}
-
 async fn begin_task(scene: &Scene, client: &Client, tool: &str, id: &str) {
     scene.mock.answer_result(json!({ "task": { "taskId": id, "status": "working" } }));
     assert_eq!(client.ask("tools/call", json!({ "name": tool, "task": {} })).await.result()["task"]["taskId"], id);
@@ -29,7 +24,7 @@ fn task(id: &str) -> Value {
 async fn a_session_is_its_users_on_every_node_and_after_a_refresh() {
     let scene = Scene::new().await;
     let (node, grant, neighbour) = (scene.app.second_node().await, scene.grant("read").await, scene.neighbour().await);
-    let session = begin_session(&scene, &scene.client(&grant.access_token), "a.b-1").await;
+    let session = scene.begin_session(&scene.client(&grant.access_token), "a.b-1").await;
     let requests = |client: &Client, session: &str| {
         let answer = client.raw(r#"{"jsonrpc":"2.0","id":0,"result":{"action":"accept"}}"#);
         [client.request("ping", json!({})), answer, client.http(Method::GET), client.http(Method::DELETE)]
@@ -37,7 +32,7 @@ async fn a_session_is_its_users_on_every_node_and_after_a_refresh() {
     };
     let other = scene.app.resource_at("studio2", Location::Upstream(&scene.mock.url), Some(CATALOG)).await;
     let elsewhere = scene.client(&scene.app.key(&scene.owner, &other, Level::Read).await.secret).at("2");
-    let spliced = begin_session(&scene, &neighbour, "a.b-2").await.replace("a.b-2", "a.b-1");
+    let spliced = scene.begin_session(&neighbour, "a.b-2").await.replace("a.b-2", "a.b-1");
     for (client, presented) in [
         (&neighbour, &*session),
         (&neighbour.on(&node), &session),
@@ -118,9 +113,10 @@ async fn an_id_given_out_again_changes_hands_but_a_replay_takes_none() {
     let neighbour = scene.neighbour().await;
     begin_task(&scene, &scene.creator(), "draw_image", "1").await;
     begin_task(&scene, &neighbour, "draw_image", "1").await;
+    let last_event = scene.event_id(&scene.creator(), "0").await;
     for id in ["1", "2"] {
         scene.mock.answer_events(format!("data: {}\n\n", json!({ "id": 1, "result": { "task": task(id) } })));
-        send(scene.creator().http(Method::GET).header("last-event-id", "0")).await.result();
+        send(scene.creator().http(Method::GET).header("last-event-id", &last_event)).await.result();
     }
     scene.creator().ask("tasks/get", task("1")).await.expect_refusal(200, -32602, NO_TASK);
     scene.creator().ask("tasks/get", task("2")).await.expect_done();

@@ -41,7 +41,7 @@ async fn every_page_is_filtered_in_json_and_in_events() {
         scene.mock.answer_events(event());
         let reply = send(client.stateless("tools/list", json!({ "cursor": "page 2" }), json!({}))).await;
         assert_eq!(names(&reply), expected);
-        assert!(reply.body.contains("id: 7\n"), "{}", reply.body);
+        assert!(reply.body.contains("id: 7."), "{}", reply.body);
     }
 }
 
@@ -69,8 +69,9 @@ async fn events_are_filtered_however_they_are_framed_and_others_are_not_held_bac
 #[tokio::test]
 async fn a_list_that_a_resumed_stream_repeats_is_filtered_too() {
     let scene = Scene::new().await;
+    let last_event = scene.event_id(&scene.reader(), "6").await;
     scene.mock.answer_events(event());
-    let reply = send(scene.reader().http(Method::GET).header("last-event-id", "6")).await;
+    let reply = send(scene.reader().http(Method::GET).header("last-event-id", last_event)).await;
     assert_eq!(names(&reply), ["list_media", "list_films"]);
     assert_eq!(scene.mock.last().header("last-event-id"), Some("6"));
 }

@@ -6,14 +6,19 @@
 pub mod harness;
 
 mod answers;
+mod calls;
 mod commands;
 mod decisions;
 mod entry;
+mod events;
 mod handles;
 mod imports;
 mod lists;
+mod load;
 mod mock;
 mod paid;
 mod reading;
+mod resources;
 mod scene;
+mod sloppy;
 mod streams;

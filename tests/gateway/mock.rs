@@ -8,9 +8,12 @@ use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
+use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::{mpsc, oneshot};
+
+use crate::harness::{Reply, eventually, send};
 
 #[derive(Clone, Debug)]
 pub struct Seen {
@@ -77,6 +80,10 @@ impl Mock {
         self.notes.lock().unwrap().calls.clone()
     }
 
+    pub fn count(&self) -> usize {
+        self.notes.lock().unwrap().calls.len()
+    }
+
     pub fn last(&self) -> Seen {
         self.calls().pop().expect("nothing reached the upstream")
     }
@@ -99,6 +106,15 @@ impl Mock {
         let (answer, answered) = oneshot::channel();
         self.notes.lock().unwrap().script.push_back(answered);
         answer
+    }
+
+    /// Answers a call with what `answer` makes of it, once it has come.
+    pub async fn answer_to<R: IntoResponse>(&self, call: RequestBuilder, answer: impl FnOnce(&Seen) -> R) -> Reply {
+        let (held, before) = (self.hold(), self.count());
+        let reply = tokio::spawn(send(call));
+        eventually("the call arrives", async || self.count() > before).await;
+        held.send(answer(&self.last()).into_response()).unwrap();
+        reply.await.unwrap()
     }
 
     pub fn answer(&self, response: impl IntoResponse) {
@@ -138,7 +154,7 @@ impl Feed {
 
 impl Seen {
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.body).unwrap_or_default()
+        serde_json::from_slice(&valetkey::policy::json::mended(self.body.as_bytes())).unwrap_or_default()
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {

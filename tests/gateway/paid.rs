@@ -1,6 +1,7 @@
 //! Quotes, approvals and charges at the gateway.
 
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use futures_util::future::join_all;
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
@@ -8,9 +9,10 @@ use valetkey::policy::limits::Limits;
 use valetkey::policy::scope::Level;
 use valetkey::policy::time::MINUTE;
 use valetkey::service::access::Choice;
+use valetkey::service::resources::ResourceEdit;
 
-use crate::harness::{Reply, send};
-use crate::scene::{Client, Scene, in_time};
+use crate::harness::{Reply, eventually, send};
+use crate::scene::{Client, Scene, in_time, message};
 
 const PRICES: &str =
     "[actions.render]\nlevel = 'create'\nprice = 40\n[actions.erase]\nlevel = 'create'\napproval = true";
@@ -152,24 +154,99 @@ async fn the_callers_maximum_binds_and_its_idempotency_key_does_not() {
     assert_eq!(scene.mock.last().header("idempotency-key"), None);
 }
 
-#[tokio::test]
-async fn a_charge_is_released_only_when_the_call_was_certainly_not_delivered() {
-    let scene = Scene::with(PRICES).await;
-    let client = script(&scene).await;
-    scene.mock.go_down().await;
-    client.call("render").await.expect(502);
-    send(render(&client, json!({})).header("mcp-session-id", "unknown")).await.expect(404);
-    assert_eq!((spent(&scene).await, scene.app.audit("charge.released").await.len()), (0, 1));
+fn error(status: u16, id: Value, message: &str) -> Response {
+    let error = json!({ "jsonrpc": "2.0", "id": id, "error": { "code": -32000, "message": message } });
+    (StatusCode::from_u16(status).unwrap(), axum::Json(error)).into_response()
+}
 
-    scene.mock.come_up();
-    scene.mock.answer(StatusCode::INTERNAL_SERVER_ERROR);
-    client.call("render").await.expect(500);
-    scene.mock.answer(StatusCode::UNAUTHORIZED);
-    client.call("render").await.expect(502);
-    scene.app.set("upstream_timeout", "1s").await;
-    let _never = scene.mock.hold();
-    client.call("render").await.expect(504);
-    assert_eq!(spent(&scene).await, 120);
+#[tokio::test]
+async fn a_call_that_is_turned_away_costs_nothing_and_keeps_its_approval() {
+    for (tool, price) in [("render", 40), ("erase", 0)] {
+        let scene = Scene::with(PRICES).await;
+        let client = scene.creator().within(&scene.begin_session(&scene.creator(), "1").await);
+        decide(&scene, &client.call(tool).await.expect_tool_error("approval"), true).await;
+        for (answer, status) in [
+            (StatusCode::NOT_FOUND.into_response(), 404),
+            (error(404, json!("server-error"), "Session not found"), 404),
+            (error(400, json!(1), "Bad Request: No valid session ID provided"), 404),
+            (error(400, Value::Null, "Bad Request: Server not initialized"), 404),
+            (StatusCode::UNAUTHORIZED.into_response(), 502),
+            (StatusCode::FORBIDDEN.into_response(), 502),
+            (StatusCode::TEMPORARY_REDIRECT.into_response(), 502),
+        ] {
+            scene.mock.answer(answer);
+            let reply = client.call(tool).await;
+            reply.expect_refusal(status, -31000 - i64::from(status), "Nothing was done");
+            assert_eq!((reply.header("valetkey-charge-id"), spent(&scene).await), (None, 0));
+        }
+        scene.mock.go_down().await;
+        client.call(tool).await.expect(502);
+        scene.mock.come_up();
+        client.call(tool).await.expect_done();
+        client.call(tool).await.expect_tool_error("approval");
+        assert_eq!(spent(&scene).await, price);
+    }
+}
+
+#[tokio::test]
+async fn a_call_that_may_have_run_keeps_its_charge() {
+    let scene = Scene::with(&PRICES.replace("40", "1")).await;
+    let script = script(&scene).await;
+    let client = script.within(&scene.begin_session(&script, "1").await);
+    for (client, answer, status) in [
+        (&client, StatusCode::INTERNAL_SERVER_ERROR.into_response(), 500),
+        (&client, StatusCode::SEE_OTHER.into_response(), 502),
+        (&client, error(404, json!(1), "There is no such film"), 404),
+        (&client, error(400, json!(1), "The title \"invalid session\" is taken"), 400),
+        (&client, error(500, Value::Null, "Session terminated"), 500),
+        (&script, StatusCode::NOT_FOUND.into_response(), 404),
+    ] {
+        scene.mock.answer(answer);
+        client.call("render").await.expect(status);
+    }
+    let mut unanswered = scene.mock.hold();
+    let call = tokio::spawn(send(render(&script, json!({}))));
+    eventually("the call arrives", async || scene.mock.calls().len() == 8).await;
+    call.abort();
+    in_time(unanswered.closed()).await;
+    client.call("render").await.expect_done();
+    assert_eq!(spent(&scene).await, 8);
+}
+
+#[tokio::test]
+async fn a_call_that_is_given_up_or_revoked_while_the_gateway_connects_costs_nothing() {
+    let scene = Scene::with(PRICES).await;
+    // Nobody answers the TLS handshake, so no connection is ever made.
+    let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("https://{}/mcp", silent.local_addr().unwrap());
+    scene.edit(ResourceEdit { upstream: Some(&url), ..ResourceEdit::default() }).await;
+    let client = scene.creator();
+    decide(&scene, &client.call("render").await.expect_tool_error("approval"), true).await;
+    let connecting = async || {
+        let call = tokio::spawn(send(client.request("tools/call", json!({ "name": "render" }))));
+        eventually("the call is charged", async || spent(&scene).await == 40).await;
+        call
+    };
+    connecting().await.abort();
+    eventually("the charge is released", async || spent(&scene).await == 0).await;
+
+    let call = connecting().await;
+    scene.revoke(&scene.create.id).await;
+    call.await.unwrap().expect_refusal(401, -31401, "revoked");
+    assert_eq!(spent(&scene).await, 0);
+}
+
+#[tokio::test]
+async fn an_argument_that_is_cut_within_an_emoji_can_be_approved_and_is_no_other() {
+    let scene = Scene::with(PRICES).await;
+    let call = async |title: &str| {
+        let body = message("tools/call", json!({ "name": "render", "arguments": { "title": "cut ?" } })).to_string();
+        send(scene.creator().raw(body.replace('?', title))).await
+    };
+    decide(&scene, &call(r"\ud83d").await.expect_tool_error("approval"), true).await;
+    call(r"\ufffd").await.expect_tool_error("approval");
+    call(r"\ud83d").await.expect_done();
+    assert!(scene.mock.last().body.contains(r#""cut \ud83d""#));
 }
 
 #[tokio::test]

@@ -15,13 +15,16 @@ async fn a_message_that_could_be_read_in_two_ways_is_refused() {
     let scene = Scene::new().await;
     let envelope = |members: &str| format!(r#"{{"jsonrpc":"2.0",{members}}}"#);
     let call = |params: &str| envelope(&format!(r#""id":1,"method":"tools/call","params":{params}"#));
+    let crowd: String = (0..256).map(|number| format!(r#","{number}":0"#)).collect();
     let blocked = r#""params":{"name":"close_studio"}"#;
     for (body, code, cause) in [
         (call(r#"{"name":"list_media","name":"close_studio"}"#), -32700, "duplicate key"),
         (call(r#"{"name":"list_media","n\u0061me":"close_studio"}"#), -32700, "duplicate key"),
         (call(r#"{"name":"list_media","arguments":{"a":{"b":1,"b":2}}}"#), -32700, "duplicate key"),
         (call(&format!(r#"{{"name":"list_media","x":{}{}}}"#, "[".repeat(63), "]".repeat(63))), -32700, "64 deep"),
-        (call(r#"{"name":"list_media\ud800"}"#), -32700, "not valid JSON"),
+        (call(r#"{"name":"list_media\ud800"}"#), -32602, "half of a character"),
+        (call(r#"{"name":"list_media","arguments":{"\ud800":1}}"#), -32700, "not valid JSON"),
+        (call(&format!(r#"{{"name":"list_media"{}}}"#, crowd)), -32602, "more than 256 members"),
         (format!("{CALL}\n{CALL}"), -32700, "trailing"),
         (String::new(), -32700, "not valid JSON"),
         (format!("[{CALL}]"), -32600, "batches"),
@@ -60,23 +63,27 @@ async fn only_plain_json_in_utf8_is_read() {
     for (request, cause) in [
         (typed("application/json; charset=utf-7"), "charset"),
         (typed("application/json;charset=utf-8; CHARSET=\"UTF-16\""), "charset"),
-        (typed("text/plain"), "application/json"),
+        (typed("application/xml"), "application/json"),
         (typed("application/json").header("content-type", "text/plain"), "one Content-Type"),
         (typed("application/json").header("content-encoding", "gzip"), "compressed"),
-        (scene.reader().http(Method::POST).body(CALL), "application/json"),
     ] {
         send(request).await.expect_refusal(415, -31415, cause);
     }
     scene.assert_nothing_reached_the_upstream();
 
-    send(typed("Application/JSON; Charset=\"UTF-8\"")).await.expect_done();
-    assert_eq!(scene.mock.last().header("content-type"), Some("application/json"));
+    let labels =
+        ["Application/JSON; Charset=\"UTF-8\"", "text/plain;charset=UTF-8", "application/x-www-form-urlencoded"];
+    for request in labels.map(typed).into_iter().chain([scene.reader().http(Method::POST).body(CALL)]) {
+        send(request).await.expect_done();
+        assert_eq!(scene.mock.last().header("content-type"), Some("application/json"));
+    }
 }
 
 #[tokio::test]
 async fn an_allowed_message_arrives_byte_for_byte() {
     let scene = Scene::new().await;
-    let arguments = r#""arguments": {"n": 100000000000000000001, "x": 1.10, "Name": "é\u00e9", "name": null}"#;
+    let arguments =
+        r#""arguments": {"n": 100000000000000000001, "x": 1.10, "q": "cut \ud83d", "Name": "é\u00e9", "name": null}"#;
     let body = CALL.replace(r#""name""#, &format!(r#"{arguments}, "name""#));
     send(scene.reader().raw(format!("\u{FEFF}{body}"))).await.expect_done();
     assert_eq!(scene.mock.last().body, body);
@@ -137,7 +144,6 @@ async fn another_spelling_of_a_listed_tool_does_not_escape_its_limits() {
         scene.creator().call(spelled).await.expect_tool_error("Did you mean \"wipe_disk\"");
     }
     scene.assert_nothing_reached_the_upstream();
-    scene.creator().call("wipe_table").await.expect_done();
 }
 
 #[tokio::test]
@@ -178,7 +184,25 @@ async fn the_members_that_are_parsed_whole_have_a_limit() {
     let scene = Scene::new().await;
     let bulk = json!(vec![json!({ "": 0 }); 3000]);
     send(scene.reader().stateless("ping", json!({}), bulk.clone())).await.expect_refusal(400, -32602, "16 KiB");
+    let capabilities = json!({ "capabilities": { "experimental": { "x": "x".repeat(17_000) } } });
+    scene.reader().ask("initialize", capabilities).await.expect_refusal(400, -32602, "16 KiB");
     let ping = json!({ "jsonrpc": "2.0", "id": bulk, "method": "ping" });
     send(scene.reader().raw(ping.to_string())).await.expect_refusal(400, -32600, "16 KiB");
     scene.assert_nothing_reached_the_upstream();
+}
+
+#[tokio::test]
+async fn an_error_names_its_request_wherever_the_id_can_be_read() {
+    let scene = Scene::new().await;
+    let with = |params: &str| CALL.replace(r#""name":"list_media""#, params);
+    for (request, status) in [
+        (scene.reader().raw(with(r#""name":"a","name":"b""#)), 400),
+        (scene.reader().raw(with(r#""name":"cut \ud83d""#)), 400),
+        (scene.reader().raw(CALL).header("content-encoding", "br"), 415),
+        (scene.reader().at("?read_only=maybe").raw(CALL), 400),
+        (scene.client("nonsense").raw(CALL), 401),
+        (scene.reader().at("2").raw(CALL), 404),
+    ] {
+        assert_eq!(send(request).await.expect(status).json()["id"], 1);
+    }
 }

@@ -30,6 +30,7 @@ pub struct Client {
     http: reqwest::Client,
     url: String,
     token: String,
+    session: Option<String>,
 }
 
 impl Scene {
@@ -50,7 +51,21 @@ impl Scene {
     }
 
     pub fn client(&self, token: &str) -> Client {
-        Client { http: self.app.http.clone(), url: format!("{}/mcp/studio", self.app.url), token: token.into() }
+        let url = format!("{}/mcp/studio", self.app.url);
+        Client { http: self.app.http.clone(), url, token: token.into(), session: None }
+    }
+
+    /// Returns what the client gets for the upstream's `id`.
+    pub async fn begin_session(&self, client: &Client, id: &'static str) -> String {
+        self.mock.answer(([("mcp-session-id", id)], axum::Json(json!({ "jsonrpc": "2.0", "id": 1, "result": {} }))));
+        client.ask("initialize", json!({})).await.expect(200).header("mcp-session-id").unwrap().into()
+    }
+
+    /// An id with which this client can resume a stream after the upstream's event `id`.
+    pub async fn event_id(&self, client: &Client, id: &str) -> String {
+        self.mock.answer_events(format!("id: {id}\ndata:\n\n"));
+        let body = client.ask("ping", json!({})).await.body;
+        body.lines().find_map(|line| line.strip_prefix("id: ")).unwrap().into()
     }
 
     pub fn reader(&self) -> Client {
@@ -107,6 +122,7 @@ impl Client {
 
     pub fn http(&self, method: Method) -> RequestBuilder {
         let request = self.http.request(method, &self.url).bearer_auth(&self.token);
+        let request = self.session.iter().fold(request, |request, session| request.header("mcp-session-id", session));
         request.header("accept", "application/json, text/event-stream")
     }
 
@@ -130,6 +146,11 @@ impl Client {
 
     pub async fn ask(&self, method: &str, params: Value) -> Reply {
         send(self.request(method, params)).await
+    }
+
+    /// Sends every request in a session.
+    pub fn within(&self, session: &str) -> Self {
+        Self { session: Some(session.into()), ..self.clone() }
     }
 
     pub async fn call(&self, tool: &str) -> Reply {

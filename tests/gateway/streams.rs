@@ -3,7 +3,7 @@
 use reqwest::{Method, Response};
 use serde_json::json;
 use valetkey::policy::scope::Level;
-use valetkey::policy::time::HOUR;
+use valetkey::policy::time::{DAY, HOUR, MINUTE};
 use valetkey::service::resources::ResourceEdit;
 
 use crate::harness::{eventually, send};
@@ -109,12 +109,46 @@ async fn a_caller_who_has_stopped_reading_is_cut_off_too() {
 }
 
 #[tokio::test]
-async fn expiry_narrowing_and_a_pause_close_a_stream() {
+async fn a_stream_outlasts_its_access_token_unless_it_only_listens() {
     let scene = Scene::new().await;
-    let call = open_call(&scene, &scene.client(&scene.grant("create").await.access_token)).await;
-    scene.app.clock.advance(HOUR);
-    expect_cut(call, "expired").await;
+    let grant = scene.grant("create").await;
+    let client = scene.client(&grant.access_token);
+    let last_event = scene.event_id(&client, "1").await;
+    let (feed, mut call) = open_call(&scene, &client).await;
+    let resumed_feed = scene.mock.feed("text/event-stream");
+    let mut resumed = client.http(Method::GET).header("last-event-id", last_event).send().await.unwrap();
+    for _ in 0..2 {
+        let token = scene.grant("read").await.access_token;
+        let listening_feed = scene.mock.feed("text/event-stream");
+        let _listening = scene.client(&token).http(Method::GET).send().await.unwrap();
+        scene.app.clock.advance(HOUR);
+        listening_feed.closed().await;
+    }
+    client.call("draw_image").await.expect(401);
+    for (feed, stream) in [(&feed, &mut call), (&resumed_feed, &mut resumed)] {
+        feed.send("data: still here\n\n").await;
+        read_until(stream, "still here").await;
+    }
 
+    let revoke = scene.app.post("/revoke").form(&[("token", &grant.refresh_token), ("client_id", &grant.client_id)]);
+    send(revoke).await.expect(200);
+    expect_cut((feed, call), "revoked").await;
+    resumed_feed.closed().await;
+}
+
+#[tokio::test]
+async fn the_end_of_a_key_or_a_grant_closes_a_stream() {
+    let scene = Scene::new().await;
+    let by_grant = open_call(&scene, &scene.client(&scene.grant("create").await.access_token)).await;
+    let by_key = open_call(&scene, &scene.creator()).await;
+    scene.app.clock.advance(400 * DAY);
+    expect_cut(by_grant, "expired").await;
+    expect_cut(by_key, "expired").await;
+}
+
+#[tokio::test]
+async fn narrowing_and_a_pause_close_a_stream() {
+    let scene = Scene::new().await;
     let call = open_call(&scene, &scene.creator()).await;
     scene.set_catalog("[actions.draw_image]\ndisabled = true").await;
     expect_cut(call, "reduced").await;
@@ -130,11 +164,23 @@ async fn expiry_narrowing_and_a_pause_close_a_stream() {
 }
 
 #[tokio::test]
-async fn an_outage_closes_a_stream() {
+async fn an_outage_closes_a_stream_that_listens_and_holds_a_call_until_it_can_be_judged() {
     let scene = Scene::new().await;
-    let call = open_call(&scene, &scene.creator()).await;
+    let (feed, mut call) = open_call(&scene, &scene.creator()).await;
+    let (abandoned_feed, abandoned) = open_call(&scene, &scene.creator()).await;
+    let listening_feed = scene.mock.feed("text/event-stream");
+    let _listening = scene.reader().http(Method::GET).send().await.unwrap();
     scene.app.database.execute("ALTER TABLE changes RENAME TO gone").await;
-    expect_cut(call, "Keep the credential").await;
+    listening_feed.closed().await;
+    // Long enough for every open request to have asked.
+    tokio::time::sleep(MINUTE / 30).await;
+    feed.send("data: result\n\n").await;
+    assert!(tokio::time::timeout(MINUTE / 60, read_until(&mut call, "result")).await.is_err());
+    drop(abandoned);
+    abandoned_feed.closed().await;
+
+    scene.app.database.execute("ALTER TABLE gone RENAME TO changes").await;
+    read_until(&mut call, "data: result").await;
 }
 
 #[tokio::test]
@@ -154,13 +200,12 @@ async fn a_shutdown_ends_streams_that_only_listen_and_lets_calls_finish() {
 #[tokio::test]
 async fn a_call_that_was_sent_gets_no_answer_that_makes_a_client_repeat_it() {
     let scene = Scene::new().await;
-    let token = scene.grant("create").await.access_token;
-    for (count, client) in [(1, scene.client(&token)), (2, scene.creator())] {
+    for (count, client, method) in [(1, scene.creator(), "tools/call"), (2, scene.reader(), "ping")] {
         let _unanswered = scene.mock.hold();
-        let call = tokio::spawn(async move { client.call("draw_image").await });
+        let call = tokio::spawn(async move { client.ask(method, json!({ "name": "draw_image" })).await });
         eventually("the call arrives", async || scene.mock.calls().len() == count).await;
         match count {
-            1 => scene.app.clock.advance(HOUR),
+            1 => scene.revoke(&scene.create.id).await,
             _ => scene.app.database.execute("ALTER TABLE changes RENAME TO gone").await,
         }
         let reply = in_time(call).await.unwrap();

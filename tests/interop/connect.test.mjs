@@ -158,3 +158,22 @@ for (const [version, virtualenv, file] of [["1.x", "mcp1", "python_1.py"], ["2.x
     assert.deepEqual([await script.exitCode(), script.output()], [0, "two films\n"]);
   });
 }
+
+test("calls go on after the reference server has restarted and answers the old session with 400", async (t) => {
+  const port = await harness.freePort();
+  const script = join(HERE, "node_modules/@modelcontextprotocol/server-everything/dist/index.js");
+  async function run() {
+    const command = [process.execPath, "--import", join(HERE, "upstreams/loopback.mjs"), script, "streamableHttp"];
+    const server = start(t, command, { env: { PORT: String(port) } });
+    await server.waitForPort(port);
+    return server;
+  }
+  const server = await run();
+  const { storeKey, connect } = await protect(t, port);
+  await storeKey();
+  const { call } = await connect(t, "1.x");
+  assert.match(await call("echo", { message: "before" }), /before/);
+  await server.stop();
+  await run();
+  assert.match(await call("echo", { message: "after" }), /after/);
+});

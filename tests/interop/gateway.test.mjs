@@ -69,6 +69,16 @@ for (const [server, { command, hasSessions }] of Object.entries(SERVERS)) {
         assert.equal(rendered.content[0].text, "rendered");
       });
 
+      if (version === "1.x") {
+        await t.test("tells a 1.x client that asks for a task why its call is refused", async (t) => {
+          const { client } = await connect(t, "read");
+          const params = { name: "render", arguments: { receipts: temporaryFolder(t) } };
+          const [{ error }] = await Array.fromAsync(client.experimental.tasks.callToolStream(params, undefined, { task: {} }));
+          assert.match(error.message, /needs the scope/);
+          assert.equal(error.data["valetkey/refusal"].reason, "insufficient_scope");
+        });
+      }
+
       if (hasSessions) {
         await t.test(`asks a ${version} client a question in its session, and ends the session`, async (t) => {
           const { client, call } = await connect(t, "create");

@@ -45,7 +45,7 @@ def paid_gateway(tmp_path):
     catalog = tmp_path / "catalog.toml"
     catalog.write_text("".join(f'[actions.{name}]\nlevel = "create"\nprice = 40\n' for name in ("paint", "list_media")))
     with protecting("python-2") as (valetkey, url):
-        valetkey.cli("catalog", "set", "default", catalog)
+        valetkey.cli("catalog", "set", "default", catalog, "--yes")
         yield valetkey, url
 
 

@@ -5,13 +5,14 @@ mod route;
 mod tools;
 
 use axum::extract::State;
+use axum::http::Uri;
 use axum::routing::{any, get};
 use axum::{Json, Router};
 use serde_json::Value;
 
 use crate::http::problem::Problem;
 use crate::http::{App, open_cors};
-use crate::mcp::metadata;
+use crate::mcp::metadata::{self, Suffix};
 use crate::service::management::OPERATIONS;
 
 pub fn routes() -> Router<App> {
@@ -27,7 +28,7 @@ pub fn routes() -> Router<App> {
         .route("/v1/openapi.json", get(openapi::serve))
 }
 
-async fn resource_metadata(State(app): State<App>) -> Result<Json<Value>, Problem> {
+async fn resource_metadata(State(app): State<App>, uri: Uri) -> Result<Json<Value>, Problem> {
     let config = app.service.config().await?;
-    Ok(metadata::document(&config, &config.built_in))
+    Ok(metadata::document(&config, &config.built_in, &Suffix::of(&uri)))
 }

@@ -15,7 +15,7 @@ use crate::api::read_json;
 use crate::http::address::ClientAddress;
 use crate::http::problem::{Problem, private_json, retry_after};
 use crate::http::{App, authorization, body};
-use crate::mcp::metadata::{challenge, invalid_token_challenge};
+use crate::mcp::metadata::{Suffix, challenge, invalid_token_challenge};
 use crate::policy::decision::Denial;
 use crate::policy::scope::Scope;
 use crate::service::Error;
@@ -44,7 +44,7 @@ pub fn of(about: &'static About) -> MethodRouter<App> {
 }
 
 async fn answer(about: &'static About, app: App, address: IpAddr, request: Request) -> Result<Response, Refusal> {
-    let credential = authorization::credentials(request.headers(), "Bearer")?.map(str::to_owned);
+    let credential = authorization::bearer(request.headers())?.map(str::to_owned);
     // A body can be slow to arrive, and the decision must not rest on a view from before it.
     let arguments = read_arguments(about, request).await;
     let view = app.service.view().await?;
@@ -86,14 +86,15 @@ impl Refusal {
         Self {
             status: StatusCode::UNAUTHORIZED,
             complaint: Complaint { error: Denial::InvalidCredential.reason(), error_description },
-            challenge: Some(challenge(config, &config.built_in, None, &Scope::default())),
+            challenge: Some(challenge(config, &config.built_in, &Suffix::default(), None, &Scope::default())),
             retry_after: None,
         }
     }
 
     fn of_denial(config: &Config, denial: &Denial, step_up: Option<Scope>) -> Self {
-        let invalid_token = invalid_token_challenge(config, &config.built_in, denial);
-        let step_up = step_up.map(|scope| challenge(config, &config.built_in, Some("insufficient_scope"), &scope));
+        let (resource, suffix) = (&config.built_in, &Suffix::default());
+        let invalid_token = invalid_token_challenge(config, resource, suffix, denial);
+        let step_up = step_up.map(|scope| challenge(config, resource, suffix, Some("insufficient_scope"), &scope));
         Self {
             status: match (&invalid_token, denial.retry_after()) {
                 (Some(_), _) => StatusCode::UNAUTHORIZED,

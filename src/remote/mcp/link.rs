@@ -1,25 +1,28 @@
 //! Sends messages to one server, and keeps the session if its revision has one.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue};
-use reqwest::{Method, RequestBuilder, StatusCode};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, OnceCell, mpsc, watch};
 use tokio::time::timeout;
 use url::Url;
 
+use super::incoming::is_stream;
 use super::mirrors::Mirrors;
 use super::{Inbox, Limits, object};
 use crate::mcp::message::Message;
 use crate::mcp::object::Object;
-use crate::mcp::{CAPABILITIES_KEY, CHARGE_HEADER, JSON, REFUSAL_KEY, SESSION_HEADER, VERSION_HEADER, VERSION_KEY};
-use crate::remote::discovery::ACCEPTED;
-use crate::remote::http::{SHORT_TIMEOUT, complaint};
-use crate::remote::{Error, Kind, Remote, Result, text};
+use crate::mcp::{
+    ACCEPTED, CAPABILITIES_KEY, CHARGE_HEADER, JSON, REFUSAL_KEY, SESSION_HEADER, VERSION_HEADER, VERSION_KEY, session,
+};
+use crate::remote::http::{MAX_DOCUMENT, SHORT_TIMEOUT, complaint};
+use crate::remote::{Error, Kind, Remote, Result, read_body, text};
 
 const MAX_PAGES: usize = 1_000;
 /// An assistant kills a program that takes long to end.
@@ -79,15 +82,20 @@ impl Link {
         Ok(())
     }
 
-    /// Every page.
+    /// Every tool once. An empty cursor is the end for some servers, and leads to a page for others.
     pub(super) async fn tools(&self, mut params: Value, inbox: &Inbox) -> Result<Vec<Value>> {
-        let mut tools = Vec::new();
+        let (mut tools, mut names, mut cursors) = (Vec::new(), HashSet::new(), HashSet::new());
         for _ in 0..MAX_PAGES {
             let request = self.own_request("tools/list", &object(&params))?;
-            let page = result_of(&self.exchange(&request, inbox).await?)?;
-            let listed = page.get::<Vec<Value>>("tools");
-            tools.extend(listed.ok_or_else(|| Error::other("the server sent no list of tools", ""))?);
-            match page.get::<String>("nextCursor").filter(|cursor| !cursor.is_empty()) {
+            let answer = self.exchange(&request, inbox).await?;
+            if params["cursor"] == "" && !answer.has("result") {
+                return Ok(tools);
+            }
+            let page = result_of(&answer)?;
+            let listed = page.get_mended::<Vec<Value>>("tools");
+            let listed = listed.ok_or_else(|| Error::other("the server sent no list of tools", ""))?;
+            tools.extend(listed.into_iter().filter(|tool| names.insert(tool["name"].to_string())));
+            match page.get::<String>("nextCursor").filter(|cursor| cursors.insert(cursor.clone())) {
                 Some(cursor) => params["cursor"] = cursor.into(),
                 None => return Ok(tools),
             }
@@ -116,8 +124,12 @@ impl Link {
     async fn exchange(&self, request: &Message, inbox: &Inbox) -> Result<Object> {
         let mut session = self.session_of(request);
         let mut response = self.remote.send(self.post(&session, request).await?).await?;
+        let mut has_ended = false;
+        if session.id.is_some() {
+            (has_ended, response) = tells_of_ended_session(response).await?;
+        }
         // The server has forgotten the session and done nothing. A client on stdio would never begin another.
-        if response.status() == StatusCode::NOT_FOUND && session.id.is_some() {
+        if has_ended {
             session = self.reopen(&session, inbox).await?;
             if response.headers().contains_key(CHARGE_HEADER) {
                 let problem = "the server had lost the session, and this call was charged although it gave no result";
@@ -131,7 +143,7 @@ impl Link {
             drop_refusal(&mut answer);
         }
         if request.is("tools/list") && request.is_stateless() {
-            let tools = answer.get::<Object>("result").and_then(|page| page.get::<Vec<Value>>("tools"));
+            let tools = answer.get::<Object>("result").and_then(|page| page.get_mended::<Vec<Value>>("tools"));
             self.mirrors.lock().learn(&tools.unwrap_or_default());
         }
         Ok(answer)
@@ -196,6 +208,18 @@ impl Link {
         }
         Ok(self.remote.http()?.request(method, url.clone()).headers(headers))
     }
+}
+
+/// Gives the response back, since finding out may take its body.
+async fn tells_of_ended_session(response: Response) -> Result<(bool, Response)> {
+    let status = response.status();
+    if status != StatusCode::BAD_REQUEST || is_stream(&response) {
+        return Ok((status == StatusCode::NOT_FOUND, response));
+    }
+    let headers = response.headers().clone();
+    let mut copy = http::Response::new(read_body(response, MAX_DOCUMENT).await?);
+    (*copy.status_mut(), *copy.headers_mut()) = (status, headers);
+    Ok((session::has_ended(status, copy.body()), copy.into()))
 }
 
 pub(super) fn message(envelope: &Object) -> Result<Message> {

@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep};
 use super::incoming::{Bookmark, Incoming, is_stream};
 use super::link::Session;
 use super::{Inbox, Link};
+use crate::mcp::LAST_EVENT_HEADER;
 use crate::mcp::object::Object;
 use crate::policy::scope::Scope;
 use crate::remote::challenge::Challenge;
@@ -160,7 +161,7 @@ impl Link {
     async fn get(&self, session: &Session, bookmark: &Bookmark) -> Result<Response> {
         let request = self.request(Method::GET, session).await?;
         self.remote
-            .send(bookmark.event_id.iter().fold(request, |request, id| request.header("last-event-id", id)))
+            .send(bookmark.event_id.iter().fold(request, |request, id| request.header(LAST_EVENT_HEADER, id)))
             .await
     }
 }

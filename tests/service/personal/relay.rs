@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 use valetkey::policy::time::MINUTE;
 
 use super::computer::{Computer, Running, in_time};
-use super::site::{Site, answer, events, open_stream, text};
+use super::site::{Site, answer, events, open_stream, result, text};
 use super::{STATELESS, Scene, studio};
 use crate::harness::eventually;
 
@@ -123,17 +123,44 @@ async fn a_signal_ends_the_session() {
 }
 
 #[tokio::test]
-async fn a_charged_call_is_not_repeated_in_a_new_session() {
+async fn a_session_that_is_refused_with_400_is_begun_again_and_no_other_400_is_repeated() {
+    let (site, computer) = (Site::start().await, Computer::new());
+    let mut sessions = 0;
+    site.route("/mcp", move |seen| {
+        sessions += i32::from(seen.method() == "initialize");
+        let fault = match (seen.json["params"]["name"].as_str(), seen.header("mcp-session-id")) {
+            (Some("bad"), _) => "Invalid arguments",
+            (Some(_), Some("1")) => "Bad Request: No valid session ID provided",
+            _ => return ([("mcp-session-id", sessions.to_string())], studio(seen)).into_response(),
+        };
+        (StatusCode::BAD_REQUEST, axum::Json(json!({ "error": { "code": -32000, "message": fault } }))).into_response()
+    });
+    let mut relay = connect(&computer, &site);
+    shake_hands(&mut relay).await;
+    expect_error(&relay.ask(call(1, "bad")).await, 1, "Invalid arguments");
+    assert_eq!(relay.ask(call(2, "a")).await["result"], text("done"));
+    assert_eq!((site.got("initialize").len(), site.got("tools/call").len()), (2, 3));
+}
+
+#[tokio::test]
+async fn a_paid_call_is_repeated_in_a_new_session_only_if_its_charge_was_released() {
     let scene = Scene::behind_gateway().await;
     scene.store_spending_key().await;
-    scene.site.route("/mcp", |seen| match seen.method() {
-        "tools/call" => StatusCode::NOT_FOUND.into_response(),
-        _ => ([("mcp-session-id", "1")], studio(seen)).into_response(),
+    let mut calls = 0;
+    scene.site.route("/mcp", move |seen| {
+        calls += i32::from(seen.method() == "tools/call");
+        let own_error = json!({ "id": seen.json["id"], "error": { "code": 1, "message": "no such film" } });
+        match (seen.method(), calls) {
+            ("tools/call", 1) => StatusCode::NOT_FOUND.into_response(),
+            ("tools/call", 3) => (StatusCode::NOT_FOUND, axum::Json(own_error)).into_response(),
+            _ => ([("mcp-session-id", "1")], studio(seen)).into_response(),
+        }
     });
     let mut relay = scene.start("connect", &[]);
     shake_hands(&mut relay).await;
-    expect_error(&relay.ask(call(1, "render_film")).await, 1, "was charged");
-    assert_eq!(scene.app.database.number("SELECT COUNT(*) FROM charges").await, 1);
+    assert_eq!(relay.ask(call(1, "render_film")).await["result"], text("done"));
+    expect_error(&relay.ask(call(2, "render_film")).await, 2, "was charged");
+    assert_eq!(scene.app.database.number("SELECT CAST(SUM(amount) AS BIGINT) FROM charges").await, 80);
 }
 
 #[tokio::test]
@@ -207,4 +234,23 @@ async fn a_running_relay_follows_login_expiry_and_logout() {
     scene.run("logout", &[]).await.expect(0, "");
     expect_error(&relay.receive().await, 2, "valetkey login");
     expect_error(&relay.ask(call(4, "list_media")).await, 4, "not signed in");
+}
+
+#[tokio::test]
+async fn every_tool_is_listed_once_whatever_an_empty_cursor_leads_to() {
+    let (site, computer) = (Site::start().await, Computer::new());
+    for (behind_it, expected) in [(Some("second"), 2), (Some("first"), 1), (None, 1)] {
+        site.route("/mcp", move |seen| {
+            let tool = if seen.json["params"]["cursor"] == "" { behind_it } else { Some("first") };
+            match (seen.method(), tool) {
+                ("tools/list", Some(name)) => result(seen, json!({ "tools": [{ "name": name }], "nextCursor": "" })),
+                ("tools/list", None) => {
+                    axum::Json(json!({ "error": { "code": -32602, "message": "?" } })).into_response()
+                }
+                _ => studio(seen),
+            }
+        });
+        let listed = computer.with_token("secret", &["tools", &site.url("/mcp"), "--json"]).finish().await.json();
+        assert_eq!(listed.as_array().unwrap().len(), expected, "{listed}");
+    }
 }

@@ -1,0 +1,107 @@
+//! The decision for every request but `tools/call`.
+
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+
+use super::exchange::{Exchange, Passage};
+use super::refusal::Refusal;
+use super::review::{self, Purpose};
+use super::watch::Lifetime;
+use crate::mcp::message::Message;
+use crate::mcp::methods::Needs;
+use crate::mcp::reply::INVALID_PARAMS;
+use crate::policy::decision::Denial;
+use crate::policy::scope::Level;
+use crate::policy::toolsets::Toolsets;
+use crate::service::Result;
+use crate::service::check::{Call, Verdict};
+
+impl Exchange {
+    /// A GET listens on a session and a DELETE ends one.
+    pub fn decide_without_message(&self, lifetime: Lifetime) -> Passage {
+        self.gateway.service().note_use(&self.admission.caller, "");
+        // A resumed stream repeats answers, and any of them may be one that we had to edit.
+        Passage { purpose: (lifetime == Lifetime::Resumed).then_some(Purpose::Replay), ..Passage::default() }
+    }
+
+    pub async fn decide(&mut self, message: &Arc<Message>) -> Result<Passage, Refusal> {
+        let action_of_task = self.check_tasks(message).await?;
+        let (service, caller) = (self.gateway.service(), &self.admission.caller);
+        let mut method = message.method.as_deref().unwrap_or_default();
+        let needs = match (message.known, &message.method) {
+            (Some(known), _) => known.needs,
+            (None, Some(_)) => {
+                self.check_extension(message, method).await?;
+                Needs::Level(Level::Create)
+            }
+            // An answer to the upstream's question. The session says whose question it was.
+            (None, None) => Needs::Credential,
+        };
+        let verdict = match (needs, action_of_task.as_deref()) {
+            (Needs::Tool, _) => return self.decide_call(message).await,
+            (Needs::Credential, _) => {
+                method = if message.is_request() { method } else { "" };
+                service.note_use(caller, method);
+                Verdict::default()
+            }
+            (Needs::Level(level), _) => self.authorize_reading(message, method, level).await?,
+            (Needs::ToolOfTask, None) => service.authorize_method(caller, method, Level::Create).await?,
+            (Needs::ToolOfTask, Some(action)) if caller.may_call(action) => {
+                let listed = caller.resource.catalog.actions.get(action);
+                service.authorize_method(caller, method, listed.map_or(Level::Create, |listed| listed.level)).await?
+            }
+            // Refused by the pure rules, so nothing is charged. This finds the reason.
+            (Needs::ToolOfTask, Some(action)) => service.authorize(caller, Call { action, ..Call::default() }).await?,
+        };
+        if let Some(denial) = &verdict.denial {
+            return Err(self.refuse(denial, denial.to_string()));
+        }
+        let purpose = match review::is_list(method) {
+            true => Some(Purpose::List),
+            false => (message.is_request() && message.may_begin_task()).then_some(Purpose::Outcome),
+        };
+        Ok(Passage { counted_as: method.to_owned(), purpose, ..Passage::default() })
+    }
+
+    /// One verdict, and so one count, however many resources the message names: for the first that is refused.
+    async fn authorize_reading(&self, message: &Message, method: &str, level: Level) -> Result<Verdict> {
+        let (service, caller) = (self.gateway.service(), &self.admission.caller);
+        match (message.uris.iter().find(|uri| !caller.may_read(uri)), &message.prompt, message.uris.first()) {
+            (Some(uri), ..) | (None, None, Some(uri)) => service.authorize_uri(caller, method, uri).await,
+            (None, Some(name), _) => service.authorize_prompt(caller, method, name).await,
+            (None, None, None) => service.authorize_method(caller, method, level).await,
+        }
+    }
+
+    /// A method of the upstream's own could read anything, so toolsets shut it out unless it is an action in one.
+    async fn check_extension(&self, message: &Message, method: &str) -> Result<(), Refusal> {
+        let caller = &self.admission.caller;
+        if !message.is_request() || caller.authority().toolsets == Toolsets::All || caller.may_call(method) {
+            return Ok(());
+        }
+        let verdict = self.gateway.service().authorize(caller, Call { action: method, ..Call::default() }).await?;
+        let text =
+            "This credential is limited to toolsets, and the catalog does not give it this method. Do not retry.";
+        verdict.denial.map_or(Ok(()), |denial| Err(self.refuse(&denial, text.into())))
+    }
+
+    /// Refuses a message that refers to another user's task. Returns the action of the task that it is about.
+    async fn check_tasks(&self, message: &Message) -> Result<Option<String>, Refusal> {
+        if message.tasks.is_empty() {
+            return Ok(None);
+        }
+        let mut own = self.gateway.service().own_tasks(&self.admission.caller, &message.tasks).await?;
+        if !message.tasks.iter().all(|task| own.contains_key(task)) {
+            let status = if message.is_request() { StatusCode::OK } else { StatusCode::BAD_REQUEST };
+            return Err(Refusal::with_code(status, INVALID_PARAMS, "This user has no such task."));
+        }
+        Ok(message.subject.as_ref().and_then(|task| own.remove(task)).flatten())
+    }
+
+    fn refuse(&self, denial: &Denial, text: String) -> Refusal {
+        let status = denial.retry_after().map_or(StatusCode::FORBIDDEN, |_| StatusCode::TOO_MANY_REQUESTS);
+        let refusal = || Refusal::new(status, self.visitor.explain(denial, text)).retry_after(denial.retry_after());
+        self.visitor.challenge(&self.admission, denial).unwrap_or_else(refusal)
+    }
+}

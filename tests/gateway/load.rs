@@ -1,0 +1,139 @@
+//! Large requests and answers have a budget, and leave room for everyone else's small ones.
+
+use std::time::Duration;
+
+use axum::body::Bytes;
+use futures_util::future::join_all;
+use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use valetkey::policy::limits::Limits;
+use valetkey::policy::scope::Level;
+use valetkey::service::access::Choice;
+use valetkey::service::resources::Location;
+
+use crate::harness::{CATALOG, Process, TestResource, eventually, send, serve};
+use crate::scene::{Scene, message};
+
+const MIB: usize = 1024 * 1024;
+const CROWDED: &str = "too many large requests";
+
+fn call_of(size: usize) -> String {
+    message("tools/call", json!({ "name": "list_media", "arguments": { "text": "x".repeat(size) } })).to_string()
+}
+
+/// Declares a body that fills the credential's budget, and does not send it.
+async fn stalled(scene: &Scene, name: &str, key: &str) -> TcpStream {
+    let mut connection = TcpStream::connect(scene.app.url.trim_start_matches("http://")).await.unwrap();
+    let head = format!(
+        "POST /mcp/{name} HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {key}\r\nexpect: 100-continue\r\n\
+         content-length: {}\r\n\r\n",
+        16 * MIB
+    );
+    connection.write_all(head.as_bytes()).await.unwrap();
+    let mut status = [0; 12];
+    connection.read_exact(&mut status).await.unwrap();
+    assert_eq!(&status, b"HTTP/1.1 100");
+    connection
+}
+
+#[tokio::test]
+async fn large_requests_in_flight_are_bounded_for_each_credential_and_for_the_node() {
+    let scene = Scene::new().await;
+    scene.app.set("max_request_kib", "16384").await;
+    let mut open = vec![stalled(&scene, "studio", &scene.read.secret).await];
+    let refused = send(scene.reader().raw(call_of(MIB))).await;
+    refused.expect_refusal(429, -31429, CROWDED);
+    assert!(refused.header("retry-after").is_some());
+    send(scene.creator().raw(call_of(MIB))).await.expect_done();
+
+    let built_in = scene.app.service.config().await.unwrap().built_in.clone();
+    let built_in = TestResource { id: built_in.id.clone(), ..scene.resource.clone() };
+    for _ in 0..2 {
+        let key = scene.app.key(&scene.owner, &built_in, Level::Read).await.secret;
+        open.push(stalled(&scene, "valetkey", &key).await);
+        let request = scene.app.post("/mcp/valetkey").bearer_auth(key).body(call_of(MIB));
+        send(request).await.expect_refusal(429, -31429, CROWDED);
+    }
+    send(scene.creator().raw(call_of(MIB))).await.expect_refusal(503, -31503, CROWDED);
+    scene.reader().call("list_media").await.expect_done();
+
+    drop(open);
+    eventually("there is room again", async || send(scene.reader().raw(call_of(MIB))).await.status == 200).await;
+}
+
+#[tokio::test]
+async fn a_body_is_not_held_while_its_call_runs() {
+    let scene = Scene::new().await;
+    let in_session = scene.reader().within(&scene.begin_session(&scene.reader(), "1").await);
+    let mut running = Vec::new();
+    for client in [scene.reader(), in_session].iter().cycle().take(10) {
+        running.push((scene.mock.hold(), tokio::spawn(send(client.raw(call_of(3 * MIB))))));
+        eventually("the call arrives", async || {
+            assert!(running.iter().all(|(_, call)| !call.is_finished()));
+            scene.mock.count() > running.len()
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn an_answer_that_must_be_read_counts_too_and_a_result_is_never_lost_to_the_budget() {
+    let scene = Scene::new().await;
+    scene.app.set("max_request_kib", "16384").await;
+    let _full = stalled(&scene, "studio", &scene.read.secret).await;
+    let long = json!({ "id": 1, "result": { "tools": [], "text": "x".repeat(MIB / 2) } });
+    for (content_type, body) in
+        [("application/json", long.to_string()), ("text/event-stream", format!("data: {long}\n\n"))]
+    {
+        let answer = || scene.mock.answer(([("content-type", content_type)], body.clone()));
+        answer();
+        assert!(scene.reader().ask("tools/list", json!({})).await.body.contains(CROWDED));
+        for (client, method) in [(scene.creator(), "tools/list"), (scene.reader(), "tools/call")] {
+            answer();
+            let result = client.ask(method, json!({ "name": "list_media", "task": {} })).await.result();
+            assert!(result["text"] == long["result"]["text"]);
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test(flavor = "multi_thread")]
+async fn two_hundred_paid_calls_of_4_mb_stay_below_300_mb_and_others_are_served() {
+    let scene = Scene::new().await;
+    let sink = axum::Router::new().fallback(async |_: Bytes| axum::Json(json!({ "id": 1, "result": { "tools": [] } })));
+    let sink = serve(sink.layer(axum::extract::DefaultBodyLimit::disable())).await;
+    let catalog = format!("{CATALOG}[actions.render]\nlevel = 'create'\nprice = 1");
+    let busy = scene.app.resource_at("busy", Location::Upstream(&sink), Some(&catalog)).await;
+    let mut keys = Vec::new();
+    for _ in 0..4 {
+        let limits = Limits { budget: Some(1_000), auto_approve: 1, ..Limits::default() };
+        let choice = Choice { level: Level::Create, limits, ..Choice::default() };
+        keys.push(scene.app.key_with(&scene.owner, &busy, choice).await.secret);
+    }
+    let rows = vec![r#"{"a":1,"b":"cdef"}"#; 220_000].join(",");
+    let body = message("tools/call", json!({ "name": "render", "arguments": { "rows": ["?"] } })).to_string();
+    let body = Bytes::from(body.replace("\"?\"", &rows));
+    let server = Process::serve(&scene.app.database, &[]).await;
+    let post = |name: &str, key: &str| scene.app.http.post(format!("{}/mcp/{name}", server.url)).bearer_auth(key);
+
+    let crowd = join_all(keys.iter().cycle().take(200).map(|key| send(post("busy", key).body(body.clone()))));
+    let small_ones = async {
+        loop {
+            send(post("studio", &scene.read.secret).body(call_of(1))).await.expect_done();
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    let replies = tokio::select! {
+        replies = crowd => replies,
+        () = small_ones => unreachable!(),
+    };
+    let (run, refused): (Vec<_>, Vec<_>) = replies.iter().partition(|reply| reply.status == 200);
+    assert!(run.len() >= 9 && run.iter().all(|reply| reply.header("valetkey-charge-id").is_some()));
+    for reply in refused {
+        assert!([429, 503].contains(&reply.status) && reply.body.contains(CROWDED), "{}", reply.body);
+    }
+    let peak = server.peak_memory();
+    println!("{} ran, {peak} bytes at the peak", run.len());
+    assert!(peak < 300_000_000);
+}

@@ -1,0 +1,136 @@
+//! A credential that is limited to toolsets gets only the resources and prompts in them.
+
+use reqwest::Method;
+use serde_json::{Value, json};
+use valetkey::policy::scope::Level;
+use valetkey::service::access::Choice;
+
+use crate::harness::{CATALOG, send};
+use crate::scene::{Client, Scene, in_time};
+
+const SHARED: &str = r#"
+[resources."file:///images/"]
+toolset = "image"
+
+[resources."file:///films/"]
+toolset = "film"
+
+[prompts.caption]
+toolset = "image"
+
+[prompts.storyboard]
+toolset = "film"
+
+[actions."vendor/thumbnails"]
+level = "create"
+toolset = "image"
+"#;
+
+async fn limited_to_images() -> (Scene, Client) {
+    let scene = Scene::with(&format!("{CATALOG}{SHARED}")).await;
+    let choice = Choice { level: Level::Create, toolsets: Some(vec!["image".into()]), ..Choice::default() };
+    let client = scene.client(&scene.app.key_with(&scene.owner, &scene.resource, choice).await.secret);
+    (scene, client)
+}
+
+fn uses(uri: &str, prompt: &str) -> [(&'static str, Value); 10] {
+    [
+        ("resources/read", json!({ "uri": uri })),
+        ("resources/subscribe", json!({ "uri": uri })),
+        ("resources/directory/read", json!({ "uri": uri })),
+        ("skills/get", json!({ "uri": uri })),
+        ("subscriptions/listen", json!({ "notifications": { "resourceSubscriptions": ["file:///images/a", uri] } })),
+        ("completion/complete", json!({ "ref": { "type": "ref/resource", "uri": format!("{uri}/{{name}}") } })),
+        ("completion/complete", json!({ "ref": { "type": "ref/resource", "uri": uri, "name": "caption" } })),
+        ("completion/complete", json!({ "ref": { "type": "ref/prompt", "name": prompt, "uri": "file:///images/a" } })),
+        ("completion/complete", json!({ "ref": { "type": "ref/prompt", "name": prompt } })),
+        ("prompts/get", json!({ "name": prompt })),
+    ]
+}
+
+#[tokio::test]
+async fn every_way_to_a_resource_or_a_prompt_obeys_the_toolsets() {
+    let (scene, limited) = limited_to_images().await;
+    let outside =
+        [("file:///films/a", "storyboard"), ("file:///notes", "other"), ("file:///images/../notes", "Caption")];
+    for client in [&limited, &scene.creator().at("?toolsets=image")] {
+        for (method, params) in outside.iter().flat_map(|(uri, prompt)| uses(uri, prompt)) {
+            client.ask(method, params).await.expect_refusal(403, -31403, "toolsets");
+        }
+        client.ask("vendor/export", json!({})).await.expect_refusal(403, -31403, "toolsets");
+    }
+    for (method, params) in [
+        ("resources/subscribe", json!({ "uri": "file:///images/a", "URI": "file:///notes" })),
+        ("completion/complete", json!({ "ref": { "name": "caption", "Name": "other" } })),
+        ("completion/complete", json!({ "ref": { "name": "caption" }, "Ref": { "name": "other" } })),
+        ("subscriptions/listen", json!({ "notifications": { "resource_subscriptions": ["file:///notes"] } })),
+    ] {
+        limited.ask(method, params).await.expect_refusal(400, -32602, "could be read as");
+    }
+    scene.assert_nothing_reached_the_upstream();
+
+    for (client, uri, prompt) in
+        [(&limited, "file:///images/b", "caption"), (&scene.reader(), "file:///notes", "other")]
+    {
+        for (method, params) in uses(uri, prompt) {
+            client.ask(method, params).await.expect_done();
+        }
+    }
+    limited.ask("vendor/thumbnails", json!({})).await.expect_done();
+}
+
+#[tokio::test]
+async fn every_list_shows_what_can_be_used_also_when_it_is_replayed() {
+    let (scene, limited) = limited_to_images().await;
+    let last_event = scene.event_id(&limited, "1").await;
+    for (method, member, key, names) in [
+        ("resources/list", "resources", "uri", ["file:///images/a", "file:///films/a", "file:///notes"]),
+        ("resources/templates/list", "resourceTemplates", "uriTemplate", ["file:///images/{a}", "file:///{a}", "{a}"]),
+        ("skills/list", "skills", "uri", ["file:///images/SKILL.md", "file:///films/SKILL.md", "skill://a"]),
+        ("prompts/list", "prompts", "name", ["caption", "storyboard", "other"]),
+    ] {
+        let entries = names.map(|name| json!({ key: name }));
+        let page = json!({ member: entries, "cacheScope": "public" });
+        let filtered = json!({ member: [entries[0]], "cacheScope": "private" });
+        scene.mock.answer_result(page.clone());
+        assert_eq!(limited.ask(method, json!({})).await.result(), filtered);
+        for request in
+            [limited.request(method, json!({})), limited.http(Method::GET).header("last-event-id", &last_event)]
+        {
+            scene.mock.answer_events(format!("data: {}\n\n", json!({ "id": 1, "result": page })));
+            assert_eq!(send(request).await.result(), filtered);
+        }
+        scene.mock.answer_result(page);
+        assert_eq!(scene.reader().ask(method, json!({})).await.result()[member], json!(entries));
+    }
+}
+
+#[tokio::test]
+async fn a_tools_page_goes_with_the_tool() {
+    let (scene, limited) = limited_to_images().await;
+    let tool = |name: &str| json!({ "name": name, "_meta": { "ui": { "resourceUri": format!("ui://{name}") } } });
+    let tools = json!([tool("draw_image"), tool("list_films")]);
+    scene.mock.offer(tools.clone());
+    scene.mock.answer_result(json!({ "tools": tools }));
+    limited.ask("tools/list", json!({})).await.result();
+    let read = async |client: &Client, uri: &str| client.ask("resources/read", json!({ "uri": uri })).await;
+    read(&limited, "ui://draw_image").await.expect_done();
+    read(&limited, "ui://list_films").await.expect(403);
+    read(&limited.at("?read_only=true"), "ui://draw_image").await.expect(403);
+    scene.mock.answer_result(json!({ "resources": [{ "uri": "ui://draw_image" }, { "uri": "ui://list_films" }] }));
+    assert_eq!(
+        limited.ask("resources/list", json!({})).await.result()["resources"],
+        json!([{ "uri": "ui://draw_image" }])
+    );
+}
+
+#[tokio::test]
+async fn a_subscription_ends_when_its_resource_leaves_the_toolset() {
+    let (scene, limited) = limited_to_images().await;
+    let feed = scene.mock.feed("text/event-stream");
+    let params = json!({ "notifications": { "resourceSubscriptions": ["file:///images/a"] } });
+    let stream = limited.request("subscriptions/listen", params).send().await.unwrap();
+    scene.set_catalog(CATALOG).await;
+    assert!(in_time(stream.text()).await.unwrap().contains("reduced"));
+    feed.closed().await;
+}
