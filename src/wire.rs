@@ -35,6 +35,18 @@ pub(crate) struct CheckRequest {
     /// Asks which of these the credential may call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub actions: Option<Vec<String>>,
+    /// An MCP resource to read, in place of an action.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uri: Option<String>,
+    /// Asks which of these MCP resources or templates the credential may read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uris: Option<Vec<String>>,
+    /// An MCP prompt to get, in place of an action.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<String>,
+    /// Asks which of these the credential may get.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompts: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -65,6 +77,12 @@ pub(crate) struct CheckAnswer {
     /// Those of the request's `actions` that the credential may call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub actions: Option<Vec<String>>,
+    /// Those of the request's `uris` that it may read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uris: Option<Vec<String>>,
+    /// Those of the request's `prompts` that it may get.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompts: Option<Vec<String>>,
     /// With `insufficient_scope`: held plus needed scopes, if authorizing again could obtain them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub required_scope: Option<String>,

@@ -5,6 +5,7 @@ from collections import defaultdict
 import uvicorn
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
+from mcp.types import ElicitRequest, ElicitRequestFormParams, ElicitResult, InputRequiredResult
 from valetkey import Guard, caller
 
 server = MCPServer("notebook")
@@ -25,10 +26,38 @@ async def add_note(text: str, context: Context) -> str:
 
 
 @server.tool()
+async def clear_notes(context: Context) -> str | InputRequiredResult:
+    """Clear your notes. It asks first."""
+    answer = (context.input_responses or {}).get("sure")
+    if context.request_state != "asked" or not isinstance(answer, ElicitResult):
+        form = ElicitRequestFormParams(message="Clear them?", requested_schema={"type": "object", "properties": {}})
+        return InputRequiredResult(input_requests={"sure": ElicitRequest(params=form)}, request_state="asked")
+    if answer.action != "accept":
+        return "Kept."
+    notes_by_user.pop(caller(context.request_context).subject, None)
+    return "Cleared."
+
+
+@server.tool()
 async def delete_account(context: Context) -> str:
     """Delete your account with all its notes."""
     notes_by_user.pop(caller(context.request_context).subject, None)
     return "Deleted."
+
+
+@server.resource("notebook://about")
+def about() -> str:
+    return "A notebook."
+
+
+@server.resource("notebook://notes/{number}")
+async def note(number: int, context: Context) -> str:
+    return dict(enumerate(notes_by_user[caller(context.request_context).subject], 1))[number]
+
+
+@server.prompt()
+def summarize_notes() -> str:
+    return "List my notes, and summarize them."
 
 
 if __name__ == "__main__":

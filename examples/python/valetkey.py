@@ -2,7 +2,9 @@
 
 import logging
 import os
-from dataclasses import dataclass, field
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -10,7 +12,8 @@ import httpx2
 from mcp import MCPError
 from mcp.server import MCPServer
 from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
-from mcp.types import INTERNAL_ERROR, CallToolResult, TextContent
+from mcp.types import INTERNAL_ERROR, INVALID_PARAMS, CallToolResult, TextContent
+from pydantic import BaseModel
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
@@ -20,6 +23,17 @@ WELL_KNOWN = "/.well-known/oauth-protected-resource"
 SCOPE = "read create"
 BAD_CREDENTIAL = {"invalid_credential", "expired", "revoked", "wrong_audience"}
 MAX_CREDENTIAL = 16 * 1024
+# For each method that lists: where its entries are, what names one, and how the check API calls such names.
+LISTS = {
+    "tools/list": ("tools", "name", "actions"),
+    "prompts/list": ("prompts", "name", "prompts"),
+    "resources/list": ("resources", "uri", "uris"),
+    "resources/templates/list": ("resourceTemplates", "uriTemplate", "uris"),
+    "resources/directory/read": ("resources", "uri", "uris"),
+    "skills/list": ("skills", "uri", "uris"),
+}
+ABOUT_A_URI = {"resources/read", "resources/subscribe", "resources/directory/read", "skills/get"}
+NAMES_IN_A_CHECK = 500
 
 logger = logging.getLogger("valetkey")
 
@@ -43,6 +57,12 @@ class Refusal(Exception):
         return JSONResponse({"reason": self.reason, "message": self.message}, self.status, self.headers)
 
 
+def unavailable(cause: object) -> Refusal:
+    logger.error("valetkey gave no decision: %r", cause)
+    message = "The authorization service cannot be asked now. Keep the credential, and retry in 5 seconds."
+    return Refusal(503, "unavailable", message, {"Retry-After": "5"})
+
+
 @dataclass
 class Caller:
     token: str = field(repr=False)
@@ -58,6 +78,31 @@ def caller(context: ServerRequestContext[Any, Any]) -> Caller:
     return found
 
 
+def questions(method: str, params: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The resources and prompts that a request is about. An absent name is asked as "", which is in no toolset."""
+    if method in ABOUT_A_URI:
+        return [{"uri": params.get("uri") or ""}]
+    if method == "prompts/get":
+        return [{"prompt": params.get("name") or ""}]
+    if method == "completion/complete":
+        ref = member(params, "ref")
+        return questions("prompts/get" if ref.get("type") == "ref/prompt" else "resources/read", ref)
+    if method == "subscriptions/listen":
+        uris = member(params, "notifications").get("resourceSubscriptions")
+        return [{"uri": uri or ""} for uri in uris] if isinstance(uris, list) else []
+    return []
+
+
+def member(params: Mapping[str, Any], name: str) -> Mapping[str, Any]:
+    """The SDK refuses one that is no object, but only after this middleware."""
+    value = params.get(name)
+    return value if isinstance(value, Mapping) else {}
+
+
+def as_json(result: BaseModel | dict[str, Any]) -> dict[str, Any]:
+    return result if isinstance(result, dict) else result.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
 class Guard:
     """An ASGI app that serves `server` at VALETKEY_RESOURCE_URI."""
 
@@ -70,7 +115,7 @@ class Guard:
         # A proxy on the way to a plain HTTP issuer would be handed the credentials.
         self.http = httpx2.AsyncClient(auth=secret, timeout=5, trust_env=self.issuer.startswith("https:"))
 
-        server.middleware.insert(0, self.check_tools)
+        server.middleware.insert(0, self.check_request)
         # With no sessions, none can pass to another user. A JSON answer waits for the check, so it can be a challenge.
         options: dict[str, Any] = {"stateless_http": True, "json_response": True, **transport_options}
         self.app = server.streamable_http_app(streamable_http_path=self.uri.path or "/", **options)
@@ -81,7 +126,7 @@ class Guard:
         if "/.well-known/" in scope["path"]:
             return await self.metadata(scope["path"])(scope, receive, send)
         try:
-            token = self.bearer_token(Headers(scope=scope))
+            token = self.credential(Headers(scope=scope))
             who = Caller(token, (await self.check(token))["subject"])
         except Refusal as refusal:
             return await refusal.response()(scope, receive, send)
@@ -98,56 +143,92 @@ class Guard:
 
         await self.app({**scope, "valetkey": who}, receive, send_or_challenge)
 
-    async def check_tools(self, ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
-        """Sees the message that the SDK dispatches and checks a tool by its name, so a new one cannot be forgotten."""
-        who, params = caller(ctx), ctx.params or {}
+    async def check_request(self, ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
+        """Sees the message that the SDK dispatches and checks by name or URI, so nothing new can be forgotten."""
+        who = caller(ctx)
         try:
             if ctx.method == "tools/call":
-                # Without an action the check would only authenticate.
-                await self.check(who.token, action=params.get("name") or "", arguments=params.get("arguments") or {})
+                return await self.call_tool(who.token, ctx, call_next)
+            for question in questions(ctx.method, ctx.params or {}):
+                await self.check(who.token, **question)
             result = await call_next(ctx)
-            if ctx.method == "tools/list" and isinstance(result, dict):
-                names = [tool["name"] for tool in result["tools"]]
-                allowed = set((await self.check(who.token, actions=names, dry_run=True))["actions"])
-                tools = [tool for tool in result["tools"] if tool["name"] in allowed]
-                return result | {"tools": tools, "cacheScope": "private"}
+            if ctx.method in LISTS and result is not None:
+                return await self.filtered(who.token, as_json(result), *LISTS[ctx.method])
             return result
         except Refusal as refusal:
             who.refusal = refusal
             if ctx.method == "tools/call":
                 return refusal.tool_error()
-            raise MCPError(INTERNAL_ERROR, refusal.message) from None
+            raise MCPError(INVALID_PARAMS, refusal.message, {"reason": refusal.reason}) from None
+
+    async def call_tool(self, token: str, ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
+        params = dict(ctx.params or {})
+        # Without an action the check would only authenticate.
+        question = {"action": params.get("name") or "", "arguments": params.get("arguments") or {}}
+        paid = (await self.check(token, **question, request_state=params.get("requestState"))).get("round")
+        if not paid:
+            return await call_next(ctx)
+        # The person saw the arguments alone, so nothing else may steer the first round.
+        for name in ("requestState", "inputResponses") if paid["first"] else ("requestState",):
+            params.pop(name, None)
+        if "request_state" in paid:
+            params["requestState"] = paid["request_state"]
+        result = await call_next(replace(ctx, params=params))
+        if result is None or (asked := as_json(result)).get("resultType") != "input_required":
+            return result
+        # Only a tool that has not finished earns another round, so one charge is one result.
+        state = await self.post("/v1/rounds", {"call": paid["call"], "request_state": asked.get("requestState")})
+        return asked | {"requestState": state["request_state"]}
+
+    async def filtered(self, token: str, result: dict[str, Any], entries: str, name: str, field: str) -> dict[str, Any]:
+        names, allowed = [entry[name] for entry in result[entries]], set()
+        for start in range(0, len(names), NAMES_IN_A_CHECK):
+            question = {field: names[start : start + NAMES_IN_A_CHECK], "dry_run": True}
+            allowed.update((await self.check(token, **question))[field])
+        return result | {
+            entries: [entry for entry in result[entries] if entry[name] in allowed],
+            "cacheScope": "private",
+        }
+
+    async def post(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
+        """Whatever is not a definite answer is a 503, and never a 401."""
+        try:
+            response = await self.http.post(self.issuer + path, json=body)
+            if body.keys() & {"action", "uri", "prompt"} and response.status_code in (400, 413):
+                raise Refusal(400, "invalid_request", response.json()["error_description"])
+            return dict(response.raise_for_status().json())
+        except (httpx2.HTTPError, ValueError, LookupError, TypeError) as error:
+            raise unavailable(error) from None
 
     async def check(self, token: str, **question: Any) -> dict[str, Any]:
-        """Returns only if valetkey allows. Whatever is not a definite answer is a 503, and never a 401."""
-        try:
-            response = await self.http.post(f"{self.issuer}/v1/check", json={"token": token, **question})
-            if "action" in question and response.status_code in (400, 413):
-                raise Refusal(400, "invalid_request", response.json()["error_description"])
-            answer: dict[str, Any] = response.raise_for_status().json()
-            if answer["allowed"] is True:
-                return answer
-            reason, message = answer["reason"], answer["message"]
-        except (httpx2.HTTPError, ValueError, LookupError, TypeError) as error:
-            logger.error("valetkey gave no decision: %r", error)
-            message = "The authorization service cannot be asked now. Keep the credential, and retry in 5 seconds."
-            raise Refusal(503, "unavailable", message, {"Retry-After": "5"}) from None
+        """Returns only if valetkey allows."""
+        answer = await self.post("/v1/check", {"token": token, **question})
+        if answer.get("allowed") is True:
+            return answer
+        if not {"reason", "message"} <= answer.keys():
+            raise unavailable("an answer with no reason")
+        reason, message = answer["reason"], answer["message"]
         if reason in BAD_CREDENTIAL:
             raise Refusal(401, reason, message, self.challenge("invalid_token"))
         step_up = answer.get("required_scope")
         headers = self.challenge("insufficient_scope", step_up) if step_up else {}
         raise Refusal(403, reason, message, headers, answer.get("approval"), answer.get("quote"))
 
-    def bearer_token(self, headers: Headers) -> str:
-        """Only the header counts, never the query."""
+    def credential(self, headers: Headers) -> str:
+        """Only headers count, never the query. An X-API-Key that is not valetkey's may be a proxy's, and is ignored."""
+        keys = (re.fullmatch(r"(?i:bearer +)?(vk_key_.*)", value.strip()) for value in headers.getlist("x-api-key"))
+        presented = {key[1] for key in keys if key}
         values = headers.getlist("authorization")
-        words = " ".join(values).split()
-        if len(values) < 2 and (not words or words[0].lower() != "bearer"):
+        scheme, *rest = " ".join(values).split() or [""]
+        if scheme.lower() == "bearer":
+            presented.add(" ".join(rest))
+        if len(values) < 2 and not presented:
             raise Refusal(401, "missing_credential", "Send a key or access token as a Bearer token.", self.challenge())
-        if len(values) > 1 or len(words) != 2 or len(words[1]) > MAX_CREDENTIAL:
-            message = "Send one Authorization header with one Bearer token of at most 16 KiB."
+        token = presented.pop() if len(values) < 2 and len(presented) == 1 else ""
+        if len(token.split()) != 1 or len(token) > MAX_CREDENTIAL:
+            message = "Send one key or access token of at most 16 KiB."
             raise Refusal(400, "invalid_request", message, self.challenge("invalid_request"))
-        return words[1]
+        return token
 
     def challenge(self, error: str | None = None, scope: str = SCOPE) -> dict[str, str]:
         metadata_url = f"{self.uri.scheme}://{self.uri.netloc}{self.metadata_path}"

@@ -3,7 +3,7 @@
 import { createServer } from "node:http";
 
 import { localhostHostValidation, localhostOriginValidation, toNodeHandler } from "@modelcontextprotocol/node";
-import { McpServer } from "@modelcontextprotocol/server";
+import { McpServer, ResourceTemplate, inputRequired } from "@modelcontextprotocol/server";
 import type { CallToolResult } from "@modelcontextprotocol/server";
 import { z } from "zod";
 
@@ -28,10 +28,36 @@ function notebook({ subject }: Identity): McpServer {
     return reply("Added.");
   });
 
+  server.registerTool("clear_notes", { description: "Clear your notes. It asks first." }, ({ mcpReq }) => {
+    const answer = mcpReq.inputResponses?.sure as { action?: string } | undefined;
+    if (mcpReq.requestState() !== "asked" || !answer) {
+      const sure = inputRequired.elicit({ message: "Clear them?", requestedSchema: { type: "object", properties: {} } });
+      return inputRequired({ inputRequests: { sure }, requestState: "asked" });
+    }
+    if (answer.action !== "accept") return reply("Kept.");
+    notesByUser.delete(subject);
+    return reply("Cleared.");
+  });
+
   server.registerTool("delete_account", { description: "Delete your account with all its notes." }, () => {
     notesByUser.delete(subject);
     return reply("Deleted.");
   });
+
+  server.registerResource("about", "notebook://about", {}, ({ href }) => ({
+    contents: [{ uri: href, text: "A notebook." }],
+  }));
+
+  const note = new ResourceTemplate("notebook://notes/{number}", { list: undefined });
+  server.registerResource("note", note, {}, ({ href }, { number }) => {
+    const text = notes()[Number(number) - 1];
+    if (text === undefined) throw new Error("There is no such note.");
+    return { contents: [{ uri: href, text }] };
+  });
+
+  server.registerPrompt("summarize_notes", {}, () => ({
+    messages: [{ role: "user", content: { type: "text", text: "List my notes, and summarize them." } }],
+  }));
 
   return server;
 }

@@ -12,9 +12,9 @@ use crate::http::body::{self, MAX_FORM};
 use crate::http::problem::{Problem, private_json};
 use crate::policy::catalog::MAX_ACTIONS;
 use crate::policy::limits::MAX_AMOUNT;
-use crate::service::check::{Attempt, Call, Caller, Verdict};
+use crate::service::check::{Attempt, Call, Caller, GET_PROMPT, READ_RESOURCE, Verdict};
 use crate::service::spending::Reservation;
-use crate::service::{Error, Result, capacity};
+use crate::service::{Error, Result, Service, capacity};
 use crate::wire::{CheckAnswer, CheckRequest, RoundAnswer, RoundRequest};
 
 const MAX_COST_ITEMS: usize = 100;
@@ -23,42 +23,71 @@ const MAX_IDEMPOTENCY_KEY: usize = 255;
 pub async fn check(State(app): State<App>, request: Request) -> Result<Response, Problem> {
     let (service, (parts, body)) = (&app.service, request.into_parts());
     // The bytes hold the room that their parsed form takes too.
-    let (request, _bytes) = read::<CheckRequest>(&app, &parts.headers, body).await?;
+    let (mut request, bytes) = read(&app, &parts.headers, body, validate).await?;
 
     // A body can be slow to arrive, and the decision must not rest on a view from before it.
     let view = service.view().await?;
     let resource = calling_resource(service, &view, &parts.headers)?;
-    validate(&request)?;
     let idempotency_key = idempotency_key(&parts.headers)?;
     let attempt = Attempt { action: request.action.as_deref(), address: request.address };
     let caller = match service.authenticate(&view, resource, &request.token, attempt).await? {
         Ok(caller) => caller,
         Err(denial) => return Ok(private_json(answer(denial.into(), None))),
     };
-    let dry_run = request.dry_run.unwrap_or(false);
-    let (verdict, reservation) = match &request.action {
-        Some(action) => {
-            let (arguments, cost) = (request.arguments.as_deref(), request.cost.as_ref());
-            let call = Call { action, arguments, cost, max_price: request.max_price, dry_run, idempotency_key };
-            service.reserve_in_rounds(&caller, call, request.request_state.as_deref()).await?
-        }
-        None => {
-            if !dry_run {
-                service.note_use(&caller, "");
-            }
-            (Verdict::default(), Reservation::default())
-        }
+    let (verdict, reservation) = decide(service, &caller, &request, idempotency_key).await?;
+    let lists = [request.actions.take(), request.uris.take(), request.prompts.take()];
+    let answer = answer(verdict, Some(&caller));
+    let answer = match lists {
+        [None, None, None] => answer,
+        lists => capacity::compute(bytes.len(), move || filtered(&caller, lists, answer)).await?,
     };
-    let actions = request.actions.map(|actions| actions.into_iter().filter(|action| caller.may_call(action)).collect());
     // A resource that hung up before now never learns of the charge, and so runs nothing.
     reservation.keep();
-    Ok(private_json(CheckAnswer { actions, ..answer(verdict, Some(&caller)) }))
+    Ok(private_json(answer))
+}
+
+async fn decide(
+    service: &Service,
+    caller: &Caller,
+    request: &CheckRequest,
+    idempotency_key: Option<&str>,
+) -> Result<(Verdict, Reservation)> {
+    let dry_run = request.dry_run.unwrap_or(false);
+    let method = |action| Call { action, dry_run, ..Call::default() };
+    let verdict = match (&request.action, &request.uri, &request.prompt) {
+        (Some(action), ..) => {
+            let (arguments, cost) = (request.arguments.as_deref(), request.cost.as_ref());
+            let call = Call { action, arguments, cost, max_price: request.max_price, dry_run, idempotency_key };
+            return service.reserve_in_rounds(caller, call, request.request_state.as_deref()).await;
+        }
+        (_, Some(uri), _) => service.decide_uri(caller, method(READ_RESOURCE), uri).await?,
+        (.., Some(prompt)) => service.decide_prompt(caller, method(GET_PROMPT), prompt).await?,
+        (None, None, None) => {
+            if !dry_run {
+                service.note_use(caller, "");
+            }
+            Verdict::default()
+        }
+    };
+    Ok((verdict, Reservation::default()))
+}
+
+fn filtered(caller: &Caller, [actions, uris, prompts]: [Option<Vec<String>>; 3], answer: CheckAnswer) -> CheckAnswer {
+    let kept = |names: Option<Vec<String>>, may: fn(&Caller, &str) -> bool| {
+        names.map(|names| names.into_iter().filter(|name| may(caller, name)).collect())
+    };
+    CheckAnswer {
+        actions: kept(actions, Caller::may_call),
+        uris: kept(uris, Caller::may_read),
+        prompts: kept(prompts, Caller::may_get_prompt),
+        ..answer
+    }
 }
 
 /// `POST /v1/rounds`: a paid tool has answered `input_required`.
 pub async fn allow_round(State(app): State<App>, request: Request) -> Result<Response, Problem> {
     let (service, (parts, body)) = (&app.service, request.into_parts());
-    let (request, _bytes) = read::<RoundRequest>(&app, &parts.headers, body).await?;
+    let (request, _bytes) = read(&app, &parts.headers, body, |_: &RoundRequest| Ok(())).await?;
     let view = service.view().await?;
     let resource = calling_resource(service, &view, &parts.headers)?;
     let request_state = service.wrap_request_state(resource, &request.call, request.request_state.as_deref()).await?;
@@ -69,6 +98,7 @@ async fn read<T: DeserializeOwned + Send + 'static>(
     app: &App,
     headers: &HeaderMap,
     body: Body,
+    validate: fn(&T) -> Result<()>,
 ) -> Result<(T, Bytes), Problem> {
     // A stranger may send this much anywhere. More is read only from a resource.
     let bytes = if body.size_hint().upper().is_some_and(|declared| declared <= MAX_FORM as u64) {
@@ -78,7 +108,12 @@ async fn read<T: DeserializeOwned + Send + 'static>(
         let resource = calling_resource(&app.service, &view, headers)?;
         app.budget.read::<Problem>(&resource.id, body, view.settings.max_request_bytes()).await?
     };
-    match capacity::compute(bytes.len(), move || parse_json(&bytes).map(|request| (request, bytes))).await? {
+    let parsed = capacity::compute(bytes.len(), move || {
+        let request = parse_json(&bytes)?;
+        validate(&request)?;
+        Ok((request, bytes))
+    });
+    match parsed.await? {
         // A wrong secret is the first thing to mend.
         Err(problem) => {
             calling_resource(&app.service, &app.service.view().await?, headers)?;
@@ -95,19 +130,24 @@ fn answer(verdict: Verdict, caller: Option<&Caller>) -> CheckAnswer {
         reason: denial.map(|denial| denial.reason().to_owned()),
         message: verdict.message(),
         identity: caller.map(Caller::identity),
-        actions: None,
         required_scope: caller.zip(denial).and_then(|(caller, denial)| caller.step_up_scope(denial)).map(String::from),
         retry_after: denial.and_then(|denial| denial.retry_after()),
         approval: verdict.approval,
         quote: verdict.quote,
         charge: verdict.charge,
         round: verdict.round,
+        ..CheckAnswer::default()
     }
 }
 
 fn validate(request: &CheckRequest) -> Result<()> {
-    if request.actions.as_ref().is_some_and(|actions| actions.len() > MAX_ACTIONS) {
-        return Err(Error::invalid("actions", format!("actions lists at most {MAX_ACTIONS} names")));
+    for (field, names) in [("actions", &request.actions), ("uris", &request.uris), ("prompts", &request.prompts)] {
+        if names.as_ref().is_some_and(|names| names.len() > MAX_ACTIONS) {
+            return Err(Error::invalid(field, format!("{field} lists at most {MAX_ACTIONS} names")));
+        }
+    }
+    if [&request.action, &request.uri, &request.prompt].into_iter().flatten().count() > 1 {
+        return Err(Error::invalid("action", "a check has at most one of action, uri and prompt"));
     }
     // A server that meant to name an action must not get a check that only authenticates.
     if request.action.is_none()

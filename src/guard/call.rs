@@ -1,6 +1,6 @@
 //! What a handler asks for, and what it gets when the answer is yes.
 
-use crate::wire::{Charge, CostItem};
+use crate::wire::{Charge, CostItem, Round};
 
 /// One call of an action, for [`Caller::check`](super::Caller::check).
 #[derive(Clone, Debug)]
@@ -12,6 +12,7 @@ pub struct Call {
     pub(super) balance: Option<i64>,
     pub(super) max_price: Option<i64>,
     pub(super) idempotency_key: Option<String>,
+    pub(super) request_state: Option<String>,
 }
 
 /// A call that may go ahead.
@@ -20,13 +21,23 @@ pub struct Call {
 pub struct Allowed {
     /// What was charged, if the call costs anything. It stands unless it is settled lower or released.
     pub charge: Option<Charge>,
+    /// Present if the call was charged or approved. Only an MCP tool that can answer `input_required` needs it.
+    pub round: Option<Round>,
 }
 
 impl Call {
     /// A call of the catalog's action of this name. An MCP tool is an action of the same name.
     pub fn new(action: impl Into<String>) -> Self {
         let action = action.into();
-        Self { action, arguments: None, items: Vec::new(), balance: None, max_price: None, idempotency_key: None }
+        Self {
+            action,
+            arguments: None,
+            items: Vec::new(),
+            balance: None,
+            max_price: None,
+            idempotency_key: None,
+            request_state: None,
+        }
     }
 
     /// The arguments, as JSON text. A call that needs approval must have them: the person reads them, and the
@@ -49,6 +60,12 @@ impl Call {
     /// The caller's own maximum for this call. It cannot raise the credential's.
     pub fn max_price(self, max_price: i64) -> Self {
         Self { max_price: Some(max_price), ..self }
+    }
+
+    /// The `requestState` that an MCP client sent. With one from [`Caller::allow_round`](super::Caller::allow_round),
+    /// the call goes on under its first round's approval and charge.
+    pub fn request_state(self, request_state: Option<String>) -> Self {
+        Self { request_state, ..self }
     }
 
     /// Makes repeats of this call one charge. Each repeat is allowed with the same [`Charge`], so do the work

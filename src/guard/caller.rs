@@ -5,10 +5,11 @@ use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 
 use super::call::{Allowed, Call};
-use super::online::Presented;
+use super::offline::check_expiry;
+use super::online::{Listed, Presented};
 use super::refusal::Refusal;
 use super::{Guard, Mode};
-use crate::wire::{Identity, Quote};
+use crate::wire::{Identity, Quote, Round};
 
 /// The live credential of one request. The guard puts it into the request's extensions.
 #[derive(Clone)]
@@ -60,19 +61,45 @@ impl Caller {
 
     /// Keeps the items, such as tools, whose action this credential may call. Rate, budget and approval are
     /// not asked, and a call still needs its own check.
-    pub async fn filter<T>(&self, mut items: Vec<T>, action: impl Fn(&T) -> &str) -> Result<Vec<T>, Refusal> {
-        match &self.0.guard.mode {
-            Mode::Online(online) => {
-                let names: Vec<String> = items.iter().map(|item| action(item).to_owned()).collect();
-                let callable = online.callable(&self.0.presented, &names).await;
-                let callable = callable.map_err(|refusal| self.0.guard.discovery.direct(refusal))?;
-                items.retain(|item| callable.contains(action(item)));
-            }
-            Mode::Offline(offline) => {
-                items.retain(|item| offline.check(&self.0.identity, &Call::new(action(item))).is_ok());
-            }
-        }
-        Ok(items)
+    pub async fn filter<T>(&self, items: Vec<T>, action: impl Fn(&T) -> &str) -> Result<Vec<T>, Refusal> {
+        self.usable(Listed::Actions, items, action).await
+    }
+
+    /// Decides reading, watching or completing an MCP resource. A credential that is limited to toolsets may read only
+    /// what the catalog puts into one of them. An offline guard knows no toolsets, and allows every resource.
+    pub async fn check_resource(&self, uri: &str) -> Result<(), Refusal> {
+        let outcome = match &self.0.guard.mode {
+            Mode::Online(online) => online.check_resource(&self.0.presented, uri).await,
+            Mode::Offline(_) => check_expiry(self.0.identity.exp),
+        };
+        outcome.map_err(|refusal| self.0.guard.discovery.direct(refusal))
+    }
+
+    /// As [`check_resource`](Self::check_resource), for an MCP prompt.
+    pub async fn check_prompt(&self, name: &str) -> Result<(), Refusal> {
+        let outcome = match &self.0.guard.mode {
+            Mode::Online(online) => online.check_prompt(&self.0.presented, name).await,
+            Mode::Offline(_) => check_expiry(self.0.identity.exp),
+        };
+        outcome.map_err(|refusal| self.0.guard.discovery.direct(refusal))
+    }
+
+    /// Keeps the MCP resources, or templates of them, that this credential may read.
+    pub async fn filter_resources<T>(&self, items: Vec<T>, uri: impl Fn(&T) -> &str) -> Result<Vec<T>, Refusal> {
+        self.usable(Listed::Resources, items, uri).await
+    }
+
+    /// Keeps the MCP prompts that this credential may get.
+    pub async fn filter_prompts<T>(&self, items: Vec<T>, name: impl Fn(&T) -> &str) -> Result<Vec<T>, Refusal> {
+        self.usable(Listed::Prompts, items, name).await
+    }
+
+    /// For a paid MCP tool that answers `input_required`, and for no other answer: allows one more round of the call.
+    ///
+    /// `request_state` is the tool's own. Send the client the one that this returns in its place.
+    pub async fn allow_round(&self, round: &Round, request_state: Option<&str>) -> Result<String, Refusal> {
+        let online = self.0.guard.online().map_err(Refusal::unavailable)?;
+        online.allow_round(round, request_state).await.map_err(Refusal::unavailable)
     }
 
     /// For a handler that cannot set the HTTP status, such as an MCP tool.
@@ -84,6 +111,22 @@ impl Caller {
         if refusal.is_for_the_client() {
             self.0.challenge.get_or_init(|| refusal.clone());
         }
+    }
+
+    async fn usable<T>(&self, listed: Listed, mut items: Vec<T>, name: impl Fn(&T) -> &str) -> Result<Vec<T>, Refusal> {
+        match (&self.0.guard.mode, listed) {
+            (Mode::Online(online), _) => {
+                let names: Vec<String> = items.iter().map(|item| name(item).to_owned()).collect();
+                let usable = online.usable(&self.0.presented, listed, &names).await;
+                let usable = usable.map_err(|refusal| self.0.guard.discovery.direct(refusal))?;
+                items.retain(|item| usable.contains(name(item)));
+            }
+            (Mode::Offline(offline), Listed::Actions) => {
+                items.retain(|item| offline.check(&self.0.identity, &Call::new(name(item))).is_ok());
+            }
+            (Mode::Offline(_), Listed::Resources | Listed::Prompts) => {}
+        }
+        Ok(items)
     }
 
     pub(super) fn raised_challenge(&self) -> Option<&Refusal> {

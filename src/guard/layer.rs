@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use http::header::AUTHORIZATION;
-use http::{HeaderMap, Request, Response};
+use http::{HeaderMap, HeaderValue, Request, Response};
 use tower_layer::Layer;
 use tower_service::Service;
 
@@ -15,9 +15,10 @@ use super::refusal::Refusal;
 
 /// Far above any key or token of valetkey's, and far below what the check API reads.
 const MAX_CREDENTIAL: usize = 16 * 1024;
+const API_KEY: &str = "x-api-key";
 
 /// A service behind a [`Guard`]. It sees only requests with a live credential, and each has a [`Caller`] in
-/// its extensions and no `Authorization` header.
+/// its extensions and no header with that credential.
 ///
 /// If an outer layer puts an [`IpAddr`] into the extensions, valetkey records it as the caller's address.
 #[derive(Clone, Debug)]
@@ -73,20 +74,43 @@ where
     }
 }
 
-/// Only the header counts, never the query. It is removed, so that a handler cannot log it or pass it on.
+/// Only headers count, never the query. They are removed, so that a handler cannot log them or pass them on.
 fn take_credential(headers: &mut HeaderMap) -> Result<String, Refusal> {
+    let mut presented: Vec<String> = headers.get_all(API_KEY).iter().filter_map(own_key).collect();
+    if !presented.is_empty() {
+        headers.remove(API_KEY);
+    }
+    presented.extend(take_bearer(headers)?);
+    presented.dedup();
+    match <[String; 1]>::try_from(presented) {
+        Ok([credential]) if credential.len() <= MAX_CREDENTIAL => Ok(credential),
+        Ok(_) => Err(Refusal::malformed_header("A key or access token is at most 16 KiB long.")),
+        Err(none) if none.is_empty() => Err(Refusal::missing_credential()),
+        Err(_) => Err(Refusal::malformed_header("The request has two different credentials. Send one.")),
+    }
+}
+
+/// A proxy in front may use `X-API-Key` for a key of its own, which is left alone.
+fn own_key(value: &HeaderValue) -> Option<String> {
+    let value = value.to_str().ok()?.trim();
+    let key = value.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("Bearer"));
+    Some(key.map_or(value, |(_, key)| key.trim())).filter(|key| key.starts_with("vk_key_")).map(str::to_owned)
+}
+
+fn take_bearer(headers: &mut HeaderMap) -> Result<Option<String>, Refusal> {
     if headers.get_all(AUTHORIZATION).iter().count() > 1 {
         return Err(Refusal::malformed_header("The Authorization header is repeated."));
     }
-    let header = headers.remove(AUTHORIZATION).ok_or_else(Refusal::missing_credential)?;
+    let Some(header) = headers.remove(AUTHORIZATION) else {
+        return Ok(None);
+    };
     let header = header.to_str().map_err(|_| Refusal::malformed_header("The Authorization header is not ASCII."))?;
     let mut words = header.split_ascii_whitespace();
     if !words.next().is_some_and(|scheme| scheme.eq_ignore_ascii_case("Bearer")) {
-        return Err(Refusal::missing_credential());
+        return Ok(None);
     }
     match (words.next(), words.next()) {
-        (Some(token), None) if token.len() <= MAX_CREDENTIAL => Ok(token.to_owned()),
-        (Some(_), None) => Err(Refusal::malformed_header("A key or access token is at most 16 KiB long.")),
+        (Some(token), None) => Ok(Some(token.to_owned())),
         _ => Err(Refusal::malformed_header("Exactly one key or access token must follow `Bearer`.")),
     }
 }

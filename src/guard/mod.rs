@@ -38,7 +38,7 @@ pub use self::layer::Guarded;
 use self::offline::Offline;
 use self::online::Online;
 pub use self::refusal::Refusal;
-pub use crate::wire::{Approval, Charge, CostItem, Identity, Quote};
+pub use crate::wire::{Approval, Charge, CostItem, Identity, Quote, Round};
 
 /// Protects one resource. It is a [`tower_layer::Layer`], needs a Tokio runtime, and is cheap to clone.
 #[derive(Clone)]

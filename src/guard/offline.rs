@@ -102,7 +102,7 @@ fn key_id(token: &str) -> Option<String> {
 }
 
 /// No leeway: a token stops at `exp`, as it does in valetkey itself.
-fn check_expiry(exp: i64) -> Result<(), Refusal> {
+pub fn check_expiry(exp: i64) -> Result<(), Refusal> {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).map_err(Refusal::unavailable)?;
     if u64::try_from(exp).is_ok_and(|exp| now.as_secs() < exp) {
         return Ok(());

@@ -12,10 +12,19 @@ use super::Error;
 use super::call::{Allowed, Call};
 use super::issuer::Issuer;
 use super::refusal::Refusal;
-use crate::wire::{Charge, CheckAnswer, CheckRequest, Cost, Identity, Quote};
+use crate::wire::{Charge, CheckAnswer, CheckRequest, Cost, Identity, Quote, Round, RoundAnswer, RoundRequest};
 
 /// Keeps a list of any length inside the limits of one check and its answer.
 const NAMES_IN_A_CHECK: usize = 1000;
+const BYTES_IN_A_CHECK: usize = 32 * 1024;
+
+/// What a list's names are the names of.
+#[derive(Clone, Copy)]
+pub(super) enum Listed {
+    Actions,
+    Resources,
+    Prompts,
+}
 
 pub(super) struct Online {
     issuer: Issuer,
@@ -43,13 +52,39 @@ impl Online {
         answer.identity.ok_or_else(|| Refusal::unavailable("valetkey allowed a credential and named no owner"))
     }
 
-    pub async fn callable(&self, presented: &Presented, actions: &[String]) -> Result<HashSet<String>, Refusal> {
-        let mut callable = HashSet::new();
-        for actions in actions.chunks(NAMES_IN_A_CHECK) {
-            let request = CheckRequest { actions: Some(actions.to_vec()), dry_run: Some(true), ..presented.request() };
-            callable.extend(self.ask_about_credential(&request).await?.actions.unwrap_or_default());
+    /// Those of the names that the credential may use.
+    pub async fn usable(
+        &self,
+        presented: &Presented,
+        listed: Listed,
+        mut names: &[String],
+    ) -> Result<HashSet<String>, Refusal> {
+        let mut usable = HashSet::new();
+        while !names.is_empty() {
+            let some;
+            (some, names) = names.split_at(fitting_one_check(names));
+            let mut request = CheckRequest { dry_run: Some(true), ..presented.request() };
+            *listed.among([&mut request.actions, &mut request.uris, &mut request.prompts]) = Some(some.to_vec());
+            let answer = self.ask_about_credential(&request).await?;
+            usable.extend(listed.among([answer.actions, answer.uris, answer.prompts]).unwrap_or_default());
         }
-        Ok(callable)
+        Ok(usable)
+    }
+
+    pub async fn check_resource(&self, presented: &Presented, uri: &str) -> Result<(), Refusal> {
+        let request = CheckRequest { uri: Some(uri.to_owned()), ..presented.request() };
+        allowed(self.ask_about_call(self.post("/v1/check").json(&request)).await?).map(drop)
+    }
+
+    pub async fn check_prompt(&self, presented: &Presented, name: &str) -> Result<(), Refusal> {
+        let request = CheckRequest { prompt: Some(name.to_owned()), ..presented.request() };
+        allowed(self.ask_about_call(self.post("/v1/check").json(&request)).await?).map(drop)
+    }
+
+    pub async fn allow_round(&self, round: &Round, request_state: Option<&str>) -> Result<String, Error> {
+        let request = RoundRequest { call: round.call.clone(), request_state: request_state.map(str::to_owned) };
+        let answer: RoundAnswer = self.issuer.send(self.post("/v1/rounds").json(&request)).await?;
+        Ok(answer.request_state)
     }
 
     pub async fn check(&self, presented: &Presented, call: &Call) -> Result<Allowed, Refusal> {
@@ -58,11 +93,12 @@ impl Online {
             let not_a_header = |_| Refusal::invalid_call("an Idempotency-Key must be printable ASCII");
             request = request.header("idempotency-key", HeaderValue::from_str(key).map_err(not_a_header)?);
         }
-        Ok(Allowed { charge: allowed(self.ask_about_call(request).await?)?.charge })
+        let CheckAnswer { charge, round, .. } = allowed(self.ask_about_call(request).await?)?;
+        Ok(Allowed { charge, round })
     }
 
     pub async fn quote(&self, presented: &Presented, call: &Call) -> Result<Option<Quote>, Refusal> {
-        let request = CheckRequest { dry_run: Some(true), ..presented.request_for(call)? };
+        let request = CheckRequest { dry_run: Some(true), request_state: None, ..presented.request_for(call)? };
         let answer = self.ask_about_call(self.post("/v1/check").json(&request)).await?;
         match answer.reason.as_deref() {
             Some("approval_required") => Ok(answer.quote),
@@ -109,9 +145,30 @@ impl Presented {
             arguments: arguments.map_err(not_json)?,
             cost: (!call.items.is_empty()).then(|| Cost { items: call.items.clone(), balance: call.balance }),
             max_price: call.max_price,
+            request_state: call.request_state.clone(),
             ..self.request()
         })
     }
+}
+
+impl Listed {
+    fn among<T>(self, [actions, resources, prompts]: [T; 3]) -> T {
+        match self {
+            Self::Actions => actions,
+            Self::Resources => resources,
+            Self::Prompts => prompts,
+        }
+    }
+}
+
+/// How many of the names, and at least one.
+fn fitting_one_check(names: &[String]) -> usize {
+    let mut bytes = 0;
+    let fitting = names.iter().take(NAMES_IN_A_CHECK).take_while(|name| {
+        bytes += name.len();
+        bytes <= BYTES_IN_A_CHECK
+    });
+    fitting.count().max(1)
 }
 
 fn allowed(answer: CheckAnswer) -> Result<CheckAnswer, Refusal> {

@@ -23,20 +23,42 @@ static PARSERS: LazyLock<Semaphore> = LazyLock::new(|| {
 
 /// Does `work` on an input of `size` bytes. Whoever waits here must have those bytes counted in a budget.
 pub async fn compute<T: Send + 'static>(size: usize, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    if size <= SMALL {
-        return Ok(work());
-    }
-    let permit = PARSERS.acquire().await.map_err(|error| Error::Unavailable(error.into()))?;
-    // The work goes on if its caller hangs up, so it keeps the permit.
-    let done = tokio::task::spawn_blocking(move || {
-        let _permit = permit;
-        work()
-    });
-    done.await.map_err(|error| Error::Unavailable(error.into()))
+    compute_with(size, || (), |()| work()).await
 }
 
 /// The canonical form of a call's arguments.
 pub async fn canonical(arguments: &RawValue) -> Result<String> {
-    let arguments = arguments.to_owned();
-    compute(arguments.get().len(), move || json::canonical(&arguments)).await?.map_err(at("arguments"))
+    let canonical = compute_with(arguments.get().len(), || arguments.to_owned(), |copy| json::canonical(&copy));
+    canonical.await?.map_err(at("arguments"))
+}
+
+/// `copy` runs only when the work can begin, so that those who wait hold no second copy.
+async fn compute_with<In: Send + 'static, T: Send + 'static>(
+    size: usize,
+    copy: impl FnOnce() -> In,
+    work: impl FnOnce(In) -> T + Send + 'static,
+) -> Result<T> {
+    if size <= SMALL {
+        return Ok(work(copy()));
+    }
+    let permit = PARSERS.acquire().await.map_err(|error| Error::Unavailable(error.into()))?;
+    let input = copy();
+    // The work goes on if its caller hangs up, so it keeps the permit.
+    let done = tokio::task::spawn_blocking(move || {
+        let _permit = permit;
+        work(input)
+    });
+    done.await.map_err(|error| Error::Unavailable(error.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_large_work_leaves_the_async_thread() {
+        let (here, thread) = (std::thread::current().id(), || std::thread::current().id());
+        assert_eq!(compute(SMALL, thread).await.unwrap(), here);
+        assert_ne!(compute(SMALL + 1, thread).await.unwrap(), here);
+    }
 }

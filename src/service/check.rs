@@ -26,6 +26,9 @@ use crate::policy::time::Time;
 use crate::policy::toolsets::Toolsets;
 use crate::wire::{Approval, Charge, Cost, Identity, Quote, Round};
 
+pub const READ_RESOURCE: &str = "resources/read";
+pub const GET_PROMPT: &str = "prompts/get";
+
 /// A credential that is live at a resource.
 #[derive(Clone)]
 pub struct Caller {
@@ -225,16 +228,25 @@ impl Service {
 
     /// Decides a request that has a level and is no action of the catalog, such as `resources/read`.
     pub async fn authorize_method(&self, caller: &Caller, method: &str, level: Level) -> Result<Verdict> {
-        self.decide_method(caller, method, caller.admitted.permit_level(level)).await
+        self.decide_method(caller, named(method), caller.admitted.permit_level(level)).await
     }
 
     /// Decides a request about one MCP resource or resource template, such as `resources/read`.
     pub async fn authorize_uri(&self, caller: &Caller, method: &str, uri: &str) -> Result<Verdict> {
-        self.decide_method(caller, method, caller.admitted.permit_resource(&caller.resource.catalog, uri)).await
+        self.decide_uri(caller, named(method), uri).await
     }
 
     /// Decides a request about one MCP prompt, such as `prompts/get`.
     pub async fn authorize_prompt(&self, caller: &Caller, method: &str, name: &str) -> Result<Verdict> {
+        self.decide_prompt(caller, named(method), name).await
+    }
+
+    /// As [`Self::authorize_uri`], for a method that may be a dry run.
+    pub async fn decide_uri(&self, caller: &Caller, method: Call<'_>, uri: &str) -> Result<Verdict> {
+        self.decide_method(caller, method, caller.admitted.permit_resource(&caller.resource.catalog, uri)).await
+    }
+
+    pub async fn decide_prompt(&self, caller: &Caller, method: Call<'_>, name: &str) -> Result<Verdict> {
         self.decide_method(caller, method, caller.admitted.permit_prompt(&caller.resource.catalog, name)).await
     }
 
@@ -243,9 +255,8 @@ impl Service {
         self.count(caller, what, ALLOWED);
     }
 
-    async fn decide_method(&self, caller: &Caller, method: &str, permit: Result<Permit, Denial>) -> Result<Verdict> {
-        check_action_name(method)?;
-        let call = Call { action: method, ..Call::default() };
+    async fn decide_method(&self, caller: &Caller, call: Call<'_>, permit: Result<Permit, Denial>) -> Result<Verdict> {
+        check_action_name(call.action)?;
         let verdict = match permit {
             Err(denial) => denial.into(),
             Ok(permit) => self.decide_free_call(caller, call, &permit).await?,
@@ -382,6 +393,10 @@ impl Caller {
     }
 }
 
+fn named(method: &str) -> Call<'_> {
+    Call { action: method, ..Call::default() }
+}
+
 fn check_action_name(name: &str) -> Result<()> {
     if name.trim().is_empty() || name.len() > MAX_ACTION_NAME || name.contains(text::is_deceptive) {
         let message =
@@ -397,7 +412,7 @@ fn check_action_name(name: &str) -> Result<()> {
 
 /// A caller can invent names without end, so a refused one is counted under a name that we know.
 fn counted_name<'a>(resource: &Resource, action: &'a str) -> &'a str {
-    if action.is_empty() || resource.catalog.actions.contains_key(action) {
+    if ["", READ_RESOURCE, GET_PROMPT].contains(&action) || resource.catalog.actions.contains_key(action) {
         return action;
     }
     let blocked = check_action_name(action).ok().and_then(|()| resource.catalog.blocked(action));

@@ -329,7 +329,7 @@ async fn charge(change: &mut Change, credential: &Credential, paid: &PaidCall<'_
 }
 
 /// The caller holds the lock of the charge's lineage.
-async fn lower(change: &mut Change, charge: &ChargeRow, amount: i64) -> Result<()> {
+pub(super) async fn lower(change: &mut Change, charge: &ChargeRow, amount: i64) -> Result<()> {
     charges::settle(&mut change.tx, charge, amount).await?;
     let event = Event::new(if amount == 0 { "charge.released" } else { "charge.settled" });
     let event = match credentials::by_id(&mut change.tx, &charge.credential_id).await? {

@@ -11,8 +11,9 @@ from wsgiref.simple_server import make_server
 
 import httpx2
 import pytest
-from mcp import Client
+from mcp import Client, MCPError
 from mcp.client.oauth import BearerAuth, BrowserAuth
+from mcp.types import ElicitResult
 
 from harness import BINARY, HERE, ROOT, Valetkey, consent, free_port, python, running, serving, sign_in
 
@@ -20,6 +21,7 @@ pytestmark = pytest.mark.anyio
 
 EXAMPLES = ROOT / "examples"
 CATALOG = EXAMPLES / "catalog.toml"
+TOOLSETS = [["--toolset", "reading"], ["--toolset", "writing"]]
 both_eras = pytest.mark.parametrize("mode", ["auto", "legacy"])
 
 
@@ -39,8 +41,8 @@ class Example:
     def key(self, scope, *flags, user="member"):
         return self.valetkey.cli("key", "create", "--user", user, "--resource", "example", "--scope", scope, *flags)
 
-    def post(self, key, message, **options):
-        headers = {"accept": "application/json, text/event-stream"} | bearer(key)
+    def post(self, key, message, headers=None, **options):
+        headers = {"accept": "application/json, text/event-stream"} | bearer(key) | (headers or {})
         return httpx2.post(self.uri, json={"jsonrpc": "2.0", "id": 1} | message, headers=headers, **options)
 
 
@@ -121,7 +123,7 @@ def test_the_examples_pin_the_versions_that_are_tested():
 async def test_a_key_sees_and_calls_only_what_it_may(notebook, mode):
     async with connected(notebook, notebook.key("create"), mode) as creator:
         assert (creator.protocol_version == "2026-07-28") == (mode == "auto")
-        assert await tool_names(creator) == ["add_note", "list_notes"]
+        assert await tool_names(creator) == ["add_note", "clear_notes", "list_notes"]
         assert (await creator.list_tools()).cache_scope == "private"
         assert await answer(creator, "add_note", text="buy milk") == "Added."
         assert (await answer(creator, "delete_account")).startswith("refused: No key or token can ever delete")
@@ -233,6 +235,94 @@ async def test_a_tool_that_needs_approval_runs_once_with_the_approved_arguments(
         call = [BINARY, "call", notebook.uri, "add_note", '{"text": "from a script"}']
         quoted = subprocess.run(call, env={"VALETKEY_TOKEN": notebook.key("create")["key"]}, capture_output=True)
         assert quoted.returncode == 3, quoted.stderr
+
+
+async def offered(client):
+    lists = [await client.list_resources(), await client.list_resource_templates(), await client.list_prompts()]
+    assert {listed.cache_scope for listed in lists} == {"private"}
+    return (
+        [str(resource.uri) for resource in lists[0].resources]
+        + [template.uri_template for template in lists[1].resource_templates]
+        + [prompt.name for prompt in lists[2].prompts]
+    )
+
+
+async def test_a_key_with_toolsets_gets_only_their_resources_and_prompts(notebook):
+    about, note, template = "notebook://about", "notebook://notes/1", "notebook://notes/{number}"
+    whole, reading, writing = (notebook.key("create", *flags) for flags in [[], *TOOLSETS])
+    for mode in ["auto", "legacy"]:
+        async with connected(notebook, whole, mode) as client:
+            await answer(client, "add_note", text="buy milk")
+            assert await offered(client) == [about, template, "summarize_notes"]
+            assert (await client.read_resource(about)).contents[0].text == "A notebook."
+        async with connected(notebook, reading, mode) as client:
+            assert await offered(client) == [template, "summarize_notes"]
+            assert (await client.read_resource(note)).contents[0].text == "buy milk"
+            assert "summarize" in (await client.get_prompt("summarize_notes")).messages[0].content.text
+            for uri in [about, "notebook://notes/../about"]:
+                with pytest.raises(MCPError, match="outside the toolsets"):
+                    await client.read_resource(uri)
+        async with connected(notebook, writing, mode) as client:
+            assert await offered(client) == []
+
+    argument = {"name": "number", "value": ""}
+    for method, params in [
+        ("resources/read", {"uri": note}),
+        ("resources/subscribe", {"uri": note}),
+        ("prompts/get", {"name": "summarize_notes"}),
+        ("completion/complete", {"ref": {"type": "ref/resource", "uri": template}, "argument": argument}),
+        ("completion/complete", {"ref": {"type": "ref/prompt", "name": "summarize_notes"}, "argument": argument}),
+    ]:
+        assert "outside the toolsets" in notebook.post(writing, {"method": method, "params": params}).text, method
+        assert "outside the toolsets" not in notebook.post(reading, {"method": method, "params": params}).text, method
+
+
+def round_of(notebook, key, state=None):
+    """One round of `clear_notes`, from a client that always has its answer ready."""
+    version = "2026-07-28"
+    meta = {
+        "io.modelcontextprotocol/protocolVersion": version,
+        "io.modelcontextprotocol/clientCapabilities": {"elicitation": {"form": {}}},
+        "io.modelcontextprotocol/clientInfo": {"name": "test", "version": "0"},
+    }
+    params = {"name": "clear_notes", "_meta": meta, "inputResponses": {"sure": {"action": "accept", "content": {}}}}
+    message = {"method": "tools/call", "params": params | ({"requestState": state} if state else {})}
+    headers = {"mcp-protocol-version": version, "mcp-method": "tools/call", "mcp-name": "clear_notes"}
+    return notebook.post(key, message, headers).json()["result"]
+
+
+async def test_the_rounds_of_a_paid_call_are_one_charge_and_one_run(command, tmp_path):
+    text = CATALOG.read_text().replace("[actions.clear_notes]", "[actions.clear_notes]\nprice = 40")
+    (catalog := tmp_path / "catalog.toml").write_text(text)
+
+    async def accept(_context, _params):
+        return ElicitResult(action="accept", content={})
+
+    with started(command, catalog) as notebook:
+        key, other = (notebook.key("create", "--budget", "40", "--auto-approve", "40") for _ in range(2))
+        async with Client(notebook.uri, auth=BearerAuth(other["key"]), elicitation_callback=accept) as client:
+            assert await answer(client, "clear_notes") == "Cleared."
+            assert "0 is left of the budget" in await answer(client, "clear_notes")
+
+        # The tool's own state, made up by the client, must not skip the first round.
+        state = round_of(notebook, key, "asked")["requestState"]
+        assert "was used already" in round_of(notebook, other, state)["content"][0]["text"]
+        assert round_of(notebook, key, state)["content"][0]["text"] == "Cleared."
+        assert "was used already" in round_of(notebook, key, state)["content"][0]["text"]
+        assert "0 is left of the budget" in round_of(notebook, key, "asked")["content"][0]["text"]
+
+
+def test_a_key_works_in_x_api_key_and_two_credentials_are_refused(notebook):
+    key, other = notebook.key("read"), notebook.key("read")
+    for authorization, api_key, status in [
+        (None, key["key"], 200),
+        (None, f"Bearer {key['key']}", 200),
+        (key, key["key"], 200),
+        (key, "a key of the proxy in front", 200),
+        (None, "a key of the proxy in front", 401),
+        (key, other["key"], 400),
+    ]:
+        assert notebook.post(authorization, tool_call("list_notes"), {"x-api-key": api_key}).status_code == status
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ use tokio::net::TcpStream;
 use valetkey::policy::limits::Limits;
 use valetkey::policy::scope::Level;
 use valetkey::service::access::Choice;
+use valetkey::service::users::Role;
 
 use super::studio;
 use crate::harness::{Process, TestApp, TestResource, eventually, outcome, send};
@@ -44,6 +45,8 @@ async fn a_node_that_gets_little_time_to_run_answers_a_crowd_and_blames_no_datab
     let (app, owner, studio) = studio().await;
     let key = app.key(&owner, &studio, Level::Read).await;
     assert_eq!(app.outcome(&studio, &key.secret, "list_media").await, "allowed");
+    let grant = app.grant(&app.signed_in("owner").await, &studio, "read").await;
+    let uncached = app.key(&app.user("member", Role::Member).await, &studio, Level::Read).await;
     // The server shares this thread, so every step of it takes longer than the cache's lease lasts.
     let hog = tokio::spawn(async {
         loop {
@@ -51,9 +54,11 @@ async fn a_node_that_gets_little_time_to_run_answers_a_crowd_and_blames_no_datab
             tokio::task::yield_now().await;
         }
     });
-    let outcomes = join_all((0..20).map(|_| app.outcome(&studio, &key.secret, "list_media"))).await;
+    let checks = [&key, &uncached].repeat(10).into_iter().map(|key| app.outcome(&studio, &key.secret, "list_media"));
+    let (outcomes, refreshed) = tokio::join!(join_all(checks), app.refresh(&grant.client_id, &grant.refresh_token));
     hog.abort();
     assert_eq!(outcomes, ["allowed"; 20]);
+    refreshed.expect(200);
 }
 
 #[tokio::test]

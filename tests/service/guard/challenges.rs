@@ -137,3 +137,23 @@ fn a_wrong_setting_is_named_at_once() {
         assert!(matches!(&guard, Err(Error::Config(message)) if message.contains(cause)), "{cause}: {guard:?}");
     }
 }
+
+#[tokio::test]
+async fn a_key_works_in_x_api_key_where_the_handler_does_not_see_it() {
+    let studio = Studio::start().await;
+    let server = Protected::by(studio.guard()).await;
+    let (key, other) = (studio.key(Level::Read).await.secret, studio.key(Level::Read).await.secret);
+    let with = |api_key: &str| server.get("/mcp").header("x-api-key", api_key);
+    for request in [
+        with(&key),
+        with(&format!("bearer {key}")),
+        with(&key).bearer_auth(&key),
+        with(&key).basic_auth("proxy", Some("password")),
+        with("a key of the proxy in front").bearer_auth(&key),
+    ] {
+        assert_eq!(send(request).await.expect(200).json()["saw_credential"], false);
+    }
+    send(with(&key).bearer_auth(&other)).await.expect(400);
+    send(with(&key).header("x-api-key", &other)).await.expect(400);
+    send(with("a key of the proxy in front")).await.expect(401);
+}

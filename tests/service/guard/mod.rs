@@ -6,6 +6,7 @@ mod forgeries;
 mod offline;
 mod outages;
 mod paid;
+mod resources;
 
 use std::sync::{Arc, Mutex};
 
@@ -65,7 +66,9 @@ impl Protected {
         let slot = Arc::clone(&last_caller);
         let answer = move |Extension(caller): Extension<Caller>, headers: HeaderMap| async move {
             *slot.lock().unwrap() = Some(caller);
-            Json(json!({ "saw_credential": headers.contains_key("authorization") }))
+            Json(
+                json!({ "saw_credential": headers.values().any(|value| value.to_str().unwrap().contains("vk_key_")) || headers.contains_key("authorization") }),
+            )
         };
         let routes = Router::new().route("/mcp", get(answer)).route("/tools/{name}", get(tool));
         Self { url: serve(routes.layer(guard)).await, http: http_client(), last_caller }

@@ -81,3 +81,19 @@ async fn a_charge_is_settled_lower_or_released_once() {
     assert!(matches!(guard.release(&settled).await, Err(Error::Rejected(_))));
     assert_eq!(remaining(&caller).await, 75);
 }
+
+#[tokio::test]
+async fn a_tool_that_asks_for_input_is_charged_once_and_runs_once() {
+    let studio = Studio::start().await;
+    let caller = studio.spender(50).await;
+    let first = caller.check(&drawing(40)).await.unwrap();
+    let state = caller.allow_round(first.round.as_ref().unwrap(), Some("asked")).await.unwrap();
+    let again = drawing(40).request_state(Some(state));
+    assert_eq!(caller.quote(&again).await.unwrap().unwrap().total, 40);
+
+    let second = caller.check(&again).await.unwrap();
+    let round = second.round.unwrap();
+    assert_eq!((second.charge, round.first, round.request_state.as_deref()), (first.charge, false, Some("asked")));
+    assert_eq!(outcome(caller.check(&again).await), "invalid_request");
+    assert_eq!(remaining(&caller).await, 60);
+}
