@@ -221,7 +221,7 @@ pub(super) fn is_doctors_probe(error: &Error) -> bool {
 }
 
 /// Its record in the audit log concerns this user and this resource.
-pub(super) fn no_access(user: &str, resource: &str) -> Error {
+fn no_access(user: &str, resource: &str) -> Error {
     invalid_grant([user, NO_ACCESS.0, resource, NO_ACCESS.1].concat())
 }
 

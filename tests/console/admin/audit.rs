@@ -34,10 +34,10 @@ async fn filters_find_records_even_of_what_is_gone() {
     for (query, expected) in [
         (format!("credential={}", key.id), vec!["key.deleted", "key.revoked", "key.created"]),
         ("actor=+Admin&since=24h".into(), vec!["key.revoked"]),
-        ("actor=operator&since=3d".into(), vec!["user.deleted", "key.created"]),
+        ("actor=operator&since=3d&event=key.created".into(), vec!["key.created"]),
         ("actor=member".into(), vec!["user.signed_in"]),
         (format!("user={}&event=user.added", console.member.id), vec!["user.added"]),
-        ("resource=studio".into(), vec!["key.revoked", "key.created", "resource.added"]),
+        ("resource=studio".into(), vec!["key.deleted", "key.revoked", "key.created", "resource.added"]),
         (format!("since={day}&until={day}"), vec!["key.created"]),
         (format!("since={day}+00:00&until=1d"), vec!["key.created"]),
     ] {

@@ -99,7 +99,6 @@ async fn a_change_of_issuer_shows_on_grants_until_they_are_refreshed() {
 async fn a_deleted_users_records_and_activity_last_as_long_as_the_audit_log() {
     let console = Console::open().await;
     let (app, key) = (&console.app, console.named_key("laptop", "30d").await);
-    app.user("other", Role::Member).await;
     for action in ["list_media", "list_media", "draw_image"] {
         console.outcome(&key.secret, action).await;
     }
@@ -119,14 +118,22 @@ async fn a_deleted_users_records_and_activity_last_as_long_as_the_audit_log() {
     let shown = app.cli(&["key", "show", &key.id]).await;
     assert_eq!([&shown["state"], &shown["calls_allowed"]], [&json!("revoked"), &json!(2)]);
 
-    app.signed_in("other").await.get(&format!("/credentials/{}", key.id)).await.expect(404);
-    send(app.get("/v1/audit-events?user=member").bearer_auth(console.management_key("other").await)).await.expect(404);
-
     app.clock.advance(366 * DAY);
     app.service.sweep().await.unwrap();
     for command in [["key", "show", &key.id], ["audit", "list", "--user=member"]] {
         assert_eq!(run(app.database.command().args(command), "").await.code, 1);
     }
+}
+
+#[tokio::test]
+async fn a_member_learns_nothing_of_a_deleted_user() {
+    let console = Console::open().await;
+    let (app, key) = (&console.app, console.named_key("laptop", "30d").await);
+    app.user("other", Role::Member).await;
+    app.cli(&["user", "delete", "member"]).await;
+    let page = app.signed_in("other").await.get(&format!("/credentials/{}", key.id)).await;
+    let events = send(app.get("/v1/audit-events?user=member").bearer_auth(console.management_key("other").await)).await;
+    assert_eq!([page.status, events.status], [404, 404]);
 }
 
 #[tokio::test]
