@@ -11,6 +11,7 @@ use super::actor::{Actor, InPerson};
 use super::audit::Event;
 use super::change::Change;
 use super::config::{BUILT_IN, Resource, gateway_uri, issuer_in};
+use super::credentials::{CredentialFilter, record_deletion};
 use super::error::at;
 use super::{Error, Result, Service};
 use crate::crypto::new_id;
@@ -178,6 +179,8 @@ impl Service {
     pub async fn delete_resource(&self, actor: &InPerson, reference: &str) -> Result<()> {
         let (mut change, row) = self.begin_resource_change(actor, reference).await?;
         refuse_built_in(&row, "", "it cannot be deleted; pausing turns it off")?;
+        let filter = CredentialFilter { resource_id: Some(row.id.clone()), ..CredentialFilter::default() };
+        record_deletion(&mut change, actor, filter).await?;
         resources::delete(&mut change.tx, &row.id).await?;
         if instance::settings(&mut change.tx).await?.contains(&("default_resource".into(), row.name.clone())) {
             instance::set_setting(&mut change.tx, "default_resource", None).await?;

@@ -90,6 +90,7 @@ async fn ask(State(app): State<App>, admin: Admin) -> Reply {
 }
 
 async fn add(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> Reply {
+    let form = with_kept_header(&app, &admin, form, |form| !form.is("kind", "uri"))?;
     let address = form.text("address");
     let location = if form.is("kind", "uri") { Location::Uri(address) } else { Location::Upstream(address) };
     let edit = ResourceEdit { upstream_header: form.optional("upstream_header").map(Some), ..ResourceEdit::default() };
@@ -112,6 +113,13 @@ async fn add(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> Repl
             form.show(NewResourcePage { page: &admin.page, form: &form })
         }
     }
+}
+
+/// A header that was typed outlives a mistake elsewhere in the form. One that the form has no use for is not kept
+/// again, or its mistake could never be mended.
+fn with_kept_header(app: &App, admin: &Admin, form: Form, has_use: fn(&Form) -> bool) -> Result<Form> {
+    let form = form.with_kept_secret(&app.service, &admin.session, "upstream_header")?;
+    Ok(if has_use(&form) { form } else { form.with("kept_upstream_header", "") })
 }
 
 async fn show_secret(app: &App, admin: &Admin, resource: &Resource, secret: &Secret, is_new: bool) -> Reply {

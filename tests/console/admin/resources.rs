@@ -38,7 +38,7 @@ async fn a_new_resource_shows_a_working_secret_once() {
 }
 
 #[tokio::test]
-async fn a_mistake_comes_back_filled_in_but_for_the_header() {
+async fn a_mistake_comes_back_filled_in_and_keeps_the_header_unseen() {
     let console = Console::open().await;
     let fields = [("name", "shop"), ("address", "shop.example"), ("upstream_header", "X-Key: hidden-value")];
     let answer = console.submit(NEW, "[name=address]", &fields).await;
@@ -48,6 +48,14 @@ async fn a_mistake_comes_back_filled_in_but_for_the_header() {
     assert_eq!((again.value("name"), again.value("kind")), (Some("shop"), Some("upstream")));
     let taken = console.admin.submit(&again.set("name", "STUDIO").set("address", "http://127.0.0.1:1/mcp")).await;
     assert_mistake(&taken, "name", "already");
+    console.admin.submit(&taken.form("[name=address]").set("name", "shop")).await.expect(200);
+    assert_eq!(console.header_of("shop").await.unwrap(), "x-key: hidden-value");
+
+    let fields = [("rate", "0"), ("upstream_header", "X-Key: second-value")];
+    let answer = console.submit("/admin/resources/shop/settings", "[name=rate]", &fields).await.expect(400);
+    assert!(!answer.body.contains("second-value"));
+    console.admin.submit(&answer.form("[name=rate]").set("rate", "1")).await.expect(303);
+    assert_eq!(console.header_of("shop").await.unwrap(), "x-key: second-value");
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use axum::Router;
 use axum::extract::{Path, State};
 use axum::routing::{get, post};
 
-use super::{find, path, show_secret};
+use super::{find, path, show_secret, with_kept_header};
 use crate::console::admin::confirm::{Question, check_typed_name};
 use crate::console::admin::credentials::count_active;
 use crate::console::admin::fields;
@@ -53,6 +53,7 @@ fn settings_page(app: &App, admin: &Admin, resource: &Resource, form: &Form) -> 
 
 async fn save(State(app): State<App>, Path(name): Path<String>, Posted(admin, form): Posted<Admin>) -> Reply {
     let resource = find(&app, &name).await?;
+    let form = with_kept_header(&app, &admin, form, |form| !form.has("remove_header", "yes"))?;
     match apply(&app, &admin, &resource, &form).await {
         Ok(()) => done(&path(&resource, "/settings"), "Saved."),
         Err(error) => settings_page(&app, &admin, &resource, &form.rejected(error)?),
