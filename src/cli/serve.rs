@@ -10,7 +10,7 @@ use ipnet::IpNet;
 
 use super::output::{note, print};
 use super::{Context, catalog, resource};
-use crate::mcp::list_tools;
+use crate::mcp::import::find_tools;
 use crate::mcp::upstream::Connections;
 use crate::server::{Options, Server};
 use crate::service::Service;
@@ -119,9 +119,8 @@ async fn is_at(service: &Service, resource: &Resource, upstream: &str) -> Result
         return Ok(true);
     }
     let found =
-        tokio::time::timeout(resource::IMPORT_WAIT, list_tools(service, &Connections::default(), None, &candidate))
-            .await;
-    Ok(matches!(found, Ok(Ok((found, _))) if found.upstream == resource.upstream))
+        tokio::time::timeout(resource::IMPORT_WAIT, find_tools(service, &Connections::default(), &candidate)).await;
+    Ok(matches!(found, Ok(Ok(Ok((found, _)))) if found.upstream == resource.upstream))
 }
 
 async fn print_tools_when_imported(service: Arc<Service>) -> Result<()> {

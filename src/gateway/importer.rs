@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use serde_json::value::RawValue;
 
 use super::Gateway;
 use crate::mcp::list_tools;
@@ -119,16 +118,6 @@ impl Gateway {
 
     /// Merges a page of tools that a caller is being sent, and returns the resource as it is then. So a tool that
     /// only some callers are shown enters the catalog too.
-    pub(super) async fn classify_listed<'a>(
-        &self,
-        resource: &Arc<Resource>,
-        entries: impl IntoIterator<Item = &'a RawValue>,
-    ) -> Result<Arc<Resource>> {
-        let read = |entry: &RawValue| Tool::read(&serde_json::from_str(entry.get()).ok()?);
-        let tools: Vec<_> = entries.into_iter().filter_map(read).collect();
-        self.classify(resource, &tools).await
-    }
-
     pub(super) async fn classify(&self, resource: &Arc<Resource>, tools: &[Tool]) -> Result<Arc<Resource>> {
         let current = self.service().current(resource).await?;
         // One page must not take the place of a first import that is still under way.
@@ -148,12 +137,8 @@ impl Gateway {
         (state.asked_at, state.paused_at) = (None, None);
     }
 
-    pub(super) fn ask_for_import(&self, resource: &Resource) {
-        self.lane(resource).imports.state.lock().is_wanted = true;
-    }
-
     /// False if the import is still under way.
-    pub(super) async fn await_import(self: &Arc<Self>, resource: &Arc<Resource>) -> bool {
+    async fn await_import(self: &Arc<Self>, resource: &Arc<Resource>) -> bool {
         let import = tokio::spawn(Arc::clone(self).import(Arc::clone(resource), Instant::now()));
         tokio::time::timeout(IMPORT_WAIT, import).await.is_ok()
     }

@@ -19,6 +19,7 @@ use super::{
     VERSION_HEADER, VERSION_KEY,
 };
 use crate::http::body::has_media_type;
+use crate::policy::json::mended;
 use crate::policy::text;
 use crate::service::actor::InPerson;
 use crate::service::config::Resource;
@@ -213,7 +214,8 @@ impl<'a> Conversation<'a> {
     /// The first message that is an answer. A stream may bring notifications and requests before it.
     async fn answer_in(&self, mut response: Response) -> Result<Value, Failure> {
         let parse = |json: &[u8]| -> Value {
-            serde_json::from_slice(json.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(json)).unwrap_or_default()
+            serde_json::from_slice(&mended(json.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(json)))
+                .unwrap_or_default()
         };
         let is_answer = |message: &Value| message["result"].is_object() || message["error"].is_object();
         if !has_media_type(response.headers(), EVENT_STREAM) {

@@ -293,3 +293,11 @@ async fn a_stored_limit_that_this_release_does_not_know_stops_the_node() {
         scene.reader().call("look").await.expect(503);
     }
 }
+
+#[tokio::test]
+async fn a_description_that_ends_in_half_an_emoji_does_not_fail_the_import() {
+    let mock = Mock::start();
+    let list = r#"{"jsonrpc":"2.0","id":1,"result":{"tools":[{"name":"look","description":"cut \ud83d"}]}}"#;
+    mock.answer_imports(move |_| ([("content-type", "application/json")], list).into_response());
+    has(&importing(mock).await, "look").await;
+}

@@ -12,7 +12,8 @@ const RESERVED_SCOPES: [&str; 3] = ["read", "create", "offline_access"];
 
 pub(super) const METHODS: &str = "tools/call tools/list resources/list resources/templates/list resources/read
     resources/subscribe resources/unsubscribe prompts/list prompts/get completion/complete logging/setLevel
-    subscriptions/listen server/discover tasks/list tasks/get tasks/result tasks/update tasks/cancel";
+    subscriptions/listen server/discover tasks/list tasks/get tasks/result tasks/update tasks/cancel
+    resources/directory/read skills/list skills/get";
 pub(super) const RATE: &str = "must be a whole number of calls a minute, from 1 to 4294967295";
 pub(super) const PRICE: &str = "must be a whole number of units, 0 or more";
 
