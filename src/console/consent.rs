@@ -70,7 +70,11 @@ impl<'a> Consent<'a> {
             "" if form.optional("preview").is_some() => Ok(Answer::Preview),
             "allow" if self.offers.is_empty() => Err(Error::Forbidden("nothing was allowed".into())),
             "allow" => {
-                let offer = self.picked(form).ok_or_else(|| Error::invalid("resource", "choose one of these"))?;
+                let message = match form.optional("resource") {
+                    Some(_) => "the resource that you chose is no longer offered; check this page and answer again",
+                    None => "choose one of these",
+                };
+                let offer = self.picked(form).ok_or_else(|| Error::invalid("resource", message))?;
                 Ok(Answer::Allow(offer, read_choice(form, &offer.resource.catalog)?))
             }
             _ => Err(Error::invalid("decision", "choose Allow or Deny")),
@@ -79,7 +83,9 @@ impl<'a> Consent<'a> {
 
     pub fn show(&self, page: &Page, form: &Form) -> Reply {
         let options = |offer: &'a Offer| Options::new(&offer.resource.catalog, &offer.access, offer.ceiling, form);
-        let picked = self.picked(form).map(|offer| (offer, options(offer)));
+        // The resource that was picked may have left the offers, and the limits that were typed must not leave with it.
+        let only = self.offers.first().filter(|_| self.offers.len() == 1);
+        let picked = self.picked(form).or(only).map(|offer| (offer, options(offer)));
         form.show(ConsentPage { page, form, consent: self, picked })
     }
 

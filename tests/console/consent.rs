@@ -206,12 +206,15 @@ async fn a_paused_resource_is_said_to_be_paused_and_cannot_be_allowed() {
     }
     assert_says(&browser.submit(&early.clone().set("decision", "allow")).await.expect(403), "paused");
     assert_eq!(
-        browser.submit(&early.set("decision", "deny")).await.redirect_params()["error"],
+        browser.submit(&early.clone().set("decision", "deny")).await.redirect_params()["error"],
         "temporarily_unavailable"
     );
 
     app.resource("archive").await;
-    assert_eq!(browser.get(&path).await.form("[name=decision]").value("resource"), Some("archive"));
+    let overtaken = browser.submit(&early.set("decision", "allow").set("rate", "5")).await.expect(400);
+    assert_says(&overtaken, "no longer offered");
+    let form = overtaken.form("[name=decision]");
+    assert_eq!([form.value("resource"), form.value("rate")], [Some("archive"), Some("5")]);
     app.service.set_access(&app.operator, "member", "studio", None, None).await.unwrap();
     assert!(!browser.get(&path).await.text().contains("paused"));
 }
