@@ -15,7 +15,7 @@ use crate::console::reply::{Reply, done, show};
 use crate::console::visitor::{Admin, FreshAdmin, Posted};
 use crate::http::App;
 use crate::policy::time::Time;
-use crate::service::credentials::{CredentialFilter, CredentialState};
+use crate::service::credentials::{CredentialFilter, Standing};
 use crate::service::links::PASSWORD_LINK_LIFETIME;
 use crate::service::providers::{Identity, Provider};
 use crate::service::reports::{ListedUser, UserFilter};
@@ -145,7 +145,7 @@ async fn user_page(app: &App, admin: &Admin, user: &User, form: &Form) -> Reply 
     let (actor, id) = (admin.session.person(), Some(user.id.clone()));
     let found =
         app.service.search_users(actor, &UserFilter { id: id.clone(), ..UserFilter::default() }, None, 1).await?;
-    let active = CredentialFilter { user_id: id, state: Some(CredentialState::Active), ..CredentialFilter::default() };
+    let active = CredentialFilter { user_id: id, standing: Some(Standing::Active), ..CredentialFilter::default() };
     form.show(UserPage {
         page: &admin.page,
         form,
