@@ -4,7 +4,5 @@ ALTER TABLE users ADD COLUMN held BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE providers ADD COLUMN held BOOLEAN NOT NULL DEFAULT FALSE;
 CREATE INDEX credentials_held ON credentials (id) WHERE held;
 
--- The same in every copy of one instance's database, under any master key. It derives from the first MAC key.
-ALTER TABLE instance ADD COLUMN identity BYTEA;
 -- Where PostgreSQL keeps this database. Rows that were loaded from a dump are elsewhere.
 ALTER TABLE instance ADD COLUMN place TEXT;

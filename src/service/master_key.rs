@@ -4,7 +4,7 @@
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::crypto::keys::{MacKey, MasterKey};
 use crate::crypto::random;
@@ -13,6 +13,8 @@ use crate::store::sealed::MAC_KEY_PLACE;
 use crate::store::{Db, instance};
 
 const FILE_NAME: &str = "master.key";
+pub const NEEDED_FOR_POSTGRES: &str =
+    "PostgreSQL needs VALETKEY_MASTER_KEY, the same on every node; `openssl rand -hex 32` makes one";
 
 pub fn file_in(data_dir: &Path) -> PathBuf {
     data_dir.join(FILE_NAME)
@@ -28,20 +30,14 @@ pub fn parse_supplied(text: &str) -> Result<MasterKey> {
 }
 
 pub async fn unlock(db: &Db, supplied: Option<MasterKey>, data_dir: &Path) -> Result<(MasterKey, MacKey)> {
-    if supplied.is_none() && !db.is_local() {
-        bail!("PostgreSQL needs VALETKEY_MASTER_KEY, the same on every node; `openssl rand -hex 32` makes one");
-    }
+    ensure!(supplied.is_some() || db.is_local(), NEEDED_FOR_POSTGRES);
     let mut conn = db.reader();
     let mut sealed = instance::sealed_mac_key(&mut conn).await?;
     if sealed.is_none() {
         conn = db.begin().await?;
         sealed = instance::lock(&mut conn).await?;
     }
-    let path = file_in(data_dir);
-    let (master_key, origin) = match supplied {
-        Some(key) => (key, "VALETKEY_MASTER_KEY".to_owned()),
-        None => (from_file(&path, sealed.is_none())?, path.display().to_string()),
-    };
+    let (master_key, origin) = find(supplied, data_dir, sealed.is_none())?;
     let mac_key = match sealed {
         Some(sealed) => master_key.open(MAC_KEY_PLACE, &sealed).ok().with_context(|| {
             let next = next_file_in(data_dir);
@@ -57,7 +53,16 @@ pub async fn unlock(db: &Db, supplied: Option<MasterKey>, data_dir: &Path) -> Re
         }
     };
     conn.commit().await?;
-    Ok((master_key, MacKey::new(&mac_key)))
+    Ok((master_key, MacKey::from_stored(&mac_key).context("the MAC key is damaged")?))
+}
+
+/// The key, and where it is from.
+pub fn find(supplied: Option<MasterKey>, data_dir: &Path, may_create: bool) -> Result<(MasterKey, String)> {
+    let path = file_in(data_dir);
+    Ok(match supplied {
+        Some(key) => (key, "VALETKEY_MASTER_KEY".to_owned()),
+        None => (from_file(&path, may_create)?, path.display().to_string()),
+    })
 }
 
 fn from_file(path: &Path, may_create: bool) -> Result<MasterKey> {

@@ -1,5 +1,6 @@
 //! The life of a signing key: published, signing, published until its tokens have expired, deleted.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -73,7 +74,7 @@ impl Service {
         if signer.is_some_and(|signer| signer.id == leaked.id) {
             match line.iter().find(|key| key.signs_from > now && key.id != leaked.id) {
                 Some(waiting) => signing_keys::sign_from(&mut change.tx, &waiting.id, now).await?,
-                None => self.add_signing_key(&mut change, actor, leaked.algorithm, now).await?,
+                None => add_signing_key(&mut change, actor, &self.master_key, leaked.algorithm, now).await?,
             }
         }
         change.commit().await
@@ -92,7 +93,7 @@ impl Service {
                     change.evict(Subject::Config);
                 }
                 None if key.signs_from + lifetime <= now => {
-                    self.add_signing_key(&mut change, actor, key.algorithm, now + PUBLISH_AHEAD).await?;
+                    add_signing_key(&mut change, actor, &self.master_key, key.algorithm, now + PUBLISH_AHEAD).await?;
                 }
                 _ => {}
             }
@@ -111,24 +112,38 @@ impl Service {
         if signing_keys::all(&mut change.tx).await?.iter().any(|key| key.algorithm == algorithm) {
             return Ok(());
         }
-        self.add_signing_key(change, actor, algorithm, change.now).await
+        add_signing_key(change, actor, &self.master_key, algorithm, change.now).await
     }
+}
 
-    async fn add_signing_key(
-        &self,
-        change: &mut Change,
-        actor: &Actor,
-        algorithm: Algorithm,
-        signs_from: Time,
-    ) -> Result<()> {
-        let private_key = tokio::task::spawn_blocking(move || algorithm.generate()).await;
-        let private_key = private_key.map_err(|error| Error::Unavailable(error.into()))??;
-        let id = new_id("sig", change.now)?;
-        let row = SigningKeyRow { sealed_key: self.master_key.seal(&id, &private_key)?, id, algorithm, signs_from };
-        signing_keys::insert(&mut change.tx, &row).await?;
-        let event = Event::new("signing_key.published").with("id", &row.id).with("algorithm", algorithm);
-        change.record(actor, event.with("signs_from", signs_from))?;
-        change.evict(Subject::Config);
-        Ok(())
+/// Deletes every key, and makes one for each algorithm that had any. No access token outlives that.
+pub(super) async fn replace_signing_keys(change: &mut Change, actor: &Actor, master_key: &MasterKey) -> Result<()> {
+    let mut algorithms = BTreeSet::new();
+    for key in signing_keys::all(&mut change.tx).await? {
+        signing_keys::delete(&mut change.tx, &key.id).await?;
+        change.record(actor, Event::new("signing_key.withdrawn").with("id", &key.id))?;
+        algorithms.insert(key.algorithm);
     }
+    for algorithm in algorithms {
+        add_signing_key(change, actor, master_key, algorithm, change.now).await?;
+    }
+    Ok(())
+}
+
+async fn add_signing_key(
+    change: &mut Change,
+    actor: &Actor,
+    master_key: &MasterKey,
+    algorithm: Algorithm,
+    signs_from: Time,
+) -> Result<()> {
+    let private_key = tokio::task::spawn_blocking(move || algorithm.generate()).await;
+    let private_key = private_key.map_err(|error| Error::Unavailable(error.into()))??;
+    let id = new_id("sig", change.now)?;
+    let row = SigningKeyRow { sealed_key: master_key.seal(&id, &private_key)?, id, algorithm, signs_from };
+    signing_keys::insert(&mut change.tx, &row).await?;
+    let event = Event::new("signing_key.published").with("id", &row.id).with("algorithm", algorithm);
+    change.record(actor, event.with("signs_from", signs_from))?;
+    change.evict(Subject::Config);
+    Ok(())
 }

@@ -1,40 +1,40 @@
-//! Backups, restores and the move to PostgreSQL. They open the database themselves, so only the operator can
-//! call them.
+//! The database as a whole: backups, restores, the move to PostgreSQL and the master key. They open the database
+//! themselves, so only the operator can call them.
 
 mod hold;
+mod leak;
+mod restore;
 mod rotation;
 
-use std::collections::BTreeMap;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
 pub(super) use self::hold::refuse_held;
-pub use self::rotation::{Rotated, rotate_master_key};
-use super::actor::InPerson;
-use super::audit::Event;
+pub use self::hold::{Decision, Held};
+pub use self::leak::{Exposed, Replaced};
+pub use self::restore::{Merged, Named, Restore, Restored, restore};
+pub use self::rotation::{Rotated, Rotation, rotate_master_key};
 use super::{Options, Service, master_key};
 use crate::policy::time::Time;
+use crate::store::db::copy::{Counts, Postgres};
+use crate::store::db::sqlite::mark::{self, Mark};
 use crate::store::db::sqlite::{self, Claim};
-use crate::store::db::{Db, Location, Sharing, copy};
-use crate::store::files::{beside, folder_of, private_file, rename_durably, sync_folder_of};
+use crate::store::db::{Db, Location, Sharing};
+use crate::store::files::{beside, folder_of, sync_folder_of};
 
-/// The write-ahead log holds commits that are not in the main file yet, so it goes wherever that goes.
-const LOG: &str = "-wal";
-const LOG_INDEX: &str = "-shm";
-
-/// Needs no master key, and migrates nothing: a new release can save what an old one wrote. Returns the size.
+/// Writes a SQLite file, from either database. It needs no master key, and migrates nothing: a new release can save
+/// what an old one wrote. Returns the size.
 pub async fn back_up(options: &Options, to: &Path) -> Result<u64> {
-    let database = sqlite_file(options, "back PostgreSQL up with pg_dump")?;
-    must_exist(&database)?;
-    let _claim = Claim::take(&database, Sharing::WithOthers)?;
+    let location = options.location()?;
+    location.path().as_deref().map(must_exist).transpose()?;
     ensure!(!to.is_dir(), "{} is a folder; name a file in it", to.display());
     ensure!(folder_of(to).is_dir(), "there is no folder {}", folder_of(to).display());
     ensure!(!to.exists(), "{} exists already, and a backup never replaces a file", to.display());
     let written = async {
         let draft = tempfile::Builder::new().prefix(".valetkey-backup-").tempfile_in(folder_of(to))?;
-        sqlite::snapshot(&database, draft.path()).await?;
+        snapshot(&location, draft.path()).await?;
+        mark::write(draft.path(), Mark::Backup).await?;
         sqlite::verify(draft.path()).await?;
         draft.as_file().sync_all()?;
         let size = draft.persist_noclobber(to)?.metadata()?.len();
@@ -44,50 +44,41 @@ pub async fn back_up(options: &Options, to: &Path) -> Result<u64> {
     written.await.with_context(|| format!("cannot back up to {}", to.display()))
 }
 
-/// Returns where the database that was replaced is kept.
-pub async fn restore(options: &Options, backup: &Path) -> Result<Option<PathBuf>> {
-    let database = sqlite_file(options, "restore PostgreSQL with pg_restore")?;
-    ensure!(backup.is_file(), "there is no file {}", backup.display());
-    let _claim = Claim::take(&database, Sharing::Alone)?;
-    let workplace = tempfile::Builder::new().prefix(".valetkey-restore-").tempdir_in(folder_of(&database))?;
-    let staged = workplace.path().join("backup.db");
-    let ready = stage(options, backup, &staged).await;
-    // The copy's path would only puzzle the reader.
-    ready.map_err(|error| {
-        let cause = format!("{error:#}").replace(&staged.display().to_string(), "it");
-        anyhow::anyhow!("cannot restore {}, and nothing was changed: {cause}", backup.display())
-    })?;
-
-    let kept = database.exists().then(|| retired(&database, options.clock.now()));
-    if let Some(kept) = &kept {
-        copy_with_log(&database, kept).with_context(|| format!("cannot keep the database as {}", kept.display()))?;
-        // So that a crash below leaves it whole. It may be too damaged for that, and has been kept.
-        drop(sqlite::fold_log(&database).await);
+/// A server that went on writing the source would lose what it wrote, revocations among it, so none may run.
+pub async fn copy_to_postgres(options: &Options, url: &str) -> Result<Counts> {
+    let target = Location::parse(url).context("--to")?.trusting(options.extra_roots_pem.as_deref());
+    sqlite_file(options, "a copy goes from SQLite to PostgreSQL, so leave VALETKEY_DATABASE_URL unset for it")?;
+    let service = open(options, Sharing::Alone).await?;
+    let counts = async {
+        let mut target = Postgres::connect(&target, Sharing::Alone).await?;
+        let counts = target.take_over(&service.db).await;
+        target.close().await;
+        counts
     }
-    // The old log must never meet the new file.
-    for leftover in [LOG, LOG_INDEX].map(|suffix| beside(&database, suffix)).iter().filter(|path| path.exists()) {
-        std::fs::remove_file(leftover).with_context(|| format!("cannot remove {}", leftover.display()))?;
-    }
-    sync_folder_of(&database)?;
-    rename_durably(&staged, &database).with_context(|| format!("cannot replace {}", database.display()))?;
-    Ok(kept)
+    .await;
+    service.close().await;
+    counts
 }
 
-/// Returns how many rows each table has. A server that went on writing the source would lose what it wrote,
-/// revocations among it, so none may run.
-pub async fn copy_to_postgres(options: &Options, url: &str) -> Result<BTreeMap<String, u64>> {
-    let target = Location::parse(url).context("--to")?;
-    let source =
-        sqlite_file(options, "a copy goes from SQLite to PostgreSQL, so leave VALETKEY_DATABASE_URL unset for it")?;
-    let service = open_alone(options).await?;
-    let counts = copy::to_postgres(&service.db, target).await;
-    service.close().await;
-    if counts.is_ok()
-        && let Err(error) = private_file().create(true).open(beside(&source, sqlite::COPIED))
+/// Makes a file that was copied to PostgreSQL the database again. It knows nothing of what happened there, so it is
+/// held like any backup.
+pub async fn reclaim(options: &Options) -> Result<Held> {
+    let database = sqlite_file(options, "leave VALETKEY_DATABASE_URL unset to reclaim the SQLite file")?;
+    must_exist(&database)?;
     {
-        tracing::warn!(%error, "the copy is whole, but {} could not be marked as copied", source.display());
+        let _claim = Claim::take(&database, Sharing::Alone)?;
+        ensure!(mark::read(&database).await? == Mark::Copied, "{} was not copied to PostgreSQL", database.display());
+        mark::write(&database, Mark::Backup).await?;
     }
-    counts
+    held(options, None, 0).await
+}
+
+/// What is held, with up to `limit` of the credentials. A decision is then taken on all of it.
+pub async fn held(options: &Options, decision: Option<Decision>, limit: i64) -> Result<Held> {
+    let service = open(options, Sharing::WithOthers).await?;
+    let held = service.held(decision, limit).await;
+    service.close().await;
+    Ok(held?)
 }
 
 /// The master key's file, unless the key comes from the environment.
@@ -95,48 +86,34 @@ pub fn master_key_file(options: &Options) -> Option<PathBuf> {
     options.master_key.is_none().then(|| master_key::file_in(&options.data_dir))
 }
 
-/// Makes a copy of the backup that is whole, migrated and readable under this master key.
-async fn stage(options: &Options, backup: &Path, staged: &Path) -> Result<()> {
-    copy_with_log(backup, staged)?;
-    sqlite::verify(staged).await?;
-    let service = Service::on(Db::open_at(Location::file(staged), Sharing::Alone), options).await?;
-    let noted = async {
-        service.config().await?;
-        let mut change = service.exclusive_change().await?;
-        // Under the same key, which proves that every value opens.
-        rotation::seal_again(&mut change, &service.master_key, &service.master_key).await?;
-        change.record(&InPerson::operator(), Event::new("database.restored"))?;
-        anyhow::Ok(change.commit().await?)
+async fn snapshot(location: &Location, to: &Path) -> Result<()> {
+    if let Some(database) = location.path() {
+        let _claim = Claim::take(&database, Sharing::WithOthers)?;
+        return sqlite::snapshot(&database, to).await;
     }
-    .await;
-    service.close().await;
-    noted?;
-    ensure!(!beside(staged, LOG).exists(), "its log could not be written back; is the disk full?");
+    let mut database = Postgres::connect(location, Sharing::WithOthers).await?;
+    ensure!(database.is_used().await?, "there is no database of valetkey's at VALETKEY_DATABASE_URL");
+    database.snapshot(to).await?;
+    database.close().await;
     Ok(())
 }
 
-async fn open_alone(options: &Options) -> Result<Service> {
-    let location = Location::of(options.database_url.as_deref(), &options.data_dir)?;
+/// Opens a database that is there already.
+async fn open(options: &Options, sharing: Sharing) -> Result<Service> {
+    let location = options.location()?;
     location.path().as_deref().map(must_exist).transpose()?;
-    Service::on(Db::open_at(location, Sharing::Alone), options).await
+    let service = Service::on(Db::open_at(location, sharing), options).await?;
+    service.hold_if_rewound().await?;
+    service.seal_upstream_urls().await?;
+    Ok(service)
 }
 
 fn sqlite_file(options: &Options, otherwise: &str) -> Result<PathBuf> {
-    let location = Location::of(options.database_url.as_deref(), &options.data_dir)?;
-    location.path().with_context(|| format!("the database is not SQLite; {otherwise}"))
+    options.location()?.path().with_context(|| format!("the database is not SQLite; {otherwise}"))
 }
 
 fn must_exist(database: &Path) -> Result<()> {
     ensure!(database.is_file(), "there is no database {}; is --data-dir right?", database.display());
-    Ok(())
-}
-
-fn copy_with_log(from: &Path, to: &Path) -> std::io::Result<()> {
-    for suffix in ["", LOG].into_iter().filter(|suffix| beside(from, suffix).exists()) {
-        let mut copy = private_file().create_new(true).open(beside(to, suffix))?;
-        std::io::copy(&mut File::open(beside(from, suffix))?, &mut copy)?;
-        copy.sync_all()?;
-    }
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! What there is one of: the settings, the MAC key and the lock.
 
 pub mod hold;
+pub mod leak;
 
 use super::statement::sql;
 use super::{Conn, Result};

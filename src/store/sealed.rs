@@ -9,12 +9,36 @@ const PAGE: i64 = 20;
 
 pub struct SealedColumn {
     pub table: &'static str,
-    column: &'static str,
+    pub(super) column: &'static str,
     /// Names the row, as text.
-    key: &'static str,
+    pub(super) key: &'static str,
     /// The place that the value was sealed for, from the row's key.
     pub place: fn(&str) -> String,
+    /// `None` if valetkey replaces or drops the values itself after a leak.
+    pub outside: Option<OutsideSecret>,
 }
+
+/// A secret that another system or a person's device shares, so that only they can replace it.
+pub struct OutsideSecret {
+    pub what: &'static str,
+    /// The name of whatever the row is about.
+    name: &'static str,
+    /// The command that replaces it, from the row's key and that name.
+    pub command: fn(&str, &str) -> String,
+}
+
+pub const AUTHENTICATOR_SEEDS: SealedColumn = SealedColumn {
+    table: "authenticators",
+    column: "sealed_seed",
+    key: "user_id",
+    place: |id| format!("authenticator {id}"),
+    outside: Some(OutsideSecret {
+        what: "authenticator",
+        name: "(SELECT name FROM users WHERE id = user_id)",
+        // A user's name can hold what a shell would act on.
+        command: |id, _| format!("valetkey user reset-totp {id}"),
+    }),
+};
 
 pub const COLUMNS: &[SealedColumn] = &[
     SealedColumn {
@@ -22,22 +46,44 @@ pub const COLUMNS: &[SealedColumn] = &[
         column: "sealed_mac_key",
         key: "CAST(id AS TEXT)",
         place: |_| MAC_KEY_PLACE.into(),
+        outside: None,
     },
-    SealedColumn { table: "signing_keys", column: "sealed_key", key: "id", place: str::to_owned },
-    SealedColumn { table: "resources", column: "sealed_upstream_header", key: "id", place: str::to_owned },
-    SealedColumn { table: "approvals", column: "sealed_arguments", key: "id", place: str::to_owned },
+    SealedColumn { table: "signing_keys", column: "sealed_key", key: "id", place: str::to_owned, outside: None },
+    SealedColumn { table: "approvals", column: "sealed_arguments", key: "id", place: str::to_owned, outside: None },
     SealedColumn {
-        table: "authenticators",
-        column: "sealed_seed",
-        key: "user_id",
-        place: |id| format!("authenticator {id}"),
+        table: "resources",
+        column: "sealed_upstream_header",
+        key: "id",
+        place: str::to_owned,
+        outside: Some(OutsideSecret {
+            what: "upstream header",
+            name: "name",
+            command: |_, name| format!("valetkey resource set {name} --upstream-header-stdin"),
+        }),
+    },
+    SealedColumn {
+        table: "resources",
+        column: "sealed_upstream_url",
+        key: "id",
+        place: |id| format!("upstream url {id}"),
+        outside: Some(OutsideSecret {
+            what: "upstream URL",
+            name: "name",
+            command: |_, name| format!("valetkey resource set {name} --upstream URL"),
+        }),
     },
     SealedColumn {
         table: "providers",
         column: "sealed_client_secret",
         key: "id",
         place: |id| format!("provider {id}"),
+        outside: Some(OutsideSecret {
+            what: "provider secret",
+            name: "name",
+            command: |_, name| format!("valetkey provider set {name} --client-secret-stdin"),
+        }),
     },
+    AUTHENTICATOR_SEEDS,
 ];
 
 impl SealedColumn {
@@ -47,6 +93,12 @@ impl SealedColumn {
         let values = sql!("SELECT").then(key).then(",").then(column).then("FROM").then(table);
         let values = values.then("WHERE").then(column).then("IS NOT NULL AND").then(key).with("> ?", after);
         values.with("ORDER BY 1 LIMIT ?", PAGE).all(conn).await
+    }
+
+    /// The key and the name of each row that has a value.
+    pub async fn holders(&self, conn: &mut Conn, secret: &OutsideSecret) -> Result<Vec<(String, String)>> {
+        let rows = sql!("SELECT").then(self.key).then(",").then(secret.name).then("FROM").then(self.table);
+        rows.then("WHERE").then(self.column).then("IS NOT NULL ORDER BY 2").all(conn).await
     }
 
     pub async fn set(&self, tx: &mut Conn, key: &str, sealed: &[u8]) -> Result<()> {

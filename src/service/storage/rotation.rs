@@ -4,49 +4,65 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{master_key_file, open_alone, retired};
+use super::leak::{Replaced, replace_leaked};
+use super::{master_key_file, open, retired};
 use crate::crypto::keys::MasterKey;
 use crate::crypto::random;
 use crate::service::actor::InPerson;
 use crate::service::audit::Event;
-use crate::service::change::Change;
 use crate::service::{Options, Service, master_key};
 use crate::store::changes::Subject;
+use crate::store::db::Sharing;
 use crate::store::files::rename_durably;
-use crate::store::sealed;
+use crate::store::{Conn, sealed};
+
+pub struct Rotation<'a> {
+    pub new_key: Option<&'a str>,
+    /// Somebody else may have the old key, and so whatever was encrypted under it.
+    pub leaked: bool,
+}
 
 pub struct Rotated {
     pub values: u64,
+    /// After a leak.
+    pub replaced: Option<Replaced>,
     /// Where the old key is kept for older backups, if the key is a file.
     pub old_key_file: Option<PathBuf>,
 }
 
 /// No node may run, since it would go on encrypting under the old key. A key that lives in the environment
 /// must be given: one made here would exist only in this command's output.
-pub async fn rotate_master_key(options: &Options, new_key: Option<&str>) -> Result<Rotated> {
-    let text = match new_key {
+pub async fn rotate_master_key(options: &Options, rotation: Rotation<'_>) -> Result<Rotated> {
+    let text = match rotation.new_key {
         Some(text) => text.trim().to_owned(),
         None if master_key_file(options).is_some() => hex::encode(random::<32>()?),
         None => bail!("the master key is in VALETKEY_MASTER_KEY, so store a new one and give it with --new-key-stdin"),
     };
     let new_key = MasterKey::from_hex(&text);
     let new_key = new_key.context("the new key must be 64 hex digits; `openssl rand -hex 32` makes them")?;
-    let service = open_alone(options).await?;
-    let rotated = rotate(&service, options, &new_key, &text).await;
+    let service = open(options, Sharing::Alone).await?;
+    let rotated = rotate(&service, options, &new_key, &text, rotation.leaked).await;
     service.close().await;
     rotated
 }
 
-async fn rotate(service: &Service, options: &Options, new_key: &MasterKey, text: &str) -> Result<Rotated> {
+async fn rotate(
+    service: &Service,
+    options: &Options,
+    new_key: &MasterKey,
+    text: &str,
+    leaked: bool,
+) -> Result<Rotated> {
     ensure!(new_key.open("", &service.master_key.seal("", b"")?).is_err(), "the new key is the one in use");
     let mut change = service.exclusive_change().await?;
-    let values = seal_again(&mut change, &service.master_key, new_key).await?;
-    change.record(&InPerson::operator(), Event::new("master_key.rotated"))?;
+    let values = seal_again(&mut change.tx, &service.master_key, new_key).await?;
+    let replaced = if leaked { Some(replace_leaked(&mut change, new_key).await?) } else { None };
+    change.record(&InPerson::operator(), Event::new("master_key.rotated").with("leaked", leaked))?;
     // A node that was cut off meanwhile then finds that its key opens nothing, and answers 503.
     change.evict(Subject::Config);
     let Some(file) = master_key_file(options) else {
         change.commit().await?;
-        return Ok(Rotated { values, old_key_file: None });
+        return Ok(Rotated { values, replaced, old_key_file: None });
     };
 
     // Both keys are on disk before the commit, so no crash leaves the database without its key.
@@ -56,23 +72,23 @@ async fn rotate(service: &Service, options: &Options, new_key: &MasterKey, text:
     }
     change.commit_without_waiting().await?;
     rename_durably(&next, &file).with_context(|| format!("rename {} to {} by hand", next.display(), file.display()))?;
-    Ok(Rotated { values, old_key_file: Some(old) })
+    Ok(Rotated { values, replaced, old_key_file: Some(old) })
 }
 
 /// Returns how many values there are.
-pub(super) async fn seal_again(change: &mut Change, from: &MasterKey, to: &MasterKey) -> Result<u64> {
+pub(super) async fn seal_again(tx: &mut Conn, from: &MasterKey, to: &MasterKey) -> Result<u64> {
     let mut values = 0;
     for column in sealed::COLUMNS {
-        let mut page = column.page(&mut change.tx, "").await?;
+        let mut page = column.page(tx, "").await?;
         while let Some((last, _)) = page.last() {
             for (key, value) in &page {
                 let place = (column.place)(key);
                 let plain =
                     from.open(&place, value).with_context(|| format!("{key:?} in {} is damaged", column.table))?;
-                column.set(&mut change.tx, key, &to.seal(&place, &plain)?).await?;
+                column.set(tx, key, &to.seal(&place, &plain)?).await?;
                 values += 1;
             }
-            page = column.page(&mut change.tx, last).await?;
+            page = column.page(tx, last).await?;
         }
     }
     Ok(values)

@@ -1,39 +1,105 @@
-//! Copies a SQLite database into an empty PostgreSQL one. Tables and columns come from the schema, so none
-//! can be forgotten.
+//! Copies a whole database between a SQLite file and PostgreSQL. Tables and columns come from the file's schema, so
+//! none can be forgotten.
+
+pub mod place;
+mod rows;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
-use futures_util::TryStreamExt;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, Row, SqliteConnection};
+use anyhow::{Context, Result, bail};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection};
 
-use super::{Db, Location, MIGRATIONS, Sharing, explain_migration, postgres};
-use crate::store::statement::{ROWS_PER_INSERT, Statement};
+pub use self::rows::schema;
+use self::rows::{Table, quoted};
+use super::sqlite::look_at;
+use super::sqlite::mark::Mark;
+use super::{Db, Location, MIGRATIONS, Sharing, bound, explain_migration, from_newer_release, postgres};
 use crate::store::values::Arg;
 
-/// A catalog or a call's arguments can be megabytes, so rows alone do not bound an insert.
-const BYTES_PER_INSERT: usize = 8 * 1024 * 1024;
+/// How many rows each table has.
+pub type Counts = BTreeMap<String, u64>;
 
-pub struct Column {
-    pub name: String,
-    kind: String,
+/// A PostgreSQL database as a whole. It is claimed for as long as this lasts, and opening it migrates nothing.
+pub struct Postgres(PgConnection);
+
+impl Postgres {
+    pub async fn connect(location: &Location, sharing: Sharing) -> Result<Self> {
+        let Location::Postgres(address) = location else {
+            bail!("a copy goes from SQLite to a URL that begins with postgres:// or postgresql://");
+        };
+        Ok(Self(postgres::connect(address, sharing).await?))
+    }
+
+    /// Whether a valetkey has used it.
+    pub async fn is_used(&mut self) -> Result<bool> {
+        if !self.tables().await?.iter().any(|table| table == "instance") {
+            return Ok(false);
+        }
+        let used = sqlx::query("SELECT 1 FROM instance WHERE sealed_mac_key IS NOT NULL");
+        Ok(used.fetch_optional(&mut self.0).await?.is_some())
+    }
+
+    /// Whether it was loaded from a dump, and has not been opened since.
+    pub async fn has_moved(&mut self) -> Result<bool> {
+        let moved: Option<bool> = sqlx::query_scalar(place::HAS_MOVED).fetch_one(&mut self.0).await?;
+        Ok(moved == Some(true))
+    }
+
+    /// Writes one moment of it, while others may be writing, to an empty file that gets the same migrations.
+    pub async fn snapshot(&mut self, to: &Path) -> Result<()> {
+        let mut source = self.0.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
+        let newest = "SELECT MAX(version) FROM _sqlx_migrations";
+        let newest: i64 = sqlx::query_scalar(newest).fetch_one(&mut *source).await?;
+        if !MIGRATIONS.version_exists(newest) {
+            return Err(from_newer_release(newest));
+        }
+        let mut file = look_at(to).await?;
+        let written = fill_file(&mut source, &mut file, newest).await;
+        file.close().await?;
+        source.rollback().await?;
+        written
+    }
+
+    /// Replaces every row with those of a file that is fully migrated. It is one transaction.
+    pub async fn load(&mut self, from: &Path) -> Result<()> {
+        let mut file = look_at(from).await?;
+        let mut tx = self.0.begin().await?;
+        let filled = fill_postgres(&mut file, &mut tx).await;
+        file.close().await?;
+        filled?;
+        Ok(tx.commit().await?)
+    }
+
+    /// Takes over from a SQLite database, which is marked as copied. A failure leaves this one empty.
+    pub async fn take_over(&mut self, source: &Db) -> Result<Counts> {
+        let Db::Sqlite(pools, _) = source else { bail!("the source is not SQLite") };
+        if let Some(table) = self.tables().await?.first() {
+            bail!("the target is not empty: it has the table {table:?}; create a new database for the copy");
+        }
+        let mut source = pools.writers.acquire().await?;
+        let mut tx = self.0.begin().await?;
+        let counts = fill_postgres(&mut source, &mut tx).await?;
+        // Before the commit, so that no crash leaves two databases that both serve.
+        sqlx::query(Mark::Copied.statement()).execute(&mut *source).await.context("cannot mark the file as copied")?;
+        tx.commit().await.context("the copy may be missing; if the target is empty, run `valetkey db reclaim`")?;
+        Ok(counts)
+    }
+
+    /// Frees the claim at once. What was committed does not depend on it.
+    pub async fn close(self) {
+        drop(self.0.close().await);
+    }
+
+    async fn tables(&mut self) -> Result<Vec<String>> {
+        let tables =
+            "SELECT CAST(tablename AS TEXT) FROM pg_tables WHERE schemaname = current_schema() ORDER BY 1 DESC";
+        Ok(sqlx::query_scalar(tables).fetch_all(&mut self.0).await?)
+    }
 }
 
-/// How many rows each table has. It is one transaction, with the migrations: a failure leaves the target empty.
-pub async fn to_postgres(source: &Db, target: Location) -> Result<BTreeMap<String, u64>> {
-    let (Db::Sqlite(pools, _), Location::Postgres(target)) = (source, target) else {
-        bail!("a copy goes from SQLite to a URL that begins with postgres:// or postgresql://");
-    };
-    let mut source = pools.readers.begin().await?;
-    let mut target = postgres::connect(&target.disable_statement_logging(), Sharing::Alone).await?;
-    let mut tx = target.begin().await?;
-    let existing = "SELECT CAST(tablename AS TEXT) FROM pg_tables WHERE schemaname = current_schema() ORDER BY 1 DESC";
-    if let Some(table) = sqlx::query_scalar::<_, String>(existing).fetch_optional(&mut *tx).await? {
-        bail!("the target is not empty: it has the table {table:?}; create a new database for the copy");
-    }
+async fn fill_postgres(source: &mut SqliteConnection, tx: &mut PgConnection) -> Result<Counts> {
     explain_migration(MIGRATIONS.run_direct(None, &mut *tx, false).await)?;
-
     // Without its foreign keys, rows can come in any order. Adding them again checks every one.
     let foreign_keys: Vec<(String, String)> = sqlx::query_as(
         "SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', CAST(conrelid AS regclass), conname),
@@ -45,94 +111,32 @@ pub async fn to_postgres(source: &Db, target: Location) -> Result<BTreeMap<Strin
     .fetch_all(&mut *tx)
     .await?;
     let (drops, mut finish): (Vec<_>, Vec<_>) = foreign_keys.into_iter().unzip();
-    run(&mut tx, drops.join(";")).await?;
-    let mut counts = BTreeMap::new();
-    for (table, columns) in schema(&mut source).await? {
-        let rows = copy_table(&mut source, &mut tx, &table, &columns).await;
-        counts.insert(table.clone(), rows.with_context(|| format!("cannot copy the table {table}"))?);
-        finish.push(format!("ANALYZE {}", quoted(&table)));
+    run(tx, drops.join(";")).await?;
+    let mut counts = Counts::new();
+    for (name, columns) in schema(source).await? {
+        let table = Table { name: &name, columns: &columns };
+        run(tx, table.delete()).await?;
+        let rows = sqlx::query(AssertSqlSafe(table.select())).fetch(&mut *source);
+        let copied = table.copy(rows, async |insert| Ok(bound!(insert).execute(&mut *tx).await?.rows_affected()));
+        counts.insert(name.clone(), copied.await?);
+        finish.push(format!("ANALYZE {}", quoted(&name)));
     }
-    run(&mut tx, finish.join(";")).await?;
-    tx.commit().await?;
-    target.close().await?;
+    finish.push(place::SETTLE.into());
+    run(tx, finish.join(";")).await?;
     Ok(counts)
 }
 
-/// Our tables, which leaves out SQLite's own and the record of migrations.
-pub async fn schema(connection: &mut SqliteConnection) -> Result<BTreeMap<String, Vec<Column>>> {
-    let columns: Vec<(String, String, String)> = sqlx::query_as(
-        "SELECT tables.name, columns.name, columns.type
-         FROM sqlite_schema AS tables, pragma_table_info(tables.name) AS columns
-         WHERE tables.type = 'table' AND tables.name NOT GLOB 'sqlite_*' AND tables.name NOT GLOB '_*'",
-    )
-    .fetch_all(connection)
-    .await?;
-    let mut tables: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (table, name, kind) in columns {
-        tables.entry(table).or_default().push(Column { name, kind });
+async fn fill_file(source: &mut PgConnection, file: &mut SqliteConnection, migration: i64) -> Result<()> {
+    explain_migration(MIGRATIONS.run_direct(Some(migration), &mut *file, false).await)?;
+    sqlx::query("PRAGMA foreign_keys = OFF").execute(&mut *file).await?;
+    let mut tx = file.begin().await?;
+    for (name, columns) in schema(&mut tx).await? {
+        let table = Table { name: &name, columns: &columns };
+        sqlx::query(AssertSqlSafe(table.delete())).execute(&mut *tx).await?;
+        let rows = sqlx::query(AssertSqlSafe(table.select())).fetch(&mut *source);
+        table.copy(rows, async |insert| Ok(bound!(insert).execute(&mut *tx).await?.rows_affected())).await?;
     }
-    Ok(tables)
-}
-
-async fn copy_table(
-    source: &mut SqliteConnection,
-    target: &mut PgConnection,
-    table: &str,
-    columns: &[Column],
-) -> Result<u64> {
-    let table = quoted(table);
-    let names = columns.iter().map(|column| quoted(&column.name)).collect::<Vec<_>>().join(", ");
-    // A migration may have put rows there, of which the source has the current state.
-    run(target, format!("DELETE FROM {table}")).await?;
-    let mut rows = sqlx::query(AssertSqlSafe(format!("SELECT {names} FROM {table}"))).fetch(source);
-    let (mut copied, mut is_last) = (0, false);
-    while !is_last {
-        let (mut chunk, mut bytes) = (Vec::new(), 0);
-        while chunk.len() < ROWS_PER_INSERT && bytes < BYTES_PER_INSERT && !is_last {
-            match rows.try_next().await? {
-                Some(row) => {
-                    let values = columns.iter().map(|column| column.read(&row)).collect::<Result<Vec<_>>>()?;
-                    bytes += values.iter().map(size).sum::<usize>();
-                    chunk.push(values);
-                }
-                None => is_last = true,
-            }
-        }
-        if !chunk.is_empty() {
-            let expected = chunk.len() as u64;
-            let insert = Statement { text: format!("INSERT INTO {table} ({names}) VALUES"), args: Vec::new() };
-            let insert = insert.tuples(chunk);
-            let inserted = super::bound!(insert).execute(&mut *target).await?.rows_affected();
-            ensure!(inserted == expected, "the target took {inserted} of {expected} rows");
-            copied += inserted;
-        }
-    }
-    Ok(copied)
-}
-
-impl Column {
-    fn read(&self, row: &SqliteRow) -> Result<Arg> {
-        let name = self.name.as_str();
-        Ok(match self.kind.as_str() {
-            "TEXT" => Arg::Text(row.try_get(name)?),
-            "BIGINT" => Arg::Integer(row.try_get(name)?),
-            "BOOLEAN" => Arg::Boolean(row.try_get(name)?),
-            "BYTEA" => Arg::Bytes(row.try_get(name)?),
-            other => bail!("the column {name} has the type {other:?}, which no migration uses"),
-        })
-    }
-}
-
-fn size(value: &Arg) -> usize {
-    match value {
-        Arg::Text(Some(text)) => text.len(),
-        Arg::Bytes(Some(bytes)) => bytes.len(),
-        _ => 0,
-    }
-}
-
-fn quoted(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
+    Ok(tx.commit().await?)
 }
 
 async fn run(connection: &mut PgConnection, statements: String) -> sqlx::Result<()> {

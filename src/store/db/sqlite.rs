@@ -1,5 +1,8 @@
 //! Opening a SQLite database, and handling its file as a whole.
 
+pub mod mark;
+pub mod merge;
+
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,9 +13,6 @@ use sqlx::{ConnectOptions, Connection, SqliteConnection};
 
 use super::{Db, MIGRATIONS, Pools, Sharing, WRITER_TIMEOUT, explain_migration, from_newer_release, in_use};
 use crate::store::files::{beside, create_private_dir, folder_of, private_file};
-
-/// Ends the name of a file that says that the database has moved on.
-pub const COPIED: &str = "-copied";
 
 /// A lock that every process holds while it has the database open. The system frees it if the process dies.
 pub struct Claim(File);
@@ -41,14 +41,6 @@ impl Claim {
 pub(super) async fn open(options: SqliteConnectOptions, sharing: Sharing) -> Result<Db> {
     let path = real_path(&options);
     let claim = Claim::take(&path, sharing)?;
-    let mark = beside(&path, COPIED);
-    if mark.exists() {
-        let (path, mark) = (path.display(), mark.display());
-        tracing::warn!(
-            "{path} was copied to PostgreSQL, where changes to it do not arrive. Set VALETKEY_DATABASE_URL, or \
-             delete {mark} if this file is still the one in use"
-        );
-    }
     // SQLite has no lock for migrations, and a server and a command may start together.
     let _lock = tokio::task::spawn_blocking({
         let path = path.clone();
@@ -66,7 +58,7 @@ pub(super) async fn open(options: SqliteConnectOptions, sharing: Sharing) -> Res
     .with_context(|| format!("cannot create {}", path.display()))?;
 
     // Before the journal mode is set, which would write to a newer release's file.
-    look_at(&path).await?.close().await?;
+    mark::refuse_copied(&path).await?;
     let options = options
         .journal_mode(SqliteJournalMode::Wal)
         .synchronous(SqliteSynchronous::Full)
@@ -83,11 +75,9 @@ pub(super) async fn open(options: SqliteConnectOptions, sharing: Sharing) -> Res
 
 /// Writes one moment of a database, which others may be writing, to an empty file. It migrates neither.
 pub async fn snapshot(database: &Path, to: &Path) -> Result<()> {
+    mark::refuse_copied(database).await?;
     let mut connection = look_at(database).await?;
-    // SQLite would take a relative path that begins with `file:` for a URI.
-    let to = std::path::absolute(to)?;
-    let copy = sqlx::query("VACUUM INTO $1").bind(to.to_str().context("the path is not UTF-8")?);
-    let copied = copy.execute(&mut connection).await;
+    let copied = sqlx::query("VACUUM INTO $1").bind(file_name(to)?).execute(&mut connection).await;
     connection.close().await?;
     Ok(copied.map(drop)?)
 }
@@ -122,8 +112,13 @@ pub(super) fn real_path(options: &SqliteConnectOptions) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
 
+/// SQLite would take a relative path that begins with `file:` for a URI.
+fn file_name(path: &Path) -> Result<String> {
+    std::path::absolute(path)?.into_os_string().into_string().ok().context("the path is not UTF-8")
+}
+
 /// Connects without changing anything, and refuses a newer release's database.
-async fn look_at(path: &Path) -> Result<SqliteConnection> {
+pub(super) async fn look_at(path: &Path) -> Result<SqliteConnection> {
     let options = SqliteConnectOptions::new().filename(path).busy_timeout(WRITER_TIMEOUT).disable_statement_logging();
     let cannot = || format!("cannot open {}", path.display());
     let mut connection = options.connect().await.with_context(cannot)?;

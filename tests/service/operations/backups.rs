@@ -1,11 +1,18 @@
-//! `valetkey backup` and `restore`, which only SQLite has.
+//! `valetkey backup` and `restore`.
+
+mod carrying;
+mod holds;
+mod mistakes;
+pub(super) mod scene;
 
 use std::cell::Cell;
+use std::path::Path;
 
+use serde_json::{Value, json};
 use valetkey::service::users::{NewUser, Role};
 
-use super::{Node, Stock, assert_refused, cli, on_file, postgres, read, text};
-use crate::harness::{Database, Process};
+use super::{Node, Stock, assert_refused, cli, dump, on_file, postgres, read, text};
+use crate::harness::{Database, Process, run};
 
 #[tokio::test]
 async fn a_backup_taken_amid_writes_is_one_moment_and_opens_elsewhere_with_the_master_key() {
@@ -43,12 +50,13 @@ async fn a_backup_taken_amid_writes_is_one_moment_and_opens_elsewhere_with_the_m
     let users = elsewhere.number("SELECT COUNT(*) FROM users").await;
     assert!(users >= 2, "what was still in the write-ahead log is missing");
     assert_eq!(users, elsewhere.number("SELECT COUNT(*) FROM audit WHERE event = 'user.added'").await);
+    cli(&elsewhere, "held --release").await.json();
     assert_eq!(stock.outcome_in(elsewhere.options()).await, "allowed");
 }
 
 #[tokio::test]
-async fn a_restore_waits_for_the_server_brings_back_what_was_revoked_and_can_be_undone() {
-    let database = Database::sqlite();
+async fn a_restore_waits_for_the_server_and_keeps_a_revocation_that_a_crash_left_in_the_log() {
+    let database = Database::create().await;
     let stock = Stock::put_in(&database).await;
     let server = Process::serve(&database, &[]).await;
     cli(&database, "backup before.db").await.json();
@@ -56,13 +64,50 @@ async fn a_restore_waits_for_the_server_brings_back_what_was_revoked_and_can_be_
     assert_refused(&cli(&database, "restore before.db").await, "has the database open");
     assert_eq!(stock.outcome_at(&server.url).await, "revoked");
 
-    // The revocation is now only in the write-ahead log.
     server.kill().await;
-    let restored = cli(&database, "restore before.db").await.json();
-    assert_eq!(stock.outcome_in(database.options()).await, "allowed");
-    assert_eq!(cli(&database, "audit list --event database.restored").await.json().as_array().unwrap().len(), 1);
-    cli(&database, &format!("restore {}", text(&restored["replaced"]))).await.json();
+    let ran = run(database.command().current_dir(database.folder()).args(["restore", "before.db"]), "").await;
+    assert!(
+        ran.stdout.contains("revoked credentials: 1") && !ran.stdout.contains("hold"),
+        "{}{}",
+        ran.stdout,
+        ran.stderr
+    );
     assert_eq!(stock.outcome_in(database.options()).await, "revoked");
+    assert_eq!(cli(&database, "audit list --event database.restored").await.json().as_array().unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_backup_of_postgres_has_every_row_and_restores_into_either_database() {
+    let Some((database, empty)) = postgres().await.zip(postgres().await) else { return };
+    let (stock, file) = (Stock::put_in(&database).await, Database::sqlite());
+    let backup = file.folder().join("valetkey.db");
+    cli(&database, &format!("backup {}", backup.display())).await.json();
+    assert_eq!(dump(&file).await, dump(&database).await);
+
+    let sqlite = Database::sqlite();
+    std::fs::write(sqlite.folder().join("master.key"), database.options().master_key.unwrap()).unwrap();
+    for target in [empty, sqlite] {
+        cli(&target, &format!("restore {}", backup.display())).await.json();
+        assert_eq!(stock.outcome_in(target.options()).await, "no_access");
+        cli(&target, "held --release").await.json();
+        assert_eq!(stock.outcome_in(target.options()).await, "allowed");
+    }
+}
+
+#[tokio::test]
+async fn the_first_releases_backup_restores_over_what_became_of_its_database() {
+    let release = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/0.1.0");
+    let secrets: Value = serde_json::from_slice(&std::fs::read(release.join("secrets.json")).unwrap()).unwrap();
+    let database = Database::sqlite();
+    for file in ["valetkey.db", "old.db"] {
+        std::fs::copy(release.join("valetkey.db"), database.folder().join(file)).unwrap();
+    }
+    std::fs::write(database.folder().join("master.key"), text(&secrets["master_key"])).unwrap();
+    cli(&database, "user disable member").await.json();
+
+    let restored = cli(&database, "restore old.db").await.json();
+    assert_eq!((&restored["carried_over"]["disabled_users"], restored.get("held_because")), (&json!(1), None));
+    assert_eq!((&restored["dropped"], &restored["still_deleted"]), (&json!([]), &json!([])));
 }
 
 #[tokio::test]
@@ -108,7 +153,10 @@ async fn a_bad_backup_replaces_nothing() {
     }
 
     std::fs::write(path("valetkey.db"), scribbled).unwrap();
-    cli(&database, "restore good.db").await.json();
+    let restored = cli(&database, "restore good.db").await.json();
+    assert!(restored["held_because"].as_str().unwrap().contains("cannot be read"), "{restored}");
+    assert_eq!(stock.outcome_in(database.options()).await, "no_access");
+    cli(&database, "held --release").await.json();
     assert_eq!(stock.outcome_in(database.options()).await, "allowed");
     assert!(!database.folder().read_dir().unwrap().any(|entry| entry.unwrap().path().is_dir()));
 }
@@ -125,8 +173,16 @@ async fn a_backup_replaces_no_file_and_invents_no_database() {
     }
     assert_eq!(read(&database, "master.key"), key);
     if let Some(database) = postgres().await {
-        assert_refused(&cli(&database, "backup copy.db").await, "pg_dump");
-        assert_refused(&cli(&database, "restore copy.db").await, "pg_restore");
+        assert_refused(&cli(&database, "backup copy.db").await, "there is no database");
+        assert!(dump(&database).await.is_empty());
+        cli(&database, "user list").await.json();
+        cli(&database, "backup copy.db").await.json();
+        database.execute("UPDATE _sqlx_migrations SET version = 9999 WHERE version = 8").await;
+        let before = dump(&database).await;
+        for command in ["backup newer.db", "restore copy.db"] {
+            assert_refused(&cli(&database, command).await, "newer valetkey");
+        }
+        assert_eq!(dump(&database).await, before);
     }
 }
 

@@ -3,7 +3,7 @@
 use valetkey::service::Options;
 
 use super::{Stock, assert_refused, cli, dump, postgres, read};
-use crate::harness::{Database, Process};
+use crate::harness::{Database, Process, run};
 
 fn copy_to(target: &Database) -> String {
     format!("db copy --to {}", target.postgres_url().unwrap())
@@ -19,12 +19,56 @@ async fn a_copy_has_every_row_and_its_constraints() {
     source.execute(many).await;
     assert_eq!(cli(&source, &copy_to(&target)).await.json()["rows"]["usage"], 1234);
     assert_eq!(dump(&target).await, dump(&source).await);
-    assert!(cli(&source, "key list").await.stderr.contains("was copied to PostgreSQL"));
 
     let master_key = String::from_utf8(read(&source, "master.key")).ok();
     assert_eq!(stock.outcome_in(Options { master_key, ..target.options() }).await, "allowed");
     target.execute("DELETE FROM users").await;
     assert_eq!(target.number("SELECT COUNT(*) FROM credentials").await, 0);
+}
+
+#[tokio::test]
+async fn the_copied_file_refuses_wherever_it_goes_and_both_ways_back_hold_its_credentials() {
+    let Some((target, second)) = postgres().await.zip(postgres().await) else { return };
+    let (source, moved) = (Database::sqlite(), Database::sqlite());
+    let stock = Stock::put_in(&source).await;
+    cli(&source, &copy_to(&target)).await.json();
+    for file in ["valetkey.db", "master.key"] {
+        std::fs::write(moved.folder().join(file), read(&source, file)).unwrap();
+    }
+    let (revoke, again) = (format!("key revoke {}", stock.key_id), copy_to(&second));
+    for database in [&source, &moved] {
+        for command in [&revoke, "serve --listen 127.0.0.1:0", "backup stale.db", "master-key rotate", &again] {
+            assert_refused(&cli(database, command).await, "`valetkey db reclaim`");
+        }
+    }
+
+    assert_eq!(cli(&moved, "db reclaim").await.json()["held"]["credentials"], 1);
+    assert_eq!(stock.outcome_in(moved.options()).await, "no_access");
+    assert_refused(&cli(&moved, "db reclaim").await, "was not copied");
+
+    let (key, backup) = (String::from_utf8(read(&source, "master.key")).unwrap(), source.folder().join("back.db"));
+    run(target.command().env("VALETKEY_MASTER_KEY", key).arg("--json").args(revoke.split(' ')), "").await.json();
+    cli(&target, &format!("backup {}", backup.display())).await.json();
+    let restored = cli(&source, "restore back.db").await.json();
+    assert!(restored["held_because"].as_str().unwrap().contains("copied to PostgreSQL"), "{restored}");
+    assert_eq!(stock.outcome_in(source.options()).await, "revoked");
+}
+
+#[tokio::test]
+async fn the_first_releases_mark_beside_the_file_counts_too() {
+    for way_back in ["db reclaim", "restore before.db"] {
+        let database = Database::sqlite();
+        let stock = Stock::put_in(&database).await;
+        cli(&database, "backup before.db").await.json();
+        std::fs::write(database.folder().join("valetkey.db-copied"), "").unwrap();
+        for command in ["key list", "backup stale.db"] {
+            assert_refused(&cli(&database, command).await, "was copied to PostgreSQL");
+        }
+        cli(&database, way_back).await.json();
+        assert_eq!(stock.outcome_in(database.options()).await, "no_access");
+        cli(&database, "held --release").await.json();
+        assert_eq!(stock.outcome_in(database.options()).await, "allowed");
+    }
 }
 
 #[tokio::test]

@@ -1,5 +1,7 @@
 //! `valetkey master-key rotate`
 
+mod leaks;
+
 use valetkey::service::Options;
 
 use super::{Node, Stock, assert_refused, cli, dump, read, text};
@@ -17,7 +19,7 @@ async fn a_key_in_a_file_is_replaced_and_the_old_one_kept_for_old_backups() {
     assert_ne!(read(&database, "master.key"), old_key);
     assert_eq!(std::fs::read(text(&rotated["old_key_file"])).unwrap(), old_key);
     assert_eq!(stock.outcome_in(database.options()).await, "allowed");
-    assert_refused(&cli(&database, "restore old.db").await, "is not the one");
+    assert_refused(&cli(&database, "restore old.db").await, "--backup-key-stdin");
 
     // As after a crash between the commit and the last step.
     let (file, next) = (database.folder().join("master.key"), database.folder().join("master.key.next"));
@@ -25,6 +27,7 @@ async fn a_key_in_a_file_is_replaced_and_the_old_one_kept_for_old_backups() {
     std::fs::write(&file, old_key).unwrap();
     assert_refused(&cli(&database, "master-key rotate").await, "master.key.next to master.key");
     cli(&database, "restore old.db").await.json();
+    cli(&database, "held --release").await.json();
     assert_eq!(stock.outcome_in(database.options()).await, "allowed");
 }
 

@@ -163,7 +163,8 @@ async fn dump(database: &Database) -> BTreeMap<String, Vec<String>> {
 }
 
 fn selects(mut columns: Vec<(String, String, String)>, as_hex: &str) -> Vec<(String, String)> {
-    columns.retain(|(table, ..)| table != "_sqlx_migrations");
+    // The place is that of the database itself, and so differs in a copy.
+    columns.retain(|(table, name, _)| table != "_sqlx_migrations" && (&**table, &**name) != ("instance", "place"));
     columns.sort();
     let value = |(_, name, kind): &(String, String, String)| {
         let shown = match kind.as_str() {

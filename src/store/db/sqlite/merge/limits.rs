@@ -1,0 +1,114 @@
+//! Gives the result the stricter of its own limits and those of one side.
+
+use anyhow::Result;
+use sqlx::AssertSqlSafe;
+
+use super::stricter::{Settings, Stricter};
+use super::{Merge, Side};
+use crate::policy::catalog::Catalog;
+use crate::policy::decision::Access;
+use crate::policy::limits::Limits;
+use crate::policy::scope::Level;
+use crate::policy::toolsets::Toolsets;
+use crate::store::Json;
+
+type Exception = (String, String, Option<Json<Access>>, Option<Level>, Option<Json<Access>>, Option<Level>);
+
+impl Merge {
+    pub async fn tighten(&mut self, side: Side) -> Result<()> {
+        let other = side.schema();
+        // Before the defaults change, since a user without an exception has the default of their own side.
+        self.tighten_access(other).await?;
+        self.tighten_json::<Limits>("credentials", "limits", other, "theirs.id = ours.lineage").await?;
+        self.tighten_json::<Catalog>("resources", "catalog", other, "theirs.id = ours.id").await?;
+        self.tighten_settings(other).await?;
+        self.run(&format!(
+            "UPDATE main.credentials AS ours
+             SET revoked_at = COALESCE(ours.revoked_at, theirs.revoked_at), expires_at = MIN(ours.expires_at, theirs.expires_at)
+             FROM {other}.credentials AS theirs WHERE theirs.id = ours.id
+                 AND (ours.revoked_at IS NULL AND theirs.revoked_at IS NOT NULL OR theirs.expires_at < ours.expires_at);
+
+             UPDATE main.users AS ours
+             SET disabled = ours.disabled OR theirs.disabled, role = IIF(ours.role = 'admin', theirs.role, ours.role)
+             FROM {other}.users AS theirs WHERE theirs.id = ours.id;
+
+             UPDATE main.resources AS ours
+             SET paused = ours.paused OR theirs.paused,
+                 rate = COALESCE(MIN(ours.rate, theirs.rate), ours.rate, theirs.rate),
+                 default_access = IIF(ours.default_access = 'create' OR theirs.default_access IS NULL,
+                                      theirs.default_access, ours.default_access)
+             FROM {other}.resources AS theirs WHERE theirs.id = ours.id;
+
+             UPDATE main.providers AS ours
+             SET disabled = ours.disabled OR theirs.disabled, max_users = MIN(ours.max_users, theirs.max_users),
+                 accepts_id_jag = ours.accepts_id_jag AND theirs.accepts_id_jag
+             FROM {other}.providers AS theirs WHERE theirs.id = ours.id;
+             UPDATE main.providers AS ours SET joining = theirs.joining, join_domains = theirs.join_domains
+             FROM {other}.providers AS theirs WHERE theirs.id = ours.id
+                 AND (ours.joining = 'anyone' OR theirs.joining = 'invited'
+                      OR ours.joining = 'domains' AND theirs.joining = 'domains' AND NOT EXISTS (
+                          SELECT value FROM json_each(theirs.join_domains) EXCEPT SELECT value FROM json_each(ours.join_domains)))"
+        ))
+        .await
+    }
+
+    async fn tighten_json<T>(&mut self, table: &str, column: &str, other: &str, same: &str) -> Result<()>
+    where
+        T: Stricter + serde::Serialize + serde::de::DeserializeOwned + Send + Unpin,
+    {
+        let differing = format!(
+            "SELECT ours.id, ours.{column}, theirs.{column} FROM main.{table} AS ours
+             JOIN {other}.{table} AS theirs ON {same} WHERE ours.{column} <> theirs.{column}"
+        );
+        for (id, ours, theirs) in self.all::<(String, Json<T>, Json<T>)>(&differing).await? {
+            let update = sqlx::query(AssertSqlSafe(format!("UPDATE main.{table} SET {column} = $2 WHERE id = $1")));
+            update
+                .bind(id)
+                .bind(serde_json::to_string(&ours.0.stricter(theirs.0))?)
+                .execute(&mut self.connection)
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn tighten_access(&mut self, other: &str) -> Result<()> {
+        let differing = format!(
+            "SELECT user_id, resource_id, ours.access, our_resource.default_access, theirs.access, their_resource.default_access
+             FROM (SELECT user_id, resource_id FROM main.access_exceptions
+                   UNION SELECT user_id, resource_id FROM {other}.access_exceptions)
+             JOIN main.users ON users.id = user_id
+             JOIN main.resources AS our_resource ON our_resource.id = resource_id
+             JOIN {other}.resources AS their_resource ON their_resource.id = resource_id
+             LEFT JOIN main.access_exceptions AS ours USING (user_id, resource_id)
+             LEFT JOIN {other}.access_exceptions AS theirs USING (user_id, resource_id)
+             WHERE ours.access IS NOT theirs.access"
+        );
+        for (user, resource, ours, our_default, theirs, their_default) in self.all::<Exception>(&differing).await? {
+            let default = |level| Access { level, toolsets: Toolsets::All };
+            let both_have_one = ours.is_some() && theirs.is_some();
+            let ours = ours.map_or(default(our_default), |access| access.0);
+            let access = ours.stricter(theirs.map_or(default(their_default), |access| access.0));
+            let write = if both_have_one || access != default(our_default.min(their_default)) {
+                sqlx::query(
+                    "INSERT OR REPLACE INTO main.access_exceptions (access, user_id, resource_id) VALUES ($1, $2, $3)",
+                )
+                .bind(serde_json::to_string(&access)?)
+            } else {
+                sqlx::query("DELETE FROM main.access_exceptions WHERE user_id = $1 AND resource_id = $2")
+            };
+            write.bind(user).bind(resource).execute(&mut self.connection).await?;
+        }
+        Ok(())
+    }
+
+    async fn tighten_settings(&mut self, other: &str) -> Result<()> {
+        let ours = Settings::from_iter(self.all("SELECT name, value FROM main.settings").await?);
+        let theirs = Settings::from_iter(self.all(&format!("SELECT name, value FROM {other}.settings")).await?);
+        self.run("DELETE FROM main.settings").await?;
+        for (name, value) in ours.stricter(theirs) {
+            let insert = sqlx::query("INSERT INTO main.settings (name, value) VALUES ($1, $2)");
+            insert.bind(name).bind(value).execute(&mut self.connection).await?;
+        }
+        Ok(())
+    }
+}

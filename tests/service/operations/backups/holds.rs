@@ -1,0 +1,232 @@
+//! What is held when the replaced database cannot tell what has ended since.
+
+use serde_json::{Value, json};
+use valetkey::policy::scope::Level;
+use valetkey::service::resources::{Location, ResourceEdit};
+use valetkey::service::users::Role;
+
+use super::scene::{Scene, names};
+use crate::harness::{Database, PASSWORD};
+use crate::operations::{Stock, assert_refused, cli, postgres, read, text};
+
+const OTHER_KEY: &str = "cdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcd";
+
+#[track_caller]
+fn assert_held(report: &Value, because: &str) {
+    assert!(report["held_because"].as_str().is_some_and(|cause| cause.contains(because)), "{report}");
+}
+
+#[tokio::test]
+async fn on_a_new_machine_nothing_works_until_the_operator_releases_it() {
+    let mut scene = Scene::start().await;
+    let browser = scene.signed_in("member").await;
+    let grant = scene.grant(&browser, &scene.studio, "read").await;
+    let machine = scene.run("client add nightly --resource studio --scope read").await;
+    let (id, secret) = (text(&machine["client_id"]), text(&machine["client_secret"]));
+    let machine = [("grant_type", "client_credentials"), ("client_id", &id), ("client_secret", &secret)];
+    let known_bad = scene.key(&scene.member, &scene.studio, Level::Read).await;
+    let signing_key = scene.signing_keys().await.remove(0);
+    scene.add_provider("shop").await;
+    scene.run("backup before.db").await;
+
+    scene.lose_database().await;
+    assert_held(&scene.run("restore before.db").await, "no database to replace");
+    scene.resume().await;
+    assert_eq!(scene.use_of(&scene.key.secret).await, "no_access");
+    assert_eq!(scene.use_of(&grant.access_token).await, "invalid_credential");
+    assert!(!scene.signing_keys().await.contains(&signing_key));
+    // With `invalid_grant` the client would throw its refresh token away.
+    for refused in [scene.refresh(&grant.client_id, &grant.refresh_token).await, scene.token(&machine).await] {
+        assert_eq!(refused.json()["error"], "temporarily_unavailable");
+    }
+    assert!(!scene.is_signed_in(&browser).await && !scene.lets_in("member", PASSWORD).await);
+    assert!(!scene.comes_through("shop", "stranger").await);
+
+    scene.run(&format!("key revoke {}", known_bad.id)).await;
+    let held = scene.run("held").await;
+    assert_eq!(names(&held["credentials"]), ["Test client", "nightly", "studio key"]);
+    assert_eq!((names(&held["people"]), &held["providers"]), (vec!["member"], &json!(["shop"])));
+    assert_eq!(scene.use_of(&scene.key.secret).await, "no_access", "listing decides nothing");
+
+    assert_eq!(scene.run("held --release").await, held);
+    assert_eq!([scene.use_of(&scene.key.secret).await, scene.use_of(&known_bad.secret).await], ["allowed", "revoked"]);
+    scene.refresh(&grant.client_id, &grant.refresh_token).await.expect(200);
+    scene.token(&machine).await.expect(200);
+    assert!(scene.lets_in("member", PASSWORD).await && scene.comes_through("shop", "stranger").await);
+    assert_eq!(scene.run("held").await["credential_count"], 0);
+}
+
+#[tokio::test]
+async fn what_is_held_stays_so_through_another_restore_and_can_be_ended() {
+    for (decision, is_let_in) in [("held --end", false), ("held --end --keep-people", true)] {
+        let mut scene = Scene::start().await;
+        scene.run("backup before.db").await;
+        scene.lose_database().await;
+        scene.run("restore before.db").await;
+        scene.run("restore before.db").await;
+        scene.resume().await;
+        assert_eq!(scene.use_of(&scene.key.secret).await, "no_access");
+        let fresh = scene.key(&scene.member, &scene.studio, Level::Read).await;
+
+        scene.run(decision).await;
+        assert_eq!(scene.use_of(&scene.key.secret).await, "revoked");
+        assert_eq!(scene.lets_in("member", PASSWORD).await, is_let_in);
+        assert_eq!(scene.use_of(&fresh.secret).await == "allowed", is_let_in);
+    }
+}
+
+#[tokio::test]
+async fn another_instances_database_tells_nothing() {
+    let mut scene = Scene::start().await;
+    scene.run("backup before.db").await;
+    scene.lose_database().await;
+    for name in ["one", "two", "three", "four"] {
+        scene.run(&format!("user add {name} --service")).await;
+    }
+    assert_held(&scene.run("restore before.db").await, "another instance's");
+    scene.resume().await;
+    assert_eq!(scene.use_of(&scene.key.secret).await, "no_access");
+    assert!(scene.service.user(&scene.operator, "one").await.is_err());
+}
+
+#[tokio::test]
+async fn a_database_that_is_older_than_the_backup_takes_nothing_from_it() {
+    let scene = Scene::start().await;
+    scene.run("user disable member").await;
+    scene.run("backup monday.db").await;
+    scene.run("user enable member").await;
+    scene.user("newcomer", Role::Member).await;
+    scene.run("backup friday.db").await;
+    let old = Database::sqlite();
+    std::fs::copy(scene.file("monday.db"), old.folder().join("valetkey.db")).unwrap();
+    std::fs::write(old.folder().join("master.key"), scene.master_key()).unwrap();
+    // As a snapshot of the disk would be, which has no mark.
+    old.execute("PRAGMA user_version = 0").await;
+
+    assert_held(&cli(&old, &format!("restore {}", scene.file("friday.db").display())).await.json(), "older than");
+    assert_eq!(names(&cli(&old, "held").await.json()["people"]), ["member", "newcomer"]);
+}
+
+#[tokio::test]
+async fn a_database_that_went_on_from_an_older_backup_adds_what_it_knows() {
+    let mut scene = Scene::start().await;
+    let (early, late) = (
+        scene.key(&scene.member, &scene.studio, Level::Read).await,
+        scene.key(&scene.member, &scene.studio, Level::Read).await,
+    );
+    for name in ["leaver", "careless"] {
+        scene.user(name, Role::Member).await;
+    }
+    assert_eq!(scene.spend(10).await, "allowed");
+    scene.run("backup monday.db").await;
+    assert_eq!(scene.spend(20).await, "allowed");
+    scene.run(&format!("key revoke {}", early.id)).await;
+    scene.user("newcomer", Role::Member).await;
+    scene.run("backup friday.db").await;
+
+    scene.lose_database().await;
+    scene.run("restore monday.db").await;
+    scene.run("held --release").await;
+    scene.resume().await;
+    assert_eq!(scene.spend(5).await, "allowed");
+    scene.run(&format!("key revoke {}", late.id)).await;
+    scene.run("user delete leaver").await;
+    scene.service.set_password(&scene.operator, "careless", "a newer password").await.unwrap();
+
+    assert_held(&scene.alone("restore friday.db").await, "lacks some");
+    assert_eq!(names(&scene.run("held --release").await["people"]), ["careless", "member", "newcomer"]);
+    assert_eq!([scene.use_of(&early.secret).await, scene.use_of(&late.secret).await], ["revoked"; 2]);
+    assert_eq!(scene.spent().await, 35);
+    assert!(!scene.lets_in("careless", PASSWORD).await);
+    assert_eq!(scene.audit("key.revoked").await.len(), 2);
+}
+
+#[tokio::test]
+async fn a_database_under_another_master_key_still_tells_what_is_not_encrypted() {
+    let mut scene = Scene::start().await;
+    scene.user("steady", Role::Member).await;
+    let (old_app, steady) = (scene.enrol("member").await, scene.enrol("steady").await);
+    let (upstream, moved) = (format!("{}/absent", scene.url), format!("{}/elsewhere", scene.url));
+    let with_header =
+        |line| ResourceEdit { upstream_header: Some(Some(line)), paused: Some(true), ..Default::default() };
+    for name in ["same", "replaced", "moved"] {
+        let location = Location::Upstream(&upstream);
+        scene.service.add_resource(&scene.operator, name, location, with_header("x-key: old")).await.unwrap();
+    }
+    scene.run("backup before.db").await;
+    scene.run(&format!("key revoke {}", scene.key.id)).await;
+    scene.run("user reset-totp member").await;
+    let new_app = scene.enrol("member").await;
+    for (name, upstream) in [("replaced", None), ("moved", Some(&*moved))] {
+        let edit = ResourceEdit { upstream, ..with_header("x-key: new") };
+        scene.service.edit_resource(&scene.operator, name, edit).await.unwrap();
+    }
+    scene.stop().await;
+    scene.under(&scene.master_key(), "master-key rotate --new-key-stdin", OTHER_KEY).await.json();
+
+    let report = scene.run("restore before.db").await;
+    assert_held(&report, "do not open under this master key");
+    assert_eq!(names(&report["unknown_authenticators"]), ["member"]);
+    scene.run("held --release").await;
+    scene.resume().await;
+    assert_eq!(scene.use_of(&scene.key.secret).await, "revoked");
+    assert!(scene.takes_app("steady", &steady).await && !scene.takes_app("member", &old_app).await);
+    assert!(scene.takes_code("member", &new_app.recovery_codes[0]).await);
+    let config = scene.service.config().await.unwrap();
+    let has_header = |name| scene.service.upstream_header(config.resource(name).unwrap()).unwrap().is_some();
+    assert_eq!(["same", "replaced", "moved"].map(has_header), [true, false, false]);
+}
+
+#[tokio::test]
+async fn a_backup_under_an_earlier_master_key_needs_only_that_key() {
+    let mut scene = Scene::start().await;
+    let key = scene.master_key();
+    scene.stop().await;
+    scene.under(&key, "master-key rotate --new-key-stdin", OTHER_KEY).await.json();
+    scene.run("backup before.db").await;
+    scene.under(OTHER_KEY, "master-key rotate --new-key-stdin", &key).await.json();
+
+    let restore = async |given: &str| scene.under(&key, "restore before.db --backup-key-stdin", given).await;
+    assert_refused(&restore("abc").await, "64 hex digits");
+    assert_refused(&restore(&"ef".repeat(32)).await, "is not the one");
+    let report = restore(&format!(" {OTHER_KEY}\r\n")).await.json();
+    assert_eq!((report.get("held_because"), report.get("leak")), (None, None));
+    scene.resume().await;
+    assert_eq!(scene.use_of(&scene.key.secret).await, "allowed");
+}
+
+#[tokio::test]
+async fn a_backup_that_is_copied_into_place_by_hand_is_held() {
+    let database = Database::sqlite();
+    let stock = Stock::put_in(&database).await;
+    cli(&database, "backup before.db").await.json();
+    cli(&database, &format!("key revoke {}", stock.key_id)).await.json();
+    let put_back = || std::fs::write(database.folder().join("valetkey.db"), read(&database, "before.db")).unwrap();
+    put_back();
+    assert_eq!(stock.outcome_in(database.options()).await, "no_access");
+    cli(&database, "held --release").await.json();
+    assert_eq!(stock.outcome_in(database.options()).await, "allowed");
+
+    put_back();
+    assert_held(&cli(&database, "restore before.db").await.json(), "itself put back");
+}
+
+#[tokio::test]
+async fn postgres_notices_rows_that_were_loaded_from_a_dump_and_is_not_misled_by_a_vacuum() {
+    let Some(database) = postgres().await else { return };
+    let stock = Stock::put_in(&database).await;
+    cli(&database, "backup before.db").await.json();
+    database.execute("VACUUM (FULL, FREEZE, ANALYZE)").await;
+    assert_eq!(stock.outcome_in(database.options()).await, "allowed");
+
+    // What loading a dump does to every table.
+    let reload = "CREATE TEMP TABLE dumped AS SELECT * FROM _sqlx_migrations; TRUNCATE _sqlx_migrations;
+                  INSERT INTO _sqlx_migrations SELECT * FROM dumped";
+    database.execute(reload).await;
+    assert_eq!(stock.outcome_in(database.options()).await, "no_access");
+    cli(&database, "held --release").await.json();
+    assert_eq!(stock.outcome_in(database.options()).await, "allowed");
+
+    database.execute(reload).await;
+    assert_held(&cli(&database, "restore before.db").await.json(), "itself put back");
+}
