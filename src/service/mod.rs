@@ -107,6 +107,7 @@ impl Service {
     pub async fn open(options: Options) -> anyhow::Result<(Arc<Self>, actor::InPerson)> {
         let db = Db::open_at(options.location()?, Sharing::WithOthers);
         let service = Self::on(db, &options).await?;
+        service.hold_if_rewound().await?;
         service.seal_upstream_urls().await?;
         Ok((Arc::new(service), actor::InPerson::operator()))
     }

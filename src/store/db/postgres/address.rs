@@ -80,10 +80,6 @@ impl Address {
         Ok(Self { options: options.ssl_mode(mode).ssl_root_cert_from_pem(pem), names_authority: true })
     }
 
-    pub fn disable_statement_logging(self) -> Self {
-        self
-    }
-
     /// Adds the system's authorities and the operator's, unless the URL names its own.
     pub fn trusting(self, extra_roots_pem: Option<&[u8]>) -> Self {
         if self.names_authority || !matches!(self.options.get_ssl_mode(), PgSslMode::VerifyFull) {
