@@ -52,7 +52,7 @@ def started(command, catalog=CATALOG, path="/mcp", **overrides):
         valetkey.add_user("member")
         port = free_port()
         uri = f"http://127.0.0.1:{port}{path}"
-        resource = valetkey.cli("resource", "add", "example", "--uri", uri, "--catalog", catalog)
+        resource = valetkey.cli("resource", "add", "example", "--uri", uri, "--catalog", catalog, "--access", "create")
         variables = {
             "VALETKEY_ISSUER": valetkey.issuer,
             "VALETKEY_RESOURCE_URI": resource["uri"],
