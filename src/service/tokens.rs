@@ -166,7 +166,7 @@ impl Service {
                 no_access(user, &resource.name)
             }
             Denial::Revoked if known.credential.is_standing_grant() => {
-                invalid_grant("the machine client's grant was revoked; a new secret or key set brings it back")
+                invalid_grant("the grant was revoked; a new secret or key set brings the machine client back")
             }
             Denial::Revoked => invalid_grant(format!("the {kind} was revoked")),
             Denial::Expired => invalid_grant(format!("the {kind} has expired")),

@@ -50,7 +50,7 @@ const GIVE_ACCESS: &str = "Give this user access, if they should have it.";
 /// Words of a cause that say more than its error code does. The first that is found counts.
 static BY_CAUSE: [(&str, Remedy); 12] = [
     (
-        "machine client's grant",
+        "machine client back",
         remedy("Give the client a new secret or key set, if it should work.", Some(Place::Clients)),
     ),
     ("is disabled", remedy("Enable the user, if they should connect.", Some(Place::Users))),

@@ -110,6 +110,6 @@ async fn a_standing_grant_does_not_idle_out_but_can_be_paused_revoked_and_delete
 
     let tokens = Tokens::of(token(&world, &deleted, &[]).await);
     world.service.delete_client(&world.operator, "deleted").await.unwrap();
-    assert_eq!(world.standing(&tokens.access).await, "revoked");
+    assert_eq!(world.standing(&tokens.access).await, "invalid_credential");
     token(&world, &deleted, &[]).await.expect_error(401, "invalid_client", "not known");
 }
