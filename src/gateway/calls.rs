@@ -53,18 +53,18 @@ impl Exchange {
 
         let caller = &self.admission.caller;
         let same_call = same_call.filter(|_| self.is_paid(action));
-        let mut params = (same_call.is_some() || waiting.is_some()).then(|| message.params.clone());
+        let (has_rounds_of_ours, mut edits) = (same_call.is_some() || waiting.is_some(), Vec::new());
 
-        let (paid, reservation) = match (same_call, &mut params) {
-            (Some(same_call), Some(params)) if Paid::is_claimed_by(&state) && caller.may_call(action) => {
-                let round = Paid::further_round(service, same_call, &state, params).await?;
+        let (paid, reservation) = match same_call {
+            Some(same_call) if Paid::is_claimed_by(&state) && caller.may_call(action) => {
+                let round = Paid::further_round(service, same_call, &state, &mut edits).await?;
                 let spent = "This requestState was used already, has expired or belongs to another call. Nothing \
                              more was done. A call without it is a new one, with its own approval and charge.";
                 let (paid, reservation) = round.ok_or_else(|| Refusal::of_call(message, spent, None))?;
                 service.note_use(caller, action);
                 (Some(paid), reservation)
             }
-            (same_call, params) => {
+            same_call => {
                 let call = Call { action, arguments: Some(arguments), max_price, ..Call::default() };
                 let (verdict, reservation) = service.reserve(caller, call).await?;
                 if let Some(denial) = &verdict.denial {
@@ -74,16 +74,16 @@ impl Exchange {
                     return Err(ask.unwrap_or_else(refuse));
                 }
                 // The person saw the arguments alone, so nothing else may steer the first round.
-                if let Some(params) = params {
-                    params.remove("requestState");
-                    params.remove("inputResponses");
+                if has_rounds_of_ours {
+                    let unseen = ["requestState", "inputResponses"].into_iter().filter(|name| message.params.has(name));
+                    edits.extend(unseen.map(|name| (name, None)));
                 }
                 (same_call.map(|call| Paid::first_round(call, verdict.charge.map(|charge| charge.id))), reservation)
             }
         };
         let may_go_on = paid.is_some() && message.is_stateless();
         Ok(Passage {
-            params,
+            edits,
             counted_as: action.to_owned(),
             action: Some(action.to_owned()),
             paid,

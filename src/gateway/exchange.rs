@@ -10,6 +10,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Number, Value};
+use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::buffer::Buffer;
@@ -26,8 +27,7 @@ use super::{Gateway, MAX_WAITING, forward, ids};
 use crate::crypto::random;
 use crate::http::address::ClientAddress;
 use crate::mcp::arrival::Arrival;
-use crate::mcp::message::Message;
-use crate::mcp::object::Object;
+use crate::mcp::message::{Edit, Message};
 use crate::mcp::{LAST_EVENT_HEADER, SESSION_HEADER};
 use crate::service::Error;
 use crate::service::capacity::compute;
@@ -43,8 +43,7 @@ pub struct Exchange {
 /// Proof that a request is allowed, with what goes to the upstream and what to look for in the answer.
 #[derive(Default)]
 pub struct Passage {
-    /// In place of the message's own.
-    pub params: Option<Object>,
+    pub edits: Vec<Edit>,
     /// The name under which the request was counted.
     pub counted_as: String,
     pub action: Option<String>,
@@ -103,25 +102,20 @@ impl Exchange {
         let session = headers.get(SESSION_HEADER).and_then(|id| id.to_str().ok()).map(str::to_owned);
         let lifetime = self.lifetime(message.as_deref(), &headers);
 
+        let admitted_at = Instant::now();
         let mut passage = match &message {
             Some(message) => self.decide(message).await?,
             None => self.decide_without_message(lifetime),
         };
         let allowed_at = gateway.service().now();
         let own_id = self.own_id(message.as_deref(), session.as_deref(), &mut passage)?;
-        let expected = match &message {
-            Some(message) if !message.is_request() => Expected::Receipt,
-            Some(message) if message.is("initialize") => Expected::NewSession,
-            Some(_) if own_id.is_some() || session.is_none() => Expected::Resumable,
-            None if lifetime == Lifetime::Resumed => Expected::Resumable,
-            _ => Expected::Unresumable,
-        };
-        let Passage { params, counted_as, action, paid, reservation, purpose } = passage;
+        let expected = expected(message.as_deref(), lifetime, own_id.is_some() || session.is_none());
+        let Passage { edits, counted_as, action, paid, reservation, purpose } = passage;
         let listens = message.as_ref().filter(|_| lifetime == Lifetime::Listening);
         let uris = listens.map(|message| message.uris.clone()).unwrap_or_default();
         // From here on only the connection holds the body, and only until it has written it.
         let body = match message {
-            Some(message) => Some(body_of(message, own_id.clone(), params).await?),
+            Some(message) => Some(body_of(message, own_id.clone(), edits).await?),
             None => None,
         };
 
@@ -138,6 +132,7 @@ impl Exchange {
             gateway,
             visitor,
             caller,
+            admitted_at,
             allowed_at,
             counted_as,
             action,
@@ -197,26 +192,35 @@ impl Exchange {
             return Ok(None);
         };
         let namespace = self.gateway.service().request_namespace(&self.admission.caller, session);
-        let params = &message.params;
-        if message.is("notifications/cancelled")
-            && let Some(id) = params
-                .get("requestId")
-                .map(Value::String)
-                .or_else(|| params.get::<Number>("requestId").map(Value::Number))
-        {
-            passage.params.insert(params.clone()).set("requestId", ids::request_id(&namespace, &id));
+        if let Some(id) = cancelled_request(message) {
+            passage.edits.push(("requestId", Some(ids::request_id(&namespace, &id))));
         }
         Ok(message.is_request().then(|| ids::request_id(&namespace, &message.id)))
     }
 }
 
-async fn body_of(message: Arc<Message>, own_id: Option<String>, params: Option<Object>) -> Result<Bytes, Error> {
-    if own_id.is_none() && params.is_none() {
+fn cancelled_request(message: &Message) -> Option<Value> {
+    let params = message.is("notifications/cancelled").then_some(&message.params)?;
+    params.get("requestId").map(Value::String).or_else(|| params.get::<Number>("requestId").map(Value::Number))
+}
+
+/// `is_filed_apart` says that the upstream cannot take the request for another session's.
+fn expected(message: Option<&Message>, lifetime: Lifetime, is_filed_apart: bool) -> Expected {
+    match message {
+        Some(message) if !message.is_request() => Expected::Receipt,
+        Some(message) if message.is("initialize") => Expected::NewSession,
+        Some(_) if is_filed_apart => Expected::Resumable,
+        None if lifetime == Lifetime::Resumed => Expected::Resumable,
+        _ => Expected::Unresumable,
+    }
+}
+
+async fn body_of(message: Arc<Message>, own_id: Option<String>, edits: Vec<Edit>) -> Result<Bytes, Error> {
+    if own_id.is_none() && edits.is_empty() {
         return Ok(message.bytes.clone());
     }
     let size = message.bytes.len();
-    let edit =
-        move || Edited { bytes: message.edited(own_id.as_deref(), params.as_ref()), _original: message.bytes.clone() };
+    let edit = move || Edited { bytes: message.edited(own_id.as_deref(), &edits), _original: message.bytes.clone() };
     compute(size, edit).await.map(Bytes::from_owner)
 }
 

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use crate::crypto::secret::Fingerprint;
-use crate::mcp::message::Message;
+use crate::mcp::message::{Edit, Message};
 use crate::mcp::object::Object;
 use crate::policy::json;
 use crate::service::capacity::compute;
@@ -82,19 +82,16 @@ impl Paid {
         state.starts_with(RUNNING)
     }
 
-    /// Uses up the round that `state` stands for, and puts the upstream's own state back into `params`.
+    /// Uses up the round that `state` stands for, and has the upstream's own state put back.
     pub async fn further_round(
         service: &Service,
         call: SameCall,
         state: &str,
-        params: &mut Object,
+        edits: &mut Vec<Edit>,
     ) -> Result<Option<(Self, Reservation)>> {
         let state = state.strip_prefix(RUNNING).unwrap_or_default();
         let (secret, inner) = state.split_once('.').map_or((state, None), |(secret, inner)| (secret, Some(inner)));
-        match inner {
-            Some(inner) => params.set("requestState", inner),
-            None => params.remove("requestState"),
-        }
+        edits.push(("requestState", inner.map(str::to_owned)));
         let taken = service.take_round(secret, &call.and(inner)).await?;
         Ok(taken.map(|taken| (Self { call, charge_id: taken.charge_id.clone() }, service.reserve_round(taken))))
     }

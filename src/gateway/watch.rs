@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Gateway;
 use super::refusal::Refusal;
@@ -37,6 +38,8 @@ pub struct Watch {
     pub visitor: Arc<Visitor>,
     /// As the request was allowed.
     pub caller: Caller,
+    /// From before the decision, since a large request may have waited for the parser after it.
+    pub admitted_at: Instant,
     pub allowed_at: Time,
     /// The name under which it was counted.
     pub counted_as: String,
@@ -63,7 +66,7 @@ impl Watch {
     /// during an outage, and must therefore hold no database connection.
     pub async fn guard<T>(&self, work: impl Future<Output = T>) -> Result<T, Refusal> {
         let mut work = pin!(work);
-        let mut pause = pin!(tokio::time::sleep(PAUSE));
+        let mut pause = pin!(sleep_until(self.admitted_at + PAUSE));
         let mut is_resting = false;
         loop {
             tokio::select! {
@@ -76,7 +79,7 @@ impl Watch {
                 Err(refusal) if refusal.is_outage() && self.lifetime == Lifetime::Call => true,
                 Err(refusal) => return Err(refusal),
             };
-            pause.set(tokio::time::sleep(PAUSE));
+            pause.set(sleep(PAUSE));
         }
     }
 

@@ -45,6 +45,9 @@ pub struct Message {
     pub capabilities: Value,
 }
 
+/// A member of `params` with its new text, or with `None` to leave it out.
+pub type Edit = (&'static str, Option<String>);
+
 #[derive(Debug)]
 pub struct Fault {
     pub id: Value,
@@ -115,11 +118,23 @@ impl Message {
         !self.is_stateless() && self.params.raw("task").is_some()
     }
 
-    /// The message with another id, other params, or both.
-    pub fn edited(&self, id: Option<&str>, params: Option<&Object>) -> Vec<u8> {
+    /// The message with another id, or with other members of `params`.
+    pub fn edited(&self, id: Option<&str>, edits: &[Edit]) -> Vec<u8> {
         let mut envelope = Object::parse(&self.bytes).unwrap_or_default();
-        id.inspect(|id| envelope.set("id", id));
-        params.inspect(|params| envelope.set("params", params));
+        if let Some(id) = id {
+            envelope.set("id", id);
+        }
+        if !edits.is_empty() {
+            envelope.remove("params");
+            let mut params = self.params.clone();
+            for (member, value) in edits {
+                match value {
+                    Some(value) => params.set(member, value),
+                    None => params.remove(member),
+                }
+            }
+            envelope.set("params", params);
+        }
         envelope.to_json().into()
     }
 

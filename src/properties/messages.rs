@@ -22,7 +22,7 @@ pub fn check(body: &[u8]) -> bool {
     assert_eq!(body.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(body), message.bytes);
     check_reading(&message, &message.bytes);
     if message.method.is_some() {
-        check_reading(&message, &message.edited(None, Some(&message.params)));
+        check_reading(&message, &message.edited(None, &[("requestState", None)]));
     }
     check_mirrors(&message);
     true

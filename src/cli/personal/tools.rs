@@ -172,7 +172,7 @@ fn offer(tool: &str, approval: &Approval, quote: Option<&Quote>) -> String {
 
 /// The text of a result, and a line for each part that is not text.
 fn content(called: &Called) -> String {
-    let parts: Vec<Value> = called.0.get("content").unwrap_or_default();
+    let parts: Vec<Value> = called.0.get_mended("content").unwrap_or_default();
     if parts.is_empty() {
         return called.0.raw("structuredContent").map(|json| text::json_line(json.get())).unwrap_or_default();
     }

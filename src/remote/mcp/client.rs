@@ -104,7 +104,7 @@ async fn attend(link: Arc<Link>, mut heard: mpsc::Receiver<Object>, on_progress:
             ("ping", Some(id)) => reply::result(&id, json!({})),
             (_, Some(id)) => reply::error(&id, METHOD_NOT_FOUND, "valetkey call answers no questions"),
             ("notifications/progress", None) => {
-                on_progress(&said.get("params").unwrap_or_default());
+                on_progress(&said.get_mended("params").unwrap_or_default());
                 continue;
             }
             (_, None) => continue,

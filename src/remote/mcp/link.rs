@@ -233,7 +233,7 @@ pub(super) fn initialized() -> Result<Message> {
 
 pub(super) fn result_of(answer: &Object) -> Result<Object> {
     answer.get("result").ok_or_else(|| {
-        let error: Value = answer.get("error").unwrap_or_default();
+        let error: Value = answer.get_mended("error").unwrap_or_default();
         let said = text::line(error["message"].as_str().unwrap_or("it gave no reason"));
         Error::new(Kind::Other, format!("the server answered with an error: {said}"), "")
     })

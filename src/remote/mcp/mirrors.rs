@@ -42,7 +42,7 @@ impl Mirrors {
             .collect();
         let tool = message.subject.as_ref().filter(|_| message.is("tools/call"));
         if let Some(marked) = tool.and_then(|tool| self.0.get(tool)).filter(|marked| !marked.is_empty()) {
-            let arguments: Value = message.params.get("arguments").unwrap_or_default();
+            let arguments: Value = message.params.get_mended("arguments").unwrap_or_default();
             for Marked { pointer, header } in marked {
                 let value = match arguments.pointer(pointer) {
                     Some(Value::String(text)) => encoded(text),

@@ -7,7 +7,7 @@ use valetkey::policy::scope::Level;
 use valetkey::policy::time::MINUTE;
 
 use super::computer::Computer;
-use super::site::{Site, result, text};
+use super::site::{Site, answer, result, text};
 use super::{Scene, studio};
 
 #[tokio::test]
@@ -150,4 +150,21 @@ async fn an_older_server_gets_a_handshake_and_its_text_is_made_safe() {
     for shown in [exact.stdout, run("tools", &[]).await.expect(0, "").into()] {
         assert!(shown.is_ascii() && !shown.contains(['\u{1B}', '\r']), "{shown:?}");
     }
+}
+
+#[tokio::test]
+async fn text_that_is_cut_within_an_emoji_is_sent_and_shown() {
+    let (site, computer) = (Site::start().await, Computer::new());
+    site.route("/mcp", |seen| {
+        if !seen.body.contains("tools/call") {
+            return studio(seen);
+        }
+        let id = serde_json::from_str::<Value>(&seen.body.replace(r"\ud83d", "")).unwrap()["id"].take();
+        answer(&id, text("cut ?")).to_string().replace('?', r"\ud83d").into_response()
+    });
+    let arguments = r#"{"title": "Dawn", "q": "cut \ud83d"}"#;
+    let ran = computer.with_token("secret", &["call", &site.url("/mcp"), "list_media", arguments]).finish().await;
+    assert_eq!(ran.expect(0, ""), "cut \u{FFFD}\n");
+    let sent = site.seen().pop().unwrap();
+    assert!(sent.body.contains(r"cut \ud83d") && sent.header("mcp-param-title") == Some("Dawn"));
 }
