@@ -92,7 +92,7 @@ impl Exchange {
         })
     }
 
-    fn is_paid(&self, action: &str) -> bool {
+    pub fn is_paid(&self, action: &str) -> bool {
         let listed = self.admission.caller.resource.catalog.actions.get(action);
         listed.is_some_and(|listed| listed.approval || listed.price.is_some_and(|price| price > 0))
     }

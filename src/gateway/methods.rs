@@ -74,16 +74,24 @@ impl Exchange {
         }
     }
 
-    /// A method of the upstream's own could read anything, so toolsets shut it out unless it is an action in one.
+    /// A method of the upstream's own obeys a catalog entry of its name. It could read anything, so without one
+    /// it is outside every toolset.
     async fn check_extension(&self, message: &Message, method: &str) -> Result<(), Refusal> {
         let caller = &self.admission.caller;
-        if !message.is_request() || caller.authority().toolsets == Toolsets::All || caller.may_call(method) {
+        let is_listed = caller.resource.catalog.actions.contains_key(method);
+        if self.is_paid(method) {
+            let text = "The catalog gives this a price or asks for approval, so only tools/call can run it.";
+            return Err(Refusal::new(StatusCode::FORBIDDEN, text));
+        }
+        let is_unbound = !is_listed && (!message.is_request() || caller.authority().toolsets == Toolsets::All);
+        if is_unbound || caller.may_call(method) {
             return Ok(());
         }
         let verdict = self.gateway.service().authorize(caller, Call { action: method, ..Call::default() }).await?;
-        let text =
-            "This credential is limited to toolsets, and the catalog does not give it this method. Do not retry.";
-        verdict.denial.map_or(Ok(()), |denial| Err(self.refuse(&denial, text.into())))
+        let unlisted = "This credential is limited to toolsets, and this method is in none. Do not retry.";
+        verdict.denial.map_or(Ok(()), |denial| {
+            Err(self.refuse(&denial, if is_listed { denial.to_string() } else { unlisted.into() }))
+        })
     }
 
     /// Refuses a message that refers to another user's task. Returns the action of the task that it is about.

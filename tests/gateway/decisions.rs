@@ -161,3 +161,12 @@ async fn a_refused_call_that_asks_for_a_task_is_an_error_with_the_reason_and_the
     assert_eq!((&facts["reason"], &reply.json()["id"]), (&json!("approval_required"), &json!(1)));
     reply.expect_refusal(200, -31403, facts["approval"]["url"].as_str().unwrap());
 }
+
+#[tokio::test]
+async fn a_method_of_the_upstreams_own_obeys_an_entry_of_its_name() {
+    let catalog = "[actions.'vendor/wipe']\ndisabled = true\n[actions.'vendor/render']\nlevel = 'create'\nprice = 1";
+    let scene = Scene::with(catalog).await;
+    scene.creator().ask("vendor/wipe", json!({})).await.expect_refusal(403, -31403, "disabled");
+    scene.creator().ask("vendor/render", json!({})).await.expect_refusal(403, -31403, "only tools/call");
+    scene.assert_nothing_reached_the_upstream();
+}
