@@ -170,7 +170,7 @@ async fn the_size_limit_holds_with_or_without_a_length() {
 #[tokio::test]
 async fn a_stalled_host_runs_out_of_time() {
     let silent = Mock::sending(String::new()).await;
-    let halfway = Mock::sending("HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{".into()).await;
+    let halfway = Mock::sending("HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{").await;
     let both = async { tokio::join!(silent.fetch(), halfway.fetch()) };
     let (silent, halfway) = tokio::time::timeout(6 * MAX_TIME, both).await.expect("a fetch hangs");
     assert_eq!(silent.unwrap_err(), FetchError::TooSlow);
