@@ -30,6 +30,8 @@ pub struct Authority {
 /// Everything that admission depends on. A user's role is not among it.
 pub struct Facts<'a> {
     pub revoked: bool,
+    /// It came back from a backup, and waits for the operator.
+    pub held: bool,
     pub expires_at: Option<Time>,
     /// The resource that the credential was made for.
     pub audience: &'a str,
@@ -187,7 +189,7 @@ impl Denial {
     }
 }
 
-/// Credential live, audience, owner's access.
+/// Credential live, audience, owner's access, no hold.
 pub fn admit(facts: &Facts<'_>, now: Time) -> Result<Admitted, Denial> {
     if facts.revoked {
         return Err(Denial::Revoked);
@@ -204,7 +206,8 @@ pub fn admit(facts: &Facts<'_>, now: Time) -> Result<Admitted, Denial> {
     if facts.owner_disabled {
         return Err(Denial::OwnerDisabled);
     }
-    Admitted::within(facts.given, facts.owner_access, facts.catalog).ok_or(Denial::NoAccess)
+    let admitted = Admitted::within(facts.given, facts.owner_access, facts.catalog).ok_or(Denial::NoAccess)?;
+    if facts.held { Err(Denial::Held) } else { Ok(admitted) }
 }
 
 impl Admitted {
@@ -215,11 +218,6 @@ impl Admitted {
             toolsets: given.toolsets.intersection(&access.toolsets),
         };
         Some(Self { authority, ceiling, owners_toolsets: access.toolsets.clone() })
-    }
-
-    /// A credential that came back from a backup waits for the operator.
-    pub fn unless_held(self, held: bool) -> Result<Self, Denial> {
-        if held { Err(Denial::Held) } else { Ok(self) }
     }
 
     pub fn authority(&self) -> &Authority {

@@ -178,6 +178,7 @@ impl Service {
         let facts = Facts {
             revoked: credential.revoked_at.is_some()
                 || token.as_ref().is_some_and(|token| known.revoked_tokens.contains(&token.claims.jti)),
+            held: credential.held,
             expires_at,
             audience: &credential.resource_id,
             given: &Authority {
@@ -190,8 +191,7 @@ impl Service {
             owner_disabled: owner.user.disabled,
             owner_access: &owner.access(resource),
         };
-        let admitted = decision::admit(&facts, self.now()).and_then(|admitted| admitted.unless_held(credential.held));
-        Ok(admitted.map(|admitted| Caller {
+        Ok(decision::admit(&facts, self.now()).map(|admitted| Caller {
             resource: Arc::clone(resource),
             expires_at: expires_at.unwrap_or(Time::from_millis(i64::MAX)),
             owner,

@@ -19,6 +19,7 @@ const BLOCKED_BY_NAME: [&str; 2] = ["deleteAccount", "studio/create_api_key"];
 #[derive(Clone, Debug)]
 struct Call {
     revoked: bool,
+    held: bool,
     expires_at: Option<Time>,
     audience: &'static str,
     paused: bool,
@@ -34,6 +35,7 @@ impl Call {
     fn admit(&self) -> Result<Admitted, Denial> {
         let facts = Facts {
             revoked: self.revoked,
+            held: self.held,
             expires_at: self.expires_at,
             audience: self.audience,
             given: &self.given,
@@ -62,6 +64,7 @@ fn denials_come_in_their_order() {
     // Wrong in every way. Each step sees one denial and mends its cause.
     let mut call = Call {
         revoked: true,
+        held: true,
         expires_at: Some(NOW),
         audience: ELSEWHERE,
         paused: true,
@@ -78,13 +81,14 @@ fn denials_come_in_their_order() {
     };
     let too_low = Denial::InsufficientScope { held: Level::Read.into(), needed: Level::Create.into() };
     type Mend = fn(&mut Call);
-    let steps: [(Denial, Mend); 13] = [
+    let steps: [(Denial, Mend); 14] = [
         (Denial::Revoked, |call| call.revoked = false),
         (Denial::Expired, |call| call.expires_at = Some(Time::from_millis(NOW.millis() + 1))),
         (Denial::WrongAudience, |call| call.audience = HERE),
         (Denial::ResourcePaused, |call| call.paused = false),
         (Denial::OwnerDisabled, |call| call.owner_disabled = false),
         (Denial::NoAccess, |call| call.access.level = Some(Level::Read)),
+        (Denial::Held, |call| call.held = false),
         (Denial::Blocked(Blocked::AccountDelete), |call| call.name = "list_media"),
         (Denial::UnknownAction, |call| {
             call.name = "render_film";
@@ -209,7 +213,7 @@ prop_compose! {
 
 prop_compose! {
     fn call()(
-        [revoked, expired, elsewhere, paused, owner_disabled] in prop::array::uniform5(bool::weighted(0.05)),
+        [revoked, held, expired, elsewhere, paused, owner_disabled] in prop::array::uniform6(bool::weighted(0.05)),
         access in (option::weighted(0.9, level()), toolsets()),
         scope in "(read|create)( publish)?( undeclared)?",
         toolsets in toolsets(),
@@ -219,6 +223,7 @@ prop_compose! {
     ) -> Call {
         Call {
             revoked,
+            held,
             expires_at: expired.then_some(NOW),
             audience: if elsewhere { ELSEWHERE } else { HERE },
             paused,
@@ -248,7 +253,7 @@ fn objection(call: &Call) -> Option<&'static str> {
     [
         (call.revoked || call.expires_at.is_some(), "not live"),
         (call.audience != HERE, "another resource"),
-        (call.paused || call.owner_disabled || call.access.level.is_none(), "no access"),
+        (call.held || call.paused || call.owner_disabled || call.access.level.is_none(), "no access"),
         (BLOCKED_BY_NAME.contains(&call.name), "blocked by name"),
         (listed.is_some_and(|action| action.blocked.is_some()), "blocked by catalog"),
         (listed.map_or(call.catalog.unknown_actions == UnknownActions::Deny, |action| action.disabled), "not offered"),
