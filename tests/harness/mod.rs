@@ -34,7 +34,7 @@ pub use self::browser::{Browser, Form};
 pub use self::database::Database;
 pub use self::oauth::{CHALLENGE, Grant, REDIRECT_URI, VERIFIER};
 pub use self::process::Process;
-pub use self::reply::{Reply, send, send_patiently};
+pub use self::reply::{Reply, send};
 
 pub const PASSWORD: &str = "correct horse battery";
 

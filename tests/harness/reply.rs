@@ -1,7 +1,6 @@
 //! An HTTP answer, read whole.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
 
 use reqwest::header::HeaderMap;
 use serde_json::Value;
@@ -18,21 +17,6 @@ pub async fn send(request: reqwest::RequestBuilder) -> Reply {
     let response = request.send().await.unwrap();
     let (url, status, headers) = (response.url().clone(), response.status().as_u16(), response.headers().clone());
     Reply { url, status, headers, body: response.text().await.unwrap() }
-}
-
-/// For requests that are sent in crowds. On a busy machine some outlast the server's deadline for a read, and are told
-/// to try again. A 503 that comes sooner has another cause, and is returned.
-pub async fn send_patiently(request: reqwest::RequestBuilder) -> Reply {
-    const READ_TIMEOUT: Duration = Duration::from_secs(3);
-    const RETRIES: usize = 10;
-    for _ in 0..RETRIES {
-        let sent = Instant::now();
-        let reply = send(request.try_clone().unwrap()).await;
-        if reply.status != 503 || sent.elapsed() < READ_TIMEOUT {
-            return reply;
-        }
-    }
-    send(request).await
 }
 
 impl Reply {
