@@ -1,44 +1,60 @@
 //! Counts what is kept of an upstream's answer against the caller's budget of bytes in flight.
+//!
+//! The upstream has done its work by now, so an answer is never refused for want of room. Those that do not fit go
+//! over the budget one at a time.
+
+use std::sync::Arc;
 
 use axum::body::Bytes;
+use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use crate::http::App;
+use super::watch::Watch;
 use crate::http::budget::Share;
-use crate::service::Result;
-use crate::service::check::Caller;
+
+/// The right to go over the budget. One answer can be in both steps at once, so each step has its own.
+#[derive(Default)]
+pub struct Overdrafts {
+    pub review: Arc<Mutex<()>>,
+    pub framing: Arc<Mutex<()>>,
+}
 
 pub struct Buffer {
-    app: App,
-    holder: String,
-    share: Option<Share>,
-    counted: usize,
+    share: Share,
+    right: Arc<Mutex<()>>,
+    overdraft: Option<OwnedMutexGuard<()>>,
+}
+
+struct Held {
+    bytes: Vec<u8>,
+    _buffer: Buffer,
 }
 
 impl Buffer {
-    pub fn of(app: &App, caller: &Caller) -> Self {
-        Self { app: app.clone(), holder: caller.credential().lineage.clone(), share: None, counted: 0 }
+    pub fn of(watch: &Watch, overdraft: &Arc<Mutex<()>>) -> Self {
+        let share = watch.gateway.app.budget.share(&watch.caller.credential().lineage);
+        Self { share, right: Arc::clone(overdraft), overdraft: None }
     }
 
-    /// Counts at least `size` bytes from now on.
-    pub fn fit(&mut self, size: usize) -> Result<()> {
-        match &mut self.share {
-            Some(share) => share.grow(size.saturating_sub(self.counted))?,
-            None => self.share = Some(self.app.budget.reserve(&self.holder, size)?),
+    /// Returns once `size` bytes may be kept.
+    pub async fn fit(&mut self, size: usize) {
+        if self.overdraft.is_none() && self.share.grow_to(size).is_err() {
+            self.overdraft = Some(Arc::clone(&self.right).lock_owned().await);
         }
-        self.counted = self.counted.max(size);
-        Ok(())
     }
 
     pub fn clear(&mut self) {
-        (self.share, self.counted) = (None, 0);
+        self.share.clear();
+        self.overdraft = None;
     }
 
     /// What has been counted stays so until these bytes have been sent.
-    pub fn hand_over(&mut self, bytes: Vec<u8>) -> Bytes {
-        self.counted = 0;
-        match self.share.take() {
-            Some(share) => share.hold(bytes),
-            None => bytes.into(),
-        }
+    pub fn hand_over(self, bytes: Vec<u8>) -> Bytes {
+        Bytes::from_owner(Held { bytes, _buffer: self })
+    }
+}
+
+impl AsRef<[u8]> for Held {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
     }
 }

@@ -7,6 +7,7 @@ use axum::body::Bytes;
 use axum::http::header::CONTENT_LENGTH;
 use axum::http::{HeaderMap, Method};
 use axum::response::{IntoResponse, Response};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::forward;
 use super::refusal::Refusal;
@@ -22,6 +23,8 @@ pub struct Delivery {
     pub body: Option<Bytes>,
     pub charge_id: Option<String>,
     pub dispatch: Dispatch,
+    /// Among the requests that wait for this upstream.
+    pub place: OwnedSemaphorePermit,
 }
 
 /// Whether a body has left. The connection and whoever gives up may ask at once, and the first decides.
@@ -32,7 +35,7 @@ pub struct Dispatch {
 
 impl Delivery {
     pub async fn run(self, relay: Relay) -> Result<Response, Refusal> {
-        let Self { upstream, method, mut headers, body, charge_id, dispatch } = self;
+        let Self { upstream, method, mut headers, body, charge_id, dispatch, place: _place } = self;
         let (watch, id) = (Arc::clone(&relay.watch), relay.id.clone());
         let is_list = relay.review.as_ref().is_some_and(|review| review.purpose == Purpose::List);
         let body = body.map(|body| {

@@ -9,6 +9,7 @@ use axum::http::header::ALLOW;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
+use parking_lot::Mutex;
 use serde_json::{Number, Value};
 use tokio::time::Instant;
 use tracing::Instrument;
@@ -23,7 +24,7 @@ use super::review::{Purpose, Review};
 use super::rounds::Paid;
 use super::visitor::{Admission, Visitor};
 use super::watch::{Lifetime, Watch};
-use super::{Gateway, MAX_WAITING, forward, ids};
+use super::{Gateway, Lane, MAX_WAITING, forward, ids};
 use crate::crypto::random;
 use crate::http::address::ClientAddress;
 use crate::mcp::arrival::Arrival;
@@ -95,7 +96,7 @@ impl Exchange {
         let resource = Arc::clone(&self.admission.caller.resource);
         let mut headers = forward::callers_headers(gateway.service(), &self.admission.caller, &self.parts)?;
         let upstream = gateway.connections.to(gateway.service(), &resource).await?;
-        let _place = lane.waiting.try_acquire().map_err(|_| {
+        let place = Arc::clone(&lane.waiting).try_acquire_owned().map_err(|_| {
             let message = format!("{MAX_WAITING} requests are waiting for this server. Nothing was done; try again.");
             Refusal::new(StatusCode::SERVICE_UNAVAILABLE, message).retry_after(Some(5))
         })?;
@@ -108,7 +109,9 @@ impl Exchange {
             None => self.decide_without_message(lifetime),
         };
         let allowed_at = gateway.service().now();
-        let own_id = self.own_id(message.as_deref(), session.as_deref(), &mut passage)?;
+        let own_id = self.own_id(message.as_deref(), session.as_deref(), &lane, &mut passage)?;
+        let cancellable =
+            own_id.as_deref().filter(|_| lifetime == Lifetime::Call).map(|id| lane.cancellations.open(id));
         let expected = expected(message.as_deref(), lifetime, own_id.is_some() || session.is_none());
         let Passage { edits, counted_as, action, paid, reservation, purpose } = passage;
         let listens = message.as_ref().filter(|_| lifetime == Lifetime::Listening);
@@ -137,13 +140,16 @@ impl Exchange {
             counted_as,
             action,
             uris,
+            uris_judged_by: Mutex::new(resource),
+            cancellable,
             lifetime,
             upstream_timeout,
             _seat: seat,
         };
         let relay = Relay { watch: Arc::new(watch), review, id: id.clone(), own_id, session, expected };
         let (accepts, dispatch) = (Accepts::of(&parts.headers), Dispatch::of(reservation));
-        answer(Delivery { upstream, method: parts.method, headers, body, charge_id, dispatch }, relay, accepts).await
+        answer(Delivery { upstream, method: parts.method, headers, body, charge_id, dispatch, place }, relay, accepts)
+            .await
     }
 
     /// With no catalog, a client would keep the empty list that it got. And no tool runs before it is classified.
@@ -178,6 +184,7 @@ impl Exchange {
         &self,
         message: Option<&Message>,
         session: Option<&str>,
+        lane: &Lane,
         passage: &mut Passage,
     ) -> Result<Option<String>, Error> {
         let Some(message) = message else {
@@ -193,7 +200,9 @@ impl Exchange {
         };
         let namespace = self.gateway.service().request_namespace(&self.admission.caller, session);
         if let Some(id) = cancelled_request(message) {
-            passage.edits.push(("requestId", Some(ids::request_id(&namespace, &id))));
+            let id = ids::request_id(&namespace, &id);
+            lane.cancellations.cancel(&id);
+            passage.edits.push(("requestId", Some(id)));
         }
         Ok(message.is_request().then(|| ids::request_id(&namespace, &message.id)))
     }
@@ -232,7 +241,7 @@ async fn answer(delivery: Delivery, relay: Relay, accepts: Accepts) -> Result<Re
             Ok(framing::keep_alive(answer, upstream_timeout, || forward::our_headers(charge_id.as_deref())).await)
         }
         Accepts::JsonOnly if !relay.id.is_null() && relay.watch.lifetime != Lifetime::Listening => {
-            let (id, buffer) = (relay.id.clone(), Buffer::of(&relay.watch.gateway.app, &relay.watch.caller));
+            let (id, buffer) = (relay.id.clone(), Buffer::of(&relay.watch, &relay.watch.gateway.overdrafts.framing));
             framing::as_json(delivery.run(relay).await?, buffer).await.map_err(|refusal| refusal.after_sending(&id))
         }
         _ => delivery.run(relay).await,

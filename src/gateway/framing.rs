@@ -87,7 +87,9 @@ pub async fn as_json(response: Response, mut buffer: Buffer) -> Result<Response,
     let (mut parts, body) = response.into_parts();
     let (mut chunks, mut reader) = (body.into_data_stream(), Reader::default());
     while let Some(Ok(chunk)) = chunks.next().await {
-        for event in reader.split(&chunk) {
+        let events = reader.split(&chunk);
+        let has_ended_one = !events.is_empty();
+        for event in events {
             let is_answer = |data: &String| Object::parse(data.as_bytes()).is_some_and(|said| !said.has("method"));
             if let Some(answer) = compute(event.len(), move || Event::parse(&event).data.filter(is_answer)).await? {
                 parts.headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
@@ -97,7 +99,10 @@ pub async fn as_json(response: Response, mut buffer: Buffer) -> Result<Response,
         if reader.pending.len() > MAX_PARSED {
             return Err(Failure::TooLarge.into());
         }
-        buffer.fit(reader.pending.len())?;
+        if has_ended_one {
+            buffer.clear();
+        }
+        buffer.fit(reader.pending.len()).await;
     }
     Err(Failure::Broken { cause: "its stream ended with no answer".into() }.into())
 }

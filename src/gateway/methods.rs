@@ -74,11 +74,12 @@ impl Exchange {
         }
     }
 
-    /// A method of the upstream's own obeys a catalog entry of its name. It could read anything, so without one
-    /// it is outside every toolset.
+    /// A method of the upstream's own obeys the blocklist and a catalog entry of its name. It could read anything,
+    /// so without an entry it is outside every toolset.
     async fn check_extension(&self, message: &Message, method: &str) -> Result<(), Refusal> {
         let caller = &self.admission.caller;
-        let is_listed = caller.resource.catalog.actions.contains_key(method);
+        let catalog = &caller.resource.catalog;
+        let is_listed = catalog.actions.contains_key(method) || catalog.blocked(method).is_some();
         if self.is_paid(method) {
             let text = "The catalog gives this a price or asks for approval, so only tools/call can run it.";
             return Err(Refusal::new(StatusCode::FORBIDDEN, text));
@@ -100,6 +101,10 @@ impl Exchange {
             return Ok(None);
         }
         let mut own = self.gateway.service().own_tasks(&self.admission.caller, &message.tasks).await?;
+        // Steering a task is refused later, with the reason.
+        if !message.known.is_some_and(|known| known.needs == Needs::ToolOfTask) {
+            own.retain(|_, action| self.admission.caller.reaches_task_of(action.as_deref()));
+        }
         if !message.tasks.iter().all(|task| own.contains_key(task)) {
             let status = if message.is_request() { StatusCode::OK } else { StatusCode::BAD_REQUEST };
             return Err(Refusal::with_code(status, INVALID_PARAMS, "This user has no such task."));

@@ -4,6 +4,7 @@
 
 mod buffer;
 mod calls;
+mod cancellations;
 mod delivery;
 mod exchange;
 mod forward;
@@ -39,19 +40,26 @@ const MAX_WAITING: usize = 1024;
 pub struct Gateway {
     app: App,
     connections: Connections,
+    overdrafts: buffer::Overdrafts,
     lanes: Mutex<HashMap<String, Arc<Lane>>>,
 }
 
 /// What this node keeps for one resource.
 struct Lane {
-    waiting: Semaphore,
+    waiting: Arc<Semaphore>,
+    cancellations: cancellations::Cancellations,
     seats: seats::Seats,
     imports: importer::Schedule,
 }
 
 impl Gateway {
     pub fn new(app: App) -> Arc<Self> {
-        Arc::new(Self { app, connections: Connections::default(), lanes: Mutex::default() })
+        Arc::new(Self {
+            app,
+            connections: Connections::default(),
+            overdrafts: buffer::Overdrafts::default(),
+            lanes: Mutex::default(),
+        })
     }
 
     fn service(&self) -> &Service {
@@ -66,7 +74,8 @@ impl Gateway {
 impl Default for Lane {
     fn default() -> Self {
         Self {
-            waiting: Semaphore::new(MAX_WAITING),
+            waiting: Arc::new(Semaphore::new(MAX_WAITING)),
+            cancellations: cancellations::Cancellations::default(),
             seats: seats::Seats::default(),
             imports: importer::Schedule::default(),
         }

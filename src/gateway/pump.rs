@@ -96,7 +96,7 @@ impl Pump {
     }
 
     async fn run(&mut self, review: Option<Arc<Review>>, start: Bytes) -> Result<(), Cut> {
-        let buffer = Buffer::of(&self.watch.gateway.app, &self.watch.caller);
+        let buffer = Buffer::of(&self.watch, &self.watch.gateway.overdrafts.review);
         let mut reviewing = review.map(|review| Reviewing { review, reader: Reader::default(), buffer });
         if self.events.is_some() {
             self.send(KEEP_ALIVE.into()).await?;
@@ -134,15 +134,12 @@ impl Pump {
         if has_ended_one {
             buffer.clear();
         }
-        let excess = match reader.pending.len() {
-            size if size > review.limit() => Failure::TooLarge.into(),
-            size => match buffer.fit(size) {
-                Ok(()) => return Ok(()),
-                Err(error) => error.into(),
-            },
-        };
+        if reader.pending.len() <= review.limit() {
+            buffer.fit(reader.pending.len()).await;
+            return Ok(());
+        }
         if review.is_needed() {
-            return Err(Cut::Stopped(excess));
+            return Err(Cut::Stopped(Failure::TooLarge.into()));
         }
         self.pass(std::mem::take(&mut reader.pending).into()).await?;
         *reviewing = None;

@@ -96,7 +96,7 @@ impl Relay {
 
     /// The status passes, because clients act on it: 405 means no stream, and 400 an older revision.
     async fn error(self, answer: reqwest::Response, body: Vec<u8>) -> Result<Response, Stop> {
-        let (status, watch) = (answer.status(), Arc::clone(&self.watch));
+        let (status, watch, id) = (answer.status(), Arc::clone(&self.watch), self.id.clone());
         if self.session.is_some() && session::has_ended(status, &body) {
             return Err(Stop::SessionEnded);
         }
@@ -112,7 +112,9 @@ impl Relay {
             let refusal = Refusal::new(status, message).about(&self.id);
             serde_json::from_slice::<Value>(json).into_iter().fold(refusal, Refusal::with_data).into_response()
         };
-        if status.is_server_error() {
+        // A wrong path, or a tunnel with nothing behind it.
+        let is_no_server = !is_long_json && said.is_none() && !id.is_null() && matches!(status.as_u16(), 404 | 405);
+        if status.is_server_error() || is_no_server {
             watch.note_failure(&Failure::Unreadable(format!("answered with status {}", status.as_u16())));
         }
         Ok(response)
@@ -122,22 +124,17 @@ impl Relay {
     async fn json(mut self, mut answer: reqwest::Response, mut start: Vec<u8>) -> Result<Body, Stop> {
         let is_short = answer.content_length().is_some_and(|length| length <= SHORT_ANSWER as u64);
         let limit = self.review.as_ref().map(|review| review.limit()).or(is_short.then_some(SHORT_ANSWER));
-        let mut buffer = Buffer::of(&self.watch.gateway.app, &self.watch.caller);
+        let mut buffer = Buffer::of(&self.watch, &self.watch.gateway.overdrafts.review);
         if let Some(limit) = limit {
-            let excess: Stop = loop {
+            while start.len() <= limit {
                 let Some(chunk) = answer.chunk().await.map_err(Failure::from)? else {
                     return Ok(buffer.hand_over(self.whole(start).await?).into());
                 };
                 start.extend_from_slice(&chunk);
-                if start.len() > limit {
-                    break Failure::TooLarge.into();
-                }
-                if let Err(error) = buffer.fit(start.len()) {
-                    break error.into();
-                }
-            };
+                buffer.fit(start.len()).await;
+            }
             if self.review.take().is_some_and(|review| review.is_needed()) {
-                return Err(excess);
+                return Err(Failure::TooLarge.into());
             }
         }
         Ok(Pump::start(self, answer, None, buffer.hand_over(start)))

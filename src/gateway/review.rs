@@ -114,7 +114,8 @@ impl Review {
         }
         if let Some(tasks) = answer.lists.iter().find(|list| list.of == Listed::Tasks) {
             let ids: Vec<String> = tasks.entries.iter().map(|(id, _)| id.clone()).collect();
-            own_tasks.extend(service.own_tasks(&caller, &ids).await?.into_keys());
+            let own = service.own_tasks(&caller, &ids).await?.into_iter();
+            own_tasks.extend(own.filter(|(_, action)| caller.reaches_task_of(action.as_deref())).map(|(id, _)| id));
         }
         // Before the caller learns the id, so that its first poll finds the task on any node.
         if let Some(id) = &answer.new_task {

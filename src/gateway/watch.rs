@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Gateway;
+use super::cancellations::Cancellable;
 use super::refusal::Refusal;
 use super::seats::Seat;
 use super::visitor::Visitor;
@@ -16,14 +18,16 @@ use crate::policy::time::Time;
 use crate::service::Service;
 use crate::service::activity::{FailedCall, UpstreamFault};
 use crate::service::check::Caller;
+use crate::service::config::Resource;
 
 /// With the cache's lease, this keeps a revocation's delay well under a second.
 const PAUSE: Duration = Duration::from_millis(250);
+const REQUEST_CANCELLED: i32 = -32800;
 
 /// What ends a request, besides revocation, narrowing and the end of its key or grant.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Lifetime {
-    /// Nothing.
+    /// Its cancellation.
     Call,
     /// The stream of an earlier request, taken up again: a shutdown or an outage. Its client can resume it again.
     Resumed,
@@ -46,6 +50,9 @@ pub struct Watch {
     pub action: Option<String>,
     /// The resources that it listens to.
     pub uris: Vec<String>,
+    /// There may be many, so they are judged again only when the catalog may have changed.
+    pub uris_judged_by: Mutex<Arc<Resource>>,
+    pub cancellable: Option<Cancellable>,
     pub lifetime: Lifetime,
     pub upstream_timeout: Duration,
     /// Given up when the request and its stream have ended.
@@ -89,6 +96,9 @@ impl Watch {
             let refusal = Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "The gateway is stopping. Connect again.");
             return Err(refusal.retry_after(Some(1)));
         }
+        if self.cancellable.as_ref().is_some_and(Cancellable::is_over) {
+            return Err(Refusal::with_code(StatusCode::OK, REQUEST_CANCELLED, "The client cancelled this request."));
+        }
         let caller = match self.lifetime {
             Lifetime::Listening => self.visitor.admit(self.service()).await?.caller,
             _ => self.visitor.readmit(self.service(), &self.caller).await?,
@@ -99,7 +109,9 @@ impl Watch {
             Some(action) => caller.may_call(action),
             None => now.toolsets.intersection(&before.toolsets) == before.toolsets,
         };
-        if keeps_reach && now.scope.includes(&before.scope) && self.uris.iter().all(|uri| caller.may_read(uri)) {
+        let judged_by = std::mem::replace(&mut *self.uris_judged_by.lock(), Arc::clone(&caller.resource));
+        let keeps_uris = Arc::ptr_eq(&judged_by, &caller.resource) || self.uris.iter().all(|uri| caller.may_read(uri));
+        if keeps_reach && now.scope.includes(&before.scope) && keeps_uris {
             return Ok(());
         }
         let message = "What this credential may do was reduced while the request was open.";

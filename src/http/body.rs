@@ -37,7 +37,7 @@ pub async fn read(body: Body, limit: usize) -> Result<Bytes, BodyError> {
     read_into_room(body, limit, |_| Ok(())).await.map(Bytes::from)
 }
 
-/// Asks `make_room` before it allocates: once for a declared length, or else as the body grows.
+/// Tells `make_room` the whole size before it allocates: once for a declared length, or else as the body grows.
 pub(super) async fn read_into_room<E: From<BodyError>>(
     body: Body,
     limit: usize,
@@ -55,7 +55,7 @@ pub(super) async fn read_into_room<E: From<BodyError>>(
         }
         if needed > room {
             let wanted = if needed == declared { needed } else { needed.next_power_of_two().min(limit) };
-            if let Err(error) = make_room(wanted - room) {
+            if let Err(error) = make_room(wanted) {
                 discard(chunks, deadline, limit);
                 return Err(error);
             }

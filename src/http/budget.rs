@@ -32,11 +32,9 @@ struct Held {
 }
 
 impl Budget {
-    /// Never waits: the error is a 429 if the holder has too much in flight, and a 503 if the node has.
-    pub fn reserve(&self, holder: &str, size: usize) -> Result<Share> {
-        let mut share = Share { budget: self.clone(), holder: holder.to_owned(), size: 0 };
-        share.grow(size)?;
-        Ok(share)
+    /// It is empty until it grows.
+    pub fn share(&self, holder: &str) -> Share {
+        Share { budget: self.clone(), holder: holder.to_owned(), size: 0 }
     }
 
     /// Reads a body into room that is reserved first, and that is free again when its last clone or slice is dropped.
@@ -46,15 +44,16 @@ impl Budget {
         body: Body,
         limit: usize,
     ) -> Result<Bytes, E> {
-        let mut share = self.reserve(holder, 0)?;
-        let bytes = body::read_into_room(body, limit, |more| share.grow(more).map_err(E::from)).await?;
+        let mut share = self.share(holder);
+        let bytes = body::read_into_room(body, limit, |room| share.grow_to(room).map_err(E::from)).await?;
         Ok(share.hold(bytes))
     }
 }
 
 impl Share {
-    pub fn grow(&mut self, more: usize) -> Result<()> {
-        let size = self.size.saturating_add(more);
+    /// Never waits: the error is a 429 if the holder has too much in flight, and a 503 if the node has.
+    pub fn grow_to(&mut self, size: usize) -> Result<()> {
+        let size = self.size.max(size);
         let added = counted(size) - counted(self.size);
         if added > 0 {
             let mut held = self.budget.0.lock();
@@ -73,14 +72,12 @@ impl Share {
     }
 
     /// Ties the room to the bytes that fill it.
-    pub fn hold(self, bytes: Vec<u8>) -> Bytes {
+    fn hold(self, bytes: Vec<u8>) -> Bytes {
         if self.size <= SMALL { bytes.into() } else { Bytes::from_owner(Held { bytes, _share: self }) }
     }
-}
 
-impl Drop for Share {
-    fn drop(&mut self) {
-        let freed = counted(self.size);
+    pub fn clear(&mut self) {
+        let freed = counted(std::mem::take(&mut self.size));
         if freed > 0 {
             let mut held = self.budget.0.lock();
             match held.get_mut(&self.holder) {
@@ -88,6 +85,12 @@ impl Drop for Share {
                 _ => drop(held.remove(&self.holder)),
             }
         }
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.clear();
     }
 }
 
@@ -107,16 +110,21 @@ mod tests {
     use super::*;
     use crate::http::problem::status_of;
 
+    fn reserve(budget: &Budget, holder: &str, size: usize) -> Result<Share> {
+        let mut share = budget.share(holder);
+        share.grow_to(size).map(|()| share)
+    }
+
     fn status(budget: &Budget, holder: &str, size: usize) -> u16 {
-        budget.reserve(holder, size).map_or_else(|error| status_of(&error).as_u16(), |_| 200)
+        reserve(budget, holder, size).map_or_else(|error| status_of(&error).as_u16(), |_| 200)
     }
 
     #[test]
     fn a_holder_fills_its_own_part_three_fill_the_node_and_small_bodies_always_fit() {
         let budget = Budget::default();
-        let _first = budget.reserve("first", 20 * FOR_ONE_HOLDER).unwrap();
+        let _first = reserve(&budget, "first", 20 * FOR_ONE_HOLDER).unwrap();
         assert_eq!([status(&budget, "first", SMALL + 1), status(&budget, "second", SMALL + 1)], [429, 200]);
-        let _others = ["second", "third"].map(|holder| budget.reserve(holder, FOR_ONE_HOLDER).unwrap());
+        let _others = ["second", "third"].map(|holder| reserve(&budget, holder, FOR_ONE_HOLDER).unwrap());
         assert_eq!(status(&budget, "fourth", SMALL + 1), 503);
         assert_eq!([status(&budget, "first", SMALL), status(&budget, "fourth", SMALL)], [200, 200]);
     }
@@ -124,7 +132,7 @@ mod tests {
     #[test]
     fn room_is_given_back_with_the_last_slice() {
         let budget = Budget::default();
-        let slice = budget.reserve("key", FOR_ONE_HOLDER).unwrap().hold(vec![0; 10]).slice(5..);
+        let slice = reserve(&budget, "key", FOR_ONE_HOLDER).unwrap().hold(vec![0; 10]).slice(5..);
         assert_eq!(status(&budget, "key", SMALL + 1), 429);
         drop(slice);
         assert!(budget.0.lock().is_empty());

@@ -46,6 +46,8 @@ pub async fn list_tools(
 ) -> Result<(Resource, Vec<Tool>)> {
     match find_tools(service, connections, resource).await? {
         Ok((found, tools)) => {
+            // A server that has worked may redirect only for a while, so then it takes an admin to move it.
+            let found = if actor.is_some() || !resource.has_catalog { found } else { resource.clone() };
             if found.upstream != resource.upstream {
                 service.follow_redirect(actor, resource, &found).await?;
             }

@@ -15,6 +15,7 @@ const MAX_METHOD: usize = 128;
 const MAX_PARSED_MEMBER: usize = 16 * 1024;
 /// For what a subscription names, which is kept for as long as it lasts.
 const MAX_SUBSCRIPTION: usize = 64 * 1024;
+const MAX_SUBSCRIBED: usize = 1024;
 /// Of `params`. The protocol has a dozen, and each takes room of its own.
 const MAX_PARAMS: usize = 256;
 const ENVELOPE: &[&str] = &["jsonrpc", "id", "method", "params", "result", "error"];
@@ -42,7 +43,15 @@ pub struct Message {
     pub prompt: Option<String>,
     /// From `_meta`, where only the stateless revisions put it.
     pub version: Option<String>,
-    pub capabilities: Value,
+    /// From `_meta` too.
+    pub capabilities: Option<Capabilities>,
+}
+
+/// What the gateway needs to know of a client. A request may wait for long, so no more is kept.
+#[derive(Clone, Copy)]
+pub struct Capabilities {
+    opens_urls: bool,
+    takes_tasks: bool,
 }
 
 /// A member of `params` with its new text, or with `None` to leave it out.
@@ -85,7 +94,7 @@ impl Message {
             uris: Vec::new(),
             prompt: None,
             version: None,
-            capabilities: Value::Null,
+            capabilities: None,
         };
         message.read_params(&envelope).map_err(fault(INVALID_PARAMS))?;
         Ok(message)
@@ -105,12 +114,12 @@ impl Message {
 
     /// Whether the client can be asked, within this request, to open a link.
     pub fn can_open_urls(&self) -> bool {
-        self.is_stateless() && self.capabilities["elicitation"]["url"].is_object()
+        self.is_stateless() && self.capabilities.is_some_and(|client| client.opens_urls)
     }
 
     /// Whether the answer may be a task in place of a result.
     pub fn may_begin_task(&self) -> bool {
-        self.params.raw("task").is_some() || !self.capabilities["extensions"]["io.modelcontextprotocol/tasks"].is_null()
+        self.params.raw("task").is_some() || self.capabilities.is_some_and(|client| client.takes_tasks)
     }
 
     /// Whether the client takes nothing but a task or an error for an answer, as in revision 2025-11-25.
@@ -193,6 +202,9 @@ impl Message {
             filter.refuse_lookalikes(&[member])?;
             limit_size(filter, member, MAX_SUBSCRIPTION)?;
             named.extend(filter.typed::<Vec<String>>(member, "a list of strings")?.unwrap_or_default());
+            if named.len() > MAX_SUBSCRIBED {
+                return Err(format!("{member} has more than {MAX_SUBSCRIBED} entries"));
+            }
         }
         Ok(())
     }
@@ -201,7 +213,11 @@ impl Message {
         let meta: Object = holder.typed("_meta", "an object")?.unwrap_or_default();
         meta.refuse_lookalikes(&[VERSION_KEY, CAPABILITIES_KEY, RELATED_TASK_KEY])?;
         self.version = meta.typed(VERSION_KEY, "a string")?;
-        self.capabilities = small_member(&meta, CAPABILITIES_KEY)?;
+        let declared = small_member(&meta, CAPABILITIES_KEY)?;
+        self.capabilities = declared.is_object().then(|| Capabilities {
+            opens_urls: declared["elicitation"]["url"].is_object(),
+            takes_tasks: !declared["extensions"]["io.modelcontextprotocol/tasks"].is_null(),
+        });
         if let Some(related) = meta.typed::<Object>(RELATED_TASK_KEY, "an object")? {
             related.refuse_lookalikes(&["taskId"])?;
             self.tasks.extend(related.typed::<String>("taskId", "a string")?);

@@ -97,6 +97,14 @@ impl Service {
     }
 }
 
+impl Caller {
+    /// Whether the action that began one of the user's tasks is in this credential's toolsets. A task holds its result.
+    pub fn reaches_task_of(&self, action: Option<&str>) -> bool {
+        let listed = action.and_then(|action| self.resource.catalog.actions.get(action));
+        self.authority().toolsets.holds(listed.and_then(|listed| listed.toolset.as_deref()))
+    }
+}
+
 /// Another upstream's ids mean something else, so moving the resource ends its sessions.
 fn session_parts<'a>(caller: &'a Caller, upstream_id: &'a str) -> [&'a [u8]; 4] {
     let upstream = caller.resource.upstream.as_deref().unwrap_or_default();

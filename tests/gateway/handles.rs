@@ -108,6 +108,20 @@ async fn steering_a_task_needs_what_beginning_it_did() {
 }
 
 #[tokio::test]
+async fn a_task_and_its_result_stay_in_the_toolset_of_the_tool_that_began_it() {
+    let scene = Scene::new().await;
+    begin_task(&scene, &scene.creator(), "draw_image", "drawing").await;
+    begin_task(&scene, &scene.creator(), "list_films", "listing").await;
+    let limited = scene.reader().at("?toolsets=film");
+    for method in ["tasks/get", "tasks/result"] {
+        limited.ask(method, task("drawing")).await.expect_refusal(200, -32602, NO_TASK);
+        limited.ask(method, task("listing")).await.expect_done();
+    }
+    scene.mock.answer_result(json!({ "tasks": [task("drawing"), task("listing")] }));
+    assert_eq!(limited.ask("tasks/list", json!({})).await.result()["tasks"], json!([task("listing")]));
+}
+
+#[tokio::test]
 async fn an_id_given_out_again_changes_hands_but_a_replay_takes_none() {
     let scene = Scene::new().await;
     let neighbour = scene.neighbour().await;

@@ -13,7 +13,7 @@ use valetkey::service::access::Choice;
 use valetkey::service::resources::Location;
 
 use crate::harness::{CATALOG, Process, TestResource, eventually, send, serve};
-use crate::scene::{Scene, message};
+use crate::scene::{Scene, in_time, message};
 
 const MIB: usize = 1024 * 1024;
 const CROWDED: &str = "too many large requests";
@@ -78,22 +78,28 @@ async fn a_body_is_not_held_while_its_call_runs() {
 }
 
 #[tokio::test]
-async fn an_answer_that_must_be_read_counts_too_and_a_result_is_never_lost_to_the_budget() {
+async fn a_full_budget_loses_no_answer_and_skips_no_review() {
     let scene = Scene::new().await;
     scene.app.set("max_request_kib", "16384").await;
     let _full = stalled(&scene, "studio", &scene.read.secret).await;
-    let long = json!({ "id": 1, "result": { "tools": [], "text": "x".repeat(MIB / 2) } });
-    for (content_type, body) in
-        [("application/json", long.to_string()), ("text/event-stream", format!("data: {long}\n\n"))]
-    {
+    for (content_type, before, after) in [("application/json", "", ""), ("text/event-stream", "data: ", "\n\n")] {
+        let result = json!({ "tools": [], "text": "x".repeat(MIB / 2), "task": { "taskId": content_type } });
+        let long = json!({ "id": 1, "result": result });
+        let body = format!("{before}{long}{after}");
         let answer = || scene.mock.answer(([("content-type", content_type)], body.clone()));
-        answer();
-        assert!(scene.reader().ask("tools/list", json!({})).await.body.contains(CROWDED));
-        for (client, method) in [(scene.creator(), "tools/list"), (scene.reader(), "tools/call")] {
+        for (method, accept) in [
+            ("tools/list", "text/event-stream"),
+            ("tools/call", "text/event-stream"),
+            ("tools/call", "application/json"),
+        ] {
             answer();
-            let result = client.ask(method, json!({ "name": "list_media", "task": {} })).await.result();
-            assert!(result["text"] == long["result"]["text"]);
+            let request = scene.app.post("/mcp/studio").bearer_auth(&scene.read.secret).header("accept", accept);
+            let reply =
+                in_time(send(request.json(&message(method, json!({ "name": "list_media", "task": {} }))))).await;
+            assert!(reply.result()["text"] == long["result"]["text"]);
         }
+        // Only a review gives the task an owner.
+        scene.reader().ask("tasks/get", json!({ "taskId": content_type })).await.expect_done();
     }
 }
 
@@ -136,4 +142,30 @@ async fn two_hundred_paid_calls_of_4_mb_stay_below_300_mb_and_others_are_served(
     let peak = server.peak_memory();
     println!("{} ran, {peak} bytes at the peak", run.len());
     assert!(peak < 300_000_000);
+}
+
+#[tokio::test]
+async fn a_call_that_is_cancelled_and_never_answered_ends() {
+    let scene = Scene::new().await;
+    let [own, other] = [scene.reader(), scene.creator()];
+    let own = own.within(&scene.begin_session(&own, "1").await);
+    let other = other.within(&scene.begin_session(&other, "2").await);
+    let mut calls = Vec::new();
+    for client in [&own, &other] {
+        let before = scene.mock.count();
+        calls.push((scene.mock.hold(), tokio::spawn(send(client.raw(call_of(1))))));
+        eventually("the call arrives", async || scene.mock.count() > before).await;
+    }
+    let cancel = json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": 1 } });
+    send(own.raw(cancel.to_string())).await.expect(202);
+    in_time(&mut calls[0].1).await.unwrap().expect_refusal(200, -32800, "cancelled");
+    assert!(!calls[1].1.is_finished(), "another session's call has the same id");
+}
+
+#[tokio::test]
+async fn a_subscription_names_only_so_many_resources() {
+    let scene = Scene::new().await;
+    let listen = |count| json!({ "notifications": { "resourceSubscriptions": vec!["n://a"; count] } });
+    scene.reader().ask("subscriptions/listen", listen(1024)).await.expect_done();
+    scene.reader().ask("subscriptions/listen", listen(1025)).await.expect_refusal(400, -32602, "more than 1024");
 }

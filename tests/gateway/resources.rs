@@ -134,3 +134,11 @@ async fn a_subscription_ends_when_its_resource_leaves_the_toolset() {
     assert!(in_time(stream.text()).await.unwrap().contains("reduced"));
     feed.closed().await;
 }
+
+#[tokio::test]
+async fn the_blocklist_reads_a_method_of_the_upstreams_own() {
+    let scene = Scene::new().await;
+    scene.creator().ask("account/delete", json!({})).await.expect_refusal(403, -31403, "account.delete");
+    scene.assert_nothing_reached_the_upstream();
+    scene.creator().ask("account/show", json!({})).await.expect_done();
+}

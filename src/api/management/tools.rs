@@ -74,7 +74,7 @@ async fn answer(service: &Service, visitor: &Visitor, message: &Message) -> Resu
     // A body can be slow to arrive, and the decision must not rest on a view from before it.
     let admission = visitor.admit(service).await?;
     let (method, stateless) = (message.method.as_deref().unwrap_or_default(), message.is_stateless());
-    if stateless && !message.capabilities.is_object() {
+    if stateless && message.capabilities.is_none() {
         let fault = format!("params._meta must have {CAPABILITIES_KEY}");
         return Err(Refusal::with_code(StatusCode::BAD_REQUEST, INVALID_PARAMS, &fault));
     }

@@ -35,6 +35,15 @@ impl Console {
 }
 
 #[tokio::test]
+async fn a_path_at_which_no_server_answers_counts_as_a_failure() {
+    let console = Console::open().await;
+    let upstream = serve(axum::Router::new()).await;
+    let files = console.app.resource_at("files", Location::Upstream(&upstream), Some(CATALOG)).await;
+    assert_eq!(console.call(&console.app.key(&console.member, &files, Level::Read).await).await, 404);
+    assert_eq!(texts(&console.page("/admin").await, ".totals dd"), ["0", "0", "1"]);
+}
+
+#[tokio::test]
 async fn calls_that_the_upstream_refuses_count_as_failed_until_it_answers() {
     let (console, status) = (Console::open().await, Arc::new(AtomicU16::new(401)));
     let key = console.behind_gateway(status.clone()).await;
