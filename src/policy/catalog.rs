@@ -36,9 +36,16 @@ pub struct Catalog {
     /// MCP prompts, by name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub prompts: BTreeMap<String, Member>,
+    /// Whether 0.1.0 stored it, which noted neither hints nor who chose a level. The next import notes the hints.
+    #[serde(default = "is_missing")]
+    pub lacks_hints: bool,
     /// A fact of the resource, which is set when that is read.
     #[serde(skip)]
     pub source: Source,
+}
+
+fn is_missing() -> bool {
+    true
 }
 
 /// Where a catalog's actions come from.
@@ -176,6 +183,7 @@ impl Catalog {
             actions: Actions::new(),
             resources: BTreeMap::new(),
             prompts: BTreeMap::new(),
+            lacks_hints: false,
             source: Source::Admins,
         }
     }

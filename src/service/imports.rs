@@ -9,8 +9,8 @@ use super::config::Resource;
 use super::error::at;
 use super::resources::{ResourceEdit, catalogs};
 use super::{Error, Result, Service};
-use crate::policy::catalog::import;
 pub use crate::policy::catalog::import::{Import, Tool};
+use crate::policy::catalog::{Catalog, import};
 use crate::policy::catalog_file;
 use crate::store::resources::{self, ResourceRow};
 
@@ -22,15 +22,15 @@ impl Service {
         actor.require_admin()?;
         let current = self.current(resource).await?;
         let (entries, import) = import::merge(&current.catalog, false, tools);
-        if current.has_catalog && entries.is_empty() {
+        if current.has_catalog && entries.is_empty() && !current.catalog.lacks_hints {
             return Ok(import);
         }
         // Its commit also brings this node's cache up to date, if another import has just done the work.
         let (mut change, mut row) = self.begin_import(&actor, resource).await?;
         let before = catalogs::stored_catalog(&row);
         let (entries, import) = import::merge(&before, row.catalog.is_none(), tools);
-        if row.catalog.is_none() || !entries.is_empty() {
-            let mut catalog = before.clone();
+        if row.catalog.is_none() || !entries.is_empty() || before.lacks_hints {
+            let mut catalog = Catalog { lacks_hints: false, ..before.clone() };
             catalog.actions.extend(entries);
             catalog_file::validate(&catalog).map_err(at("catalog"))?;
             let changes = catalogs::changes_in(&before, &catalog);

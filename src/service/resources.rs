@@ -125,6 +125,10 @@ impl Service {
             paused: false,
             created_at: change.now,
         };
+        if edit.admits_admins && resources::admin_ids(&mut change.tx).await?.is_empty() {
+            let message = "there is no admin yet who could be given access; add one first, or choose another access";
+            return Err(Error::invalid("access", message));
+        }
         if edit.default_access.is_none() && resources::may_reach_members(&mut change.tx).await? {
             (edit.default_access, edit.admits_admins) = (Some(None), true);
         }

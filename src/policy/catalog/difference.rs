@@ -40,7 +40,11 @@ pub fn differences(before: &Catalog, after: &Catalog, held: &BTreeSet<&str>) -> 
                 let lifts_limit = unlisted_pass && (old.blocked.is_some() || old.limit().is_some());
                 note(format!("{name}: removed (it was {})", summary(old)), lifts_limit);
             }
-            (None, new) => note(format!("{name}: added as {}", new.map(summary).unwrap_or_default()), false),
+            (None, new) => {
+                let runs = new.filter(|new| new.blocked.is_none() && !new.disabled);
+                let joins_held = runs.and_then(|new| new.toolset.as_deref()).is_some_and(|name| held.contains(name));
+                note(format!("{name}: added as {}", new.map(summary).unwrap_or_default()), joins_held);
+            }
         }
     }
     for (kind, old, new) in
@@ -51,7 +55,7 @@ pub fn differences(before: &Catalog, after: &Catalog, held: &BTreeSet<&str>) -> 
             // What loses a prefix of its own falls under the shorter one.
             let falls_to = || after.resources.iter().filter(|(prefix, _)| name.starts_with(*prefix));
             let is_opened = match new {
-                Some(new) => old.is_some() && held.contains(new),
+                Some(new) => held.contains(new),
                 None => falls_to().any(|(_, member)| held.contains(member.toolset.as_str())),
             };
             note(format!("{kind} {name}: toolset {}", from_to(old, new)), is_opened);

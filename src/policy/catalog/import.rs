@@ -77,6 +77,10 @@ pub fn merge(catalog: &Catalog, is_first: bool, tools: &[Tool]) -> (Vec<(String,
                     (action.level, action.hint, action.awaits_review) = (Level::Create, Some(tool.hint), true);
                     import.tightened.push(name.to_owned());
                 }
+                // Its level agrees with the server's word, and may have come from it.
+                if catalog.lacks_hints && action.level == Level::Read && tool.hint == Hint::ReadOnly {
+                    action.hint = Some(Hint::ReadOnly);
+                }
                 if action != *listed {
                     entries.push((name.to_owned(), action));
                 }

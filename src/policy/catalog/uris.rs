@@ -21,8 +21,11 @@ pub fn toolsets_of<'a>(prefixes: &'a BTreeMap<String, Member>, uri: &str) -> Vec
         return Vec::new();
     };
     let shortest = lenient_reading(written).map_or(0, |prefix| prefix.len());
+    let readings = [bare_names(&uri), uri];
     let could_fit = |prefix: &str| {
-        lenient_reading(prefix).is_some_and(|prefix| prefix.len() >= shortest && is_under(&uri, &prefix))
+        let prefix = lenient_reading(prefix).filter(|prefix| prefix.len() >= shortest);
+        // Without its final slash, a folder's URI names the same folder.
+        prefix.is_some_and(|prefix| readings.iter().any(|uri| is_under(uri, prefix.trim_end_matches('/'))))
     };
     let others = prefixes.iter().filter(|(prefix, _)| could_fit(prefix)).map(|(_, member)| member);
     [member].into_iter().chain(others).map(|member| member.toolset.as_str()).collect()
@@ -35,12 +38,18 @@ fn is_under(uri: &str, prefix: &str) -> bool {
     })
 }
 
+/// Windows drops dots and spaces at the end of a name, and Java servers what follows a semicolon.
+fn bare_names(uri: &str) -> String {
+    let path = uri.split(['?', '#']).next().unwrap_or_default();
+    let names = path.split('/').map(|name| name.split(';').next().unwrap_or_default().trim_end_matches(['.', ' ']));
+    names.collect::<Vec<_>>().join("/")
+}
+
 /// Decoded and in lower case. `None` if servers could disagree about where the URI leads.
 pub fn lenient_reading(uri: &str) -> Option<String> {
     let decoded = percent_decode_str(uri).decode_utf8().ok()?;
     let is_encoded_twice = percent_decode_str(&decoded).ne(decoded.bytes()) || decoded.contains("%u");
     let is_unsafe = |c: char| c == '\\' || is_deceptive(c) || LOOKALIKES.contains(&c);
-    // Windows drops dots and spaces at the end of a name, and Java servers what follows a semicolon.
     let mut segments = decoded.split(['/', '?', '#', ';', ':', '=', '&']);
     let has_dot_segment =
         segments.any(|segment| segment.contains('.') && segment.trim_matches(['.', ' ', '+']).is_empty());

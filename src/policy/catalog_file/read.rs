@@ -21,6 +21,7 @@ pub(super) fn catalog(document: &DeTable<'_>) -> Result<Catalog, Fault> {
         actions: fields.tables("actions", action)?.into(),
         resources: fields.tables("resources", |_, table| member(table))?,
         prompts: fields.tables("prompts", |_, table| member(table))?,
+        lacks_hints: false,
         source: Source::default(),
     })
 }

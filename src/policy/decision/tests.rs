@@ -114,6 +114,7 @@ const LIBRARY: &str = r#"
     actions.cut = { level = "read", toolset = "film", page = "ui://studio/cut" }
     resources."file:///images/".toolset = "image"
     resources."file:///images/stills".toolset = "film"
+    resources."file:///images/drafts/".toolset = "film"
     resources."notes://image".toolset = "image"
     prompts.caption.toolset = "image"
     prompts.storyboard.toolset = "film"
@@ -143,8 +144,9 @@ fn a_limited_credential_reads_only_what_is_in_its_toolsets() {
         file:///images/../a file:///images/.. file:///images/%2e%2E/a file:///images/..%2fa file:///images/%252e%252e/a
         file:///images/.. file:///images/..%5Ca file:///images/..;/a file:///images/..%20/a file:///images/.%09./a
         file:///images/%c0%ae%c0%ae/a file:///images/．．/a file:///images/%u002e%u002e/a file:///images/%2Fetc/passwd
-        file:///images/a%00 notes://image?path=../a";
-    for uri in outside.split_whitespace() {
+        file:///images/a%00 notes://image?path=../a file:///images/stills./a file:///images/stills;x/a
+        file:///images/stills%20 file:///images/stills.?a file:///images/drafts file:///images/drafts?a";
+    for uri in outside.split_whitespace().chain(["file:///images/stills "]) {
         assert_eq!(limited.permit_resource(&catalog, uri), Err(Denial::OutsideToolsets(only("image"))), "{uri}");
         assert!(whole.permit_resource(&catalog, uri).is_ok(), "{uri}");
     }

@@ -195,8 +195,13 @@ pub(super) fn validate(before: &Catalog, after: &Catalog) -> Result<()> {
 /// is no such choice.
 fn note_set_levels(before: &Catalog, after: &mut Catalog) {
     for (name, action) in after.actions.iter_mut() {
-        if before.actions.get(name).is_some_and(|old| old.level != action.level && old.hint == action.hint) {
-            (action.hint, action.awaits_review) = (None, false);
+        match before.actions.get(name) {
+            Some(old) if old.level != action.level && action.hint.is_none_or(|hint| old.hint == Some(hint)) => {
+                (action.hint, action.awaits_review) = (None, false);
+            }
+            // Or the next import would take the hint that it knows for a new one.
+            Some(old) if action.awaits_review => action.hint = action.hint.or(old.hint),
+            _ => {}
         }
     }
 }

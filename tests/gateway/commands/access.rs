@@ -11,6 +11,8 @@ use crate::mock::Mock;
 #[tokio::test]
 async fn a_new_server_starts_closed_to_members_and_open_to_admins() {
     let app = TestApp::start().await;
+    let nobodys = valetkey(&app.database, "resource add none --uri https://none.example --access admins", "").await;
+    assert!(nobodys.code == 1 && nobodys.stderr.contains("no admin yet"), "{}", nobodys.stderr);
     app.user("admin", Role::Admin).await;
     let add = async |name: &str, flags: &str| {
         valetkey(&app.database, &format!("resource add {name} --uri https://{name}.example{flags}"), "").await

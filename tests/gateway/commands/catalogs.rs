@@ -53,6 +53,21 @@ async fn lifting_any_limit_needs_a_confirmation_and_tightening_does_not() {
 }
 
 #[tokio::test]
+async fn so_does_adding_to_a_toolset_that_somebody_is_limited_to() {
+    let scene = Scene::new().await;
+    image_key(&scene).await;
+    let before = "actions.list_media = { level = 'read', toolset = 'image' }";
+    scene.set_catalog(before).await;
+    for addition in ["resources.'file:///'.toolset = 'NAME'", "actions.drop_all = { level = 'read', toolset = 'NAME' }"]
+    {
+        let with = |toolset| format!("{before}\n{}", addition.replace("NAME", toolset));
+        assert_refused(&set(&scene, &with("image"), "").await, "--yes");
+        assert_eq!(set(&scene, &with("film"), "").await.code, 0);
+        scene.set_catalog(before).await;
+    }
+}
+
+#[tokio::test]
 async fn an_entry_for_a_method_is_refused() {
     let scene = Scene::new().await;
     assert_refused(&set(&scene, "[actions.\"resources/read\"]\ndisabled = true", " --yes").await, "method of MCP");

@@ -5,8 +5,9 @@ use axum::response::IntoResponse;
 use serde_json::json;
 
 use super::{Serving, tools, valetkey};
-use crate::harness::{Database, Process, run};
+use crate::harness::{CATALOG, Database, Process, TestApp, eventually, run};
 use crate::mock::{Mock, result};
+use crate::scene::Scene;
 
 const SECRET: &str = "hunter2-of-the-upstream";
 
@@ -102,6 +103,13 @@ async fn a_redirect_within_the_origin_is_followed_and_stored() {
     let before = records().await;
     Serving::protect(&database, &mock.url).read_until("catalog set").await;
     assert_eq!(records().await, before);
+}
+
+#[tokio::test]
+async fn a_server_that_has_worked_is_not_moved_by_a_redirect_that_no_admin_saw() {
+    let scene = Scene::of(TestApp::start().await, redirecting(), Some(CATALOG)).await;
+    eventually("the import", async || scene.catalog().await.actions.contains_key("look")).await;
+    assert_eq!(scene.app.cli(&["resource", "show", "studio"]).await["upstream"], scene.mock.url);
 }
 
 #[tokio::test]

@@ -100,7 +100,7 @@ async fn only_a_level_that_an_admin_set_stays() {
 }
 
 #[tokio::test]
-async fn entries_that_the_first_release_stored_tighten_unless_they_were_reviewed() {
+async fn entries_that_the_first_release_stored_tighten_unless_an_admin_overruled_the_hint() {
     let scene = Scene::new().await;
     let entry = |level: &str, awaits_review: bool| {
         json!({
@@ -108,13 +108,25 @@ async fn entries_that_the_first_release_stored_tighten_unless_they_were_reviewed
             "disabled": false, "blocked": null, "awaits_review": awaits_review,
         })
     };
-    let actions = json!({ "look": entry("read", true), "draw": entry("create", true), "kept": entry("read", false) });
+    let actions = json!({ "look": entry("read", true), "draw": entry("create", true), "kept": entry("read", false),
+        "reviewed": entry("read", false) });
     let stored = json!({ "unknown_actions": "create", "scopes": {}, "actions": actions });
     scene.app.database.execute(&format!("UPDATE resources SET catalog = '{stored}' WHERE name = 'studio'")).await;
-    scene.mock.offer(json!([writing("look"), destroying("draw"), destroying("kept")]));
+    scene.mock.offer(json!([writing("look"), destroying("draw"), destroying("kept"), reading("reviewed")]));
     let import = scene.app.cli(&["catalog", "import", "studio"]).await;
     assert_eq!(import["tightened"], json!(["draw", "look"]));
     scene.reader().call("look").await.expect_tool_error("needs the scope");
     scene.creator().call("draw").await.expect_tool_error("Approval link");
     scene.reader().call("kept").await.expect_done();
+
+    scene.reader().call("reviewed").await.expect_done();
+    assert_eq!(list(&scene, json!([writing("reviewed")])).await, json!([]));
+
+    // A file of that release, in which the admin overruled the hints and left the marks.
+    let file = scene.app.database.folder().join("old.toml");
+    let old = "actions.look = { level = 'read', awaits_review = true }
+               actions.draw = { level = 'create', awaits_review = true }";
+    std::fs::write(&file, old).unwrap();
+    scene.app.cli(&["catalog", "set", "studio", file.to_str().unwrap(), "--yes"]).await;
+    assert_eq!(scene.app.cli(&["catalog", "import", "studio"]).await.get("tightened"), None);
 }
