@@ -11,6 +11,7 @@ use axum::http::request::Parts;
 use super::page::sentence;
 use super::reply::{Failure, Reply, show};
 use crate::http::problem::{retry_after, status_of};
+use crate::policy::text::secret_in;
 use crate::service::sessions::Session;
 use crate::service::{Error, Service};
 
@@ -29,7 +30,14 @@ impl<S: Sync> FromRequestParts<S> for Query {
     type Rejection = Infallible;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
-        Ok(Self(Form::parse(parts.uri.query().unwrap_or_default().as_bytes())))
+        let mut form = Form::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        // Pages repeat a query's values in their links and fields. A link has its `token`, and `next` is cleaned apart.
+        for (name, value) in &mut form.fields {
+            if !["token", "next"].contains(&name.as_str()) && secret_in(value).is_some() {
+                *value = "***".into();
+            }
+        }
+        Ok(Self(form))
     }
 }
 

@@ -5,13 +5,14 @@ use std::net::IpAddr;
 use super::{Identity, Joining, Provider, ProviderKind, Vouched, find_provider};
 use crate::policy::text;
 use crate::policy::time::HOUR;
+use crate::policy::toolsets::Toolsets;
 use crate::service::actor::{Actor, InPerson};
 use crate::service::change::Change;
 use crate::service::limiter::{Quota, source};
 use crate::service::users::{NewUser, Role, User, email, find_user, insert_user, keep_an_admin, user_event};
 use crate::service::{Error, Result, Service};
 use crate::store::changes::Subject;
-use crate::store::{Conn, identities, providers, sessions, users};
+use crate::store::{Conn, Json, identities, providers, resources, sessions, users};
 
 const MAX_SUGGESTED_NAME: usize = 60;
 const NUMBERED_NAMES: u32 = 9;
@@ -35,9 +36,12 @@ impl Service {
     /// Says so if the user, once deleted, could sign in through a provider and be a member again.
     pub async fn rejoining_caveat(&self, actor: &Actor, user: &User) -> Result<Option<String>> {
         let identities = self.identities(actor, &user.id).await?.into_iter();
-        let linked = identities.filter_map(|(provider, identity)| identity.map(|_| provider));
-        let open: Vec<_> =
-            linked.filter(|provider| provider.joining != Joining::Invited).map(|provider| provider.label).collect();
+        let admits = |(provider, identity): &(Provider, Option<Identity>)| match provider.joining {
+            Joining::Invited => false,
+            Joining::Anyone => identity.is_some(),
+            Joining::Domains => identity.is_some() || user.email.as_deref().is_some_and(|it| is_listed(provider, it)),
+        };
+        let open: Vec<_> = identities.filter(admits).map(|(provider, _)| provider.label).collect();
         Ok((!open.is_empty()).then(|| {
             format!(
                 "Deleting does not keep {} out: they can sign in with {} and join again, as a new member with the \
@@ -145,7 +149,9 @@ pub(super) async fn enabled_user(change: &mut Change, identity: &Identity) -> Re
 
 async fn join(change: &mut Change, provider: &Provider, vouched: &Vouched, address: IpAddr) -> Result<User> {
     let email = admitting_email(provider, vouched)?;
-    if let Some(email) = email {
+    if let Some(email) = email
+        && !is_of_barred_user(&mut change.tx, email).await?
+    {
         email::reclaim(change, &Actor::system(), email).await?;
     }
     if let Some(email) = email
@@ -166,14 +172,23 @@ async fn join(change: &mut Change, provider: &Provider, vouched: &Vouched, addre
     find_user(&mut change.tx, &user.id).await
 }
 
+/// The newcomer is most likely that same person, who must not shed what an admin decided.
+async fn is_of_barred_user(tx: &mut Conn, email: &str) -> Result<bool> {
+    let Some(holder) = users::by_unchecked_email(tx, email).await? else {
+        return Ok(false);
+    };
+    for (resource_id, Json(access)) in users::access_exceptions(tx, &holder.id).await? {
+        let usual = resources::by_id(tx, &resource_id).await?.and_then(|resource| resource.default_access);
+        if usual.is_some() && (access.level < usual || access.toolsets != Toolsets::All) {
+            return Ok(true);
+        }
+    }
+    Ok(holder.disabled)
+}
+
 /// Applies the provider's rule, and returns the address that the new user gets.
 fn admitting_email<'a>(provider: &Provider, vouched: &'a Vouched) -> Result<Option<&'a str>> {
     let mut emails = vouched.verified_emails.iter().map(String::as_str).filter(|email| email::parse(email).is_ok());
-    let is_listed = |email: &&str| {
-        // An ASCII domain only, since Unicode's mappings make different domains equal.
-        let domain = email.split_once('@').filter(|(_, domain)| domain.is_ascii()).map(|(_, domain)| domain);
-        domain.is_some_and(|domain| provider.join_domains.iter().any(|listed| listed.eq_ignore_ascii_case(domain)))
-    };
     let cause = match provider.joining {
         Joining::Anyone => return Ok(emails.next()),
         Joining::Invited => "joining is by invitation",
@@ -181,7 +196,7 @@ fn admitting_email<'a>(provider: &Provider, vouched: &'a Vouched) -> Result<Opti
             return Err(Error::Forbidden(provider.joining_caveat().unwrap_or(UNVERIFIED_AT_GITHUB).into()));
         }
         Joining::Domains if vouched.verified_emails.is_empty() => "it has no verified e-mail address",
-        Joining::Domains => match emails.find(is_listed) {
+        Joining::Domains => match emails.find(|email| is_listed(provider, email)) {
             None => "its e-mail address is not in a domain that may join",
             listed => return Ok(listed),
         },
@@ -191,6 +206,12 @@ fn admitting_email<'a>(provider: &Provider, vouched: &'a Vouched) -> Result<Opti
          or sign in another way and link it on the Account page",
         provider.label
     )))
+}
+
+fn is_listed(provider: &Provider, email: &str) -> bool {
+    // An ASCII domain only, since Unicode's mappings make different domains equal.
+    let domain = email.split_once('@').filter(|(_, domain)| domain.is_ascii()).map(|(_, domain)| domain);
+    domain.is_some_and(|domain| provider.join_domains.iter().any(|listed| listed.eq_ignore_ascii_case(domain)))
 }
 
 /// Has no `@`, so that nobody takes another's address as a name.

@@ -8,7 +8,7 @@ use super::{Provider, ProviderEdit, ProviderKind, find_provider, github};
 use crate::service::actor::{Actor, InPerson};
 use crate::service::{Error, Result, Service};
 
-/// RFC 6749 §5.2. Any other answer may be about the code, and so says nothing of the client.
+/// RFC 6749 §5.2. Any other OAuth error may be about the code, and so says nothing of the client.
 const CLIENT_REFUSED: [&str; 2] = ["invalid_client", "unauthorized_client"];
 /// What GitHub says to a client that it knows. The redirect URI may not be registered yet.
 const CLIENT_KNOWN_AT_GITHUB: [&str; 2] = ["bad_verification_code", "redirect_uri_mismatch"];
@@ -65,7 +65,7 @@ impl Service {
                 let discovered = self.discover(provider, Duration::ZERO).await?;
                 let (endpoint, auth_type) = (discovered.token_endpoint.clone(), discovered.auth_type.clone());
                 let fault = self.redeem_made_up_code(provider, endpoint, auth_type).await?;
-                fault.filter(|fault| is_among(&CLIENT_REFUSED, &fault.code))
+                fault.filter(|fault| fault.code.is_none() || is_among(&CLIENT_REFUSED, &fault.code))
             }
             ProviderKind::GitHub => {
                 let endpoint = github::endpoint(provider, "access_token")?;

@@ -33,7 +33,7 @@ pub struct Trip {
 
 pub enum Outcome {
     SignedIn(SignIn),
-    Linked(Provider),
+    Linked(Box<Provider>),
 }
 
 impl Trip {
@@ -149,7 +149,7 @@ impl Service {
                 }
                 link_identity(&mut change, session.person(), &session.user, &provider, vouched).await?;
                 change.commit().await?;
-                return Ok(Outcome::Linked(provider));
+                return Ok(Outcome::Linked(Box::new(provider)));
             }
         };
         let first_step = FirstStep { provider_id: Some(provider.id), proved_at };

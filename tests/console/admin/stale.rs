@@ -57,7 +57,8 @@ async fn a_toolset_that_the_catalog_has_lost_does_not_turn_into_all() {
     let console = Console::open().await;
     console.limit_member(Level::Read, "film").await;
     let key_form = console.form("/keys/new", "[name=level]", &[("toolsets", "film")]).await;
-    console.complete(TOOLS, "#change", &[("do", "remove"), ("tool", "list_films")]).await;
+    let asked = console.submit(TOOLS, "#change", &[("do", "remove"), ("tool", "list_films")]).await;
+    console.admin.submit(&asked.form("#confirm")).await.expect(303);
 
     console.complete(&format!("{ACCESS}?edit={}", console.member.id), "#exception", &[("level", "create")]).await;
     assert_eq!(console.exception().await, "Read and create, film");

@@ -1,6 +1,7 @@
 //! Secrets that are pasted into the address bar.
 
 use valetkey::policy::scope::Level;
+use valetkey::service::users::Role;
 
 use crate::harness::PASSWORD;
 use crate::studio::Studio;
@@ -22,7 +23,11 @@ async fn a_pasted_secret_travels_no_further() {
     }
     let random_part = &key[7..];
     assert!(!stranger.get(&format!("/login?next=/keys%3Fq%3D{key}")).await.expect(200).body.contains(random_part));
-    assert!(!studio.browser.get(&format!("/keys?q={key}")).await.expect(200).body.contains(random_part));
+    studio.app.user("admin", Role::Admin).await;
+    let admin = studio.app.signed_in("admin").await;
+    for page in ["/keys?q", "/keys/new?name", "/device?user_code", "/admin/audit?credential", "/admin/users?q"] {
+        assert!(!admin.get(&format!("{page}={key}")).await.body.contains(random_part), "{page}");
+    }
 
     let form = studio.browser.get("/account/email").await.form("main form");
     let late = stranger.request(&form).header("referer", format!("{}/keys?q={key}", studio.app.issuer));

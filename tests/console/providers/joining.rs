@@ -87,6 +87,26 @@ async fn an_address_that_a_member_typed_gives_way_to_its_owner() {
 }
 
 #[tokio::test]
+async fn nobody_who_is_barred_gets_back_in_under_the_address_that_they_typed() {
+    for barring in ["user disable first", "user access first studio none"] {
+        let team = Team::open().await;
+        team.app.resource("studio").await;
+        claimant(&team, "first", "editor@corp.example").await;
+        team.app.cli(&barring.split(' ').collect::<Vec<_>>()).await;
+        team.assert_refused(usual(), 403, "An account already has the address").await;
+    }
+}
+
+#[tokio::test]
+async fn deleting_somebody_whose_domain_may_join_says_so_before_they_ever_came_that_way() {
+    let team = Team::open().await;
+    team.app.cli(&["provider", "set", "corp", "--join-domain", "corp.example"]).await;
+    claimant(&team, "first", "editor@corp.example").await;
+    let refused = crate::harness::run(team.app.database.command().args(["user", "delete", "first"]), "").await;
+    assert!(refused.code == 1 && refused.stderr.contains("--may-rejoin"), "{}", refused.stderr);
+}
+
+#[tokio::test]
 async fn an_address_that_a_provider_has_vouched_for_stays() {
     let team = Team::open().await;
     let browser = claimant(&team, "first", "editor@corp.example").await;

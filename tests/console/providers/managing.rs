@@ -68,6 +68,16 @@ async fn a_secret_is_tested_and_never_follows_to_another_host() {
 }
 
 #[tokio::test]
+async fn a_token_endpoint_that_gives_no_oauth_answer_fails_the_test() {
+    let team = Team::open().await;
+    for status in [401, 404, 500] {
+        team.mock.inner().broken.insert("/token", (status, "{}".into()));
+        let checked = provider(&team, "check corp", "").await;
+        assert!(checked.code == 1 && checked.stderr.contains("token endpoint"), "{}", checked.stderr);
+    }
+}
+
+#[tokio::test]
 async fn the_page_adds_a_provider_that_fails_its_test_turned_off() {
     let team = Team::open().await;
     team.app.user("admin", Role::Admin).await;
