@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use axum::serve::Listener;
 use futures_util::FutureExt;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -23,6 +22,7 @@ use super::request::Entrance;
 
 /// The request line and all headers.
 const MAX_HEAD: usize = 64 * 1024;
+const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
 
 /// Only tests change these.
 #[derive(Clone, Copy)]
@@ -56,19 +56,30 @@ enum State {
     Stopping,
 }
 
-pub async fn serve(mut listener: TcpListener, entrance: Arc<Entrance>, limits: Limits, stop: impl Future<Output = ()>) {
+pub async fn serve(listener: TcpListener, entrance: Arc<Entrance>, limits: Limits, stop: impl Future<Output = ()>) {
     let (state, mut open, mut stop) = (watch::Sender::new(State::Accepting), JoinSet::new(), pin!(stop));
     loop {
         entrance.note_connections(open.len());
         let now = if open.len() < limits.connections { State::Accepting } else { State::Full };
         state.send_if_modified(|state| std::mem::replace(state, now) != now);
-        let (stream, peer) = tokio::select! {
+        let accepted = tokio::select! {
             biased;
             () = &mut stop => break,
             Some(_) = open.join_next() => continue,
-            accepted = Listener::accept(&mut listener), if now == State::Accepting => accepted,
+            accepted = listener.accept(), if now == State::Accepting => accepted,
         };
-        open.spawn(serve_connection(stream, peer, Arc::clone(&entrance), limits, state.subscribe()));
+        match accepted {
+            Ok((stream, peer)) => {
+                open.spawn(serve_connection(stream, peer, Arc::clone(&entrance), limits, state.subscribe()));
+            }
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+            // Most likely the process may open fewer files than our own limit.
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection, so the idle ones are closed");
+                state.send_replace(State::Full);
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+            }
+        }
     }
     drop(listener);
     state.send_replace(State::Stopping);

@@ -1,6 +1,7 @@
 """A real node behind deploy/Caddyfile and deploy/nginx.conf, over TLS on loopback."""
 
 import json
+import socket
 import ssl
 import subprocess
 from contextlib import closing, contextmanager, suppress
@@ -140,3 +141,21 @@ def test_a_one_time_link_works_and_stays_out_of_the_proxys_log(site):
     assert site.is_up()
     logs = [site.proxy.output(), *(log.read_text() for log in site.folder.glob("*.log"))]
     assert any(logs) and not any(link.query in log for log in logs)
+
+
+@pytest.mark.parametrize("proxy", [caddy, nginx])
+def test_nor_does_a_link_reach_the_log_while_valetkey_is_down(proxy, tmp_path):
+    port = free_port()
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        with proxy(tmp_path, port, str(unanswered.getsockname()[1])) as (program, root):
+            site = Site(None, program, tmp_path, port, root, "")
+
+            def is_refused():
+                with suppress(OSError):
+                    return site.status("GET", "/setup?token=sesame") == 502
+
+            program.until("an error", is_refused)
+            assert is_refused()
+            logs = [program.output(), *(log.read_text() for log in tmp_path.glob("*.log"))]
+            assert any(logs) and not any("sesame" in log for log in logs)

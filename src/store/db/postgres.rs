@@ -49,7 +49,7 @@ pub(super) async fn open(address: Address, sharing: Sharing) -> Result<Db> {
 /// Not from a pool, which would retry until its timeout and then hide the cause.
 pub(super) async fn connect(address: &Address, sharing: Sharing) -> Result<PgConnection> {
     let connection = tokio::time::timeout(WRITER_TIMEOUT, address.options.connect()).await;
-    let mut connection = connection.context("PostgreSQL did not answer")?.context("cannot connect to PostgreSQL")?;
+    let mut connection = connection.context("PostgreSQL did not answer")?.map_err(explain_refusal)?;
     ensure_primary(&mut connection).await.map_err(|error| anyhow::anyhow!("cannot use PostgreSQL: {error}"))?;
     let claim = match sharing {
         Sharing::WithOthers => "SELECT pg_try_advisory_lock_shared($1)",
@@ -62,6 +62,16 @@ pub(super) async fn connect(address: &Address, sharing: Sharing) -> Result<PgCon
         tokio::time::sleep(CLAIM_PAUSE).await;
     }
     Err(in_use(sharing))
+}
+
+fn explain_refusal(error: sqlx::Error) -> anyhow::Error {
+    // psql takes both of these. The driver gives no more than their names.
+    let is_outdated =
+        ["CaUsedAsEndEntity", "UnsupportedCertVersion"].iter().any(|name| error.to_string().contains(name));
+    anyhow::Error::new(error).context(match is_outdated {
+        true => "PostgreSQL's certificate must be X.509 version 3, with CA:FALSE and a subjectAltName; issue it again",
+        false => "cannot connect to PostgreSQL",
+    })
 }
 
 fn pool(

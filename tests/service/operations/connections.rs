@@ -12,7 +12,7 @@ use valetkey::server::Limits;
 use valetkey::service::users::Role;
 
 use super::{Node, Stock};
-use crate::harness::{Database, TestApp, eventually};
+use crate::harness::{Database, Process, TestApp, eventually};
 
 /// Only there to end a failing test.
 const FOR_EVER: Duration = Duration::from_secs(120);
@@ -100,6 +100,21 @@ async fn idle_connections_make_room_at_the_limit() {
     let mut idle = Vec::new();
     for _ in 0..5 {
         let mut stream = begin(&node.url, "").await;
+        assert!(tokio::time::timeout(FOR_EVER, is_healthy(&mut stream)).await.expect("idle ones kept it out"));
+        idle.push(stream);
+    }
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn and_when_the_process_may_open_no_more_files() {
+    let database = Database::sqlite();
+    let mut limited = tokio::process::Command::new("sh");
+    limited.args(["-c", r#"ulimit -n 100 && exec "$0" "$@""#, env!("CARGO_BIN_EXE_valetkey")]).kill_on_drop(true);
+    limited.env_clear().env("VALETKEY_DATA_DIR", database.folder());
+    let (server, mut idle) = (Process::start(limited, &[]).await, Vec::new());
+    for _ in 0..150 {
+        let mut stream = begin(&server.url, "").await;
         assert!(tokio::time::timeout(FOR_EVER, is_healthy(&mut stream)).await.expect("idle ones kept it out"));
         idle.push(stream);
     }
