@@ -58,7 +58,7 @@ async fn no_secret_reaches_the_database_or_the_log() {
     keep(&cli("user add invited", "").await["link"]);
     cli("user add member --password-stdin", &keep(&json!("the member's password"))).await;
 
-    let resource = cli("resource add studio --uri https://studio.example/mcp", "").await;
+    let resource = cli("resource add studio --uri https://studio.example/mcp --access create", "").await;
     let (resource_id, resource_secret) = (resource["client_id"].as_str().unwrap(), keep(&resource["client_secret"]));
     let made = cli("key create --user admin --resource studio --scope create", "").await;
     let key = keep(&made["key"]);

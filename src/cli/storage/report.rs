@@ -32,7 +32,7 @@ pub fn restored(out: &Output, file: &Path, restored: &Restored) -> Result<()> {
             "Deleted since the backup, and still so (restore again with --bring-back NAME to undo that)",
             &merged.still_deleted,
         ),
-        ("Brought back", &merged.brought_back),
+        ("Brought back (a resource that was gone is paused until you have checked its access)", &merged.brought_back),
         ("Made since the backup, and now gone", &merged.dropped),
         ("Their authenticator is not known, so they need `valetkey user reset-totp`", &merged.unknown_authenticators),
     ] {
@@ -49,7 +49,9 @@ pub fn restored(out: &Output, file: &Path, restored: &Restored) -> Result<()> {
         result["held_because"] = json!(doubt);
     }
     lines.extend((!held.is_empty()).then(|| on_hold(held)));
-    lines.extend((!has_admin).then(|| "There is no enabled admin; `valetkey user add NAME --admin` makes one.".into()));
+    let no_admin = "No admin can sign in. `valetkey user add NAME --admin`, `valetkey user reset NAME` and \
+                    `valetkey settings set passwords on` let one in.";
+    lines.extend((!has_admin).then(|| no_admin.into()));
     if let Some(kept) = kept {
         lines.push(format!("The database that it replaced is kept as {}.", kept.display()));
         result["replaced"] = kept.to_string_lossy().into();
@@ -114,6 +116,11 @@ pub fn held(out: &Output, held: &Held, decision: Option<Decision>) -> Result<()>
             }
         }
         .into(),
+    );
+    parts.push(
+        "The secrets of resources and clients are the backup's, and are not held. If one was replaced since, run \
+         `valetkey resource rotate-secret` or `valetkey client rotate-secret` with --overlap 0."
+            .into(),
     );
     out.result(result, parts.join("\n\n"))
 }

@@ -15,8 +15,9 @@ use crate::service::signing_keys::PublishedKey;
 use crate::service::tokens::VerifiedToken;
 use crate::service::users::User;
 use crate::service::{Error, Result, Service};
+use crate::store::db::copy::place::{self, Place};
 use crate::store::secrets::{self, SecretRow};
-use crate::store::{Json, clients, users};
+use crate::store::{Db, Json, clients, users};
 
 /// The service's state, no older than the moment at which the view was taken. It derefs to the
 /// [`Config`]. Take a new one for each decision, and never while holding a transaction.
@@ -51,7 +52,10 @@ impl Service {
             Some(config) => config,
             None => {
                 let _filling = Box::pin(cache.reads.behind_others(cache.config_fill.lock())).await?;
-                let read = async { Config::read(&mut cache.db.reader(), &self.master_key).await.map(Some) };
+                let read = async {
+                    refuse_rewound(&cache.db).await?;
+                    Config::read(&mut cache.db.reader(), &self.master_key).await.map(Some)
+                };
                 let read = Box::pin(cache.reads.in_time(read));
                 let config = match cached() {
                     None => cache.fill(read, |config| *cache.config.lock() = Some(config)).await?,
@@ -73,6 +77,16 @@ impl Service {
         self.cache.renew_until(|noted| noted.is_after(asked)).await?;
         self.config().await
     }
+}
+
+/// A dump that is loaded under a running node empties its cache, which leads here. The node does not hold what is in
+/// the dump by itself, since it cannot know when all of it has been loaded.
+async fn refuse_rewound(db: &Db) -> Result<()> {
+    if !db.is_local() && place::find(&mut db.reader()).await? == Place::Moved {
+        let cause = "a dump has been loaded into the database; when that is complete, run `valetkey held`";
+        return Err(Error::Unavailable(anyhow::Error::msg(cause)));
+    }
+    Ok(())
 }
 
 impl Deref for View<'_> {

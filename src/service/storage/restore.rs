@@ -160,7 +160,9 @@ async fn open_backup(backup: &Staged, given: Option<&str>, key: &MasterKey, orig
         Some(given) if backup.is_under(&given) => backup.seal_again(&given, key).await,
         Some(_) => bail!("the key on standard input is not the one that it is encrypted under"),
         None => bail!(
-            "the master key in {origin} is not the one that it is encrypted under; give that one with --backup-key-stdin"
+            "the master key in {origin} is not the one that it is encrypted under. On a new machine, put the backup's \
+             key in its place. If that key has been rotated since, give it with --backup-key-stdin; unless the replaced \
+             database says otherwise, it then counts as leaked, and every grant ends"
         ),
     }
 }
@@ -238,7 +240,7 @@ impl Service {
         change.record(&operator, event.with("held_because", &doubt))?;
         change.evict(Subject::Everything);
         let held = Held::read(&mut change.tx, change.now, 0).await?;
-        let has_admin = users::has_enabled_admin(&mut change.tx).await?;
+        let has_admin = users::has_admin_who_can_sign_in(&mut change.tx).await?;
         change.commit_without_waiting().await?;
         Ok(Restored { kept: None, merged, doubt, held, replaced, has_admin })
     }

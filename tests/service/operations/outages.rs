@@ -78,6 +78,22 @@ async fn pages_that_hold_every_reader_keep_no_check_waiting() {
     assert!(pages.join_all().await.contains(&true), "a busy database was taken for one that is away");
 }
 
+#[tokio::test]
+async fn a_crowd_is_answered_although_each_renewal_outlasts_the_lease() {
+    let Some(database) = postgres().await else { return };
+    let stock = Stock::put_in(&database).await;
+    let node = Node::start(database.options()).await;
+    assert_eq!(stock.outcome_at(&node.url).await, "allowed");
+    let slow = "ALTER TABLE change_counter RENAME TO counter;
+                CREATE VIEW change_counter AS SELECT number FROM counter, pg_sleep(0.3)";
+    database.execute(slow).await;
+    for _ in 0..3 {
+        let crowd = futures_util::future::join_all((0..30).map(|_| stock.outcome_at(&node.url)));
+        assert_eq!(crowd.await, ["allowed"; 30]);
+        tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+    }
+}
+
 /// A running 0.1.0 renews its lease with this statement, and answers 503 when it fails.
 #[tokio::test]
 async fn a_node_that_would_ignore_todays_limits_cannot_renew_its_lease() {

@@ -79,7 +79,8 @@ impl Target {
         ensure!(!beside(result, LOG).exists(), "the restored database could not be written whole; is the disk full?");
         let kept = copy.map(|_| retired(&self.file, options.clock.now()));
         if let Some((copy, kept)) = copy.zip(kept.as_deref()) {
-            if matches!(self.claimed, Claimed::Postgres(_)) {
+            // So that it is held if it is moved back by hand. One whose mark cannot be read would not open either.
+            if mark::read(copy).await.is_ok_and(|mark| mark == Mark::InUse) {
                 mark::write(copy, Mark::Backup).await?;
             }
             let copied = copy_with_log(copy, kept).and_then(|()| sync_folder_of(kept));

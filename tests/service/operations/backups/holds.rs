@@ -6,8 +6,8 @@ use valetkey::service::resources::{Location, ResourceEdit};
 use valetkey::service::users::Role;
 
 use super::scene::{Scene, names};
-use crate::harness::{Database, PASSWORD};
-use crate::operations::{Stock, assert_refused, cli, postgres, read, text};
+use crate::harness::{Database, PASSWORD, eventually, send};
+use crate::operations::{Node, Stock, assert_refused, cli, postgres, read, text};
 
 const OTHER_KEY: &str = "cdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcd";
 
@@ -212,6 +212,37 @@ async fn a_backup_that_is_copied_into_place_by_hand_is_held() {
 }
 
 #[tokio::test]
+async fn so_is_the_file_that_a_restore_kept() {
+    let database = Database::sqlite();
+    let stock = Stock::put_in(&database).await;
+    cli(&database, "backup before.db").await.json();
+    let kept = text(&cli(&database, "restore before.db").await.json()["replaced"]);
+    cli(&database, &format!("key revoke {}", stock.key_id)).await.json();
+    std::fs::rename(kept, database.folder().join("valetkey.db")).unwrap();
+    assert_eq!(stock.outcome_in(database.options()).await, "no_access");
+}
+
+/// What loading a dump does to every table.
+const RELOAD: &str = "CREATE TEMP TABLE dumped AS SELECT * FROM _sqlx_migrations; TRUNCATE _sqlx_migrations;
+                      INSERT INTO _sqlx_migrations SELECT * FROM dumped";
+
+#[tokio::test]
+async fn a_node_under_which_a_dump_is_loaded_decides_nothing_until_it_is_held() {
+    let Some(database) = postgres().await else { return };
+    let stock = Stock::put_in(&database).await;
+    let node = Node::start(database.options()).await;
+    cli(&database, &format!("key revoke {}", stock.key_id)).await.json();
+    assert_eq!(stock.outcome_at(&node.url).await, "revoked");
+    database
+        .execute(&format!("{RELOAD}; UPDATE credentials SET revoked_at = NULL; UPDATE changes SET tag = NULL"))
+        .await;
+    eventually("the node notices", async || node.get("/readyz").await.status == 503).await;
+    send(stock.request(&node.url)).await.expect(503);
+    cli(&database, "held").await.json();
+    assert_eq!(stock.outcome_at(&node.url).await, "no_access");
+}
+
+#[tokio::test]
 async fn postgres_notices_rows_that_were_loaded_from_a_dump_and_is_not_misled_by_a_vacuum() {
     let Some(database) = postgres().await else { return };
     let stock = Stock::put_in(&database).await;
@@ -219,14 +250,11 @@ async fn postgres_notices_rows_that_were_loaded_from_a_dump_and_is_not_misled_by
     database.execute("VACUUM (FULL, FREEZE, ANALYZE)").await;
     assert_eq!(stock.outcome_in(database.options()).await, "allowed");
 
-    // What loading a dump does to every table.
-    let reload = "CREATE TEMP TABLE dumped AS SELECT * FROM _sqlx_migrations; TRUNCATE _sqlx_migrations;
-                  INSERT INTO _sqlx_migrations SELECT * FROM dumped";
-    database.execute(reload).await;
+    database.execute(RELOAD).await;
     assert_eq!(stock.outcome_in(database.options()).await, "no_access");
     cli(&database, "held --release").await.json();
     assert_eq!(stock.outcome_in(database.options()).await, "allowed");
 
-    database.execute(reload).await;
+    database.execute(RELOAD).await;
     assert_held(&cli(&database, "restore before.db").await.json(), "itself put back");
 }

@@ -86,6 +86,8 @@ async fn a_resource_that_was_deleted_by_mistake_is_brought_back_on_hold_without_
     assert_eq!(scene.outcome(&archive, &bystander.secret, "list_media").await, "allowed");
     assert!(scene.lets_in("member", PASSWORD).await);
     assert_eq!(scene.run("held --release").await["credential_count"], 1);
+    assert_eq!(scene.use_of(&scene.key.secret).await, "no_access", "its access may have been narrowed since");
+    scene.run("resource resume studio").await;
     assert_eq!([scene.use_of(&scene.key.secret).await, scene.use_of(&revoked.secret).await], ["allowed", "revoked"]);
     assert_eq!(scene.spent().await, 30);
 }

@@ -77,8 +77,9 @@ impl Merge {
         .await
     }
 
-    /// Takes from the backup what an earlier restore dropped and what the operator names, on hold. A named resource
-    /// that is still there gets the backup's catalog, access, rate and pause.
+    /// Takes from the backup what an earlier restore dropped and what the operator names, on hold. A resource
+    /// comes paused, since it may have been narrowed before it went. A named one that is still there
+    /// gets the backup's catalog, access, rate and pause.
     pub async fn bring_back(&mut self, names: &[String]) -> Result<Vec<Named>> {
         let (theirs, ours) = (named("backup"), named("main"));
         self.run(&format!(
@@ -116,7 +117,8 @@ impl Merge {
         self.run(
             "UPDATE main.credentials SET held = TRUE WHERE id IN back AND revoked_at IS NULL;
              UPDATE main.users SET held = TRUE WHERE id IN back AND role <> 'service';
-             UPDATE main.providers SET held = TRUE WHERE id IN back",
+             UPDATE main.providers SET held = TRUE WHERE id IN back;
+             UPDATE main.resources SET paused = TRUE WHERE id IN back",
         )
         .await?;
         reverted.extend(self.all::<Named>(&format!("SELECT * FROM {ours} WHERE id IN back")).await?);
