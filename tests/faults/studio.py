@@ -58,7 +58,7 @@ def patiently(step: Callable[[], Result]) -> Result:
 class Studio:
     def __init__(self, deployment: Deployment, location: tuple[str, ...] = ("--uri", "https://studio.test")) -> None:
         deployment.cli("user", "add", "member", "--password-stdin", stdin=PASSWORD)
-        resource = deployment.cli("resource", "add", "studio", *location)
+        resource = deployment.cli("resource", "add", "studio", "--access", "create", *location)
         pair = f"{resource['client_id']}:{resource['client_secret']}"
         self.as_resource = {"Authorization": f"Basic {b64encode(pair.encode()).decode()}"}
         self.uri: str = resource["uri"]

@@ -223,16 +223,17 @@ async fn a_call_that_is_given_up_or_revoked_while_the_gateway_connects_costs_not
     let client = scene.creator();
     decide(&scene, &client.call("render").await.expect_tool_error("approval"), true).await;
     let connecting = async || {
-        let call = tokio::spawn(send(client.request("tools/call", json!({ "name": "render" }))));
+        let mut call = tokio::task::JoinSet::new();
+        call.spawn(send(client.request("tools/call", json!({ "name": "render" }))));
         eventually("the call is charged", async || spent(&scene).await == 40).await;
         call
     };
-    connecting().await.abort();
+    drop(connecting().await);
     eventually("the charge is released", async || spent(&scene).await == 0).await;
 
-    let call = connecting().await;
+    let mut call = connecting().await;
     scene.revoke(&scene.create.id).await;
-    call.await.unwrap().expect_refusal(401, -31401, "revoked");
+    call.join_next().await.unwrap().unwrap().expect_refusal(401, -31401, "revoked");
     assert_eq!(spent(&scene).await, 0);
 }
 

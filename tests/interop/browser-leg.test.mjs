@@ -28,7 +28,7 @@ async function clientSite(t) {
 test("the browser leg", async (t) => {
   const valetkey = await serve(t);
   await valetkey.addUser("member");
-  await valetkey.cli(["resource", "add", "studio", "--uri", "https://studio.example/mcp"]);
+  await valetkey.cli(["resource", "add", "studio", "--uri", "https://studio.example/mcp", "--access", "create"]);
   const browser = await launchChromium(t);
 
   async function begin(t) {

@@ -10,7 +10,8 @@ test("the conformance suite's authorization mode passes", async (t) => {
   const valetkey = await serve(t);
   await valetkey.addUser("member");
   const page = await newPage(t, await launchChromium(t));
-  const { uri } = await valetkey.cli(["resource", "add", "studio", "--uri", "https://studio.example/mcp"]);
+  const add = ["resource", "add", "studio", "--uri", "https://studio.example/mcp", "--access", "create"];
+  const { uri } = await valetkey.cli(add);
   const [port, results] = [await freePort(), temporaryFolder(t)];
   const callback = `http://127.0.0.1:${port}/callback`;
   const client = await valetkey.cli(["client", "add", "conformance", "--public", "--redirect-uri", callback]);

@@ -32,7 +32,7 @@ test("the pages for everyone", async (t) => {
   const catalog = join(temporaryFolder(t), "catalog.toml");
   writeFileSync(catalog, CATALOG);
   const addResource = (name) =>
-    valetkey.cli(["resource", "add", name, "--uri", `https://${name}.example/mcp`, "--catalog", catalog]);
+    valetkey.cli(["resource", "add", name, "--uri", `https://${name}.example/mcp`, "--catalog", catalog, "--access=create"]);
   const studio = await addResource("studio");
 
   async function post(path, body, headers = {}) {

@@ -16,7 +16,8 @@ test("openid-client", async (t) => {
   const host = await documentHost(t);
   const valetkey = await serve(t, ["--extra-ca-file", host.caFile]);
   await valetkey.addUser("member");
-  const studio = await valetkey.cli(["resource", "add", "studio", "--uri", "https://studio.example/mcp"]);
+  const add = ["resource", "add", "studio", "--uri", "https://studio.example/mcp", "--access", "create"];
+  const studio = await valetkey.cli(add);
   const [issuer, resource, callback] = [new URL(valetkey.issuer), studio.uri, await redirectUri(t)];
   const page = await newPage(t, await launchChromium(t));
 

@@ -44,4 +44,4 @@ class Resource:
 def add_resource(valetkey: Valetkey, name: str) -> Resource:
     port = free_port()
     uri = f"http://127.0.0.1:{port}/mcp"
-    return Resource(uri, port, valetkey.text("resource", "add", name, "--uri", uri))
+    return Resource(uri, port, valetkey.text("resource", "add", name, "--uri", uri, "--access", "create"))
