@@ -108,6 +108,7 @@ async fn a_redirect_within_the_origin_is_followed_and_stored() {
 #[tokio::test]
 async fn a_server_that_has_worked_is_not_moved_by_a_redirect_that_no_admin_saw() {
     let scene = Scene::of(TestApp::start().await, redirecting(), Some(CATALOG)).await;
+    scene.reader().call("look").await;
     eventually("the import", async || scene.catalog().await.actions.contains_key("look")).await;
     assert_eq!(scene.app.cli(&["resource", "show", "studio"]).await["upstream"], scene.mock.url);
 }
