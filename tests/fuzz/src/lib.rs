@@ -12,6 +12,7 @@ pub mod policy {
     pub mod scope;
     pub mod spelling;
     pub mod text;
+    pub mod time;
 }
 
 #[path = "../../../src/crypto"]
