@@ -37,7 +37,8 @@ function buildRustClient() {
 /** Registers and starts an MCP server, and returns its URL. */
 async function startServer(t, valetkey) {
   const port = await freePort();
-  const added = await valetkey.cli(["resource", "add", "studio", "--uri", `http://127.0.0.1:${port}/mcp`]);
+  const uri = `http://127.0.0.1:${port}/mcp`;
+  const added = await valetkey.cli(["resource", "add", "studio", "--uri", uri, "--access", "create"]);
   const env = {
     ISSUER: valetkey.issuer,
     RESOURCE_URI: added.uri,

@@ -31,8 +31,8 @@ test("the pages for everyone", async (t) => {
   const browser = await launchChromium(t);
   const catalog = join(temporaryFolder(t), "catalog.toml");
   writeFileSync(catalog, CATALOG);
-  const addResource = (name) =>
-    valetkey.cli(["resource", "add", name, "--uri", `https://${name}.example/mcp`, "--catalog", catalog, "--access=create"]);
+  const terms = ["--catalog", catalog, "--access", "create"];
+  const addResource = (name) => valetkey.cli(["resource", "add", name, "--uri", `https://${name}.example/mcp`, ...terms]);
   const studio = await addResource("studio");
 
   async function post(path, body, headers = {}) {
