@@ -6,7 +6,10 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
-TOOLS = [{"name": "list_media", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}]
+TOOLS = [
+    {"name": "list_media", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}},
+    {"name": "draw_image", "inputSchema": {"type": "object"}},
+]
 RESULT = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "tools": TOOLS, "content": []}
 CALL = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "list_media", "arguments": {}}}
 
