@@ -110,7 +110,7 @@ def test_each_event_arrives_before_the_next_is_sent(site):
 def test_the_audit_log_has_the_clients_address_whatever_the_client_claims(site):
     call = CALL | {"params": {"name": "draw_image"}}
     assert site.status("POST", "/mcp/default", call, {"X-Forwarded-For": "198.51.100.7"}) == 200
-    records = site.valetkey.cli("audit", "list")
+    records = site.valetkey.cli("audit", "list", "--event", "action.called")
     assert [record["address"] for record in records if "draw_image" in json.dumps(record)] == [CLIENT_ADDRESS]
 
 
