@@ -5,14 +5,13 @@ use std::time::Duration;
 use axum::body::Bytes;
 use futures_util::future::join_all;
 use serde_json::json;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use valetkey::policy::limits::Limits;
 use valetkey::policy::scope::Level;
 use valetkey::service::access::Choice;
 use valetkey::service::resources::Location;
 
-use crate::harness::{CATALOG, Process, TestResource, eventually, send, serve};
+use crate::harness::{CATALOG, Process, TestResource, awaiting_body_of, eventually, send, serve};
 use crate::scene::{Scene, in_time, message};
 
 const MIB: usize = 1024 * 1024;
@@ -24,17 +23,8 @@ fn call_of(size: usize) -> String {
 
 /// Declares a body that fills the credential's budget, and does not send it.
 async fn stalled(scene: &Scene, name: &str, key: &str) -> TcpStream {
-    let mut connection = TcpStream::connect(scene.app.url.trim_start_matches("http://")).await.unwrap();
-    let head = format!(
-        "POST /mcp/{name} HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {key}\r\nexpect: 100-continue\r\n\
-         content-length: {}\r\n\r\n",
-        16 * MIB
-    );
-    connection.write_all(head.as_bytes()).await.unwrap();
-    let mut status = [0; 12];
-    connection.read_exact(&mut status).await.unwrap();
-    assert_eq!(&status, b"HTTP/1.1 100");
-    connection
+    let head = format!("POST /mcp/{name} HTTP/1.1\r\nauthorization: Bearer {key}\r\ncontent-length: {}", 16 * MIB);
+    awaiting_body_of(&scene.app.url, &head).await
 }
 
 #[tokio::test]

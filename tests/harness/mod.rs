@@ -17,7 +17,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 use valetkey::clock::Clock;
 use valetkey::policy::catalog_file;
@@ -209,6 +210,16 @@ pub async fn serve(routes: axum::Router) -> String {
     let url = format!("http://{}", listener.local_addr().unwrap());
     tokio::spawn(axum::serve(listener, routes).into_future());
     url
+}
+
+/// Sends a request's head, and returns once its handler has asked for the body.
+pub async fn awaiting_body_of(url: &str, head: &str) -> TcpStream {
+    let mut stream = TcpStream::connect(url.strip_prefix("http://").unwrap()).await.unwrap();
+    stream.write_all(format!("{head}\r\nhost: localhost\r\nexpect: 100-continue\r\n\r\n").as_bytes()).await.unwrap();
+    let mut go_on = [0; 25];
+    stream.read_exact(&mut go_on).await.unwrap();
+    assert_eq!(&go_on, b"HTTP/1.1 100 Continue\r\n\r\n");
+    stream
 }
 
 pub fn http_client() -> reqwest::Client {

@@ -6,7 +6,6 @@ use axum::body::Bytes;
 use futures_util::future::join_all;
 use futures_util::stream;
 use serde_json::json;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use valetkey::policy::limits::Limits;
 use valetkey::policy::scope::Level;
@@ -14,7 +13,7 @@ use valetkey::service::access::Choice;
 use valetkey::service::users::Role;
 
 use super::studio;
-use crate::harness::{Process, TestApp, TestResource, eventually, outcome, send};
+use crate::harness::{Process, TestApp, TestResource, awaiting_body_of, eventually, outcome, send};
 
 const MIB: usize = 1024 * 1024;
 
@@ -28,16 +27,8 @@ fn padded(token: &str, size: usize) -> String {
 async fn stalled(app: &TestApp, resource: &TestResource, size: usize) -> TcpStream {
     let request = app.check_request(resource).build().unwrap();
     let secret = request.headers()["authorization"].to_str().unwrap();
-    let mut connection = TcpStream::connect(app.url.trim_start_matches("http://")).await.unwrap();
-    let head = format!(
-        "POST /v1/check HTTP/1.1\r\nhost: localhost\r\nauthorization: {secret}\r\nexpect: 100-continue\r\n\
-         content-length: {size}\r\n\r\n"
-    );
-    connection.write_all(head.as_bytes()).await.unwrap();
-    let mut status = [0; 12];
-    connection.read_exact(&mut status).await.unwrap();
-    assert_eq!(&status, b"HTTP/1.1 100");
-    connection
+    let head = format!("POST /v1/check HTTP/1.1\r\nauthorization: {secret}\r\ncontent-length: {size}");
+    awaiting_body_of(&app.url, &head).await
 }
 
 #[tokio::test]

@@ -12,7 +12,7 @@ use valetkey::server::Limits;
 use valetkey::service::users::Role;
 
 use super::{Node, Stock};
-use crate::harness::{Database, Process, TestApp, eventually};
+use crate::harness::{Database, Process, TestApp, awaiting_body_of, eventually};
 
 /// Only there to end a failing test.
 const FOR_EVER: Duration = Duration::from_secs(120);
@@ -36,14 +36,6 @@ async fn last_words(stream: &mut (impl AsyncReadExt + Unpin)) -> String {
 async fn awaiting_body(url: &str) -> TcpStream {
     let form = "POST /token HTTP/1.1\r\ncontent-type: application/x-www-form-urlencoded\r\ncontent-length: 9";
     awaiting_body_of(url, form).await
-}
-
-async fn awaiting_body_of(url: &str, head: &str) -> TcpStream {
-    let mut stream = begin(url, &format!("{head}\r\nhost: test\r\nexpect: 100-continue\r\n\r\n")).await;
-    let mut go_on = [0; 25];
-    stream.read_exact(&mut go_on).await.unwrap();
-    assert_eq!(&go_on, b"HTTP/1.1 100 Continue\r\n\r\n");
-    stream
 }
 
 fn impatient() -> Limits {
