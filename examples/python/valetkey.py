@@ -33,6 +33,9 @@ LISTS = {
     "skills/list": ("skills", "uri", "uris"),
 }
 ABOUT_A_URI = {"resources/read", "resources/subscribe", "resources/directory/read", "skills/get"}
+# Any other request is a method of the server's own, and is checked as an action of that name.
+OTHER_MCP_METHODS = {"initialize", "logging/setLevel", "ping", "resources/unsubscribe", "server/discover"}
+OTHER_MCP_METHODS |= {f"tasks/{name}" for name in ("cancel", "get", "list", "result", "update")}
 NAMES_IN_A_CHECK = 500
 
 logger = logging.getLogger("valetkey")
@@ -79,7 +82,7 @@ def caller(context: ServerRequestContext[Any, Any]) -> Caller:
 
 
 def questions(method: str, params: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """The resources and prompts that a request is about. An absent name is asked as "", which is in no toolset."""
+    """What a request needs besides a live credential. An absent name is asked as "", which is in no toolset."""
     if method in ABOUT_A_URI:
         return [{"uri": params.get("uri") or ""}]
     if method == "prompts/get":
@@ -90,7 +93,7 @@ def questions(method: str, params: Mapping[str, Any]) -> list[dict[str, Any]]:
     if method == "subscriptions/listen":
         uris = member(params, "notifications").get("resourceSubscriptions")
         return [{"uri": uri or ""} for uri in uris] if isinstance(uris, list) else []
-    return []
+    return [] if method in LISTS or method in OTHER_MCP_METHODS else [{"action": method, "arguments": dict(params)}]
 
 
 def member(params: Mapping[str, Any], name: str) -> Mapping[str, Any]:
@@ -149,6 +152,8 @@ class Guard:
         try:
             if ctx.method == "tools/call":
                 return await self.call_tool(who.token, ctx, call_next)
+            if ctx.request_id is None:
+                return await call_next(ctx)
             for question in questions(ctx.method, ctx.params or {}):
                 await self.check(who.token, **question)
             result = await call_next(ctx)

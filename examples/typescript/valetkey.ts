@@ -1,6 +1,6 @@
 // Protects an MCP server with valetkey's check API. Copy this file, and serve what `guard` returns.
 
-import { ProtocolError, ProtocolErrorCode, createMcpHandler } from "@modelcontextprotocol/server";
+import { ProtocolError, ProtocolErrorCode, createMcpHandler, readRequestBody } from "@modelcontextprotocol/server";
 import type { AuthInfo, McpServer } from "@modelcontextprotocol/server";
 
 const WELL_KNOWN = "/.well-known/oauth-protected-resource";
@@ -18,6 +18,14 @@ const LISTS = [
   ["skills/list", "skills", "uri", "uris"],
 ] as const;
 const ABOUT_A_URI = ["resources/read", "resources/subscribe", "resources/directory/read", "skills/get"];
+/** Any other request is a method of the server's own, and is checked as an action of that name. */
+const MCP_METHODS = new Set([
+  ...LISTS.map(([method]) => method),
+  ...ABOUT_A_URI,
+  ...["tools/call", "prompts/get", "completion/complete", "subscriptions/listen", "resources/unsubscribe"],
+  ...["initialize", "logging/setLevel", "ping", "server/discover"],
+  ...["cancel", "get", "list", "result", "update"].map((name) => `tasks/${name}`),
+]);
 const NAMES_IN_A_CHECK = 500;
 
 const issuer = variable("VALETKEY_ISSUER").replace(/\/$/, "");
@@ -38,7 +46,7 @@ type Round = { call: string; first: boolean; request_state?: string };
 type Allowed = Identity & { allowed: true; actions?: string[]; uris?: string[]; prompts?: string[]; round?: Round };
 type Offer = { approval?: object; quote?: object };
 type Denied = Offer & { allowed: false; reason: string; message: string; required_scope?: string };
-type Exchange = { token: string; identity: Identity; refusal?: Refusal };
+type Exchange = { token: string; identity: Identity; ownMethods: string[]; refusal?: Refusal };
 
 class Refusal extends Error {
   status: number;
@@ -70,6 +78,7 @@ export function guard(createServer: (caller: Identity) => McpServer): (request: 
     const server = createServer(exchange.identity);
     checkTools(server, exchange);
     checkResourcesAndPrompts(server, exchange);
+    checkOwnMethods(server, exchange);
     filterLists(server, exchange);
     return server;
   });
@@ -83,7 +92,9 @@ export function guard(createServer: (caller: Identity) => McpServer): (request: 
     const identity = await check(token);
     if (identity instanceof Refusal) return identity.response();
 
-    const exchange: Exchange = { token, identity };
+    const body = await readRequestBody(request.clone());
+    if (body.tooLarge) return new Refusal(413, "invalid_request", "The request is too large.").response();
+    const exchange: Exchange = { token, identity, ownMethods: ownMethodsIn(body.text) };
     const authInfo = { token, clientId: identity.client_id, scopes: identity.scope.split(" ") };
     exchanges.set(authInfo, exchange);
     const response = await mcp.fetch(request, { authInfo });
@@ -136,6 +147,31 @@ function checkResourcesAndPrompts({ server }: McpServer, exchange: Exchange): vo
     const ref = params?.ref as Json | undefined;
     return ref?.type === "ref/prompt" ? prompt(ref) : uri(ref);
   });
+}
+
+/** The SDK's middleware has no wildcard, so it has to be told each name. */
+function ownMethodsIn(body: string): string[] {
+  try {
+    const methods = new Set([JSON.parse(body) as Json | null].flat().map((message) => message?.method));
+    return [...methods].filter((method): method is string => typeof method === "string" && !MCP_METHODS.has(method));
+  } catch {
+    // The SDK answers what is not JSON.
+    return [];
+  }
+}
+
+function checkOwnMethods({ server }: McpServer, exchange: Exchange): void {
+  for (const action of exchange.ownMethods) {
+    try {
+      server.use(action, async (request, context, next) => {
+        await allowed(exchange, { action, arguments: request.params ?? {} });
+        return next(request, context);
+      });
+    } catch (error) {
+      // The SDK refuses the name of a notification, and of a request that no server takes.
+      if (!(error instanceof TypeError)) throw error;
+    }
+  }
 }
 
 function filterLists({ server }: McpServer, exchange: Exchange): void {

@@ -247,6 +247,13 @@ async def offered(client):
     )
 
 
+def test_a_method_of_the_servers_own_is_checked_as_an_action(notebook):
+    key = notebook.key("create")
+    for method, reason in [("notes/wipe", "unknown_action"), ("account/delete", "blocked_action")]:
+        assert reason in notebook.post(key, {"method": method, "params": {}}).text
+    assert '"result"' in notebook.post(key, {"method": "ping"}).text
+
+
 async def test_a_key_with_toolsets_gets_only_their_resources_and_prompts(notebook):
     about, note, template = "notebook://about", "notebook://notes/1", "notebook://notes/{number}"
     whole, reading, writing = (notebook.key("create", *flags) for flags in [[], *TOOLSETS])

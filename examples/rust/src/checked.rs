@@ -163,6 +163,15 @@ impl<S: ServerHandler> ServerHandler for Checked<S> {
         filtered!(self.0, list_prompts(page, context), prompts, filter_prompts, name)
     }
 
+    /// A method of the server's own is an action of that name.
+    async fn on_custom_request(&self, request: CustomRequest, context: Context) -> Answer<CustomResult> {
+        let caller = caller(&context)?;
+        let arguments = request.params.clone().unwrap_or_else(|| json!({}));
+        let call = Call::new(request.method.clone()).arguments(arguments.to_string());
+        caller.check(&call).await.map_err(|refusal| error(&caller, &refusal))?;
+        self.0.on_custom_request(request, context).await
+    }
+
     forwarded! {
         ping(context: Context) -> Answer<()>;
         initialize(request: InitializeRequestParams, context: Context) -> Answer<InitializeResult>;
@@ -172,7 +181,6 @@ impl<S: ServerHandler> ServerHandler for Checked<S> {
         get_task(request: GetTaskParams, context: Context) -> Answer<GetTaskResult>;
         update_task(request: UpdateTaskParams, context: Context) -> Answer<()>;
         cancel_task(request: CancelTaskParams, context: Context) -> Answer<()>;
-        on_custom_request(request: CustomRequest, context: Context) -> Answer<CustomResult>;
         on_cancelled(notification: CancelledNotificationParam, context: Notice) -> ();
         on_progress(notification: ProgressNotificationParam, context: Notice) -> ();
         on_initialized(context: Notice) -> ();
