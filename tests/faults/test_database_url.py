@@ -43,6 +43,7 @@ def cluster():
     """It has a certificate for localhost from the authority in right.crt."""
     with postgres_cluster() as cluster:
         certificate(cluster.folder, "right")
+        shutil.copy(cluster.folder / "right.crt", cluster.folder / "right+too.crt")
         certificate(cluster.folder, "wrong")
         leaf = ["-addext", "subjectAltName=DNS:localhost", "-addext", "basicConstraints=CA:FALSE"]
         certificate(cluster.folder, "localhost", "-CA", "right.crt", "-CAkey", "right.key", *leaf)
@@ -71,6 +72,8 @@ def server(cluster, tmp_path):
         ("ssl=true&sslrootcert=wrong.crt", "localhost", {}, False),
         ("sslrootcert=wrong.crt", "localhost", {"PGSSLMODE": "require"}, False),
         ("sslrootcert=wrong.crt", "localhost", {"PGSSLMODE": "verify_full"}, False),
+        ("sslrootcert=wrong.crt", "localhost", {"PGREQUIRESSL": "1"}, False),
+        ("sslmode=require&sslrootcert=right+too.crt", "localhost", {}, True),
         ("sslmode=verify-ca", "localhost", {}, False),
         ("sslmode=verify-full&sslrootcert=right.crt", "localhost", {}, True),
         ("sslmode=verify-full&sslrootcert=right.crt", "127.0.0.1", {}, False),
@@ -88,6 +91,12 @@ def test_the_authority_in_the_home_folder_counts(server):
     (server.home / ".postgresql").mkdir()
     shutil.copy(server.cluster.folder / "wrong.crt", server.home / ".postgresql/root.crt")
     assert "UnknownIssuer" in server.valetkey(server.url("sslmode=require")).stderr
+    (server.home / ".postgresql/root.crl").touch()
+    assert "revoked certificates" in server.valetkey(server.url("sslmode=require&sslrootcert=right.crt")).stderr
+
+
+def test_a_list_of_hosts_is_refused_by_name(server):
+    assert "name one host" in server.valetkey(server.url("", f"127.0.0.1:{server.cluster.port},localhost")).stderr
 
 
 @pytest.mark.parametrize("query", ["sslmode=verify-full", "sslrootcert=system"])
@@ -120,6 +129,9 @@ def test_a_safeguard_that_cannot_be_honoured_is_named(server, query, cause):
         "postgres://valetkey@127.0.0.1:{port}/postgres?sslpassword=sesame",
         "postgres://valetkey@127.0.0.1:{port}/postgres?pasword=sesame",
         "postgres://valetkey@127.0.0.1:{port}/postgres?password=open&sesame",
+        "postgres://valetkey@127.0.0.1:{port}/postgres?sslmode=require?sslpassword=sesame",
+        "postgres://valetkey@127.0.0.1:{port}/postgres?sslmode=require&sslrootcert=right.crt;password=sesame",
+        "postgres://valetkey@127.0.0.1:{port}/postgres&sslpassword=sesame",
         "postgres://localhost:{port}?sesame@127.0.0.1/postgres",
         "postgres://localhost:{port}/sesame@127.0.0.1/postgres",
         "postgres://valetkey:sesame@127.0.0.1:{port}/no_such_database",

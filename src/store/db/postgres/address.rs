@@ -42,6 +42,8 @@ pub struct Address {
 
 impl Address {
     pub fn parse(text: &str) -> Result<Self> {
+        let hosts = text.split(['/', '?']).nth(2).and_then(|authority| authority.rsplit('@').next());
+        ensure!(!hosts.unwrap_or_default().contains(','), "name one host, which leads to the primary, not a list");
         let mut url = Url::parse(text)?;
         // What follows an unescaped `/` or `#` in a password would be taken for something else.
         let stray_at = url.username().is_empty() && url.port().is_some() && url.path().contains('@');
@@ -58,7 +60,8 @@ impl Address {
                 );
             }
         }
-        let mode = given("sslmode", "PGSSLMODE").map(|mode| mode.parse::<PgSslMode>()).transpose()?;
+        let required = || std::env::var("PGREQUIRESSL").is_ok_and(|it| it.starts_with('1')).then(|| "require".into());
+        let mode = given("sslmode", "PGSSLMODE").or_else(required).map(|mode| mode.parse::<PgSslMode>()).transpose()?;
         Self::with_tls(PgConnectOptions::from_url(&url)?, mode, given("sslrootcert", "PGSSLROOTCERT"))
     }
 
@@ -69,13 +72,16 @@ impl Address {
             ensure!(matches!(mode, None | Some(PgSslMode::VerifyFull)), "sslrootcert=system needs sslmode=verify-full");
             return Ok(Self { options: options.ssl_mode(PgSslMode::VerifyFull), names_authority: false });
         }
-        let usual = || Some(dirs::home_dir()?.join(".postgresql/root.crt")).filter(|file| file.exists());
+        let usual = || in_home_folder("root.crt");
         let (mode, file) = match (mode.unwrap_or_default(), authority.map(PathBuf::from).or_else(usual)) {
             (PgSslMode::Require, Some(file)) => (PgSslMode::VerifyCa, file),
             (mode @ (PgSslMode::VerifyCa | PgSslMode::VerifyFull), Some(file)) => (mode, file),
             (PgSslMode::VerifyCa, None) => bail!("sslmode=verify-ca needs sslrootcert=FILE; or use verify-full"),
             (mode, _) => return Ok(Self { options: options.ssl_mode(mode), names_authority: false }),
         };
+        if let Some(list) = in_home_folder("root.crl") {
+            bail!("valetkey cannot honour the list of revoked certificates in {}", list.display());
+        }
         let pem = std::fs::read(&file).with_context(|| format!("cannot read sslrootcert {}", file.display()))?;
         Ok(Self { options: options.ssl_mode(mode).ssl_root_cert_from_pem(pem), names_authority: true })
     }
@@ -96,10 +102,21 @@ impl Address {
     }
 }
 
+/// A file that libpq reads without being told to.
+fn in_home_folder(name: &str) -> Option<PathBuf> {
+    Some(dirs::home_dir()?.join(".postgresql").join(name)).filter(|file| file.exists())
+}
+
 /// Leaves in `url` what sqlx reads rightly, and returns the rest under libpq's names.
 fn take_own_parameters(url: &mut Url) -> Result<BTreeMap<String, String>> {
-    let parameters: Vec<_> = url.query_pairs().into_owned().collect();
+    // To libpq a plus is no space.
+    let query = url.query().unwrap_or_default().replace('+', "%2B");
+    let parameters: Vec<_> = url::form_urlencoded::parse(query.as_bytes()).into_owned().collect();
     url.set_query(None);
+    // Errors quote these.
+    let values = parameters.iter().filter(|(name, _)| !name.ends_with("password")).map(|(_, value)| value.as_str());
+    let has_swallowed_password = values.chain([url.path()]).any(|it| it.to_ascii_lowercase().contains("password="));
+    ensure!(!has_swallowed_password, "write ? before the first parameter, and & before each further one");
     let is_among = |names: &str, name: &str| names.split(' ').any(|listed| listed == name);
     let may_split_password =
         parameters.iter().any(|(name, value)| name.ends_with("password") || name.contains('@') || value.contains('@'));
