@@ -7,7 +7,7 @@ use axum::http::HeaderMap;
 use axum::response::Response;
 use serde::Deserialize;
 
-use super::{calling_resource, read_json};
+use super::{read_json, settling_resource};
 use crate::http::problem::{Problem, private_json};
 use crate::http::{App, body};
 
@@ -24,7 +24,7 @@ pub async fn settle(
     body: Body,
 ) -> Result<Response, Problem> {
     let view = app.service.view().await?;
-    let resource = calling_resource(&app.service, &view, &headers)?;
+    let resource = settling_resource(&app.service, &view, &headers)?;
     let Settlement { amount } = read_json(body, body::MAX_FORM).await?;
     Ok(private_json(app.service.settle_charge(resource, &readable(id), amount).await?))
 }
@@ -35,7 +35,7 @@ pub async fn release(
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     let view = app.service.view().await?;
-    let resource = calling_resource(&app.service, &view, &headers)?;
+    let resource = settling_resource(&app.service, &view, &headers)?;
     Ok(private_json(app.service.settle_charge(resource, &readable(id), 0).await?))
 }
 

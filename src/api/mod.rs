@@ -37,6 +37,19 @@ fn calling_resource<'a>(
     view.authenticate_resource(&id, &secret, service.now())
 }
 
+/// The same for a request that gives money back. A secret on hold may still ask, and so learn why it is refused.
+fn settling_resource<'a>(
+    service: &Service,
+    view: &'a View<'_>,
+    headers: &axum::http::HeaderMap,
+) -> Result<&'a std::sync::Arc<Resource>> {
+    let resource = calling_resource(service, view, headers)?;
+    if authorization::basic(headers)?.is_some_and(|(_, secret)| resource.is_held_secret(&secret, service.now())) {
+        return Err(OAuthCode::TemporarilyUnavailable.because("this secret is on hold after a restore from a backup"));
+    }
+    Ok(resource)
+}
+
 async fn read_json<T: DeserializeOwned>(body: Body, limit: usize) -> Result<T, Problem> {
     parse_json(&body::read(body, limit).await?)
 }

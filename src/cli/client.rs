@@ -94,9 +94,9 @@ impl Command {
                     None if public => ClientAuth::Public,
                     None => ClientAuth::Secret,
                 };
-                let ceiling = resource.as_deref().zip(scope);
-                let new = NewClient { name: &name, auth, redirect_uris: &redirect_uri, ceiling };
-                let (client, secret) = service.add_client_up_to(operator, new, scope.unwrap_or(Level::Create)).await?;
+                let (resource, level) = (resource.as_deref(), scope.unwrap_or(Level::Create));
+                let new = NewClient { name: &name, auth, redirect_uris: &redirect_uri, resource, level };
+                let (client, secret) = service.add_client(operator, new).await?;
                 let mut text = format!("Added {}.\n\n  client_id      {}", client.name, client.id);
                 if let Some(secret) = &secret {
                     text.push_str(&format!("\n  client_secret  {}\n\nThe secret is shown only now.", secret.expose()));
@@ -124,12 +124,14 @@ impl Command {
             Self::RotateSecret { client, overlap } => {
                 let before = service.client(operator, &client).await?;
                 let (client, secret) = service.rotate_client_secret(operator, &before.id, overlap).await?;
+                service.machine_warning(operator, &client).await?.into_iter().for_each(note);
                 let is_back = client.machine_grant_id != before.machine_grant_id;
                 let text = new_secret(&client.id, &secret, if is_back { Duration::ZERO } else { overlap });
                 out.result(Shown::of(&client, Some(&secret)), text)
             }
             Self::SetKeys { client, jwks } => {
                 let client = service.replace_client_keys(operator, &client, &read_jwks(&jwks)?).await?;
+                service.machine_warning(operator, &client).await?.into_iter().for_each(note);
                 out.result(Shown::of(&client, None), format!("Only these keys work for {} now.", client.name))
             }
             Self::Delete { client } => {

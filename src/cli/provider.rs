@@ -137,7 +137,7 @@ impl Command {
                 if details.place().is_some_and(|(kind, _)| kind != before.kind) {
                     bail!("{} is of the kind {}, which cannot change", before.name, before.kind.as_str());
                 }
-                let provider =
+                let (provider, _) =
                     details.apply(async |edit| service.test_and_edit_provider(operator, &name, edit).await).await?;
                 warn_of_caveat(&provider);
                 done(&provider, "was changed.")
@@ -150,10 +150,14 @@ impl Command {
                 done(&provider, "publishes nothing that could be checked. Sign in through it to test it.")
             }
             Self::Disable { name } => {
-                done(&service.test_and_edit_provider(operator, &name, switched(true)).await?, "is disabled.")
+                done(&service.test_and_edit_provider(operator, &name, switched(true)).await?.0, "is disabled.")
             }
             Self::Enable { name } => {
-                done(&service.test_and_edit_provider(operator, &name, switched(false)).await?, "is enabled.")
+                let (provider, fault) = service.test_and_edit_provider(operator, &name, switched(false)).await?;
+                if let Some(fault) = fault {
+                    note(format_args!("warning: it is on the sign-in page now, although {fault}."));
+                }
+                done(&provider, "is enabled.")
             }
             Self::Unlink { name, user } => {
                 let (user, provider) = service.unlink(operator, &user, &name).await?;

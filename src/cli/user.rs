@@ -7,7 +7,7 @@ use serde_json::json;
 use super::Context;
 use super::input::{self, OrNone};
 use super::manager::Manager;
-use super::output::{collect, or_dash};
+use super::output::{collect, note, or_dash};
 use crate::policy::decision::Access;
 use crate::policy::scope::Level;
 use crate::policy::toolsets::Toolsets;
@@ -136,7 +136,9 @@ impl Command {
             Self::Managed(command) => command.run(&Manager::Local(context)).await,
             Self::Enable { name } => done(service.enable_user(operator, &name).await?, "is enabled"),
             Self::Role { name, role } => {
-                done(service.set_role(operator, &name, role).await?, &format!("has the role {}", role.as_str()))
+                let user = service.set_role(operator, &name, role).await?;
+                service.access_kept_by(operator, &user).await?.into_iter().for_each(note);
+                done(user, &format!("has the role {}", role.as_str()))
             }
             Self::Reset { name, password_stdin: false } => show_link(context, &name).await,
             Self::Reset { name, password_stdin: true } => {

@@ -41,6 +41,7 @@ impl ApprovalPage<'_> {
                 format!("it costs {total}, and {remaining} is left of the budget")
             }
             Denial::OverMaxPrice { total, max } => format!("it costs {total}, and the most for one call is {max}"),
+            Denial::ApprovalRequired => "its price has changed, so the application has to ask again".into(),
             Denial::ResourcePaused => "the resource is paused".into(),
             _ => "the credential may no longer call this action".into(),
         })

@@ -112,7 +112,7 @@ impl Exchange {
         let own_id = self.own_id(message.as_deref(), session.as_deref(), &lane, &mut passage)?;
         let cancellable =
             own_id.as_deref().filter(|_| lifetime == Lifetime::Call).map(|id| lane.cancellations.open(id));
-        let expected = expected(message.as_deref(), lifetime, own_id.is_some() || session.is_none());
+        let expected = expected(message.as_deref(), lifetime, own_id.is_some());
         let Passage { edits, counted_as, action, paid, reservation, purpose } = passage;
         let listens = message.as_ref().filter(|_| lifetime == Lifetime::Listening);
         let uris = listens.map(|message| message.uris.clone()).unwrap_or_default();
@@ -213,7 +213,7 @@ fn cancelled_request(message: &Message) -> Option<Value> {
     params.get("requestId").map(Value::String).or_else(|| params.get::<Number>("requestId").map(Value::Number))
 }
 
-/// `is_filed_apart` says that the upstream cannot take the request for another session's.
+/// `is_filed_apart` says that the upstream cannot take the request for another session's or user's.
 fn expected(message: Option<&Message>, lifetime: Lifetime, is_filed_apart: bool) -> Expected {
     match message {
         Some(message) if !message.is_request() => Expected::Receipt,

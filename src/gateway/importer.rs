@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::Gateway;
 use crate::mcp::list_tools;
-use crate::policy::catalog::Hint;
+use crate::policy::catalog::{Hint, MAX_ACTION_NAME};
 use crate::policy::time::Time;
 use crate::service::Result;
 use crate::service::config::Resource;
@@ -17,6 +17,8 @@ const SHORTEST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 /// How long a request waits for an import.
 const IMPORT_WAIT: Duration = Duration::from_secs(3);
+/// The same for a call whose hint is too old, if the upstream was answering. Not waiting would let it run on that hint.
+const HINT_WAIT: Duration = Duration::from_secs(25);
 /// After an import that did not bring the tool that was called, such calls are refused without another.
 const PAUSE: Duration = Duration::from_secs(10);
 /// A call does not rest on a hint that is older than this. At half of it, calls have the tools read in the background.
@@ -84,7 +86,7 @@ impl Gateway {
     /// Before `tools/list`: with no catalog, a client would keep the empty list that it got.
     pub(super) async fn await_catalog(self: &Arc<Self>, resource: &Arc<Resource>) {
         if !resource.has_catalog {
-            self.await_import(resource).await;
+            self.await_import(resource, IMPORT_WAIT).await;
         }
     }
 
@@ -93,7 +95,7 @@ impl Gateway {
         let listed = resource.catalog.actions.get(tool);
         let can_change = match listed {
             Some(action) => action.followed_hint().is_some_and(|hint| hint < Hint::Destructive),
-            None => resource.catalog.blocked(tool).is_none(),
+            None => tool.len() <= MAX_ACTION_NAME && resource.catalog.blocked(tool).is_none(),
         };
         if !can_change {
             return;
@@ -108,7 +110,8 @@ impl Gateway {
         if !must_wait {
             return;
         }
-        let has_ended = self.await_import(resource).await;
+        let is_worth_it = listed.is_some() && resource.import_fault.is_none();
+        let has_ended = self.await_import(resource, if is_worth_it { HINT_WAIT } else { IMPORT_WAIT }).await;
         // An upstream that fails at once costs no more than passing the call on would, and may be back any moment.
         let lacks_it = |now: Arc<Resource>| now.import_fault.is_none() && !now.catalog.actions.contains_key(tool);
         if !has_ended || self.service().current(resource).await.is_ok_and(lacks_it) {
@@ -138,9 +141,9 @@ impl Gateway {
     }
 
     /// False if the import is still under way.
-    async fn await_import(self: &Arc<Self>, resource: &Arc<Resource>) -> bool {
+    async fn await_import(self: &Arc<Self>, resource: &Arc<Resource>, patience: Duration) -> bool {
         let import = tokio::spawn(Arc::clone(self).import(Arc::clone(resource), Instant::now()));
-        tokio::time::timeout(IMPORT_WAIT, import).await.is_ok()
+        tokio::time::timeout(patience, import).await.is_ok()
     }
 
     /// Requests that ask while an import runs share the next one.

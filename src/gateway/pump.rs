@@ -101,7 +101,7 @@ impl Pump {
         if self.events.is_some() {
             self.send(KEEP_ALIVE.into()).await?;
         }
-        let first = if start.is_empty() { self.receive().await? } else { Some(start) };
+        let first = if start.is_empty() { self.receive_first().await? } else { Some(start) };
         // After our comment it would no longer be at the start, where readers skip it.
         let mut next = first.map(|first| first.slice_ref(first.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&first)));
         while let Some(chunk) = next {
@@ -144,6 +144,17 @@ impl Pump {
         self.pass(std::mem::take(&mut reader.pending).into()).await?;
         *reviewing = None;
         Ok(())
+    }
+
+    /// Spaces before a call's JSON keep proxies waiting, as comments do in an event stream.
+    async fn receive_first(&mut self) -> Result<Option<Bytes>, Cut> {
+        while self.events.is_none() && self.watch.lifetime == Lifetime::Call {
+            match timeout(KEEP_ALIVE_PAUSE, self.receive()).await {
+                Ok(first) => return first,
+                Err(_) => self.send(" ".into()).await?,
+            }
+        }
+        self.receive().await
     }
 
     async fn receive(&mut self) -> Result<Option<Bytes>, Cut> {

@@ -100,6 +100,15 @@ impl Relay {
         if self.session.is_some() && session::has_ended(status, &body) {
             return Err(Stop::SessionEnded);
         }
+        // Web frameworks quote the request's URL in their errors, and with it the upstream's key.
+        let text = String::from_utf8_lossy(&body);
+        let hidden = watch.service().hide_upstream_secrets(&watch.caller.resource, &text)?;
+        let body = match hidden != text {
+            // The rest of it would pass unread.
+            true if body.len() > SHORT_ANSWER => Vec::new(),
+            true => hidden.into_bytes(),
+            false => body,
+        };
         let json = body.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&body);
         let said = Object::parse(json).filter(|said| said.has("result") || said.get::<Object>("error").is_some());
         let is_long_json = body.len() > SHORT_ANSWER && Format::beginning_with(&body) == Some(Format::Json);

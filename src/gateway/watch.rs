@@ -127,7 +127,7 @@ impl Watch {
             _ => UpstreamFault::BadAnswer,
         };
         let call =
-            FailedCall { action: &self.counted_as, allowed_at: self.allowed_at, fault, cause: &failure.in_full() };
+            FailedCall { action: &self.counted_as, decided_at: self.allowed_at, fault, cause: &failure.in_full() };
         self.service().note_failed_call(&self.caller, call);
     }
 }

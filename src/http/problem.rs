@@ -22,7 +22,7 @@ pub fn status_of(error: &Error) -> StatusCode {
     match error {
         Error::OAuth(OAuthCode::InvalidClient, _) => StatusCode::UNAUTHORIZED,
         Error::OAuth(OAuthCode::TemporarilyUnavailable, _) | Error::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
-        Error::OAuth(..) | Error::Invalid { .. } => StatusCode::BAD_REQUEST,
+        Error::OAuth(..) | Error::NoAccess { .. } | Error::Invalid { .. } => StatusCode::BAD_REQUEST,
         Error::NotFound(_) => StatusCode::NOT_FOUND,
         Error::Conflict(_) => StatusCode::CONFLICT,
         Error::Forbidden(_) => StatusCode::FORBIDDEN,

@@ -12,7 +12,7 @@ use url::Url;
 
 use self::pages::Pages;
 use super::events::Reader;
-use super::reply::{self, METHOD_NOT_FOUND};
+use super::reply::{self, INVALID_PARAMS, METHOD_NOT_FOUND};
 use super::upstream::{Connections, Failure, MAX_PARSED, Upstream, read_up_to};
 use super::{
     CAPABILITIES_KEY, EVENT_STREAM, HANDSHAKE_VERSION, JSON, METHOD_HEADER, SESSION_HEADER, STATELESS_VERSION,
@@ -46,8 +46,10 @@ pub async fn list_tools(
 ) -> Result<(Resource, Vec<Tool>)> {
     match find_tools(service, connections, resource).await? {
         Ok((found, tools)) => {
-            // A server that has worked may redirect only for a while, so then it takes an admin to move it.
-            let found = if actor.is_some() || !resource.has_catalog { found } else { resource.clone() };
+            // A server that has worked may redirect only for a while, so then it takes an admin to move it by more than
+            // a trailing slash.
+            let may_move = actor.is_some() || !resource.has_catalog || bare_path(&found) == bare_path(resource);
+            let found = if may_move { found } else { resource.clone() };
             if found.upstream != resource.upstream {
                 service.follow_redirect(actor, resource, &found).await?;
             }
@@ -62,6 +64,10 @@ pub async fn list_tools(
             Err(Error::invalid("upstream", message))
         }
     }
+}
+
+fn bare_path(resource: &Resource) -> Option<&str> {
+    Some(resource.upstream.as_ref()?.split('?').next()?.trim_end_matches('/'))
 }
 
 /// Follows redirects within the upstream's origin, and stores nothing.
@@ -185,9 +191,12 @@ impl<'a> Conversation<'a> {
         let mut pages = Pages::default();
         loop {
             let answer = self.ask("tools/list", &params).await;
-            let is_missing = answer.as_ref().is_ok_and(|answer| answer["error"]["code"] == METHOD_NOT_FOUND);
-            if is_missing && params.get("cursor").is_none() {
-                return Ok(None);
+            let code = answer.as_ref().ok().and_then(|answer| answer["error"]["code"].as_i64()?.try_into().ok());
+            match (code, params.get("cursor")) {
+                (Some(METHOD_NOT_FOUND), None) => return Ok(None),
+                // Its last page named a cursor too.
+                (Some(INVALID_PARAMS), Some(_)) => return Ok(Some(pages.into_tools())),
+                _ => {}
             }
             let cursor = match answer.and_then(result_of).and_then(|page| pages.add(&page)) {
                 // Some servers send an empty cursor for "no more", and then refuse it.

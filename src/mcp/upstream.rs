@@ -8,6 +8,7 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 use reqwest::{Client, Response};
 use tokio::sync::OnceCell;
 
+use super::{SESSION_HEADER, session};
 use crate::policy::text;
 use crate::service::config::Resource;
 use crate::service::{Error, Result, Service};
@@ -15,6 +16,7 @@ use crate::service::{Error, Result, Service};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Uvicorn and Node close an idle connection after five seconds, and a call that meets the closing is lost.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_REFUSAL: usize = 4096;
 /// For a message that has to be read whole, such as a page of tools.
 pub const MAX_PARSED: usize = 16 * 1024 * 1024;
 
@@ -80,13 +82,23 @@ impl Upstream {
         for (name, value) in &self.headers {
             headers.insert(name, value.clone());
         }
+        let is_in_session = headers.contains_key(SESSION_HEADER);
         let mut request = self.client.request(method, &self.url).build()?;
         (*request.headers_mut(), *request.body_mut()) = (headers, body);
-        let response = self.client.execute(request).await?;
+        let mut response = self.client.execute(request).await?;
         let (status, headers) = (response.status(), response.headers());
         if status.is_redirection() {
             let location = headers.get(LOCATION).and_then(|value| value.to_str().ok()?.split('?').next());
             return Err(Failure::Redirect { status, location: text::excerpt(location.unwrap_or_default(), 200) });
+        }
+        // Older releases of the Rust SDK give this status for a session that they do not know.
+        if status == StatusCode::UNAUTHORIZED && is_in_session {
+            if !session::has_ended(status, &read_up_to(&mut response, MAX_REFUSAL).await.unwrap_or_default()) {
+                return Err(Failure::Refused(status));
+            }
+            let mut ended = http::Response::new("");
+            *ended.status_mut() = StatusCode::NOT_FOUND;
+            return Ok(ended.into());
         }
         if matches!(status.as_u16(), 401 | 403 | 407 | 421) {
             return Err(Failure::Refused(status));

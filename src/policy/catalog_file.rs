@@ -31,8 +31,8 @@ pub fn validate(catalog: &Catalog) -> Result<(), String> {
 
 /// Refuses a new action that is named after an MCP method, since no limit of its entry would reach that method.
 pub fn validate_additions(before: &Catalog, after: &Catalog) -> Result<(), String> {
-    let is_new = |method: &&str| after.actions.contains_key(*method) && !before.actions.contains_key(*method);
-    rules::METHODS.split_whitespace().find(is_new).map_or(Ok(()), |method| {
+    let is_method = |name: &str| rules::METHODS.split_whitespace().any(|method| method.eq_ignore_ascii_case(name));
+    after.actions.keys().find(|name| !before.actions.contains_key(*name) && is_method(name)).map_or(Ok(()), |method| {
         Err(format!(
             "actions.{}: this is a method of MCP and no tool, so the entry would have no effect. To limit resources \
              and prompts, put them in toolsets with [resources.\"URI PREFIX\"] and [prompts.NAME]",

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::blocklist::Blocked;
-use super::catalog::{Action, Catalog, Source, UnknownActions, uris};
+use super::catalog::{Action, Catalog, MAX_ACTION_NAME, Source, UnknownActions, uris};
 use super::scope::{Level, Scope};
 use super::time::Time;
 use super::toolsets::Toolsets;
@@ -235,6 +235,10 @@ impl Admitted {
     pub fn permit(&self, catalog: &Catalog, name: &str, cost: Option<i64>) -> Result<Permit, Denial> {
         static UNLISTED: Action = Action::at(Level::Create);
 
+        // Reading a name takes time, which its sender must not choose.
+        if name.len() > MAX_ACTION_NAME {
+            return Err(Denial::UnknownAction);
+        }
         let listed = catalog.actions.get(name);
         if let Some(entry) = if listed.is_some() { catalog.actions.blocked(name) } else { Blocked::by_name(name) } {
             return Err(Denial::Blocked(entry));

@@ -88,7 +88,7 @@ fn millis(span: Duration) -> i64 {
     i64::try_from(span.as_millis()).unwrap_or(i64::MAX)
 }
 
-/// Reads `90d`, `12h`, `15m`, `2s`, `1w`, `1y` or `30 days`.
+/// Reads `90d`, `12h`, `15m`, `2s`, `1w`, `1y` or `30 days`. A month is 30 days, and a year 365.
 pub fn parse_span(text: &str) -> Option<Duration> {
     // A capital M is as likely to mean months.
     let text = Some(text.trim()).filter(|text| !text.ends_with('M'))?.to_ascii_lowercase();
@@ -102,6 +102,7 @@ pub fn parse_span(text: &str) -> Option<Duration> {
         "h" | "hour" | "hours" => HOUR,
         "d" | "day" | "days" => DAY,
         "w" | "week" | "weeks" => 7 * DAY,
+        "mo" | "month" | "months" => 30 * DAY,
         "y" | "year" | "years" => 365 * DAY,
         _ => return None,
     };
@@ -132,7 +133,7 @@ pub fn parse_moment(text: &str) -> Option<Time> {
 /// dashes have either order.
 fn days_meant_by(text: &str) -> Vec<Time> {
     const YEAR_FIRST: [&str; 3] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"];
-    const NAMED_MONTH: [&str; 4] = ["%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"];
+    const NAMED_MONTH: [&str; 6] = ["%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d. %B %Y", "%b %d %Y", "%B %d %Y"];
     const EITHER_ORDER: [&str; 4] = ["%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"];
     let text = text.replace(',', " ");
     let read = |format: &str| {
@@ -157,5 +158,6 @@ mod tests {
         for text in ["0s", "59s", "15m", "36h", "365d"] {
             assert_eq!(format_span(parse_span(text).unwrap()), text);
         }
+        assert_eq!(parse_span("2 Months"), Some(60 * DAY));
     }
 }

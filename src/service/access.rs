@@ -7,7 +7,7 @@ use super::cache::{Owner, View};
 use super::config::{Resource, no_such_resource};
 use super::credentials::{CredentialFilter, Terms};
 use super::error::at;
-use super::users::{User, user_event};
+use super::users::{Role, User, user_event};
 use super::{Error, Result, Service};
 use crate::crypto::secret::SecretKind;
 use crate::policy::catalog_file::toolset_name;
@@ -103,6 +103,20 @@ impl Service {
     pub async fn access_exceptions(&self, actor: &Actor, resource: &Resource) -> Result<Vec<AccessException>> {
         actor.require_admin()?;
         Ok(users::access_exceptions_at(&mut self.db.reader(), &resource.id).await?)
+    }
+
+    /// Admins get exceptions at the servers that start closed, and those outlast the role.
+    pub async fn access_kept_by(&self, actor: &Actor, user: &User) -> Result<Option<String>> {
+        actor.require_admin()?;
+        let view = self.view().await?;
+        let Some(owner) = view.owner(&user.id).await?.filter(|_| user.role == Role::Member) else {
+            return Ok(None);
+        };
+        let beyond = view.resources.iter().filter(|resource| owner.access(resource).level > resource.default_access);
+        let names: Vec<_> = beyond.map(|resource| resource.name.as_str()).collect();
+        Ok((!names.is_empty()).then(|| {
+            format!("By an exception, {} still has more access than other members at: {}.", user.name, names.join(", "))
+        }))
     }
 
     /// By name or id. Anybody can put any e-mail address on their account, so one never says whom a change is for.

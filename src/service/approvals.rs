@@ -236,7 +236,9 @@ impl Service {
         quote: Option<&mut Quote>,
     ) -> Result<Option<Denial>> {
         let total = quote.as_ref().map_or(0, |quote| quote.total);
-        let cost = Cost { items: quote.as_ref().map(|quote| quote.items.clone()).unwrap_or_default(), balance: None };
+        let items = quote.as_ref().map(|quote| quote.items.clone()).unwrap_or_default();
+        // The catalog's price is quoted as one item under the action's name, and may have changed since.
+        let cost = items.iter().any(|item| item.label != action).then_some(Cost { items, balance: None });
         let remaining = self.budget_remaining(credential).await?;
         if let Some(quote) = quote {
             quote.budget_remaining = remaining;
@@ -247,9 +249,15 @@ impl Service {
         else {
             return Ok(Some(Denial::Revoked));
         };
-        let call = Call { action, cost: Some(&cost), ..Call::default() };
+        let call = Call { action, cost: cost.as_ref(), ..Call::default() };
         let permit = self.admit(&view, resource, known, None).await?.and_then(|caller| caller.permit(call));
-        Ok(permit.and_then(|_| within_limits(total, credential.limits.max_price, remaining.unwrap_or(total))).err())
+        let goes_ahead = permit.and_then(|permit| {
+            let (limits, price) = (&credential.limits, permit.price.unwrap_or(total));
+            within_limits(price, limits.max_price, remaining.unwrap_or(price))?;
+            let needs_another = price != total && (permit.approval || price > limits.auto_approve);
+            if needs_another { Err(Denial::ApprovalRequired) } else { Ok(()) }
+        });
+        Ok(goes_ahead.err())
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::actor::{Actor, Who};
 use super::credentials::Credential;
 use super::error::OAuthCode;
-use super::tokens::{is_doctors_probe, read_no_access};
+use super::tokens::is_doctors_probe;
 use super::{Error, Result, Service};
 use crate::crypto::new_id;
 use crate::policy::text;
@@ -173,18 +173,11 @@ impl Service {
             Some(known) => Event::new(REFUSAL_EVENT).client(client_id).with("client_name", &known.client.name),
             None => Event::new(REFUSAL_EVENT).client(client_id.map(harmless).as_deref()),
         };
-        let event = match self.lacking_access(error).await {
-            Some((user_id, resource_id)) => event.user(&user_id).resource(&resource_id),
-            None => event,
+        let event = match error {
+            Error::NoAccess { user_id, resource_id, .. } => event.user(user_id).resource(resource_id),
+            _ => event,
         };
         self.append_refusal(event, endpoint, error, address).await;
-    }
-
-    /// The ids of the user and the resource, if the error is that the one has no access to the other.
-    async fn lacking_access(&self, error: &Error) -> Option<(String, String)> {
-        let (user, resource) = read_no_access(error)?;
-        let user = users::by_login(&mut self.db.reader(), user).await.ok()??;
-        Some((user.id, self.config().await.ok()?.resource_by_name(resource)?.id.clone()))
     }
 
     /// A client that could not register has only the name that it gave.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
+use super::activity::{FailedCall, UpstreamFault};
 use super::actor::Actor;
 use super::audit::Event;
 use super::cache::{KnownCredential, Owner, View};
@@ -286,7 +287,14 @@ impl Service {
         match &verdict.denial {
             _ if call.dry_run => {}
             None => self.count(caller, call.action, ALLOWED),
-            Some(denial) => self.count(caller, counted_name(&caller.resource, call.action), denial.reason()),
+            Some(denial) => {
+                let action = counted_name(&caller.resource, call.action);
+                self.count(caller, action, denial.reason());
+                if let Denial::ToolsUnread(cause) = denial {
+                    let call = FailedCall { action, decided_at: self.now(), fault: UpstreamFault::ToolsUnread, cause };
+                    self.recount_as_failed(caller, call, denial.reason());
+                }
+            }
         }
     }
 

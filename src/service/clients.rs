@@ -43,23 +43,15 @@ pub struct NewClient<'a> {
     pub name: &'a str,
     pub auth: ClientAuth,
     pub redirect_uris: &'a [String],
-    /// A resource and a level: the most that the client can get. One that can authenticate also gets a
-    /// service account with a standing grant of that much.
-    pub ceiling: Option<(&'a str, Level)>,
+    /// The only resource that it can ask for. One that can authenticate also gets a service account with a standing
+    /// grant there.
+    pub resource: Option<&'a str>,
+    /// The most that it can get.
+    pub level: Level,
 }
 
 impl Service {
     pub async fn add_client(&self, actor: &InPerson, new: NewClient<'_>) -> Result<(Client, Option<Secret>)> {
-        self.add_client_up_to(actor, new, Level::Create).await
-    }
-
-    /// A client with no ceiling of its own can be given at most `anywhere`, at any resource.
-    pub async fn add_client_up_to(
-        &self,
-        actor: &InPerson,
-        new: NewClient<'_>,
-        anywhere: Level,
-    ) -> Result<(Client, Option<Secret>)> {
         actor.require_fresh_admin()?;
         let config = self.config().await?;
         let name = text::label(new.name, "a client's name", MAX_NAME).map_err(at("name"))?;
@@ -67,14 +59,13 @@ impl Service {
         for uri in &redirect_uris {
             redirect::check(uri, &config.settings.http_redirect_origins).map_err(at("redirect_uris"))?;
         }
-        let ceiling =
-            new.ceiling.map(|(resource, level)| Ok::<_, Error>((config.resource(resource)?, level))).transpose()?;
+        let (resource, level) = (new.resource.map(|name| config.resource(name)).transpose()?, new.level);
         let (method, jwks) = match &new.auth {
             ClientAuth::Public => (AuthMethod::None, None),
             ClientAuth::Secret => (AuthMethod::Secret, None),
             ClientAuth::Keys(jwks) => (AuthMethod::PrivateKeyJwt, Some(usable_jwks(jwks)?)),
         };
-        let machine = ceiling.filter(|_| method != AuthMethod::None);
+        let machine = resource.filter(|_| method != AuthMethod::None);
         let grant_types = match (machine, redirect_uris.is_empty()) {
             (Some(_), true) => BTreeSet::new(),
             (None, true) => [GrantType::Refresh, GrantType::Device].into(),
@@ -96,17 +87,14 @@ impl Service {
                 jwks,
                 jwks_uri: None,
             }),
-            ceiling: match ceiling {
-                Some((resource, level)) => Some(Json(Ceiling { resource_id: resource.id.clone(), level })),
-                None => {
-                    (anywhere < Level::Create).then_some(Json(Ceiling { resource_id: String::new(), level: anywhere }))
-                }
-            },
+            ceiling: (resource.is_some() || level < Level::Create).then(|| {
+                Json(Ceiling { resource_id: resource.map(|resource| resource.id.clone()).unwrap_or_default(), level })
+            }),
             machine_grant_id: None,
             fresh_until: None,
             created_at: change.now,
         };
-        if let Some((resource, level)) = machine {
+        if let Some(resource) = machine {
             let terms = Terms {
                 resource_id: resource.id.clone(),
                 scope: resource.catalog.full_scope(level),

@@ -181,6 +181,11 @@ impl Config {
 }
 
 impl Resource {
+    pub fn is_held_secret(&self, secret: &str, now: Time) -> bool {
+        let presented = SecretKind::Resource.recognise(secret);
+        presented.is_some_and(|presented| self.secrets.iter().any(|it| it.held && it.accepts(presented, now)))
+    }
+
     pub fn is_built_in(&self) -> bool {
         self.name == BUILT_IN
     }

@@ -21,6 +21,9 @@ pub enum Error {
     /// A refusal for which an OAuth specification has a code.
     #[error("{1}")]
     OAuth(OAuthCode, String),
+    /// The same, for want of access. Its record in the audit log concerns this user and this resource.
+    #[error("{message}")]
+    NoAccess { code: OAuthCode, message: String, user_id: String, resource_id: String },
     #[error("{what}; try again in {retry_after} seconds")]
     Throttled { what: &'static str, retry_after: u64 },
     /// Nothing was decided, so the caller must keep its credential. The cause is for the log.
@@ -83,7 +86,7 @@ impl Error {
             Self::NotFound(_) => "not_found",
             Self::Conflict(_) => "conflict",
             Self::Forbidden(_) => OAuthCode::AccessDenied.as_str(),
-            Self::OAuth(code, _) => code.as_str(),
+            Self::OAuth(code, _) | Self::NoAccess { code, .. } => code.as_str(),
             Self::Throttled { .. } | Self::Unavailable(_) => OAuthCode::TemporarilyUnavailable.as_str(),
         }
     }

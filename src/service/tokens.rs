@@ -29,8 +29,6 @@ const MAX_EXCHANGED_LIFETIME: Duration = Duration::from_secs(5 * 60);
 /// What `valetkey doctor` sends in place of a key, to learn whether the token endpoint knows a resource.
 pub const DOCTOR_PROBE: &str = "valetkey-doctor";
 const PROBE_CAUSE: &str = "subject_token: it is not an API key, but the probe of valetkey doctor";
-const OF_SUBJECT_TOKEN: &str = "subject_token: ";
-const NO_ACCESS: (&str, &str) = (" has no access to ", "; an administrator can give it");
 
 pub struct Tokens {
     pub access_token: Secret,
@@ -80,7 +78,7 @@ impl Service {
     /// Token exchange (RFC 8693) of a key, for servers that only verify JWTs.
     pub async fn exchange_key(&self, view: &View<'_>, key: &str, wanted: Wanted<'_>) -> Result<Tokens> {
         // §2.2.2: whatever is wrong with the subject token is `invalid_request`.
-        let refused = |cause: &str| OAuthCode::InvalidRequest.because(format!("{OF_SUBJECT_TOKEN}{cause}"));
+        let refused = |cause: &str| OAuthCode::InvalidRequest.because(format!("subject_token: {cause}"));
         if key == DOCTOR_PROBE {
             return Err(OAuthCode::InvalidRequest.because(PROBE_CAUSE));
         }
@@ -88,6 +86,10 @@ impl Service {
         let key = view.key(fingerprint).await?.ok_or_else(|| refused("the key is not known"))?;
         let holder = self.holder(view, key, wanted.resource).await.map_err(|error| match error {
             Error::OAuth(OAuthCode::InvalidGrant, cause) => refused(&cause),
+            Error::NoAccess { message, user_id, resource_id, .. } => {
+                let message = refused(&message).to_string();
+                Error::NoAccess { code: OAuthCode::InvalidRequest, message, user_id, resource_id }
+            }
             other => other,
         })?;
         if holder.authority().toolsets != Toolsets::All || holder.credential().limits.any() {
@@ -163,7 +165,12 @@ impl Service {
             Denial::NoAccess => {
                 let owner = view.owner(&known.credential.user_id).await?;
                 let user = owner.as_ref().map_or("its owner", |owner| &owner.user.name);
-                no_access(user, &resource.name)
+                Error::NoAccess {
+                    code: OAuthCode::InvalidGrant,
+                    message: format!("{user} has no access to {}; an administrator can give it", resource.name),
+                    user_id: known.credential.user_id.clone(),
+                    resource_id: resource.id.clone(),
+                }
             }
             Denial::Revoked if known.credential.is_standing_grant() => {
                 invalid_grant("the grant was revoked; a new secret or key set brings the machine client back")
@@ -218,21 +225,6 @@ impl Service {
 /// Only a request with no other fault gets this error, and it held nothing that could have been a key.
 pub(super) fn is_doctors_probe(error: &Error) -> bool {
     matches!(error, Error::OAuth(OAuthCode::InvalidRequest, cause) if cause == PROBE_CAUSE)
-}
-
-/// Its record in the audit log concerns this user and this resource.
-fn no_access(user: &str, resource: &str) -> Error {
-    invalid_grant([user, NO_ACCESS.0, resource, NO_ACCESS.1].concat())
-}
-
-/// The names that [`no_access`] was given, if that made the error.
-pub(super) fn read_no_access(error: &Error) -> Option<(&str, &str)> {
-    let cause = match error {
-        Error::OAuth(OAuthCode::InvalidGrant, cause) => cause,
-        Error::OAuth(OAuthCode::InvalidRequest, cause) => cause.strip_prefix(OF_SUBJECT_TOKEN)?,
-        _ => return None,
-    };
-    cause.strip_suffix(NO_ACCESS.1)?.rsplit_once(NO_ACCESS.0)
 }
 
 pub(super) fn check_target(wanted: Option<&Resource>, resource_id: &str) -> Result<()> {

@@ -27,6 +27,8 @@ pub struct SecretRow {
     pub resource_id: Option<String>,
     fingerprint: Fingerprint,
     expires_at: Option<Time>,
+    /// It came back from a backup, and may have been replaced since.
+    pub held: bool,
 }
 
 impl SecretRow {
@@ -35,7 +37,7 @@ impl SecretRow {
     }
 }
 
-const SELECT: &str = "SELECT resource_id, fingerprint, expires_at FROM secrets";
+const SELECT: &str = "SELECT resource_id, fingerprint, expires_at, held FROM secrets";
 
 pub async fn of_client(conn: &mut Conn, id: &str) -> Result<Vec<SecretRow>> {
     sql!(SELECT).with("WHERE client_id = ?", id).all(conn).await

@@ -15,6 +15,7 @@ words! {
         Refused = "upstream_refused",
         TimedOut = "upstream_timed_out",
         BadAnswer = "upstream_bad_answer",
+        ToolsUnread = "upstream_tools_unread",
     }
 }
 

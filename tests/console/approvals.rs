@@ -158,3 +158,22 @@ async fn the_page_says_when_nothing_ran_and_when_nothing_was_charged() {
     service.settle_charge(resource, charged["charge"]["id"].as_str().unwrap(), 0).await.unwrap();
     assert_says(&browser.get(&url).await, "so nothing was charged");
 }
+
+#[tokio::test]
+async fn the_page_says_when_the_price_has_changed() {
+    let studio = Studio::open().await;
+    let (app, key) = (&studio.app, studio.key(Level::Create).await);
+    let charge = async |price: i64| {
+        let file = app.database.folder().join("catalog.toml");
+        std::fs::write(&file, format!("[actions.render]\nlevel = 'create'\nprice = {price}")).unwrap();
+        app.cli(&["catalog", "set", "studio", file.to_str().unwrap(), "--yes"]).await;
+    };
+    let call = async || app.check(&studio.resource, json!({ "token": key.secret, "action": "render" })).await;
+    charge(40).await;
+    let url = call().await["approval"]["url"].as_str().unwrap().to_owned();
+    allow(&studio, &url).await;
+    assert_says(&studio.browser.get(&url).await, "It can now make");
+    charge(50).await;
+    assert_says(&studio.browser.get(&url).await, "its price has changed");
+    assert_eq!(outcome(&call().await), "approval_required");
+}

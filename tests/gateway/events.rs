@@ -1,4 +1,4 @@
-//! A stream can be resumed only by its own session. tests/interop/test_gateway.py has a real store of events.
+//! A stream can be resumed only by its own session. tests/interop/test_resumption.py has a real store of events.
 
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -50,6 +50,19 @@ async fn the_stream_that_every_session_listens_on_cannot_be_resumed() {
     scene.mock.answer_events("id: 1\ndata: news\n\n");
     let body = send(client.http(Method::GET)).await.body;
     assert!(body.contains("data: news") && !body.contains("id:"), "{body}");
+}
+
+#[tokio::test]
+async fn nor_can_a_call_outside_a_session_whose_id_another_user_may_have_chosen_too() {
+    let scene = Scene::new().await;
+    let call = json!({ "name": "list_media" });
+    for request in
+        [scene.reader().request("tools/call", call.clone()), scene.reader().stateless("tools/call", call, json!({}))]
+    {
+        scene.mock.answer_events(event(&json!(1), "mine"));
+        let body = send(request).await.body;
+        assert!(body.contains("mine") && !body.contains("id: "), "{body}");
+    }
 }
 
 #[tokio::test]

@@ -237,6 +237,17 @@ async fn a_tool_that_was_never_listed_does_not_run_and_is_not_looked_for_at_ever
 }
 
 #[tokio::test]
+async fn a_name_that_no_tool_can_have_is_not_looked_for() {
+    let scene = Scene::new().await;
+    scene.mock.offer(json!([reading("look")]));
+    let refused = scene.creator().call(&"a_and_".repeat(50_000)).await;
+    assert!(refused.body.contains("1 to 256 bytes"), "{:.500}", refused.body);
+    // A search in vain would have put off the next one.
+    scene.mock.offer(json!([reading("later")]));
+    scene.creator().call("later").await.expect_tool_error("disabled");
+}
+
+#[tokio::test]
 async fn a_tool_that_only_some_callers_are_shown_is_classified_before_they_see_it() {
     let scene = Scene::with("unknown_actions = \"create\"").await;
     let wipe = tool("wipe", json!({ "destructiveHint": true }));

@@ -122,6 +122,20 @@ async fn a_tools_page_goes_with_the_tool() {
         limited.ask("resources/list", json!({})).await.result()["resources"],
         json!([{ "uri": "ui://draw_image" }])
     );
+
+    let file = scene.app.database.folder().join("catalog.toml");
+    std::fs::write(&file, CATALOG).unwrap();
+    scene.app.cli(&["catalog", "set", "studio", file.to_str().unwrap(), "--yes"]).await;
+    read(&limited, "ui://draw_image").await.expect_done();
+}
+
+#[tokio::test]
+async fn a_very_long_uri_is_under_no_prefix() {
+    let (_scene, limited) = limited_to_images().await;
+    for (length, status) in [(8_000, 200), (9_000, 403)] {
+        let uri = format!("file:///images/{}", "a".repeat(length));
+        limited.ask("resources/read", json!({ "uri": uri })).await.expect(status);
+    }
 }
 
 #[tokio::test]

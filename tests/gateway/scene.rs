@@ -64,7 +64,7 @@ impl Scene {
     /// An id with which this client can resume a stream after the upstream's event `id`.
     pub async fn event_id(&self, client: &Client, id: &str) -> String {
         self.mock.answer_events(format!("id: {id}\ndata:\n\n"));
-        let body = client.ask("ping", json!({})).await.body;
+        let body = client.ask("prompts/list", json!({})).await.body;
         body.lines().find_map(|line| line.strip_prefix("id: ")).unwrap().into()
     }
 

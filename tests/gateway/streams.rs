@@ -45,6 +45,17 @@ async fn a_quiet_stream_gets_its_headers_and_comments_and_has_no_time_limit() {
 }
 
 #[tokio::test]
+async fn json_whose_headers_come_long_before_it_gets_spaces_meanwhile() {
+    let scene = Scene::new().await;
+    let feed = scene.mock.feed("application/json");
+    let mut answer = scene.reader().request("tools/call", json!({ "name": "list_media" })).send().await.unwrap();
+    read_until(&mut answer, " ").await;
+    feed.send(r#"{"id":1,"result":{}}"#).await;
+    drop(feed);
+    assert_eq!(answer.text().await.unwrap().trim(), r#"{"id":1,"result":{}}"#);
+}
+
+#[tokio::test]
 async fn a_long_answer_streams_even_when_it_might_have_been_a_task() {
     let scene = Scene::new().await;
     let start = format!(r#"{{"result":{{"text":"{}begun"#, "x".repeat(2 << 20));

@@ -21,9 +21,18 @@ struct Postgres {
 
 impl Database {
     pub async fn create() -> Self {
+        Self::create_with("").await
+    }
+
+    /// On PostgreSQL, a copy of this one. Nothing may be connected to it.
+    pub async fn as_template(&self) -> Self {
+        Self::create_with(&format!("TEMPLATE {}", self.postgres.as_ref().unwrap().name)).await
+    }
+
+    async fn create_with(options: &str) -> Self {
         let Ok(server_url) = std::env::var("VALETKEY_TEST_POSTGRES") else { return Self::sqlite() };
         let name = valetkey::crypto::new_id("valetkey_test", valetkey::clock::Clock::default().now()).unwrap();
-        on_postgres(&server_url, format!("CREATE DATABASE {name}")).await;
+        on_postgres(&server_url, format!("CREATE DATABASE {name} {options}")).await;
         let mut url = url::Url::parse(&server_url).unwrap();
         url.set_path(&name);
         Self { postgres: Some(Postgres { server_url, name, url: url.into() }), folder: tempfile::tempdir().unwrap() }

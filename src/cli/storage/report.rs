@@ -52,6 +52,11 @@ pub fn restored(out: &Output, file: &Path, restored: &Restored) -> Result<()> {
     let no_admin = "No admin can sign in. `valetkey user add NAME --admin`, `valetkey user reset NAME` and \
                     `valetkey settings set passwords on` let one in.";
     lines.extend((!has_admin).then(|| no_admin.into()));
+    if kept.is_none() {
+        lines.push(
+            "If the instance has moved here, delete its old database: a revocation there reaches no node.".into(),
+        );
+    }
     if let Some(kept) = kept {
         lines.push(format!("The database that it replaced is kept as {}.", kept.display()));
         result["replaced"] = kept.to_string_lossy().into();
@@ -78,6 +83,7 @@ pub fn held(out: &Output, held: &Held, decision: Option<Decision>) -> Result<()>
         "credentials": credentials.collect::<Vec<_>>(),
         "people": held.people,
         "providers": held.providers,
+        "secrets": held.secrets,
     });
     if held.is_empty() {
         return out.result(result, "Nothing is on hold.");
@@ -100,28 +106,29 @@ pub fn held(out: &Output, held: &Held, decision: Option<Decision>) -> Result<()>
     if !held.providers.is_empty() {
         parts.push(table(["PROVIDER"], held.providers.iter().map(|name| [name.clone()])));
     }
+    if !held.secrets.is_empty() {
+        parts.push(table(["SECRET OF", "NAME"], held.secrets.iter().map(|it| [it.kind.clone(), it.name.clone()])));
+    }
     parts.push(
         match decision {
             None => {
                 "`valetkey held --release` lets all of these work again, with the passwords, secrets, limits and \
-                 spending of the backup.\nFirst revoke, disable or reset what you know to have ended since.\n\
-                 `valetkey held --end` revokes the keys and grants and disables the rest; with --keep-people it \
+                 spending of the backup.\nFirst revoke, disable, reset or replace what you know to have ended since.\n\
+                 `valetkey held --end` ends the keys, grants and secrets and disables the rest; with --keep-people it \
                  disables nobody."
             }
             Some(Decision::Release) => "These work again.",
-            Some(Decision::EndCredentials) => "The keys and grants are revoked. The people can sign in again.",
+            Some(Decision::EndCredentials) => "The keys, grants and secrets have ended. The people can sign in again.",
             Some(Decision::EndAll) => {
-                "The keys and grants are revoked, and the rest is disabled. `valetkey user enable` and `valetkey \
+                "The keys, grants and secrets have ended, and the rest is disabled. `valetkey user enable` and `valetkey \
                  provider enable` let each in again."
             }
         }
         .into(),
     );
-    parts.push(
-        "The secrets of resources and clients are the backup's, and are not held. If one was replaced since, run \
-         `valetkey resource rotate-secret` or `valetkey client rotate-secret` with --overlap 0."
-            .into(),
-    );
+    if decision.is_some_and(|decision| decision != Decision::Release) && !held.secrets.is_empty() {
+        parts.push("`valetkey resource rotate-secret` and `valetkey client rotate-secret` make new secrets.".into());
+    }
     out.result(result, parts.join("\n\n"))
 }
 
@@ -143,15 +150,17 @@ pub fn replaced(replaced: &Replaced) -> String {
 }
 
 fn counts(held: &Held) -> Value {
-    json!({ "credentials": held.credential_count, "people": held.people.len(), "providers": held.providers.len() })
+    let Held { credential_count, people, providers, secrets, .. } = held;
+    json!({ "credentials": credential_count, "people": people.len(), "providers": providers.len(), "secrets": secrets.len() })
 }
 
 fn on_hold(held: &Held) -> String {
     format!(
-        "On hold until you decide with `valetkey held`: keys and grants {}, people {}, providers {}.",
+        "On hold until you decide with `valetkey held`: keys and grants {}, people {}, providers {}, secrets {}.",
         held.credential_count,
         held.people.len(),
-        held.providers.len()
+        held.providers.len(),
+        held.secrets.len()
     )
 }
 

@@ -28,6 +28,7 @@ use crate::policy::catalog::{Action, Catalog, Hint, UnknownActions};
 use crate::policy::catalog_file::toolset_name;
 use crate::policy::limits::MAX_AMOUNT;
 use crate::policy::scope::Level;
+use crate::policy::text::excerpt;
 use crate::service::config::Resource;
 use crate::service::error::at;
 use crate::service::{Error, Result};
@@ -228,11 +229,24 @@ fn apply(catalog: &mut Catalog, form: &Form) -> Result<String> {
         }
         _ => {
             refuse_unused(form, ["blocked"], "Save as reviewed")?;
-            let names = selection(catalog, form)?;
-            bulk(form)?.apply(catalog, &names)?;
-            Ok(format!("Saved {} as reviewed.", counted(names.len(), "tool")))
+            let (names, bulk) = (selection(catalog, form)?, bulk(form)?);
+            let sweeps_to_read = form.is("apply_to", "matching") && bulk.level == Some(Level::Read);
+            let (writers, names): (Vec<_>, Vec<_>) =
+                names.into_iter().partition(|name| sweeps_to_read && seems_to_write(catalog, name));
+            bulk.apply(catalog, &names)?;
+            let left = (!writers.is_empty()).then(|| {
+                let listed = excerpt(&writers.join(", "), 400);
+                format!(" Left unchanged, as their names suggest that they write: {listed}. Tick any that only reads.")
+            });
+            Ok(format!("Saved {} as reviewed.{}", counted(names.len(), "tool"), left.unwrap_or_default()))
         }
     }
+}
+
+/// The filter `list` also finds `delete_list`.
+fn seems_to_write(catalog: &Catalog, name: &str) -> bool {
+    let is_known_to_read = |action: &Action| action.level == Level::Read || action.hint == Some(Hint::ReadOnly);
+    filter::suggests_writing(name) && !catalog.actions.get(name).is_some_and(is_known_to_read)
 }
 
 /// Three buttons share one form, and a choice that the pressed one has no use for must not be lost without a word.

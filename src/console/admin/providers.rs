@@ -152,7 +152,11 @@ async fn save(
     let (provider, _) = app.service.provider(admin.session.person(), &name).await?;
     let form = form.with_kept_secret(&app.service, &admin.session, "client_secret")?;
     match async { app.service.test_and_edit_provider(admin.session.person(), &name, edit(&form)?).await }.await {
-        Ok(provider) => done(&path(&provider), format!("Saved {}.", provider.label)),
+        Ok((provider, None)) => done(&path(&provider), format!("Saved {}.", provider.label)),
+        Ok((provider, Some(fault))) => {
+            let warning = Error::invalid("", format!("it was saved and is on the sign-in page now, although {fault}"));
+            provider_page(&app, &admin, &provider.name, &Form::default().rejected(warning)?).await
+        }
         Err(error) => form_page(&app, &admin, &form.rejected(error)?, provider.kind, Some(&provider)).await,
     }
 }

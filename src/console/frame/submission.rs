@@ -17,7 +17,7 @@ use super::{Slot, Visit};
 use crate::console::cookies;
 use crate::console::reply::Failure;
 use crate::console::sign_in::browser;
-use crate::service::sessions::submissions::Submission;
+use crate::service::sessions::submissions::{REFUSAL_WINDOW, REPEAT_WINDOW, Submission};
 use crate::service::{Error, Service};
 
 /// Every page that shows a new secret is far smaller.
@@ -74,7 +74,8 @@ pub(super) async fn finish(service: &Service, submission: &Submission, response:
             Answer { status: parts.status.as_u16(), headers: headers.collect::<Option<_>>()?, body: body.into() };
         serde_json::to_vec(&answer).ok()
     });
-    if let Err(error) = service.finish_submission(submission, answer.as_deref()).await {
+    let window = if parts.status.is_client_error() { REFUSAL_WINDOW } else { REPEAT_WINDOW };
+    if let Err(error) = service.finish_submission(submission, answer.as_deref(), window).await {
         tracing::warn!(%error, "a form's answer was not kept for a second click");
     }
     Response::from_parts(parts, Body::from(body))

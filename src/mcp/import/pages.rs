@@ -22,7 +22,12 @@ pub struct Pages {
 impl Pages {
     /// Returns the cursor to ask with next. It is opaque, so an empty one counts too.
     pub fn add(&mut self, page: &Value) -> Result<Option<Value>, Failure> {
-        let listed = page["tools"].as_array().ok_or_else(|| Failure::Unreadable("sent no list of tools".into()))?;
+        let listed = match page.get("tools") {
+            Some(Value::Array(listed)) => listed.as_slice(),
+            // How Go writes an empty list.
+            Some(Value::Null) => &[],
+            _ => return Err(Failure::Unreadable("sent no list of tools".into())),
+        };
         let before = self.tools.len();
         for tool in listed.iter().filter_map(Tool::read) {
             let known = self.tools.entry(tool.name.clone()).or_insert_with(|| tool.clone());

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use super::*;
 use crate::store::statement::Statement;
 
@@ -98,4 +100,29 @@ fn a_view_from_before_a_suspend_is_not_current() {
     let soon = Moment { monotonic: Moment::now().monotonic + 1000 * LEASE, wall: Moment::now().wall + 1000 * LEASE };
     assert!(soon.is_current());
     assert!(!Moment { wall: Moment::now().wall - (REVOCATION_WAIT - LEASE), ..soon }.is_current());
+}
+
+#[tokio::test]
+async fn a_renewal_that_outlasts_the_lease_serves_whoever_waited_for_it() {
+    let (cache, _folder) = cache().await;
+    // The renewal shares this thread.
+    tokio::spawn(async {
+        loop {
+            std::thread::sleep(LEASE);
+            tokio::task::yield_now().await;
+        }
+    });
+    let held = tokio::time::timeout(240 * LEASE, cache.hold_lease()).await;
+    held.expect("it renews again and again").unwrap();
+    assert!(cache.lease.lock().unwrap().age() >= LEASE);
+}
+
+#[tokio::test]
+async fn a_node_that_was_kept_from_running_does_not_blame_the_database() {
+    let interrupted = async {
+        std::thread::sleep(Duration::from_secs(4));
+        tokio::time::sleep(Duration::from_millis(10)).await;
+        store::Result::Ok("answered")
+    };
+    assert_eq!(Reads::default().in_time(interrupted).await.unwrap(), "answered");
 }

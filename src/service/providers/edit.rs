@@ -180,6 +180,10 @@ impl Service {
             }
             provider.join_domains.0.clear();
         }
+        if provider.joining != Joining::Anyone && edit.max_users.is_some_and(|max| i64::from(max) != provider.max_users)
+        {
+            return Err(Error::invalid("max_users", "a limit of users holds only where anyone may join"));
+        }
         provider.max_users = edit.max_users.map_or(provider.max_users, i64::from);
         provider.accepts_id_jag = edit.accepts_id_jag.unwrap_or(provider.accepts_id_jag);
         provider.disabled = edit.disabled.unwrap_or(provider.disabled);

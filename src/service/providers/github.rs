@@ -51,10 +51,10 @@ impl Service {
 }
 
 impl Provider {
-    /// Why joining by domain may admit nobody here, and the way out.
+    /// Why joining by domain cannot be relied on here, and the way out.
     pub fn joining_caveat(&self) -> Option<&'static str> {
-        let caveat = "GitHub Enterprise Server does not verify e-mail addresses, so joining by domain admits nobody. \
-                      An admin can invite people, or let anyone join, which admits only that server's accounts";
+        let caveat = "GitHub Enterprise Server does not verify e-mail addresses, so joining by domain admits nobody, \
+                      or any account if that version calls every address verified. An admin can invite people, or let anyone join, which admits only that server's accounts";
         let is_by_domain = self.kind == ProviderKind::GitHub && self.joining == Joining::Domains;
         (is_by_domain && !is_hosted_by_github(&self.url)).then_some(caveat)
     }

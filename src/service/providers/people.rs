@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use super::{Identity, Joining, Provider, ProviderKind, Vouched, find_provider};
+use crate::policy::decision::Access;
 use crate::policy::text;
 use crate::policy::time::HOUR;
 use crate::policy::toolsets::Toolsets;
@@ -149,9 +150,13 @@ pub(super) async fn enabled_user(change: &mut Change, identity: &Identity) -> Re
 
 async fn join(change: &mut Change, provider: &Provider, vouched: &Vouched, address: IpAddr) -> Result<User> {
     let email = admitting_email(provider, vouched)?;
-    if let Some(email) = email
-        && !is_of_barred_user(&mut change.tx, email).await?
-    {
+    // The newcomer may be the member who typed the address, and must not shed what an admin decided.
+    let (mut claimant, mut limits) = (None, Vec::new());
+    if let Some(email) = email {
+        claimant = users::by_unchecked_email(&mut change.tx, email).await?.filter(|user| !user.disabled);
+    }
+    if let Some((email, claimant)) = email.zip(claimant.as_ref()) {
+        limits = access_below_default(&mut change.tx, claimant).await?;
         email::reclaim(change, &Actor::system(), email).await?;
     }
     if let Some(email) = email
@@ -167,23 +172,26 @@ async fn join(change: &mut Change, provider: &Provider, vouched: &Vouched, addre
     let name = free_name(&mut change.tx, vouched.name.as_deref().unwrap_or(&vouched.subject)).await?;
     let user = insert_user(change, &NewUser { name: &name, email, role: Role::Member, password: None }, None).await?;
     let actor = Actor::as_user(user.clone(), Some(address));
-    change.record(&actor, user_event("user.added", &user).with("role", user.role).with("provider", &provider.name))?;
+    for (resource_id, access) in &limits {
+        users::set_access(&mut change.tx, &user.id, resource_id, Some(access)).await?;
+    }
+    let event = user_event("user.added", &user).with("role", user.role).with("provider", &provider.name);
+    let limited_like = claimant.filter(|_| !limits.is_empty()).map(|claimant| claimant.name);
+    change.record(&actor, event.with("limited_like", limited_like))?;
     record_link(change, &actor, &user, provider, vouched).await?;
     find_user(&mut change.tx, &user.id).await
 }
 
-/// The newcomer is most likely that same person, who must not shed what an admin decided.
-async fn is_of_barred_user(tx: &mut Conn, email: &str) -> Result<bool> {
-    let Some(holder) = users::by_unchecked_email(tx, email).await? else {
-        return Ok(false);
-    };
-    for (resource_id, Json(access)) in users::access_exceptions(tx, &holder.id).await? {
+/// A user's exceptions that withhold something, each with its resource's id, and cut to that resource's default.
+async fn access_below_default(tx: &mut Conn, user: &User) -> Result<Vec<(String, Access)>> {
+    let mut limits = Vec::new();
+    for (resource_id, Json(access)) in users::access_exceptions(tx, &user.id).await? {
         let usual = resources::by_id(tx, &resource_id).await?.and_then(|resource| resource.default_access);
         if usual.is_some() && (access.level < usual || access.toolsets != Toolsets::All) {
-            return Ok(true);
+            limits.push((resource_id, Access { level: access.level.min(usual), ..access }));
         }
     }
-    Ok(holder.disabled)
+    Ok(limits)
 }
 
 /// Applies the provider's rule, and returns the address that the new user gets.

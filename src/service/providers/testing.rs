@@ -32,26 +32,29 @@ impl Service {
         Ok((self.add_provider(actor, name, kind, ProviderEdit { disabled, ..edit }).await?, fault))
     }
 
-    /// Refuses an address, client id or secret that fails, unless the provider is off. Turning it on is not tested,
-    /// so that an admin has the last word.
+    /// Refuses an address, client id or secret that fails, unless the provider is off. One that fails when it is turned
+    /// on comes with the cause, so that an admin has the last word.
     pub async fn test_and_edit_provider(
         &self,
         actor: &InPerson,
         name: &str,
         edit: ProviderEdit<'_>,
-    ) -> Result<Provider> {
+    ) -> Result<(Provider, Option<Error>)> {
         actor.require_fresh_admin()?;
         let before = find_provider(&mut self.db.reader(), name).await?;
         let draft = self.changed_provider(&mut self.db.reader(), actor, &before, &edit).await?;
-        if !draft.disabled && edit.url.or(edit.client_id).or(edit.client_secret).is_some() {
-            self.check_provider(actor, &draft).await.map_err(|error| match error {
-                Error::OAuth(_, cause) => {
-                    Error::invalid("", format!("nothing was changed, since with this change {cause}"))
+        let is_another_client = edit.url.or(edit.client_id).or(edit.client_secret).is_some();
+        let mut fault = None;
+        if !draft.disabled && (is_another_client || before.disabled) {
+            fault = match self.check_provider(actor, &draft).await {
+                Err(Error::OAuth(_, cause)) if is_another_client => {
+                    return Err(Error::invalid("", format!("nothing was changed, since with this change {cause}")));
                 }
-                other => other,
-            })?;
+                Err(fault @ Error::OAuth(..)) => Some(fault),
+                outcome => outcome.map(|_| None)?,
+            };
         }
-        self.edit_provider(actor, name, edit).await
+        Ok((self.edit_provider(actor, name, edit).await?, fault))
     }
 
     /// Fetches its endpoints and keys, and asks whether it knows the client. A hand-off has neither, which gives `false`.

@@ -148,9 +148,18 @@ impl Service {
         let users: HashMap<_, _> =
             reports::names(&mut self.db.reader(), &Vec::from_iter(users)).await?.into_iter().collect();
 
+        // What is gone can never connect, and has taken with it any sign that it did.
+        let filter = AuditFilter { event: Some("client.deleted".into()), since: Some(since), ..AuditFilter::default() };
+        let deletions = self.audit_records(actor, filter, None, REFUSALS_KEPT).await?;
+        let is_moot = |record: &AuditRecord| {
+            record.user_id.as_ref().is_some_and(|id| !users.contains_key(id))
+                || record.resource_id.as_ref().is_some_and(|id| config.resource_by_id(id).is_none())
+                || deletions.iter().any(|deletion| deletion.client_id == record.client_id && deletion.at >= record.at)
+        };
+
         // By name, because a client that fails often registers anew each time.
         let (mut positions, mut latest) = (HashMap::new(), Vec::<(&AuditRecord, i64)>::new());
-        for record in &records {
+        for record in records.iter().filter(|record| !is_moot(record)) {
             let kind = (client_of(record), record.text("cause"), &record.user_id, &record.resource_id);
             let position = *positions.entry(kind).or_insert(latest.len());
             match latest.get_mut(position) {

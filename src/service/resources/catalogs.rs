@@ -30,7 +30,7 @@ pub enum Confirmed<'a> {
 
 pub struct CatalogChange {
     pub changes: Vec<String>,
-    /// The limits that are lifted, and the toolsets that are emptied or whose names are used again.
+    /// The limits that are lifted, and the held toolsets that are emptied, filled again or taken for renamed.
     pub cautions: Vec<String>,
     /// Those of the changes that rename a toolset.
     pub renamed: Vec<String>,
@@ -48,6 +48,7 @@ impl CatalogChange {
 enum Kind {
     /// The admin named each value, so lifting a limit is no surprise.
     Edit,
+    Rename,
     File,
 }
 
@@ -104,7 +105,7 @@ impl Service {
             catalog.rename_toolset(&from, &to);
             Ok(())
         };
-        self.change_catalog(actor, reference, Kind::Edit, confirmed, rename).await
+        self.change_catalog(actor, reference, Kind::Rename, confirmed, rename).await
     }
 
     async fn change_catalog(
@@ -122,22 +123,33 @@ impl Service {
         edit(&mut after)?;
         validate(&before, &after)?;
         note_set_levels(&before, &mut after);
+        if row.upstream.is_some() {
+            keep_pages(&before, &mut after);
+        }
 
         let mut holders = BTreeMap::new();
         if before.toolset_contents() != after.toolset_contents() {
             holders = holders_at(&mut change, &row.id).await?;
         }
         let mut cautions = reused_names(&before, &after, &holders);
-        let mut renamed = Vec::new();
+        let (mut renamed, mut guessed) = (Vec::new(), Vec::new());
         for (from, to) in before.renamed_toolsets(&after) {
             before.rename_toolset(&from, &to);
             toolsets::rename(&mut change.tx, &row.id, &from, &to).await?;
             change.evict(Subject::Everything);
             let followers = holders.get(&from).map(|holders| format!(", followed by {holders}"));
             renamed.push(format!("toolset {from}: renamed to {to}{}", followers.unwrap_or_default()));
+            // The admin may have moved its tools in order to take them from its holders.
+            guessed.extend(holders.get(&from).filter(|_| kind != Kind::Rename).map(|holders| {
+                format!(
+                    "toolset {from}: counts as renamed, which opens {to} to {holders}. To take its tools from them \
+                     instead, first save the tools with no toolset"
+                )
+            }));
         }
         cautions.extend(emptied_toolsets(&before, &after, &holders));
         let mut changes = [&renamed[..], &cautions[..]].concat();
+        cautions.extend(guessed);
         for difference in differences(&before, &after, &holders.keys().map(String::as_str).collect()) {
             cautions.extend((kind == Kind::File && difference.lifts_limit).then(|| difference.text.clone()));
             changes.push(difference.text);
@@ -203,6 +215,13 @@ fn note_set_levels(before: &Catalog, after: &mut Catalog) {
             Some(old) if action.awaits_review => action.hint = action.hint.or(old.hint),
             _ => {}
         }
+    }
+}
+
+/// A tool's page comes from its upstream, so a file that leaves it out has not removed it.
+fn keep_pages(before: &Catalog, after: &mut Catalog) {
+    for (name, action) in after.actions.iter_mut().filter(|(_, it)| it.page.is_none() && it.blocked.is_none()) {
+        action.page = before.actions.get(name).and_then(|old| old.page.clone());
     }
 }
 

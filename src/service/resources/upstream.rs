@@ -15,7 +15,7 @@ use crate::store::changes::Subject;
 use crate::store::resources::{self, ResourceRow};
 
 const MASK: &str = "***";
-/// Anything shorter is a setting, and hiding it would garble the text.
+/// Anything shorter is hidden only after its name, since hiding it everywhere would garble the text.
 const SHORTEST_SECRET: usize = 6;
 
 impl Service {
@@ -46,13 +46,15 @@ impl Service {
     /// For what an upstream says, which may quote the credential that it was sent.
     pub fn hide_upstream_secrets(&self, resource: &Resource, text: &str) -> Result<String> {
         let (url, (_, headers)) = (self.upstream_url(resource)?, self.upstream_target(resource)?);
-        let values =
-            url.query().unwrap_or_default().split('&').map(|pair| pair.split_once('=').map_or(pair, |it| it.1));
+        let pairs = url.query().unwrap_or_default().split('&');
+        let values = pairs.clone().map(|pair| pair.split_once('=').map_or(pair, |it| it.1));
         let words = headers.values().filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
         let written = values.chain([url.username(), url.password().unwrap_or_default()]).chain(words);
         let secrets = written.flat_map(|secret| [secret.into(), percent_decode_str(secret).decode_utf8_lossy()]);
         let secrets = secrets.filter(|secret| secret.len() >= SHORTEST_SECRET);
-        Ok(secrets.fold(text.to_owned(), |text, secret| text.replace(&*secret, MASK)))
+        let text = secrets.fold(text.to_owned(), |text, secret| text.replace(&*secret, MASK));
+        let named = pairs.filter_map(|pair| Some((pair, pair.split_once('=')?.0)));
+        Ok(named.fold(text, |text, (pair, name)| text.replace(pair, &format!("{name}={MASK}"))))
     }
 
     /// Encrypts or masks the queries that 0.1.0 stored in plain text, in resources and in the audit log.

@@ -14,6 +14,8 @@ use crate::store::sessions::submissions;
 
 /// How long an answer is given again, and how long a repeat waits for one.
 pub const REPEAT_WINDOW: Duration = Duration::from_secs(30);
+/// Long enough for a second click. Whoever mends the cause and sends the form again must get a new answer.
+pub const REFUSAL_WINDOW: Duration = Duration::from_secs(3);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// Beyond this, forms are carried out as they come, so that no sender can fill the database with answers.
 const SUBMISSIONS_A_MINUTE: u32 = 300;
@@ -67,13 +69,18 @@ impl Service {
         }
     }
 
-    /// Without an answer, a repeat is carried out anew.
-    pub async fn finish_submission(&self, submission: &Submission, answer: Option<&[u8]>) -> Result<()> {
+    /// Without an answer, or after `window`, a repeat is carried out anew.
+    pub async fn finish_submission(
+        &self,
+        submission: &Submission,
+        answer: Option<&[u8]>,
+        window: Duration,
+    ) -> Result<()> {
         let sealed = answer.map(|answer| submission.key.seal(PLACE, answer)).transpose()?;
         let (mut tx, now) = (self.db.begin().await?, self.now());
         match sealed {
             Some(sealed) => {
-                submissions::set_answer(&mut tx, submission.fingerprint, &sealed, now, now + REPEAT_WINDOW).await?;
+                submissions::set_answer(&mut tx, submission.fingerprint, &sealed, now, now + window).await?;
             }
             None => submissions::release(&mut tx, submission.fingerprint).await?,
         }

@@ -11,7 +11,7 @@ use crate::service::{Error, Result, Service};
 use crate::store::Conn;
 use crate::store::changes::Subject;
 use crate::store::db::copy::place::{self, Place};
-use crate::store::instance::hold::{self, HeldPerson};
+use crate::store::instance::hold::{self, HeldPerson, HeldSecret};
 
 const BATCH: i64 = 1_000;
 
@@ -21,14 +21,15 @@ pub struct Held {
     pub credentials: Vec<Listed>,
     pub people: Vec<HeldPerson>,
     pub providers: Vec<String>,
+    pub secrets: Vec<HeldSecret>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Decision {
     Release,
-    /// Revokes the keys and grants, and releases people and providers.
+    /// Ends the keys, grants and secrets, and releases people and providers.
     EndCredentials,
-    /// Revokes the keys and grants, and disables people and providers.
+    /// Ends the keys, grants and secrets, and disables people and providers.
     EndAll,
 }
 
@@ -39,11 +40,12 @@ impl Held {
             credentials: hold::credentials(conn, now, limit).await?,
             people: hold::people(conn).await?,
             providers: hold::providers(conn).await?,
+            secrets: hold::secrets(conn, now).await?,
         })
     }
 
     pub fn is_empty(&self) -> bool {
-        self.credential_count == 0 && self.people.is_empty() && self.providers.is_empty()
+        self.credential_count == 0 && self.people.is_empty() && self.providers.is_empty() && self.secrets.is_empty()
     }
 }
 
@@ -88,6 +90,7 @@ impl Service {
         }
         let mut change = self.exclusive_change().await?;
         hold::release_sign_ins(&mut change.tx, decision == Decision::EndAll).await?;
+        hold::release_secrets(&mut change.tx, decision != Decision::Release).await?;
         if !held.is_empty() {
             let event = Event::new(if decision == Decision::Release { "hold.released" } else { "hold.ended" });
             let event = event.with("credentials", held.credential_count).with("people", held.people.len());

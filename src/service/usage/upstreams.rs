@@ -1,4 +1,4 @@
-//! Calls that an upstream failed after they had been allowed, and whether it has answered since.
+//! Calls that an upstream failed, and whether it has answered since.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -14,9 +14,9 @@ use crate::store::usage::{Batch, LastFailure, UpstreamFault};
 const MAX_CAUSE: usize = 400;
 
 pub struct FailedCall<'a> {
-    /// The name under which it was counted as allowed.
+    /// The name under which it was counted.
     pub action: &'a str,
-    pub allowed_at: Time,
+    pub decided_at: Time,
     pub fault: UpstreamFault,
     /// Completes "The upstream ...". Only admins see it.
     pub cause: &'a str,
@@ -44,6 +44,7 @@ impl UpstreamFault {
             Self::Refused => "refused valetkey itself",
             Self::TimedOut => "did not answer in time",
             Self::BadAnswer => "gave no usable answer",
+            Self::ToolsUnread => "did not list its tools",
         }
     }
 
@@ -54,6 +55,7 @@ impl UpstreamFault {
             Self::Refused => "Store the credential that the server expects in the resource's settings.",
             Self::TimedOut => "Check that the server is not stuck, or raise the setting upstream_timeout.",
             Self::BadAnswer => "Read the server's log, and check that its URL is an MCP endpoint.",
+            Self::ToolsUnread => "Start the server, or correct its URL or credential in the resource's settings.",
         }
     }
 }
@@ -61,9 +63,13 @@ impl UpstreamFault {
 impl Service {
     /// Counts a call as failed in place of allowed.
     pub fn note_failed_call(&self, caller: &Caller, call: FailedCall<'_>) {
-        let (hour, resource_id) = (call.allowed_at.floor(HOUR), &caller.resource.id);
+        self.recount_as_failed(caller, call, ALLOWED);
+    }
+
+    pub(in crate::service) fn recount_as_failed(&self, caller: &Caller, call: FailedCall<'_>, outcome: &'static str) {
+        let (hour, resource_id) = (call.decided_at.floor(HOUR), &caller.resource.id);
         self.usage.tally(&caller.credential().id, |tally| {
-            tally.count(hour, resource_id, call.action, ALLOWED, -1);
+            tally.count(hour, resource_id, call.action, outcome, -1);
             tally.count(hour, resource_id, call.action, call.fault.as_str(), 1);
         });
         let cause = text::excerpt(&without_secrets(call.cause), MAX_CAUSE);

@@ -21,6 +21,13 @@ pub struct HeldPerson {
     pub role: Role,
 }
 
+#[derive(Serialize, sqlx::FromRow)]
+pub struct HeldSecret {
+    /// `resource` or `client`.
+    pub kind: String,
+    pub name: String,
+}
+
 pub async fn is_sign_in_held(conn: &mut Conn, user_id: &str, provider_id: Option<&str>) -> Result<bool> {
     let held = sql!(
         "SELECT id FROM users WHERE id = $1 AND held UNION ALL SELECT id FROM providers WHERE id = $2 AND held",
@@ -30,7 +37,7 @@ pub async fn is_sign_in_held(conn: &mut Conn, user_id: &str, provider_id: Option
     Ok(!held.column::<String>(conn).await?.is_empty())
 }
 
-/// Holds every key, grant, person and provider, and deletes what is good for one use or a short time.
+/// Holds every key, grant, person, provider and secret, and deletes what is good for one use or a short time.
 pub async fn hold_all(tx: &mut Conn, now: Time) -> Result<()> {
     let mut after = Some(String::new());
     while let Some(last) = after {
@@ -41,6 +48,7 @@ pub async fn hold_all(tx: &mut Conn, now: Time) -> Result<()> {
     }
     sql!("UPDATE users SET held = TRUE WHERE role <> 'service'").run(tx).await?;
     sql!("UPDATE providers SET held = TRUE").run(tx).await?;
+    sql!("UPDATE secrets SET held = TRUE").run(tx).await?;
     for (table, _) in TABLES.iter().filter(|(_, rule)| matches!(rule, Rule::Pending)) {
         sql!("DELETE FROM").then(table).run(tx).await?;
     }
@@ -61,6 +69,27 @@ pub async fn people(conn: &mut Conn) -> Result<Vec<HeldPerson>> {
 
 pub async fn providers(conn: &mut Conn) -> Result<Vec<String>> {
     sql!("SELECT name FROM providers WHERE held AND NOT disabled ORDER BY name").column(conn).await
+}
+
+/// The resources and clients whose secrets are held.
+pub async fn secrets(conn: &mut Conn, now: Time) -> Result<Vec<HeldSecret>> {
+    sql!(
+        "SELECT DISTINCT CASE WHEN client_id IS NULL THEN 'resource' ELSE 'client' END AS kind,
+             COALESCE(resources.name, clients.name) AS name
+         FROM secrets LEFT JOIN resources ON resources.id = resource_id LEFT JOIN clients ON clients.id = client_id
+         WHERE held AND (expires_at IS NULL OR expires_at > $1) ORDER BY kind DESC, name",
+        now
+    )
+    .all(conn)
+    .await
+}
+
+/// Takes the secrets off hold, or deletes them.
+pub async fn release_secrets(tx: &mut Conn, delete: bool) -> Result<()> {
+    sql!(if delete { "DELETE FROM secrets" } else { "UPDATE secrets SET held = FALSE" })
+        .then("WHERE held")
+        .run(tx)
+        .await
 }
 
 /// Takes some credentials off hold, and returns their ids. None are left when it returns none.

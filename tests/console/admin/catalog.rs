@@ -206,6 +206,25 @@ async fn the_filter_matches_whole_words() {
 }
 
 #[tokio::test]
+async fn all_that_match_become_read_except_those_whose_names_say_that_they_write() {
+    let console = Console::open().await;
+    let writers = ["add_to_list", "createSearchIndex", "delete_list", "get_or_create_user", "set_list"];
+    let names = format!("get_post, list_updates, {}", writers.join(", "));
+    console.complete(TOOLS, "[name=names]", &[("names", &names)]).await;
+    let change = [("apply_to", "matching"), ("level", "read")];
+    let saved = console.complete(&format!("{TOOLS}?q=get+list+search"), "#change", &change).await;
+    assert_says(&saved, &format!("suggest that they write: {}.", writers.join(", ")));
+    let reader = console.app.key(&console.member, &console.studio, Level::Read).await.secret;
+    for (names, outcome) in [(&writers[..], "insufficient_scope"), (&["get_post", "list_updates"], "allowed")] {
+        for name in names {
+            assert_eq!(console.outcome(&reader, name).await, outcome, "{name}");
+        }
+    }
+    console.complete(TOOLS, "#change", &[("tool", "set_list"), ("level", "read")]).await;
+    assert_eq!(console.outcome(&reader, "set_list").await, "allowed");
+}
+
+#[tokio::test]
 async fn no_button_drops_a_choice() {
     let console = Console::open().await;
     let before = console.catalog().await;
@@ -256,7 +275,9 @@ async fn keys_follow_a_renamed_toolset_and_are_named_when_it_is_emptied() {
         "renamed to movies",
     );
     assert_eq!(console.outcome(&key, "list_films").await, "allowed");
-    assert_says(&console.complete(TOOLS, "#change", &[("tool", "list_films"), ("toolset", "cinema")]).await, "renamed");
+    let asked = console.submit(TOOLS, "#change", &[("tool", "list_films"), ("toolset", "cinema")]).await.expect(200);
+    assert_says(&asked, "movies: counts as renamed, which opens cinema to 1 key or grant of member");
+    assert_says(&console.admin.follow(console.confirm(&asked).await).await, "renamed to cinema");
     assert_eq!(console.outcome(&key, "list_films").await, "allowed");
 
     let asked = console.submit(TOOLS, "#change", &[("tool", "list_films"), ("toolset", "image")]).await.expect(200);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use valetkey::policy::scope::Level;
-use valetkey::service::sessions::submissions::REPEAT_WINDOW;
+use valetkey::service::sessions::submissions::{REFUSAL_WINDOW, REPEAT_WINDOW};
 use valetkey::service::users::Role;
 
 use super::audit_size;
@@ -127,4 +127,17 @@ async fn a_form_that_comes_too_late_says_that_it_was_not_saved() {
     app.clock.advance(Duration::from_secs(11 * 60));
     assert_says(&browser.follow(browser.submit(&form).await).await, "was not saved");
     assert!(!browser.open("/account/email").await.text().contains("was not saved"));
+}
+
+#[tokio::test]
+async fn a_refused_form_works_when_it_is_sent_again_after_the_cause_is_mended() {
+    let studio = Studio::open().await;
+    let (app, browser) = (&studio.app, &studio.browser);
+    let request = browser.request(&browser.get("/keys/new").await.form("[name=level]").set("expires", "60d"));
+    app.set("key_lifetime", "1d").await;
+    app.set("key_max_lifetime", "1d").await;
+    send(with_cookies(browser, &request)).await.expect(400);
+    app.set("key_max_lifetime", "365d").await;
+    app.clock.advance(REFUSAL_WINDOW);
+    send(with_cookies(browser, &request)).await.expect(200);
 }

@@ -1,6 +1,7 @@
 //! Fresh sign-ins, two-step codes and known browsers, with and without a password.
 
 use serde_json::json;
+use valetkey::policy::scope::Level;
 use valetkey::policy::time::{HOUR, MINUTE};
 use valetkey::service::clients::{ClientAuth, NewClient};
 use valetkey::service::providers::{ProviderEdit, ProviderKind};
@@ -102,7 +103,8 @@ async fn the_service_itself_refuses_a_stale_admin() {
     app.clock.advance(HOUR);
     let session = service.session(&cookie, [127, 0, 0, 1].into()).await.unwrap().unwrap();
     let stale = session.person();
-    let client = NewClient { name: "new", auth: ClientAuth::Secret, redirect_uris: &[], ceiling: None };
+    let client =
+        NewClient { name: "new", auth: ClientAuth::Secret, redirect_uris: &[], resource: None, level: Level::Create };
     for outcome in [
         service
             .add_user(stale, NewUser { name: "new", email: None, role: Role::Admin, password: None })

@@ -88,12 +88,26 @@ async fn an_address_that_a_member_typed_gives_way_to_its_owner() {
 
 #[tokio::test]
 async fn nobody_who_is_barred_gets_back_in_under_the_address_that_they_typed() {
-    for barring in ["user disable first", "user access first studio none"] {
-        let team = Team::open().await;
-        team.app.resource("studio").await;
-        claimant(&team, "first", "editor@corp.example").await;
-        team.app.cli(&barring.split(' ').collect::<Vec<_>>()).await;
-        team.assert_refused(usual(), 403, "An account already has the address").await;
+    let team = Team::open().await;
+    claimant(&team, "first", "editor@corp.example").await;
+    team.app.cli(&["user", "disable", "first"]).await;
+    team.assert_refused(usual(), 403, "An account already has the address").await;
+}
+
+#[tokio::test]
+async fn a_limited_members_typed_address_gives_way_and_passes_on_only_the_limits() {
+    let team = Team::open().await;
+    claimant(&team, "first", "editor@corp.example").await;
+    for (name, usual, exception) in [("studio", "create", "read"), ("vault", "none", "create")] {
+        team.app.resource(name).await;
+        team.app.cli(&["resource", "set", name, "--default-access", usual]).await;
+        team.app.cli(&["user", "access", "first", name, exception]).await;
+    }
+    team.signed_in(usual()).await;
+    for (resource, scope, code) in [("studio", "read", 0), ("studio", "create", 1), ("vault", "read", 1)] {
+        let arguments = ["key", "create", "--user", "editor", "--resource", resource, "--scope", scope];
+        let made = crate::harness::run(team.app.database.command().args(arguments), "").await;
+        assert_eq!(made.code, code, "{scope} at {resource}: {}", made.stderr);
     }
 }
 

@@ -55,6 +55,8 @@ async fn a_secret_is_tested_and_never_follows_to_another_host() {
         let add = format!("add {name} {place} --client-id {CLIENT_ID} --client-secret-stdin");
         let added = provider(&team, &add, "mistyped").await;
         assert!(added.stderr.contains("client id and secret") && added.json()["disabled"] == true, "{}", added.stderr);
+        let enabled = provider(&team, &format!("enable {name}"), "").await;
+        assert!(enabled.stderr.contains("although") && enabled.json()["disabled"] == false, "{}", enabled.stderr);
         provider(&team, &format!("delete {name}"), "").await.json();
         assert_eq!(provider(&team, &add, CLIENT_SECRET).await.json()["disabled"], false);
         let refused = provider(&team, &format!("set {name} --client-secret-stdin"), "mistyped").await;
@@ -89,8 +91,10 @@ async fn the_page_adds_a_provider_that_fails_its_test_turned_off() {
     let form = admin.get("/admin/providers/staff/edit").await.form("main form").set("state", "on");
     assert_says(&admin.submit(&form.clone().set("client_secret", "mistyped")).await.expect(400), "invalid_client");
     let refused = admin.submit(&form.set("client_secret", CLIENT_SECRET).set("max_users", "many")).await;
+    let refused_again = admin.submit(&refused.form("main form").set("max_users", "50")).await;
+    assert_mistake(&refused_again, "max_users", "only where anyone");
     assert_mistake(&refused, "max_users", "whole number");
-    admin.submit(&refused.form("main form").set("max_users", "50")).await.expect(303);
+    admin.submit(&refused_again.form("main form").set("max_users", "1000")).await.expect(303);
     let browser = team.app.browser();
     let callback = team.mock.approve(&browser.get("/login/staff").await, usual());
     assert_says(&browser.get(&callback).await, "joining is by invitation");

@@ -33,6 +33,9 @@ async fn a_new_server_starts_closed_to_members_and_open_to_admins() {
         let line = format!("key create --user {user} --resource {resource} --scope {scope}");
         assert_eq!(valetkey(&app.database, &line, "").await.code, code, "{line}");
     }
+    app.user("successor", Role::Admin).await;
+    let demoted = valetkey(&app.database, "user role admin member", "").await.stderr;
+    assert!(demoted.contains("more access than other members at: closed, scripted."), "{demoted}");
 }
 
 #[tokio::test]

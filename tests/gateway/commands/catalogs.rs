@@ -70,7 +70,9 @@ async fn so_does_adding_to_a_toolset_that_somebody_is_limited_to() {
 #[tokio::test]
 async fn an_entry_for_a_method_is_refused() {
     let scene = Scene::new().await;
-    assert_refused(&set(&scene, "[actions.\"resources/read\"]\ndisabled = true", " --yes").await, "method of MCP");
+    for name in ["resources/read", "Prompts/Get"] {
+        assert_refused(&set(&scene, &format!("[actions.'{name}']\ndisabled = true"), " --yes").await, "method of MCP");
+    }
 }
 
 #[tokio::test]
@@ -99,7 +101,8 @@ async fn whatever_is_limited_to_a_toolset_follows_its_renaming() {
     let renamed = format!("{CATALOG}[prompts.caption]\ntoolset = 'image'")
         .replace("\"image\"", "'art'")
         .replace("'image'", "'art'");
-    assert!(set(&scene, &renamed, "").await.stdout.contains("renamed to art"));
+    assert_refused(&set(&scene, &renamed, "").await, "counts as renamed, which opens art to");
+    assert!(set(&scene, &renamed, " --yes").await.stdout.contains("renamed to art"));
     assert_eq!(rename("film image").await.code, 0);
     for client in [client, neighbour, granted] {
         client.call("list_media").await.expect_done();

@@ -68,6 +68,24 @@ async fn the_secrets_in_a_url_reach_the_upstream_and_nothing_else() {
 }
 
 #[tokio::test]
+async fn an_error_that_quotes_the_url_does_not_show_its_secrets() {
+    let scene = Scene::new().await;
+    let query = format!("api_key={SECRET}&pin=4711");
+    scene.app.cli(&["resource", "set", "studio", "--upstream", &format!("{}?{query}", scene.mock.url)]).await;
+    let quoted = format!("Route GET:/mcp?{query} not found");
+    for (body, is_passed_on) in [
+        (json!({ "message": quoted }), true),
+        (json!({ "jsonrpc": "2.0", "id": 1, "error": { "code": -32000, "message": quoted } }), true),
+        (json!({ "message": quoted, "trace": quoted.repeat(10_000) }), false),
+    ] {
+        scene.mock.answer((StatusCode::NOT_FOUND, axum::Json(body)));
+        let said = scene.reader().ask("ping", json!({})).await.expect(404).body;
+        assert!(!said.contains(SECRET) && !said.contains("pin=4711"), "{said:.500}");
+        assert_eq!(said.contains("/mcp?api_key=***&pin=*** not found"), is_passed_on, "{said:.500}");
+    }
+}
+
+#[tokio::test]
 async fn a_query_that_was_stored_in_plain_text_is_sealed_when_the_database_opens() {
     let (database, mock) = (Database::create().await, Mock::start());
     for name in ["studio", "gone"] {
@@ -107,10 +125,23 @@ async fn a_redirect_within_the_origin_is_followed_and_stored() {
 
 #[tokio::test]
 async fn a_server_that_has_worked_is_not_moved_by_a_redirect_that_no_admin_saw() {
-    let scene = Scene::of(TestApp::start().await, redirecting(), Some(CATALOG)).await;
+    let mock = Mock::start();
+    mock.answer_imports(|seen| match seen.uri.path() {
+        "/mcp" => (StatusCode::TEMPORARY_REDIRECT, [("location", "/standby")]).into_response(),
+        _ => result(seen, json!({ "tools": tools() })),
+    });
+    let scene = Scene::of(TestApp::start().await, mock, Some(CATALOG)).await;
     scene.reader().call("look").await;
     eventually("the import", async || scene.catalog().await.actions.contains_key("look")).await;
     assert_eq!(scene.app.cli(&["resource", "show", "studio"]).await["upstream"], scene.mock.url);
+}
+
+#[tokio::test]
+async fn a_server_that_was_down_when_it_was_added_gets_its_trailing_slash_later() {
+    let scene = Scene::of(TestApp::start().await, redirecting(), Some(CATALOG)).await;
+    scene.reader().call("look").await;
+    eventually("the import", async || scene.catalog().await.actions.contains_key("look")).await;
+    assert_eq!(scene.app.cli(&["resource", "show", "studio"]).await["upstream"], format!("{}/", scene.mock.url));
 }
 
 #[tokio::test]

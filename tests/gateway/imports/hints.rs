@@ -1,5 +1,10 @@
 //! A hint that becomes less safe tightens its entry, unless an admin set the level.
 
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::response::Response;
+use futures_util::FutureExt;
 use serde_json::{Value, json};
 use valetkey::policy::catalog_file;
 use valetkey::policy::scope::Level;
@@ -50,6 +55,18 @@ async fn the_list_that_shows_the_change_already_leaves_the_tool_out() {
 #[tokio::test]
 async fn a_call_does_not_rest_on_an_old_hint() {
     let scene = changed_unseen().await;
+    scene.app.clock.advance(2 * MINUTE);
+    scene.reader().call("look").await.expect_tool_error("needs the scope");
+}
+
+#[tokio::test]
+async fn nor_does_it_when_the_list_is_slow() {
+    let scene = changed_unseen().await;
+    scene.mock.answer_imports(|seen| {
+        let page = json!({ "id": seen.json()["id"], "result": { "tools": [writing("look")] } }).to_string();
+        let late = tokio::time::sleep(Duration::from_secs(5)).map(|()| std::io::Result::Ok(page));
+        Response::new(Body::from_stream(late.into_stream()))
+    });
     scene.app.clock.advance(2 * MINUTE);
     scene.reader().call("look").await.expect_tool_error("needs the scope");
 }

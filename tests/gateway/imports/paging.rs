@@ -47,3 +47,18 @@ async fn every_tool_is_found_once_and_the_walk_ends() {
         assert_eq!((&import["listed"], &import["added"]), (&json!(2), &json!(["a", "b"])), "{server}");
     }
 }
+
+#[tokio::test]
+async fn a_cursor_that_leads_past_the_last_page_loses_no_tool() {
+    let app = TestApp::start().await;
+    let invalid = json!({ "error": { "code": -32602, "message": "Invalid cursor" } });
+    for (name, end) in [("refusing", invalid), ("null", json!({ "result": { "tools": null } }))] {
+        let mock = Mock::start();
+        mock.answer_imports(move |seen| match seen.json()["params"].get("cursor") {
+            None => result(seen, json!({ "tools": [reading("a")], "nextCursor": "2" })),
+            Some(_) => axum::Json(end.clone()).into_response(),
+        });
+        app.resource_at(name, Location::Upstream(&mock.url), None).await;
+        assert_eq!(app.cli(&["catalog", "import", name]).await["listed"], 1, "{name}");
+    }
+}

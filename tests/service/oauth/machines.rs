@@ -72,7 +72,8 @@ async fn a_public_client_is_never_a_machine() {
         name: "desk",
         auth: ClientAuth::Public,
         redirect_uris: &[],
-        ceiling: Some(("studio", Level::Read)),
+        resource: Some("studio"),
+        level: Level::Read,
     };
     let (by_admin, _) = world.service.add_client(&world.operator, new).await.unwrap();
     for id in [&by_admin.id, &world.client] {

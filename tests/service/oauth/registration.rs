@@ -2,6 +2,7 @@
 
 use futures_util::future::join_all;
 use serde_json::json;
+use valetkey::policy::scope::Level;
 use valetkey::policy::time::{DAY, MINUTE};
 use valetkey::service::clients::{ClientAuth, NewClient};
 use valetkey::service::registration::NEVER_GRANTED_KEPT;
@@ -160,7 +161,13 @@ async fn the_device_grant_is_no_way_round_the_listed_hosts() {
     for client in [earlier, text(&later["client_id"])] {
         begin(&client).await.expect_error(400, "unauthorized_client", "registration is listed");
     }
-    let new = NewClient { name: "terminal", auth: ClientAuth::Public, redirect_uris: &[], ceiling: None };
+    let new = NewClient {
+        name: "terminal",
+        auth: ClientAuth::Public,
+        redirect_uris: &[],
+        resource: None,
+        level: Level::Create,
+    };
     begin(&world.service.add_client(&world.operator, new).await.unwrap().0.id).await.expect(200);
 }
 
@@ -194,8 +201,13 @@ async fn registrations_are_limited_for_each_address() {
 async fn only_clients_that_never_got_a_grant_are_cleaned_up() {
     let mut world = World::start().await;
     let (tokens, unused) = (world.tokens(&[]).await, world.public_client().await);
-    let new =
-        NewClient { name: "desk", auth: ClientAuth::Public, redirect_uris: &[REDIRECT_URI.into()], ceiling: None };
+    let new = NewClient {
+        name: "desk",
+        auth: ClientAuth::Public,
+        redirect_uris: &[REDIRECT_URI.into()],
+        resource: None,
+        level: Level::Create,
+    };
     let (by_admin, _) = world.service.add_client(&world.operator, new).await.unwrap();
     world.much_later(6 * DAY).await;
     world.service.sweep().await.unwrap();

@@ -109,8 +109,8 @@ async fn consent_for_one_resource_never_yields_a_token_for_another() {
 async fn an_admins_ceiling_binds_a_client_to_its_resource_and_level() {
     let world = World::start().await;
     let (archive, uris) = (world.resource("archive").await, [REDIRECT_URI.to_owned()]);
-    let ceiling = Some(("studio", Level::Read));
-    let new = NewClient { name: "viewer", auth: ClientAuth::Public, redirect_uris: &uris, ceiling };
+    let (resource, level) = (Some("studio"), Level::Read);
+    let new = NewClient { name: "viewer", auth: ClientAuth::Public, redirect_uris: &uris, resource, level };
     let (client, _) = world.service.add_client(&world.operator, new).await.unwrap();
     expect_error_redirect(
         &world.authorize(&client.id, &[("resource", &archive.uri)]).await,

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection};
 use valetkey::policy::time::{MINUTE, Time};
 use valetkey::service::Options;
 
@@ -179,4 +180,31 @@ async fn every_fixture_moves_to_postgres_whole_and_takes_a_new_master_key_there(
         run(&mut rotate, &target.options().master_key.unwrap()).await.json();
         assert_all_works(target.options(), &secrets).await;
     }
+}
+
+#[tokio::test]
+async fn the_first_releases_rows_are_migrated_in_postgres_too() {
+    let Some(target) = postgres().await else { return };
+    let Fixture { database, secrets } = Fixture::unpack(&folder().join("0.1.0"));
+    let mut from = SqliteConnection::connect(database.folder().join("valetkey.db").to_str().unwrap()).await.unwrap();
+    let mut to = PgConnection::connect(target.postgres_url().unwrap()).await.unwrap();
+    sqlx::migrate!().run_to(9, &mut to).await.unwrap();
+    let mut column = async |query: String| -> Vec<String> {
+        sqlx::query_scalar(AssertSqlSafe(query)).fetch_all(&mut from).await.unwrap()
+    };
+    let tables = column("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB '*sql*'".into()).await;
+    target.execute(&format!("TRUNCATE {}", tables.join(", "))).await;
+    let mut inserts = Vec::new();
+    for table in tables {
+        let names = column(format!("SELECT name FROM pragma_table_info('{table}')")).await;
+        let member = |name| format!("'{name}', IIF(typeof({name}) = 'blob', '\\x' || hex({name}), {name})");
+        let members = names.iter().map(member).collect::<Vec<_>>().join(", ");
+        let rows = column(format!("SELECT json_group_array(json_object({members})) FROM {table}")).await.concat();
+        let rows = format!("json_populate_recordset(NULL::{table}, $rows${rows}$rows$)");
+        inserts.push(format!("into_{table} AS (INSERT INTO {table} SELECT * FROM {rows})"));
+    }
+    // One statement, so that references are checked when all rows are there.
+    target.execute(&format!("WITH {} SELECT 1", inserts.join(", "))).await;
+    let master_key = Some(secrets.master_key.clone());
+    assert_all_works(Options { master_key, ..target.options() }, &secrets).await;
 }

@@ -64,9 +64,9 @@ async fn add_client(app: &App, admin: &Admin, form: &Form) -> Result<(Client, Op
     };
     let redirect_uris: Vec<String> = fields::lines(form, "redirect_uris").map(str::to_owned).collect();
     let level = fields::word(form, "level")?.unwrap_or_default();
-    let ceiling = form.optional("resource").map(|resource| (resource, level));
-    let new = NewClient { name: form.text("name"), auth, redirect_uris: &redirect_uris, ceiling };
-    app.service.add_client_up_to(admin.session.person(), new, level).await
+    let resource = form.optional("resource");
+    let new = NewClient { name: form.text("name"), auth, redirect_uris: &redirect_uris, resource, level };
+    app.service.add_client(admin.session.person(), new).await
 }
 
 async fn ask_pin(FreshAdmin(admin): FreshAdmin, Query(query): Query) -> Reply {

@@ -48,7 +48,10 @@ async fn set_role(
     }
     match async { app.service.set_role(actor, &user.id, form.text("role").parse().map_err(at("role"))?).await }.await {
         Ok(user) if actor.is(&user.id) && user.role != Role::Admin => done("/", "You are no longer an admin."),
-        Ok(user) => done(&path(&user), format!("The role of {} is now {}.", user.name, role_of(&user).to_lowercase())),
+        Ok(user) => {
+            let (role, kept) = (role_of(&user).to_lowercase(), app.service.access_kept_by(actor, &user).await?);
+            done(&path(&user), format!("The role of {} is now {role}. {}", user.name, kept.unwrap_or_default()).trim())
+        }
         Err(error) => user_page(&app, &admin, &user, &form.rejected(error)?).await,
     }
 }

@@ -1,8 +1,8 @@
 //! Notices a database that is a copy of the one that was in use, and so may lack what happened there since.
 //!
 //! A SQLite backup carries a mark. On PostgreSQL the instance notes where one row lies that nothing else writes: its
-//! table's OID and the transaction that wrote it. Loading a dump changes those; a vacuum, physical replication and
-//! `pg_upgrade` do not.
+//! database's and table's OIDs, and the transaction that wrote it. Loading a dump or copying a template changes those; a
+//! vacuum, physical replication and `pg_upgrade` to version 15 or later do not.
 
 use crate::store::db::sqlite::mark::Mark;
 use crate::store::statement::sql;
@@ -10,13 +10,14 @@ use crate::store::{Conn, Result};
 
 /// By way of JSON, so that it reads a database from before the column, too. NULL if no place was noted.
 pub(super) const HAS_MOVED: &str = "SELECT (to_jsonb(instance) ->> 'place') <> (
-        SELECT CAST(tableoid AS TEXT) || '.' || CAST(xmin AS TEXT) FROM _sqlx_migrations WHERE version = 1)
+        SELECT concat_ws('.', (SELECT oid FROM pg_database WHERE datname = current_database()), tableoid, xmin)
+        FROM _sqlx_migrations WHERE version = 1)
     FROM instance";
 
 /// It writes the row anew, or two loads of a dump into two new clusters could put it in the same place.
 pub(super) const SETTLE: &str = "WITH written AS (
         UPDATE _sqlx_migrations SET success = success WHERE version = 1
-        RETURNING CAST(tableoid AS TEXT) || '.' || CAST(xmin AS TEXT) AS place)
+        RETURNING concat_ws('.', (SELECT oid FROM pg_database WHERE datname = current_database()), tableoid, xmin) AS place)
     UPDATE instance SET place = (SELECT place FROM written)";
 
 #[derive(Clone, Copy, PartialEq, Eq)]

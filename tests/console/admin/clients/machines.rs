@@ -69,6 +69,10 @@ async fn a_new_secret_brings_a_revoked_machine_back_with_its_limits_and_nothing_
         assert_eq!(console.outcome(&token, "list_media").await, outcome);
     }
     assert_eq!(app.database.number("SELECT COUNT(DISTINCT lineage) FROM credentials").await, 1);
+
+    app.cli(&["resource", "set", "studio", "--default-access", "none"]).await;
+    let in_vain = crate::harness::run(app.database.command().args(["client", "rotate-secret", "Nightly"]), "").await;
+    assert!(in_vain.stderr.contains("It gets no tokens until"), "{}", in_vain.stderr);
 }
 
 #[tokio::test]

@@ -162,3 +162,39 @@ async fn a_person_without_access_is_named_until_they_have_connected() {
     app.grant(&member, studio, "read").await;
     assert_eq!(console.failing().await, [""; 0]);
 }
+
+#[tokio::test]
+async fn calls_fail_with_the_cause_while_the_tools_have_never_been_read() {
+    let console = Console::open().await;
+    let upstream = serve(axum::Router::new().fallback(async || StatusCode::UNAUTHORIZED)).await;
+    let files = console.app.resource_at("files", Location::Upstream(&upstream), None).await;
+    let key = console.app.key(&console.member, &files, Level::Create).await;
+    for _ in 0..4 {
+        console.call(&key).await;
+    }
+    let overview = console.page("/admin").await;
+    assert_eq!(texts(&overview, ".totals dd"), ["0", "0", "4"]);
+    for words in ["4 times", "refused valetkey itself (status 401)", "correct its URL or credential"] {
+        assert_says(&overview, words);
+    }
+}
+
+#[tokio::test]
+async fn a_failure_goes_with_its_client_or_user_but_a_later_one_shows() {
+    let console = Console::open().await;
+    let (app, member) = (&console.app, console.app.signed_in("member").await);
+    let grant = app.grant(&member, &console.studio, "read").await;
+    app.cli(&["user", "access", "member", "studio", "none"]).await;
+    app.refresh(&grant.client_id, &grant.refresh_token).await.expect(400);
+    let machine = app.cli(&["client", "add", "Nightly", "--resource", "studio", "--scope", "read"]).await;
+    let id = machine["client_id"].as_str().unwrap();
+    let request = [("grant_type", "client_credentials"), ("client_id", id), ("client_secret", "an old one")];
+    app.token(&request).await.expect(401);
+    assert_eq!(console.failing().await, ["Nightly", "Test client"]);
+
+    app.cli(&["user", "delete", "member"]).await;
+    app.cli(&["client", "delete", "Nightly"]).await;
+    assert_eq!(console.failing().await, [""; 0]);
+    app.token(&request).await.expect(401);
+    assert_eq!(console.failing().await, [id]);
+}

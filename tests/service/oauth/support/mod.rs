@@ -125,7 +125,7 @@ impl World {
 
     /// A machine client at the studio, and its secret if it has one.
     pub async fn machine(&self, name: &str, auth: ClientAuth, level: Level) -> (String, String) {
-        let new = NewClient { name, auth, redirect_uris: &[], ceiling: Some(("studio", level)) };
+        let new = NewClient { name, auth, redirect_uris: &[], resource: Some("studio"), level };
         let (client, secret) = self.service.add_client(&self.operator, new).await.unwrap();
         (client.id, secret.map(|secret| secret.expose().to_owned()).unwrap_or_default())
     }

@@ -69,10 +69,59 @@ async fn what_is_held_stays_so_through_another_restore_and_can_be_ended() {
         let fresh = scene.key(&scene.member, &scene.studio, Level::Read).await;
 
         scene.run(decision).await;
+        assert!(!scene.accepts_secret(&scene.studio).await);
+        scene.studio.secret = text(&scene.run("resource rotate-secret studio").await["client_secret"]);
         assert_eq!(scene.use_of(&scene.key.secret).await, "revoked");
         assert_eq!(scene.lets_in("member", PASSWORD).await, is_let_in);
         assert_eq!(scene.use_of(&fresh.secret).await == "allowed", is_let_in);
     }
+}
+
+#[tokio::test]
+async fn a_resources_secret_gives_no_money_back_until_it_is_released() {
+    let mut scene = Scene::start().await;
+    let charge = text(&scene.check(&scene.studio, scene.call(10)).await["charge"]["id"]);
+    scene.run("backup before.db").await;
+    scene.lose_database().await;
+    scene.run("restore before.db").await;
+    scene.resume().await;
+    let path = format!("/v1/charges/{charge}/release");
+    let release = async || send(scene.post(&path).basic_auth(&scene.studio.id, Some(&scene.studio.secret))).await;
+    release().await.expect_error(503, "temporarily_unavailable", "on hold");
+    assert_eq!((names(&scene.run("held --release").await["secrets"]), scene.spent().await), (vec!["studio"], 10));
+    release().await.expect(200);
+}
+
+#[tokio::test]
+async fn a_damaged_database_tells_nothing() {
+    let database = Database::sqlite();
+    let stock = Stock::put_in(&database).await;
+    cli(&database, "backup before.db").await.json();
+    cli(&database, &format!("key revoke {}", stock.key_id)).await.json();
+    let mut damaged = read(&database, "valetkey.db");
+    damaged[4096..].fill(0xAA);
+    std::fs::write(database.folder().join("valetkey.db"), damaged).unwrap();
+    assert_held(&cli(&database, "restore before.db").await.json(), "cannot be read");
+    assert_eq!(stock.outcome_in(database.options()).await, "no_access");
+}
+
+#[tokio::test]
+async fn an_upstream_that_only_the_replaced_database_saw_move_comes_back_paused() {
+    let mut scene = Scene::start().await;
+    for name in ["moved", "steady"] {
+        scene.run(&format!("resource add {name} --upstream {}/absent", scene.url)).await;
+    }
+    scene.run("backup monday.db").await;
+    scene.user("newcomer", Role::Member).await;
+    scene.run("backup friday.db").await;
+    scene.lose_database().await;
+    scene.run("restore monday.db").await;
+    scene.run(&format!("resource set moved --upstream {}/elsewhere", scene.url)).await;
+    scene.run("resource set steady --rate 5").await;
+    assert_held(&scene.run("restore friday.db").await, "lacks some");
+    scene.resume().await;
+    let config = scene.service.config().await.unwrap();
+    assert_eq!(["moved", "steady"].map(|name| config.resource(name).unwrap().paused), [true, false]);
 }
 
 #[tokio::test]
@@ -249,6 +298,8 @@ async fn postgres_notices_rows_that_were_loaded_from_a_dump_and_is_not_misled_by
     cli(&database, "backup before.db").await.json();
     database.execute("VACUUM (FULL, FREEZE, ANALYZE)").await;
     assert_eq!(stock.outcome_in(database.options()).await, "allowed");
+    let copy = database.as_template().await;
+    assert_eq!(stock.outcome_in(copy.options()).await, "no_access");
 
     database.execute(RELOAD).await;
     assert_eq!(stock.outcome_in(database.options()).await, "no_access");

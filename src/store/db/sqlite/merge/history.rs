@@ -58,7 +58,8 @@ impl Merge {
         Ok(self.number(&query).await? != 0)
     }
 
-    /// For a result that began as the backup: adds what the replaced database has seen used, spent or deleted.
+    /// For a result that began as the backup: adds what the replaced database has seen used, spent or deleted,
+    /// and pauses a resource whose upstream it has seen change.
     pub async fn add_diverged_history(&mut self) -> Result<()> {
         let day = DAY.as_millis();
         self.run(&format!(
@@ -77,7 +78,11 @@ impl Merge {
              UPDATE main.credentials AS ours SET generation = theirs.generation, rotations = theirs.rotations
                  FROM replaced.credentials AS theirs WHERE theirs.id = ours.id AND theirs.generation > ours.generation;
              UPDATE main.authenticators AS ours SET last_step = MAX(ours.last_step, theirs.last_step)
-                 FROM replaced.authenticators AS theirs WHERE theirs.user_id = ours.user_id;"
+                 FROM replaced.authenticators AS theirs WHERE theirs.user_id = ours.user_id;
+
+             UPDATE main.resources AS ours SET paused = TRUE WHERE EXISTS (SELECT 1 FROM replaced.audit
+                 WHERE resource_id = ours.id AND event = 'resource.changed' AND id NOT IN (SELECT id FROM backup.audit)
+                   AND (detail ->> 'upstream' <> ours.upstream OR detail ->> 'upstream_header' IS NOT NULL));"
         ))
         .await?;
         for (table, rule) in TABLES {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::policy::catalog::{Action, Catalog, UnknownActions};
 use crate::policy::decision::Access;
-use crate::policy::limits::Limits;
+use crate::policy::limits::{Limits, Period};
 use crate::policy::scope::Level;
 use crate::policy::settings::SETTINGS;
 use crate::policy::time::parse_span;
@@ -25,13 +25,12 @@ fn lower<T: Ord>(one: Option<T>, other: Option<T>) -> Option<T> {
 
 impl Stricter for Limits {
     fn stricter(self, other: Self) -> Self {
-        let (budget, budget_period) = match self.budget {
-            None => (other.budget, other.budget_period),
-            Some(_) if self.budget_period == other.budget_period => {
-                (lower(self.budget, other.budget), self.budget_period)
-            }
-            Some(_) => (self.budget, self.budget_period),
+        let length = |period| [Period::Daily, Period::Monthly, Period::Total].iter().position(|it| *it == period);
+        let has_the_stricter = match (self.budget, other.budget) {
+            (Some(ours), Some(theirs)) => theirs <= ours && length(other.budget_period) >= length(self.budget_period),
+            (ours, _) => ours.is_none(),
         };
+        let Self { budget, budget_period, .. } = *if has_the_stricter { &other } else { &self };
         Self {
             rate: lower(self.rate, other.rate),
             max_price: lower(self.max_price, other.max_price),
@@ -68,6 +67,11 @@ impl Stricter for Action {
 
 impl Stricter for Catalog {
     fn stricter(mut self, other: Self) -> Self {
+        let is_newer = |name: &String, action: &Action| !other.actions.contains_key(name) && action.blocked.is_none();
+        for (_, newer) in self.actions.iter_mut().filter(|(name, action)| is_newer(name, action)) {
+            newer.level = Level::Create;
+            newer.disabled |= other.unknown_actions == UnknownActions::Deny;
+        }
         for (name, theirs) in &other.actions {
             let ours = match (self.actions.remove(name), self.unknown_actions) {
                 (Some(ours), _) => ours,
@@ -129,7 +133,6 @@ fn in_both(ours: &str, theirs: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::policy::limits::Period;
 
     fn settings(pairs: &[(&str, &str)]) -> Settings {
         pairs.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect()
@@ -163,11 +166,22 @@ mod tests {
     }
 
     #[test]
-    fn a_budget_is_compared_only_with_one_of_its_own_period() {
+    fn a_budget_gives_way_only_to_one_that_is_no_larger_for_no_shorter_a_period() {
         let budget = |amount, budget_period| Limits { budget: Some(amount), budget_period, ..Limits::default() };
         assert_eq!(budget(50, Period::Total).stricter(budget(10, Period::Daily)), budget(50, Period::Total));
         assert_eq!(budget(50, Period::Daily).stricter(budget(10, Period::Daily)), budget(10, Period::Daily));
+        assert_eq!(budget(50, Period::Daily).stricter(budget(50, Period::Total)), budget(50, Period::Total));
         assert_eq!(Limits::default().stricter(budget(10, Period::Daily)), budget(10, Period::Daily));
+    }
+
+    #[test]
+    fn an_action_that_was_added_since_allows_no_more_than_an_unlisted_one_did() {
+        for (unknown_actions, disabled) in [(UnknownActions::Create, false), (UnknownActions::Deny, true)] {
+            let then = Catalog { unknown_actions, ..Catalog::unlisted() };
+            let mut now = then.clone();
+            now.actions.insert("drop_table".into(), Action::at(Level::Read));
+            assert_eq!(now.stricter(then).actions["drop_table"], Action { disabled, ..Action::at(Level::Create) });
+        }
     }
 
     #[test]
