@@ -93,7 +93,8 @@ def questions(method: str, params: Mapping[str, Any]) -> list[dict[str, Any]]:
     if method == "subscriptions/listen":
         uris = member(params, "notifications").get("resourceSubscriptions")
         return [{"uri": uri or ""} for uri in uris] if isinstance(uris, list) else []
-    return [] if method in LISTS or method in OTHER_MCP_METHODS else [{"action": method, "arguments": dict(params)}]
+    # With `max_price` 0 and no arguments, one that has a price or needs approval is refused, as at the gateway.
+    return [] if method in LISTS or method in OTHER_MCP_METHODS else [{"action": method, "max_price": 0}]
 
 
 def member(params: Mapping[str, Any], name: str) -> Mapping[str, Any]:

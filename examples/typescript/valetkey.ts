@@ -160,11 +160,12 @@ function ownMethodsIn(body: string): string[] {
   }
 }
 
+/** With `max_price` 0 and no arguments, one that has a price or needs approval is refused, as at the gateway. */
 function checkOwnMethods({ server }: McpServer, exchange: Exchange): void {
   for (const action of exchange.ownMethods) {
     try {
       server.use(action, async (request, context, next) => {
-        await allowed(exchange, { action, arguments: request.params ?? {} });
+        await allowed(exchange, { action, max_price: 0 });
         return next(request, context);
       });
     } catch (error) {

@@ -311,6 +311,9 @@ async def test_the_rounds_of_a_paid_call_are_one_charge_and_one_run(command, tmp
             assert await answer(client, "clear_notes") == "Cleared."
             assert "0 is left of the budget" in await answer(client, "clear_notes")
 
+        # A tool's name as a method must not spend the budget.
+        assert '"error"' in notebook.post(key, {"method": "clear_notes", "params": {}}).text
+
         # The tool's own state, made up by the client, must not skip the first round.
         state = round_of(notebook, key, "asked")["requestState"]
         assert "was used already" in round_of(notebook, other, state)["content"][0]["text"]

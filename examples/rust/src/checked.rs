@@ -164,10 +164,10 @@ impl<S: ServerHandler> ServerHandler for Checked<S> {
     }
 
     /// A method of the server's own is an action of that name.
+    /// With `max_price` 0 and no arguments, one that has a price or needs approval is refused, as at the gateway.
     async fn on_custom_request(&self, request: CustomRequest, context: Context) -> Answer<CustomResult> {
         let caller = caller(&context)?;
-        let arguments = request.params.clone().unwrap_or_else(|| json!({}));
-        let call = Call::new(request.method.clone()).arguments(arguments.to_string());
+        let call = Call::new(request.method.clone()).max_price(0);
         caller.check(&call).await.map_err(|refusal| error(&caller, &refusal))?;
         self.0.on_custom_request(request, context).await
     }
