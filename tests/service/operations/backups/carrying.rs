@@ -170,3 +170,15 @@ async fn a_person_who_joined_since_and_was_disabled_cannot_join_anew() {
     assert_eq!(names(&scene.alone("restore before.db").await["dropped"]), ["welcome"]);
     assert!(!scene.comes_through("shop", "barred").await && scene.comes_through("shop", "welcome").await);
 }
+
+#[tokio::test]
+async fn a_first_catalog_that_came_after_the_backup_opens_nothing() {
+    let mut scene = Scene::start().await;
+    scene.run("resource add plain --uri https://plain.example/mcp").await;
+    scene.run("backup before.db").await;
+    std::fs::write(scene.file("catalog.toml"), "[actions.drop_table]\nlevel = 'read'").unwrap();
+    scene.run("catalog set plain catalog.toml --yes").await;
+    scene.alone("restore before.db").await;
+    let config = scene.service.config().await.unwrap();
+    assert_eq!(config.resource("plain").unwrap().catalog.actions["drop_table"].level, Level::Create);
+}

@@ -108,8 +108,8 @@ async fn a_damaged_database_tells_nothing() {
 #[tokio::test]
 async fn an_upstream_that_only_the_replaced_database_saw_move_comes_back_paused() {
     let mut scene = Scene::start().await;
-    for name in ["moved", "steady"] {
-        scene.run(&format!("resource add {name} --upstream {}/absent", scene.url)).await;
+    for name in ["moved", "rekeyed", "steady"] {
+        scene.run(&format!("resource add {name} --upstream {}/absent?key=old", scene.url)).await;
     }
     scene.run("backup monday.db").await;
     scene.user("newcomer", Role::Member).await;
@@ -117,11 +117,12 @@ async fn an_upstream_that_only_the_replaced_database_saw_move_comes_back_paused(
     scene.lose_database().await;
     scene.run("restore monday.db").await;
     scene.run(&format!("resource set moved --upstream {}/elsewhere", scene.url)).await;
+    scene.run(&format!("resource set rekeyed --upstream {}/absent?key=new", scene.url)).await;
     scene.run("resource set steady --rate 5").await;
     assert_held(&scene.run("restore friday.db").await, "lacks some");
     scene.resume().await;
     let config = scene.service.config().await.unwrap();
-    assert_eq!(["moved", "steady"].map(|name| config.resource(name).unwrap().paused), [true, false]);
+    assert_eq!(["moved", "rekeyed", "steady"].map(|name| config.resource(name).unwrap().paused), [true, true, false]);
 }
 
 #[tokio::test]

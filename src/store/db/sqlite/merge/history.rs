@@ -82,7 +82,8 @@ impl Merge {
 
              UPDATE main.resources AS ours SET paused = TRUE WHERE EXISTS (SELECT 1 FROM replaced.audit
                  WHERE resource_id = ours.id AND event = 'resource.changed' AND id NOT IN (SELECT id FROM backup.audit)
-                   AND (detail ->> 'upstream' <> ours.upstream OR detail ->> 'upstream_header' IS NOT NULL));"
+                   AND (detail ->> 'upstream' <> ours.upstream
+                        OR COALESCE(detail ->> 'upstream_header', detail ->> 'upstream_secrets') IS NOT NULL));"
         ))
         .await?;
         for (table, rule) in TABLES {

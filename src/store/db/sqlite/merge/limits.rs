@@ -19,8 +19,8 @@ impl Merge {
         let other = side.schema();
         // Before the defaults change, since a user without an exception has the default of their own side.
         self.tighten_access(other).await?;
-        self.tighten_json::<Limits>("credentials", "limits", other, "theirs.id = ours.lineage").await?;
-        self.tighten_json::<Catalog>("resources", "catalog", other, "theirs.id = ours.id").await?;
+        self.tighten_json("credentials", "limits", other, "theirs.id = ours.lineage", Limits::default).await?;
+        self.tighten_json("resources", "catalog", other, "theirs.id = ours.id", Catalog::unlisted).await?;
         self.tighten_settings(other).await?;
         self.run(&format!(
             "UPDATE main.credentials AS ours
@@ -52,21 +52,25 @@ impl Merge {
         .await
     }
 
-    async fn tighten_json<T>(&mut self, table: &str, column: &str, other: &str, same: &str) -> Result<()>
+    async fn tighten_json<T>(
+        &mut self,
+        table: &str,
+        column: &str,
+        other: &str,
+        same: &str,
+        absent: fn() -> T,
+    ) -> Result<()>
     where
         T: Stricter + serde::Serialize + serde::de::DeserializeOwned + Send + Unpin,
     {
         let differing = format!(
             "SELECT ours.id, ours.{column}, theirs.{column} FROM main.{table} AS ours
-             JOIN {other}.{table} AS theirs ON {same} WHERE ours.{column} <> theirs.{column}"
+             JOIN {other}.{table} AS theirs ON {same} WHERE ours.{column} IS NOT theirs.{column}"
         );
-        for (id, ours, theirs) in self.all::<(String, Json<T>, Json<T>)>(&differing).await? {
+        for (id, ours, theirs) in self.all::<(String, Option<Json<T>>, Option<Json<T>>)>(&differing).await? {
+            let [ours, theirs] = [ours, theirs].map(|side| side.map_or_else(absent, |json| json.0));
             let update = sqlx::query(AssertSqlSafe(format!("UPDATE main.{table} SET {column} = $2 WHERE id = $1")));
-            update
-                .bind(id)
-                .bind(serde_json::to_string(&ours.0.stricter(theirs.0))?)
-                .execute(&mut self.connection)
-                .await?;
+            update.bind(id).bind(serde_json::to_string(&ours.stricter(theirs))?).execute(&mut self.connection).await?;
         }
         Ok(())
     }
