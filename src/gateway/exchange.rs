@@ -81,7 +81,7 @@ pub async fn serve(
 
 impl Exchange {
     async fn run(mut self, message: Option<Arc<Message>>, id: &Value) -> Result<Response, Refusal> {
-        let gateway = Arc::clone(&self.gateway);
+        let (gateway, asked_at) = (Arc::clone(&self.gateway), Instant::now());
         let lane = gateway.lane(&self.admission.caller.resource);
         let seat = lane.seats.take(&self.admission.caller.credential().lineage)?;
         if let Some(message) = &message {
@@ -148,8 +148,8 @@ impl Exchange {
         };
         let relay = Relay { watch: Arc::new(watch), review, id: id.clone(), own_id, session, expected };
         let (accepts, dispatch) = (Accepts::of(&parts.headers), Dispatch::of(reservation));
-        answer(Delivery { upstream, method: parts.method, headers, body, charge_id, dispatch, place }, relay, accepts)
-            .await
+        let delivery = Delivery { upstream, method: parts.method, headers, body, charge_id, dispatch, place };
+        answer(delivery, relay, accepts, asked_at).await
     }
 
     /// With no catalog, a client would keep the empty list that it got. And no tool runs before it is classified.
@@ -233,12 +233,13 @@ async fn body_of(message: Arc<Message>, own_id: Option<String>, edits: Vec<Edit>
     compute(size, edit).await.map(Bytes::from_owner)
 }
 
-async fn answer(delivery: Delivery, relay: Relay, accepts: Accepts) -> Result<Response, Refusal> {
+async fn answer(delivery: Delivery, relay: Relay, accepts: Accepts, asked_at: Instant) -> Result<Response, Refusal> {
     match accepts {
         Accepts::Events if relay.watch.lifetime == Lifetime::Call => {
             let (charge_id, upstream_timeout) = (delivery.charge_id.clone(), relay.watch.upstream_timeout);
             let answer = async { delivery.run(relay).await.into_response() };
-            Ok(framing::keep_alive(answer, upstream_timeout, || forward::our_headers(charge_id.as_deref())).await)
+            Ok(framing::keep_alive(answer, asked_at, upstream_timeout, || forward::our_headers(charge_id.as_deref()))
+                .await)
         }
         Accepts::JsonOnly if !relay.id.is_null() && relay.watch.lifetime != Lifetime::Listening => {
             let (id, buffer) = (relay.id.clone(), Buffer::of(&relay.watch, &relay.watch.gateway.overdrafts.framing));

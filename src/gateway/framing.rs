@@ -8,7 +8,7 @@ use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::{HeaderMap, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 use tracing::Instrument;
 
 use super::buffer::Buffer;
@@ -48,11 +48,12 @@ impl Accepts {
 /// If the answer is long in coming, begins an event stream with `headers`, and keeps it alive until then.
 pub async fn keep_alive(
     answer: impl Future<Output = Response> + Send + 'static,
+    asked_at: Instant,
     upstream_timeout: Duration,
     headers: impl FnOnce() -> HeaderMap,
 ) -> Response {
     let mut answer = Box::pin(answer.in_current_span());
-    if let Ok(response) = timeout(LONGEST_SILENCE.min(upstream_timeout), &mut answer).await {
+    if let Ok(response) = timeout_at(asked_at + LONGEST_SILENCE.min(upstream_timeout), &mut answer).await {
         return response;
     }
     let comment = || Body::from(KEEP_ALIVE);

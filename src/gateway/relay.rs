@@ -97,18 +97,10 @@ impl Relay {
     /// The status passes, because clients act on it: 405 means no stream, and 400 an older revision.
     async fn error(self, answer: reqwest::Response, body: Vec<u8>) -> Result<Response, Stop> {
         let (status, watch, id) = (answer.status(), Arc::clone(&self.watch), self.id.clone());
-        if self.session.is_some() && session::has_ended(status, &body) {
+        if self.session.as_ref().is_some_and(|session| session::has_ended(status, &body, session.as_bytes())) {
             return Err(Stop::SessionEnded);
         }
-        // Web frameworks quote the request's URL in their errors, and with it the upstream's key.
-        let text = String::from_utf8_lossy(&body);
-        let hidden = watch.service().hide_upstream_secrets(&watch.caller.resource, &text)?;
-        let body = match hidden != text {
-            // The rest of it would pass unread.
-            true if body.len() > SHORT_ANSWER => Vec::new(),
-            true => hidden.into_bytes(),
-            false => body,
-        };
+        let body = self.without_secrets(body)?;
         let json = body.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&body);
         let said = Object::parse(json).filter(|said| said.has("result") || said.get::<Object>("error").is_some());
         let is_long_json = body.len() > SHORT_ANSWER && Format::beginning_with(&body) == Some(Format::Json);
@@ -127,6 +119,17 @@ impl Relay {
             watch.note_failure(&Failure::Unreadable(format!("answered with status {}", status.as_u16())));
         }
         Ok(response)
+    }
+
+    /// Web frameworks quote the request in their errors, and with it the upstream's key. Of an error that cannot be
+    /// read whole, nothing is left.
+    fn without_secrets(&self, body: Vec<u8>) -> Result<Vec<u8>, Stop> {
+        let secrets = self.watch.service().upstream_secrets(&self.watch.caller.resource)?;
+        if secrets.is_empty() {
+            return Ok(body);
+        }
+        let json = serde_json::from_slice(body.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&body));
+        Ok(json.map(|json| secrets.hide_in_json(json).to_string().into()).unwrap_or_default())
     }
 
     /// `start` has been read already.

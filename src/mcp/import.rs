@@ -57,9 +57,10 @@ pub async fn list_tools(
             Ok((found, tools))
         }
         Err(failure) => {
-            let fault = service.hide_upstream_secrets(resource, &failure.to_string())?;
+            let secrets = service.upstream_secrets(resource)?;
+            let fault = secrets.hide(&failure.to_string());
             service.set_import_fault(resource, Some(&text::excerpt(&fault, 250))).await?;
-            let cause = text::excerpt(&service.hide_upstream_secrets(resource, &failure.in_full())?, 400);
+            let cause = text::excerpt(&secrets.hide(&failure.in_full()), 400);
             let message = format!("the tools of {} were not imported: its upstream {cause}", resource.name);
             Err(Error::invalid("upstream", message))
         }

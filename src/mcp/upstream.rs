@@ -82,7 +82,7 @@ impl Upstream {
         for (name, value) in &self.headers {
             headers.insert(name, value.clone());
         }
-        let is_in_session = headers.contains_key(SESSION_HEADER);
+        let session_id = headers.get(SESSION_HEADER).cloned();
         let mut request = self.client.request(method, &self.url).build()?;
         (*request.headers_mut(), *request.body_mut()) = (headers, body);
         let mut response = self.client.execute(request).await?;
@@ -92,8 +92,9 @@ impl Upstream {
             return Err(Failure::Redirect { status, location: text::excerpt(location.unwrap_or_default(), 200) });
         }
         // Older releases of the Rust SDK give this status for a session that they do not know.
-        if status == StatusCode::UNAUTHORIZED && is_in_session {
-            if !session::has_ended(status, &read_up_to(&mut response, MAX_REFUSAL).await.unwrap_or_default()) {
+        if let Some(id) = session_id.filter(|_| status == StatusCode::UNAUTHORIZED) {
+            let said = read_up_to(&mut response, MAX_REFUSAL).await.unwrap_or_default();
+            if !session::has_ended(status, &said, id.as_bytes()) {
                 return Err(Failure::Refused(status));
             }
             let mut ended = http::Response::new("");

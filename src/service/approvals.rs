@@ -164,6 +164,7 @@ impl Service {
             action: paid.call.action.to_owned(),
             sealed_arguments: Some(self.master_key.seal(&id, arguments.as_bytes())?),
             quote: quote.cloned().map(Json),
+            follows_catalog: paid.call.cost.is_none(),
             state: ApprovalState::Pending,
             expires_at: now + APPROVAL_LIFETIME,
             used_by: None,
@@ -208,7 +209,7 @@ impl Service {
         let mut quote = row.quote.map(|quote| Quote { budget_remaining: None, ..quote.0 });
         let mut obstacle = None;
         if open && live {
-            obstacle = self.obstacle(&asker.credential, &row.action, quote.as_mut()).await?;
+            obstacle = self.obstacle(&asker.credential, &row.action, row.follows_catalog, quote.as_mut()).await?;
         }
         let charge = match row.used_by.as_ref().filter(|_| row.state == ApprovalState::Used) {
             Some(id) => charges::by_id(&mut self.db.reader(), id, &asker.credential.resource_id).await?,
@@ -233,12 +234,12 @@ impl Service {
         &self,
         credential: &Credential,
         action: &str,
+        follows_catalog: bool,
         quote: Option<&mut Quote>,
     ) -> Result<Option<Denial>> {
         let total = quote.as_ref().map_or(0, |quote| quote.total);
         let items = quote.as_ref().map(|quote| quote.items.clone()).unwrap_or_default();
-        // The catalog's price is quoted as one item under the action's name, and may have changed since.
-        let cost = items.iter().any(|item| item.label != action).then_some(Cost { items, balance: None });
+        let cost = (!follows_catalog).then_some(Cost { items, balance: None });
         let remaining = self.budget_remaining(credential).await?;
         if let Some(quote) = quote {
             quote.budget_remaining = remaining;

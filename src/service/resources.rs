@@ -1,6 +1,7 @@
 //! Protected servers and their catalogs.
 
 pub(super) mod catalogs;
+mod masking;
 mod upstream;
 
 use std::collections::HashMap;

@@ -24,6 +24,8 @@ pub struct ApprovalRow {
     pub action: String,
     pub sealed_arguments: Option<Vec<u8>>,
     pub quote: Option<Json<Quote>>,
+    /// The call named no cost, so its price is whatever the catalog says by then.
+    pub follows_catalog: bool,
     pub state: ApprovalState,
     pub expires_at: Time,
     /// The call that last used it. Unless the state is `Used`, that call never ran.
@@ -44,8 +46,8 @@ pub async fn insert(tx: &mut Conn, approval: &ApprovalRow, request: &[u8]) -> Re
         .run(tx)
         .await?;
     sql!(
-        "INSERT INTO approvals (id, credential_id, request, action, sealed_arguments, quote, state, expires_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
+        "INSERT INTO approvals (id, credential_id, request, action, sealed_arguments, quote, state, expires_at, follows_catalog)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
         approval.id,
         approval.credential_id,
         request,
@@ -53,7 +55,8 @@ pub async fn insert(tx: &mut Conn, approval: &ApprovalRow, request: &[u8]) -> Re
         approval.sealed_arguments,
         approval.quote,
         approval.state,
-        approval.expires_at
+        approval.expires_at,
+        approval.follows_catalog
     )
     .run(tx)
     .await
@@ -106,7 +109,7 @@ pub async fn open_for(
 ) -> Result<Vec<ApprovalRow>> {
     sql!(
         "SELECT approvals.id, credential_id, action, CASE WHEN FALSE THEN sealed_arguments END AS sealed_arguments, quote, state,
-                approvals.expires_at, used_by
+                approvals.expires_at, used_by, follows_catalog
          FROM approvals
          JOIN credentials ON credentials.id = credential_id
          JOIN users ON users.id = user_id

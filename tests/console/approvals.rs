@@ -168,12 +168,19 @@ async fn the_page_says_when_the_price_has_changed() {
         std::fs::write(&file, format!("[actions.render]\nlevel = 'create'\nprice = {price}")).unwrap();
         app.cli(&["catalog", "set", "studio", file.to_str().unwrap(), "--yes"]).await;
     };
-    let call = async || app.check(&studio.resource, json!({ "token": key.secret, "action": "render" })).await;
+    let call = async |cost| {
+        let check = json!({ "token": key.secret, "action": "render", "arguments": {}, "cost": cost });
+        app.check(&studio.resource, check).await
+    };
+    let ask = async |cost| call(cost).await["approval"]["url"].as_str().unwrap().to_owned();
     charge(40).await;
-    let url = call().await["approval"]["url"].as_str().unwrap().to_owned();
+    let (url, with_own_cost) =
+        (ask(None).await, ask(Some(json!({ "items": [{ "label": "render", "amount": 7 }] }))).await);
+    allow(&studio, &with_own_cost).await;
     allow(&studio, &url).await;
     assert_says(&studio.browser.get(&url).await, "It can now make");
     charge(50).await;
     assert_says(&studio.browser.get(&url).await, "its price has changed");
-    assert_eq!(outcome(&call().await), "approval_required");
+    assert_eq!(outcome(&call(None).await), "approval_required");
+    assert_says(&studio.browser.get(&with_own_cost).await, "It can now make");
 }

@@ -171,7 +171,7 @@ async fn a_call_that_is_turned_away_costs_nothing_and_keeps_its_approval() {
             (error(400, json!(1), "Bad Request: No valid session ID provided"), 404),
             (error(400, Value::Null, "Bad Request: Server not initialized"), 404),
             (error(404, json!(1), "Unknown or expired session"), 404),
-            (error(404, json!(1), "Session 7f3a not found"), 404),
+            (error(404, json!(1), "Session 1 not found. Please re-initialize."), 404),
             (error(400, json!(1), "No active session"), 404),
             (error(400, json!(1), "Bad Request: Unknown Mcp-Session-Id header"), 404),
             ((StatusCode::BAD_REQUEST, "No transport found for sessionId").into_response(), 404),
@@ -204,6 +204,9 @@ async fn a_call_that_may_have_run_keeps_its_charge() {
         (&client, StatusCode::SEE_OTHER.into_response(), 502),
         (&client, error(404, json!(1), "There is no such film"), 404),
         (&client, error(400, json!(1), "The title \"invalid session\" is taken"), 400),
+        (&client, error(400, json!(1), "Session booked, but the e-mail was not sent"), 400),
+        (&client, error(400, json!(1), "Error: session_name is invalid"), 400),
+        (&client, error(404, json!(1), "Session 42 not found"), 404),
         (&client, error(500, Value::Null, "Session terminated"), 500),
         (&script, StatusCode::NOT_FOUND.into_response(), 404),
     ] {
@@ -212,11 +215,11 @@ async fn a_call_that_may_have_run_keeps_its_charge() {
     }
     let mut unanswered = scene.mock.hold();
     let call = tokio::spawn(send(render(&script, json!({}))));
-    eventually("the call arrives", async || scene.mock.calls().len() == 8).await;
+    eventually("the call arrives", async || scene.mock.calls().len() == 11).await;
     call.abort();
     in_time(unanswered.closed()).await;
     client.call("render").await.expect_done();
-    assert_eq!(spent(&scene).await, 8);
+    assert_eq!(spent(&scene).await, 11);
 }
 
 #[tokio::test]

@@ -125,8 +125,8 @@ impl Link {
         let mut session = self.session_of(request);
         let mut response = self.remote.send(self.post(&session, request).await?).await?;
         let mut has_ended = false;
-        if session.id.is_some() {
-            (has_ended, response) = tells_of_ended_session(response).await?;
+        if let Some(id) = &session.id {
+            (has_ended, response) = tells_of_ended_session(response, id.as_bytes()).await?;
         }
         // The server has forgotten the session and done nothing. A client on stdio would never begin another.
         if has_ended {
@@ -211,7 +211,7 @@ impl Link {
 }
 
 /// Gives the response back, since finding out may take its body.
-async fn tells_of_ended_session(response: Response) -> Result<(bool, Response)> {
+async fn tells_of_ended_session(response: Response, id: &[u8]) -> Result<(bool, Response)> {
     let status = response.status();
     if status != StatusCode::BAD_REQUEST || is_stream(&response) {
         return Ok((status == StatusCode::NOT_FOUND, response));
@@ -219,7 +219,7 @@ async fn tells_of_ended_session(response: Response) -> Result<(bool, Response)> 
     let headers = response.headers().clone();
     let mut copy = http::Response::new(read_body(response, MAX_DOCUMENT).await?);
     (*copy.status_mut(), *copy.headers_mut()) = (status, headers);
-    Ok((session::has_ended(status, copy.body()), copy.into()))
+    Ok((session::has_ended(status, copy.body(), id), copy.into()))
 }
 
 pub(super) fn message(envelope: &Object) -> Result<Message> {

@@ -8,15 +8,12 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::ResourceEdit;
+use super::masking::{MASK, Secrets};
 use crate::service::audit::Event;
 use crate::service::config::Resource;
 use crate::service::{Error, Result, Service};
 use crate::store::changes::Subject;
 use crate::store::resources::{self, ResourceRow};
-
-const MASK: &str = "***";
-/// Anything shorter is hidden only after its name, since hiding it everywhere would garble the text.
-const SHORTEST_SECRET: usize = 6;
 
 impl Service {
     /// The URL to dial, and the headers that every request carries.
@@ -44,17 +41,8 @@ impl Service {
     }
 
     /// For what an upstream says, which may quote the credential that it was sent.
-    pub fn hide_upstream_secrets(&self, resource: &Resource, text: &str) -> Result<String> {
-        let (url, (_, headers)) = (self.upstream_url(resource)?, self.upstream_target(resource)?);
-        let pairs = url.query().unwrap_or_default().split('&');
-        let values = pairs.clone().map(|pair| pair.split_once('=').map_or(pair, |it| it.1));
-        let words = headers.values().filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
-        let written = values.chain([url.username(), url.password().unwrap_or_default()]).chain(words);
-        let secrets = written.flat_map(|secret| [secret.into(), percent_decode_str(secret).decode_utf8_lossy()]);
-        let secrets = secrets.filter(|secret| secret.len() >= SHORTEST_SECRET);
-        let text = secrets.fold(text.to_owned(), |text, secret| text.replace(&*secret, MASK));
-        let named = pairs.filter_map(|pair| Some((pair, pair.split_once('=')?.0)));
-        Ok(named.fold(text, |text, (pair, name)| text.replace(pair, &format!("{name}={MASK}"))))
+    pub fn upstream_secrets(&self, resource: &Resource) -> Result<Secrets> {
+        Ok(Secrets::of(&self.upstream_url(resource)?, &self.upstream_target(resource)?.1))
     }
 
     /// Encrypts or masks the queries that 0.1.0 stored in plain text, in resources and in the audit log.
@@ -98,6 +86,9 @@ impl Service {
             let new = unmasked(parse_url(typed)?, &url)?;
             if new.origin() != url.origin() && row.sealed_upstream_header.is_some() {
                 header.get_or_insert(None);
+            }
+            if (new.query(), new.username(), new.password()) != (url.query(), url.username(), url.password()) {
+                event = event.with("upstream_secrets", "changed");
             }
             let (shown, sealed) = self.seal_url(&row.id, &new)?;
             (url, row.upstream, row.sealed_upstream_url) = (new, Some(shown), sealed);

@@ -76,13 +76,19 @@ async fn an_error_that_quotes_the_url_does_not_show_its_secrets() {
     for (body, is_passed_on) in [
         (json!({ "message": quoted }), true),
         (json!({ "jsonrpc": "2.0", "id": 1, "error": { "code": -32000, "message": quoted } }), true),
-        (json!({ "message": quoted, "trace": quoted.repeat(10_000) }), false),
+        (json!({ "a": " ".repeat(600_000), "message": quoted }), false),
     ] {
         scene.mock.answer((StatusCode::NOT_FOUND, axum::Json(body)));
         let said = scene.reader().ask("ping", json!({})).await.expect(404).body;
         assert!(!said.contains(SECRET) && !said.contains("pin=4711"), "{said:.500}");
         assert_eq!(said.contains("/mcp?api_key=***&pin=*** not found"), is_passed_on, "{said:.500}");
     }
+
+    let escaped = format!("\\u{:04x}{}", SECRET.as_bytes()[0], &SECRET[1..]);
+    let error = format!(r#"{{"id":1,"error":{{"code":4711,"message":"{escaped} ?pin=4710 ?pin=4711"}}}}"#);
+    scene.mock.answer((StatusCode::BAD_REQUEST, error));
+    let said = scene.reader().ask("ping", json!({})).await.expect(400).json();
+    assert_eq!(said["error"], json!({ "code": 4711, "message": "*** ?pin=*** ?pin=***" }));
 }
 
 #[tokio::test]

@@ -59,8 +59,7 @@ async fn a_call_does_not_rest_on_an_old_hint() {
     scene.reader().call("look").await.expect_tool_error("needs the scope");
 }
 
-#[tokio::test]
-async fn nor_does_it_when_the_list_is_slow() {
+async fn changed_and_slow_to_list() -> Scene {
     let scene = changed_unseen().await;
     scene.mock.answer_imports(|seen| {
         let page = json!({ "id": seen.json()["id"], "result": { "tools": [writing("look")] } }).to_string();
@@ -68,7 +67,19 @@ async fn nor_does_it_when_the_list_is_slow() {
         Response::new(Body::from_stream(late.into_stream()))
     });
     scene.app.clock.advance(2 * MINUTE);
-    scene.reader().call("look").await.expect_tool_error("needs the scope");
+    scene
+}
+
+#[tokio::test]
+async fn nor_does_it_when_the_list_is_slow() {
+    changed_and_slow_to_list().await.reader().call("look").await.expect_tool_error("needs the scope");
+}
+
+#[tokio::test]
+async fn waiting_for_the_list_counts_as_silence_which_a_proxy_would_end() {
+    let scene = changed_and_slow_to_list().await;
+    scene.app.set("upstream_timeout", "4s").await;
+    assert_eq!(scene.creator().call("look").await.header("content-type"), Some("text/event-stream"));
 }
 
 #[tokio::test]
