@@ -254,6 +254,16 @@ def test_a_method_of_the_servers_own_is_checked_as_an_action(notebook):
     assert '"result"' in notebook.post(key, {"method": "ping"}).text
 
 
+def test_it_is_refused_if_it_has_a_price_or_needs_approval(command, tmp_path):
+    entries = "[actions.'notes/sell']\nlevel = 'create'\nprice = 5\n"
+    entries += "[actions.'notes/wipe']\nlevel = 'create'\napproval = true"
+    (catalog := tmp_path / "catalog.toml").write_text(f"{CATALOG.read_text()}\n{entries}")
+    with started(command, catalog) as notebook:
+        key = notebook.key("create", "--budget", "40", "--auto-approve", "40")
+        for method, cause in [("notes/sell", "over_max_price"), ("notes/wipe", "needs approval")]:
+            assert cause in notebook.post(key, {"method": method, "params": {}}).text
+
+
 async def test_a_key_with_toolsets_gets_only_their_resources_and_prompts(notebook):
     about, note, template = "notebook://about", "notebook://notes/1", "notebook://notes/{number}"
     whole, reading, writing = (notebook.key("create", *flags) for flags in [[], *TOOLSETS])
