@@ -3,6 +3,7 @@
 use http::StatusCode;
 
 use super::object::Object;
+use crate::policy::text::is_among;
 
 /// All that a server says of the protocol's session. With any other word, a tool may be speaking of its own subject.
 const PLAIN_WORDS: &str = "a active again an bad been does error exist for found has header id initialize is it mcp new \
@@ -28,7 +29,6 @@ pub fn has_ended(status: StatusCode, body: &[u8], id: &[u8]) -> bool {
 }
 
 fn tells_of_ending(said: &str) -> bool {
-    let is_among = |list: &str, word: &str| list.split_whitespace().any(|listed| listed == word);
     let words = || said.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     words().all(|word| [PLAIN_WORDS, SUBJECTS, WORDS_OF_ENDING].iter().any(|list| is_among(list, word)))
         && [SUBJECTS, WORDS_OF_ENDING].iter().all(|list| words().any(|word| is_among(list, word)))

@@ -36,7 +36,7 @@ pub fn check(uri: &str, http_origins: &[String]) -> Result<(), String> {
         Err(error) => return refuse(&format!("must be an absolute URI: {error}")),
     };
     let scheme = url.scheme();
-    if REFUSED_SCHEMES.split_whitespace().any(|refused| refused == scheme) {
+    if text::is_among(REFUSED_SCHEMES, scheme) {
         return refuse(&format!("must not use the scheme {scheme}:"));
     }
     let authority = Written::of(uri).map_or("", |written| written.authority);

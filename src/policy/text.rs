@@ -20,6 +20,11 @@ pub fn is_invisible(c: char) -> bool {
         || matches!(c, '\u{3164}' | '\u{FE00}'..='\u{FE0F}' | '\u{FFA0}' | '\u{E0000}'..='\u{E0FFF}')
 }
 
+/// Whether `word` is one of a list of words with spaces between them.
+pub fn is_among(list: &str, word: &str) -> bool {
+    list.split_whitespace().any(|listed| listed == word)
+}
+
 /// A label from a person, who can be told to mend it.
 pub fn label(text: &str, what: &str, max_chars: usize) -> Result<String, String> {
     let text = text.trim_start_matches('\u{FEFF}').trim();

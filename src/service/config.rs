@@ -170,20 +170,20 @@ impl Config {
 
     /// The resource whose id and secret these are.
     pub fn authenticate_resource(&self, id: &str, secret: &str, now: Time) -> Result<&Arc<Resource>> {
-        let presented = SecretKind::Resource.recognise(secret);
-        let accepted = |resource: &&Arc<Resource>| {
-            presented.is_some_and(|presented| resource.secrets.iter().any(|secret| secret.accepts(presented, now)))
-        };
         self.resource_by_id(id.trim())
-            .filter(accepted)
+            .filter(|resource| resource.own_secret(secret, now).is_some())
             .ok_or_else(|| OAuthCode::InvalidClient.because("these are not the client_id and secret of a resource"))
     }
 }
 
 impl Resource {
     pub fn is_held_secret(&self, secret: &str, now: Time) -> bool {
-        let presented = SecretKind::Resource.recognise(secret);
-        presented.is_some_and(|presented| self.secrets.iter().any(|it| it.held && it.accepts(presented, now)))
+        self.own_secret(secret, now).is_some_and(|own| own.held)
+    }
+
+    fn own_secret(&self, secret: &str, now: Time) -> Option<&SecretRow> {
+        let presented = SecretKind::Resource.recognise(secret)?;
+        self.secrets.iter().find(|own| own.accepts(presented, now))
     }
 
     pub fn is_built_in(&self) -> bool {

@@ -52,14 +52,13 @@ pub fn restored(out: &Output, file: &Path, restored: &Restored) -> Result<()> {
     let no_admin = "No admin can sign in. `valetkey user add NAME --admin`, `valetkey user reset NAME` and \
                     `valetkey settings set passwords on` let one in.";
     lines.extend((!has_admin).then(|| no_admin.into()));
-    if kept.is_none() {
-        lines.push(
-            "If the instance has moved here, delete its old database: a revocation there reaches no node.".into(),
-        );
-    }
     if let Some(kept) = kept {
         lines.push(format!("The database that it replaced is kept as {}.", kept.display()));
         result["replaced"] = kept.to_string_lossy().into();
+    } else {
+        lines.push(
+            "If the instance has moved here, delete its old database: a revocation there reaches no node.".into(),
+        );
     }
     out.result(result, lines.join("\n"))
 }

@@ -14,15 +14,16 @@ const LOOKALIKES: [char; 10] = [
 ];
 
 /// Reading a URI takes time, which its sender must not choose.
-const MAX_URI: usize = 8 * 1024;
+const MAX_REQUESTED_URI: usize = 8 * 1024;
 
 /// The toolset of the longest prefix that fits as the URI is written, then those of the prefixes that a
 /// lenient server could take for it. Empty if none fits, or if the URI could lead out of its prefix.
 pub fn toolsets_of<'a>(prefixes: &'a BTreeMap<String, Member>, uri: &str) -> Vec<&'a str> {
+    if uri.len() > MAX_REQUESTED_URI {
+        return Vec::new();
+    }
     let written = prefixes.iter().filter(|(prefix, _)| is_under(uri, prefix)).max_by_key(|(prefix, _)| prefix.len());
-    let Some(((written, member), uri)) =
-        written.filter(|_| uri.len() <= MAX_URI).and_then(|it| Some((it, lenient_reading(uri)?)))
-    else {
+    let Some(((written, member), uri)) = written.and_then(|it| Some((it, lenient_reading(uri)?))) else {
         return Vec::new();
     };
     let shortest = lenient_reading(written).map_or(0, |prefix| prefix.len());

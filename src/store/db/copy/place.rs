@@ -8,17 +8,26 @@ use crate::store::db::sqlite::mark::Mark;
 use crate::store::statement::sql;
 use crate::store::{Conn, Result};
 
+/// Of a row of `_sqlx_migrations`. A macro, so that both statements stay constants.
+macro_rules! place {
+    () => {
+        "concat_ws('.', (SELECT oid FROM pg_database WHERE datname = current_database()), tableoid, xmin)"
+    };
+}
+
 /// By way of JSON, so that it reads a database from before the column, too. NULL if no place was noted.
-pub(super) const HAS_MOVED: &str = "SELECT (to_jsonb(instance) ->> 'place') <> (
-        SELECT concat_ws('.', (SELECT oid FROM pg_database WHERE datname = current_database()), tableoid, xmin)
-        FROM _sqlx_migrations WHERE version = 1)
-    FROM instance";
+pub(super) const HAS_MOVED: &str = concat!(
+    "SELECT (to_jsonb(instance) ->> 'place') <> (SELECT ",
+    place!(),
+    " FROM _sqlx_migrations WHERE version = 1) FROM instance"
+);
 
 /// It writes the row anew, or two loads of a dump into two new clusters could put it in the same place.
-pub(super) const SETTLE: &str = "WITH written AS (
-        UPDATE _sqlx_migrations SET success = success WHERE version = 1
-        RETURNING concat_ws('.', (SELECT oid FROM pg_database WHERE datname = current_database()), tableoid, xmin) AS place)
-    UPDATE instance SET place = (SELECT place FROM written)";
+pub(super) const SETTLE: &str = concat!(
+    "WITH written AS (UPDATE _sqlx_migrations SET success = success WHERE version = 1 RETURNING ",
+    place!(),
+    " AS place) UPDATE instance SET place = (SELECT place FROM written)"
+);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Place {

@@ -12,6 +12,8 @@ use sqlx::ConnectOptions;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use url::Url;
 
+use crate::policy::text::is_among;
+
 const PASSED_ON: &str = "host hostaddr port dbname user password application_name options sslcert ssl-cert sslkey \
                          ssl-key statement-cache-capacity";
 
@@ -117,7 +119,6 @@ fn take_own_parameters(url: &mut Url) -> Result<BTreeMap<String, String>> {
     let values = parameters.iter().filter(|(name, _)| !name.ends_with("password")).map(|(_, value)| value.as_str());
     let has_swallowed_password = values.chain([url.path()]).any(|it| it.to_ascii_lowercase().contains("password="));
     ensure!(!has_swallowed_password, "write ? before the first parameter, and & before each further one");
-    let is_among = |names: &str, name: &str| names.split(' ').any(|listed| listed == name);
     let may_split_password =
         parameters.iter().any(|(name, value)| name.ends_with("password") || name.contains('@') || value.contains('@'));
     let mut own = BTreeMap::new();

@@ -16,6 +16,14 @@ fn assert_held(report: &Value, because: &str) {
     assert!(report["held_because"].as_str().is_some_and(|cause| cause.contains(because)), "{report}");
 }
 
+/// Its key is still good in before.db.
+async fn revoked_since_backup(database: &Database) -> Stock {
+    let stock = Stock::put_in(database).await;
+    cli(database, "backup before.db").await.json();
+    cli(database, &format!("key revoke {}", stock.key_id)).await.json();
+    stock
+}
+
 #[tokio::test]
 async fn on_a_new_machine_nothing_works_until_the_operator_releases_it() {
     let mut scene = Scene::start().await;
@@ -95,9 +103,7 @@ async fn a_resources_secret_gives_no_money_back_until_it_is_released() {
 #[tokio::test]
 async fn a_damaged_database_tells_nothing() {
     let database = Database::sqlite();
-    let stock = Stock::put_in(&database).await;
-    cli(&database, "backup before.db").await.json();
-    cli(&database, &format!("key revoke {}", stock.key_id)).await.json();
+    let stock = revoked_since_backup(&database).await;
     let mut damaged = read(&database, "valetkey.db");
     damaged[4096..].fill(0xAA);
     std::fs::write(database.folder().join("valetkey.db"), damaged).unwrap();
@@ -248,9 +254,7 @@ async fn a_backup_under_an_earlier_master_key_needs_only_that_key() {
 #[tokio::test]
 async fn a_backup_that_is_copied_into_place_by_hand_is_held() {
     let database = Database::sqlite();
-    let stock = Stock::put_in(&database).await;
-    cli(&database, "backup before.db").await.json();
-    cli(&database, &format!("key revoke {}", stock.key_id)).await.json();
+    let stock = revoked_since_backup(&database).await;
     let put_back = || std::fs::write(database.folder().join("valetkey.db"), read(&database, "before.db")).unwrap();
     put_back();
     assert_eq!(stock.outcome_in(database.options()).await, "no_access");
