@@ -94,6 +94,12 @@ impl Fetcher {
         timeout_at(deadline, fetch).await.unwrap_or(Err(FetchError::TooSlow))
     }
 
+    /// For a request other than a plain GET to `url`, which must be https at a public address.
+    pub async fn public_client(&self, url: &str) -> Result<&Client, FetchError> {
+        checked_url(url, false)?;
+        self.client(false).await
+    }
+
     /// For addresses that an admin configured, which may be private. The caller sets its own limits.
     pub fn trusted_client(&self) -> ClientBuilder {
         Client::builder()

@@ -92,8 +92,10 @@ impl Server {
             () = service => {}
             () = scrapes => {}
             () = app.service.upkeep.run() => {}
+            () = app.service.upstreams.keep_tending() => {}
             () = gateway.keep_importing() => {}
         }
+        app.service.upstreams.close().await;
         app.service.close_database().await;
         Ok(())
     }

@@ -15,6 +15,7 @@ use crate::policy::settings::Settings;
 use crate::service::management::resources::ActionRecord;
 use crate::service::model::{Config, Resource};
 use crate::service::resources::{CatalogChange, Confirmed};
+use crate::service::upstreams::{Reader, Unread};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -84,7 +85,7 @@ impl Command {
                 show(out, catalog, catalog_file::render(catalog).trim_end())
             }
             Self::Import { resource } => {
-                let import = import(context, config.resources.find(&resource)?).await?;
+                let import = import(context, config.resources.find(&resource)?).await.map_err(|unread| unread.error)?;
                 let config = service.config().await?;
                 let classes = classification(&config, config.resources.find(&resource)?);
                 let (listed, added, tightened) = (import.listed, import.added.len(), import.tightened.len());
@@ -119,8 +120,8 @@ async fn with_confirmation(
     Ok(if lines.is_empty() { "Nothing was changed.".into() } else { format!("Changed:{}", listed(&lines)) })
 }
 
-pub async fn import(Context { service, operator, .. }: &Context, resource: &Resource) -> Result<Import> {
-    let import = service.upstreams.import_tools(operator, resource).await?;
+pub async fn import(Context { service, operator, .. }: &Context, resource: &Resource) -> Result<Import, Unread> {
+    let import = service.upstreams.import_tools(Reader { admin: Some(operator), user_id: None }, resource).await?;
     for name in &import.skipped {
         note(format_args!("The tool {name:?} was left out: no action can have its name, or the catalog is full."));
     }

@@ -6,7 +6,8 @@ use clap_complete::Shell;
 
 use super::output::print;
 
-const FIRST_EXAMPLES: [&str; 6] = [
+const FIRST_EXAMPLES: [&str; 7] = [
+    "serve -- npx -y @modelcontextprotocol/server-filesystem /srv/docs",
     "serve --protect http://127.0.0.1:8000/mcp",
     "resource add studio --uri https://studio.example.com/mcp --catalog studio.toml",
     "key create --user admin --resource studio --scope read --expires 30d",
@@ -18,6 +19,7 @@ const FIRST_EXAMPLES: [&str; 6] = [
 /// Each is shown with the command that it begins with, and with that command's group.
 const EXAMPLES: &[&str] = &[
     "serve --protect http://127.0.0.1:8000/mcp",
+    "serve -- npx -y @modelcontextprotocol/server-filesystem /srv/docs",
     "serve --listen 0.0.0.0:8780 --issuer https://auth.example.com --trusted-proxy 10.0.0.0/8",
     "user add admin --admin --password-stdin < password.txt",
     "user add nightly --service",
@@ -33,11 +35,18 @@ const EXAMPLES: &[&str] = &[
     "user delete member",
     "resource add studio --upstream http://127.0.0.1:8000/mcp",
     "resource add studio --uri https://studio.example.com/mcp --catalog studio.toml",
+    "resource add git -- uvx mcp-server-git --repository /srv/site",
+    "resource add search --secret-env BRAVE_API_KEY -- npx -y @brave/brave-search-mcp-server",
+    "resource add notion --user-env NOTION_TOKEN -- npx -y @notionhq/notion-mcp-server",
+    "resource add tracker --upstream https://tracker.example.com/mcp --upstream-oauth",
+    "resource import .vscode/mcp.json",
     "resource list",
     "resource show studio",
     "resource show valetkey",
     "resource set studio --default-access read --rate 120",
     "resource set studio --upstream-header-stdin < header.txt",
+    "resource set search --secret-env BRAVE_API_KEY",
+    "resource disconnect tracker",
     "resource pause studio",
     "resource resume studio",
     "resource rotate-secret studio --overlap 1h",

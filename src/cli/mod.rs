@@ -131,6 +131,10 @@ struct Context {
 }
 
 pub fn run() -> ExitCode {
+    #[cfg(unix)]
+    if let Some(code) = crate::upstream::process::supervisor::run_if_asked() {
+        return code;
+    }
     let arguments = without_empty_variables(help::with_examples(Cli::command())).get_matches();
     let cli = Cli::from_arg_matches(&arguments).unwrap_or_else(|error| error.exit());
     cli.logging.start();

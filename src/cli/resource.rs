@@ -1,72 +1,43 @@
 //! `valetkey resource`
 
+mod client_config;
+mod import;
+pub mod upstream;
+
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use clap::{ArgGroup, Args, Subcommand};
 use serde::Serialize;
 
+use self::upstream::{AccountOptions, CommandOptions, Trial, try_upstream};
 use super::input::{self, OrNone};
 use super::manager::{Manager, facts};
 use super::output::{new_secret, note, or_dash, table};
 use super::{Context, catalog};
 use crate::crypto::secret::Secret;
 use crate::policy::scope::Level;
+use crate::policy::text;
 use crate::service::management::page::Page;
-use crate::service::management::resources::{ActionRecord, ListResources, ResourceRecord, ShowResource};
+use crate::service::management::resources::{ActionRecord, Diagnosis, ListResources, ResourceRecord, ShowResource};
 use crate::service::model::{Config, Resource};
 use crate::service::resources::{Algorithm, Location, Opening, ResourceEdit, snippets};
-
-pub const IMPORT_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Add a resource, and print the lines that its server needs
-    #[command(group = ArgGroup::new("location").required(true))]
-    Add {
-        /// Letters, digits, - _ and . It is part of the gateway's URL
-        name: String,
-        /// The server's own URL, as clients dial it. It is the audience of its tokens
-        #[arg(long, group = "location", conflicts_with = "upstream_header_stdin")]
-        uri: Option<String>,
-        /// Or put it behind the gateway, which reaches it at this URL
-        #[arg(long, group = "location", value_name = "URL")]
-        upstream: Option<String>,
-        /// Read the upstream's own credential from standard input, as a header: `Authorization: Bearer ...`
-        #[arg(long)]
-        upstream_header_stdin: bool,
-        /// Its actions, in TOML. Without one, an upstream's tools are imported; at any other server, every action needs create
-        #[arg(long, value_name = "FILE")]
-        catalog: Option<PathBuf>,
-        /// Who may use it: admins, none, or every user up to read or create
-        /// [default: admins if there are members or people can join, else create]
-        #[arg(long, value_name = "WHO", conflicts_with = "default_access")]
-        access: Option<Opening>,
-        #[command(flatten)]
-        policy: Policy,
-    },
+    Add(Box<Add>),
+    /// Put the servers in an assistant's configuration behind the gateway, and print the block to use in its place
+    Import(import::Import),
     #[command(flatten)]
     Managed(Managed),
     /// Change a resource
-    Set {
+    Set(Box<Set>),
+    /// Remove every user's connection to a resource's upstream, and the shared one
+    Disconnect {
         /// The resource's name or URI
         name: String,
-        /// The server's own URL, if it has moved. Keys and grants stay
-        #[arg(long, conflicts_with = "upstream")]
-        uri: Option<String>,
-        /// Where the gateway reaches it. On another host or port, its stored credential is forgotten
-        #[arg(long, value_name = "URL")]
-        upstream: Option<String>,
-        /// Read the upstream's own credential from standard input, as a header: `Authorization: Bearer ...`
-        #[arg(long)]
-        upstream_header_stdin: bool,
-        /// Forget the upstream's own credential
-        #[arg(long, conflicts_with = "upstream_header_stdin")]
-        no_upstream_header: bool,
-        #[command(flatten)]
-        policy: Policy,
     },
     /// Refuse every credential at a resource, without revoking any
     Pause {
@@ -91,6 +62,65 @@ pub enum Command {
         /// The resource's name or URI
         name: String,
     },
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("location").required(true).args(["uri", "upstream", "command"]))]
+pub struct Add {
+    /// Letters, digits, - _ and . It is part of the gateway's URL
+    name: String,
+    /// The server's own URL, as clients dial it. It is the audience of its tokens
+    #[arg(long, conflicts_with = "upstream_header_stdin")]
+    uri: Option<String>,
+    /// Or put it behind the gateway, which reaches it at this URL by Streamable HTTP or HTTP+SSE
+    #[arg(long, value_name = "URL")]
+    upstream: Option<String>,
+    /// Read the upstream's own headers from standard input, one on each line: `Authorization: Bearer ...`
+    #[arg(long)]
+    upstream_header_stdin: bool,
+    /// Its actions, in TOML. Without one, an upstream's tools are imported; at any other server, every action needs create
+    #[arg(long, value_name = "FILE")]
+    catalog: Option<PathBuf>,
+    /// Who may use it: admins, none, or every user up to read or create
+    /// [default: admins if there are members or people can join, else create]
+    #[arg(long, value_name = "WHO", conflicts_with = "default_access")]
+    access: Option<Opening>,
+    #[command(flatten)]
+    policy: Policy,
+    #[command(flatten)]
+    account: AccountOptions,
+    #[command(flatten)]
+    process: CommandOptions,
+}
+
+#[derive(Args)]
+pub struct Set {
+    /// The resource's name or URI
+    name: String,
+    /// The server's own URL, if it has moved. Keys and grants stay
+    #[arg(long, conflicts_with_all = ["upstream", "command"])]
+    uri: Option<String>,
+    /// Where the gateway reaches it. On another host or port, its stored headers and its connections are forgotten
+    #[arg(long, value_name = "URL", conflicts_with = "command")]
+    upstream: Option<String>,
+    /// Read the upstream's own headers from standard input, one on each line: `Authorization: Bearer ...`
+    #[arg(long)]
+    upstream_header_stdin: bool,
+    /// Forget the upstream's own headers
+    #[arg(long, conflicts_with = "upstream_header_stdin")]
+    no_upstream_header: bool,
+    /// Take this variable from the command
+    #[arg(long, value_name = "NAME")]
+    unset_env: Vec<String>,
+    /// Ask users for no account of their own any more, and remove their connections
+    #[arg(long, conflicts_with_all = ["user_env", "user_header", "upstream_oauth"])]
+    no_connections: bool,
+    #[command(flatten)]
+    policy: Policy,
+    #[command(flatten)]
+    account: AccountOptions,
+    #[command(flatten)]
+    process: CommandOptions,
 }
 
 #[derive(Subcommand)]
@@ -126,51 +156,16 @@ impl Command {
         let Context { service, operator, out } = context;
         let pause = |paused| ResourceEdit { paused: Some(paused), ..ResourceEdit::default() };
         match self {
-            Self::Add { name, uri, upstream, upstream_header_stdin, catalog, access, policy } => {
-                let config = service.config().await?;
-                let catalog = catalog.map(|path| catalog::read(&path, &config.settings)).transpose()?;
-                let header = upstream_header_stdin.then(read_header).transpose()?;
-                let edit = ResourceEdit { catalog, upstream_header: header.as_deref().map(Some), ..policy.edit() };
-                let location =
-                    upstream.as_deref().map_or(Location::Uri(uri.as_deref().unwrap_or_default()), Location::Upstream);
-                let (resource, secret) =
-                    service.resources.add(operator, &name, location, edit.opened_to(access)).await?;
-                if out.json && resource.default_access.is_none() {
-                    note(who_may_use(&config, &resource));
-                }
-                if resource.upstream.is_some() {
-                    let (resource, text) = introduce(context, &resource, !resource.has_catalog).await?;
-                    return show_once(context, &resource, &secret, &text);
-                }
-                let mut text = format!("Added {}, whose tokens have the audience {}", resource.name, resource.uri);
-                text.push_str(&format!("\n{}", who_may_use(&config, &resource)));
-                for snippet in snippets::for_resource(&config.issuer, &resource, secret.expose()) {
-                    text.push_str(&format!("\n\n# {}:\n{}", snippet.title, snippet.text));
-                }
-                show_once(context, &resource, &secret, &text)
-            }
+            Self::Add(add) => add.run(context).await,
+            Self::Import(import) => import.run(context).await,
             Self::Managed(command) => command.run(&Manager::Local(context)).await,
-            Self::Set { name, uri, upstream, upstream_header_stdin, no_upstream_header, policy } => {
-                let header = upstream_header_stdin.then(read_header).transpose()?;
-                let upstream_header = (upstream_header_stdin || no_upstream_header).then_some(header.as_deref());
-                let (uri, upstream) = (uri.as_deref(), upstream.as_deref());
-                let before = service.config().await?.resources.find(&name)?.clone();
-                let change = ResourceEdit { uri, upstream, upstream_header, ..policy.edit() };
-                service.resources.edit(operator, &before.id, change).await?;
-                let after = service.resources.current(&before).await?;
-                if upstream_header.is_none() {
-                    note_forgotten_header(context, &before, &after)?;
-                }
-                if after.uri != before.uri {
-                    note(
-                        "Give the server its new URI as the audience. Keys keep working; clients that signed in must connect again.",
-                    );
-                }
-                if upstream.is_some() {
-                    read_tools(context, &after, false).await;
-                }
-                let after = service.resources.current(&before).await?;
-                out.result(ResourceRecord::of(&after, operator), format!("{} was changed.", after.name))
+            Self::Set(set) => set.run(context).await,
+            Self::Disconnect { name } => {
+                let resource = service.config().await?.resources.find(&name)?.clone();
+                let removed = service.connections.remove_all(operator, &resource).await?;
+                let text =
+                    format!("Connections removed: {removed}. Their secrets work at the upstream until revoked there.");
+                out.result(serde_json::json!({ "removed": removed }), text)
             }
             Self::Pause { name } => edit(context, &name, pause(true), "is paused").await,
             Self::Resume { name } => edit(context, &name, pause(false), "is active").await,
@@ -178,7 +173,7 @@ impl Command {
                 let resource = service.config().await?.resources.find(&name)?.clone();
                 let secret = service.resources.rotate_secret(operator, &resource.id, overlap).await?;
                 let text = new_secret(&resource.id, &secret, overlap);
-                show_once(context, &resource, &secret, &text)
+                show_once(context, &resource, &secret, &text).await
             }
             Self::Delete { name } => {
                 let resource = service.config().await?.resources.find(&name)?.clone();
@@ -189,15 +184,95 @@ impl Command {
     }
 }
 
+impl Add {
+    async fn run(self, context: &Context) -> Result<()> {
+        let Context { service, operator, out } = context;
+        let config = service.config().await?;
+        let catalog = self.catalog.map(|path| catalog::read(&path, &config.settings)).transpose()?;
+        let (header, client_secret) =
+            (self.upstream_header_stdin.then(read_headers).transpose()?, self.account.client_secret()?);
+        let command = self.process.applied_to(None, &[])?;
+        let edit = ResourceEdit { catalog, upstream_header: header.as_deref().map(Some), ..self.policy.edit() };
+        let edit = self.account.add_to(edit, &self.process, client_secret.as_deref()).opened_to(self.access);
+        let location = match (&command, &self.upstream) {
+            (Some(command), _) => Location::Command(command),
+            (None, Some(url)) => Location::Upstream(url),
+            (None, None) => Location::Uri(self.uri.as_deref().unwrap_or_default()),
+        };
+        let (resource, secret) = service.resources.add(operator, &self.name, location, edit).await?;
+        let text = if resource.upstream.is_some() {
+            let trial = try_upstream(context, &resource, !resource.has_catalog, true).await;
+            introduce(context, &resource, &trial.require_start(context, &resource, true).await?).await?
+        } else {
+            let added = format!("Added {}, whose tokens have the audience {}", resource.name, resource.uri);
+            let snippets = snippets::for_resource(&config.issuer, &resource, secret.expose()).into_iter();
+            let lines: String = snippets.map(|snippet| format!("\n\n# {}:\n{}", snippet.title, snippet.text)).collect();
+            format!("{added}\n{}{lines}", who_may_use(&config, &resource))
+        };
+        if out.json && resource.default_access.is_none() {
+            note(who_may_use(&config, &resource));
+        }
+        show_once(context, &resource, &secret, &text).await
+    }
+}
+
+impl Set {
+    async fn run(self, context: &Context) -> Result<()> {
+        let Context { service, operator, out } = context;
+        let (header, client_secret) =
+            (self.upstream_header_stdin.then(read_headers).transpose()?, self.account.client_secret()?);
+        let upstream_header = (self.upstream_header_stdin || self.no_upstream_header).then_some(header.as_deref());
+        let (uri, upstream) = (self.uri.as_deref(), self.upstream.as_deref());
+        let before = service.config().await?.resources.find(&self.name)?.clone();
+        let stored = service.resources.command(&before)?.filter(|_| upstream.is_none());
+        let command = self.process.applied_to(stored, &self.unset_env)?;
+        let connection_kind = self.no_connections.then_some(None);
+        let edit = ResourceEdit {
+            uri,
+            upstream,
+            upstream_header,
+            command: command.as_ref(),
+            connection_kind,
+            ..self.policy.edit()
+        };
+        service
+            .resources
+            .edit(operator, &before.id, self.account.add_to(edit, &self.process, client_secret.as_deref()))
+            .await?;
+        let after = service.resources.current(&before).await?;
+        if upstream_header.is_none() {
+            note_forgotten_header(context, &before, &after)?;
+        }
+        if after.uri != before.uri {
+            note(
+                "Give the server its new URI as the audience. Keys keep working; clients that signed in must connect again.",
+            );
+        }
+        let mut text = format!("{} was changed.", after.name);
+        if upstream.is_some() || command.is_some() || after.connection_kind != before.connection_kind {
+            let trial = try_upstream(context, &after, false, true).await.require_start(context, &after, false).await?;
+            text = format!("{text} {}", trial.report(&after));
+        }
+        out.result(
+            service.management.resource_record(&*service.resources.current(&before).await?, operator).await?,
+            text,
+        )
+    }
+}
+
 impl Managed {
     pub async fn run(self, manager: &Manager<'_>) -> Result<()> {
         let state = |record: &ResourceRecord| if record.paused { "paused" } else { "active" };
         match self {
             Self::List => {
                 let records: Vec<ResourceRecord> = manager.collect(ListResources::default(), None).await?;
-                manager.show_list(&records, ["NAME", "URI", "STATE", "ACCESS", "ACTIONS", "CLIENT ID"], |record| {
+                let header = ["NAME", "URI", "STATE", "ACCESS", "ACTIONS", "CLIENT ID", "UPSTREAM", "LAST ERROR"];
+                manager.show_list(&records, header, |record| {
+                    let health = or_dash(record.upstream_state.as_ref());
+                    let error = or_dash(record.diagnosis.last_error.as_ref().map(|error| text::excerpt(error, 120)));
                     let ResourceRecord { name, uri, default_access, actions, client_id, .. } = record;
-                    [name, uri, state(record), default_access, &actions.to_string(), client_id].map(String::from)
+                    [name, uri, state(record), default_access, &actions.to_string(), client_id, &health, &error]
+                        .map(String::from)
                 })
             }
             Self::Show(which) => {
@@ -207,10 +282,17 @@ impl Managed {
                     details.page = Page::whole(manager.collect(again, None).await?);
                 }
                 let record = &details.resource;
+                let Diagnosis { last_error, last_error_at, stderr, variables, confined } = &record.diagnosis;
+                let when = last_error_at.map(|time| format!(" ({time})")).unwrap_or_default();
                 let facts = facts([
                     ("Name", Some(record.name.clone())),
                     ("URI", Some(record.uri.clone())),
                     ("Upstream", record.upstream.clone()),
+                    ("Upstream state", record.upstream_state.clone()),
+                    ("Last error", last_error.as_ref().map(|error| format!("the upstream {error}{when}"))),
+                    ("Variables", Some(variables.join(", ")).filter(|names| !names.is_empty())),
+                    ("Confined", confined.map(|confined| if confined { "yes" } else { "no" }.into())),
+                    ("Each user gives", record.connection.clone()),
                     ("Client id", Some(record.client_id.clone())),
                     ("State", Some(state(record).into())),
                     ("Default access", Some(record.default_access.clone())),
@@ -224,48 +306,43 @@ impl Managed {
                     [] => "No actions are listed.".into(),
                     actions => table(["ACTION", "CLASS", "TOOLSET"], actions.iter().map(row)),
                 };
-                manager.show(&details, format_args!("{facts}\n\n{actions}"))
+                let output = if stderr.is_empty() {
+                    String::new()
+                } else {
+                    format!("\n\nThe command last wrote:\n  {}", stderr.join("\n  "))
+                };
+                manager.show(&details, format_args!("{facts}\n\n{actions}{output}"))
             }
         }
     }
 }
 
-fn show_once(Context { operator, out, .. }: &Context, resource: &Resource, secret: &Secret, text: &str) -> Result<()> {
-    out.result(WithSecret { record: ResourceRecord::of(resource, operator), client_secret: secret.expose() }, text)
+async fn show_once(
+    Context { service, operator, out }: &Context,
+    resource: &Resource,
+    secret: &Secret,
+    text: &str,
+) -> Result<()> {
+    let record = service.management.resource_record(&*service.resources.current(resource).await?, operator).await?;
+    out.result(WithSecret { record, client_secret: secret.expose() }, text)
 }
 
-/// The URL to paste and how each tool is classed, with the resource as it is after an import.
-pub async fn introduce(context: &Context, resource: &Resource, imports: bool) -> Result<(Arc<Resource>, String)> {
-    read_tools(context, resource, imports).await;
+/// The URL to paste, how the upstream answered and how each tool is classed.
+pub async fn introduce(context: &Context, resource: &Resource, trial: &Trial) -> Result<String> {
     let config = context.service.config().await?;
     let resource = config.resources.find(&resource.id)?;
-    let tools = match resource.has_catalog {
-        true => catalog::classification(&config, resource),
-        false => "Its tools will be imported when the upstream answers a running server.".into(),
+    let tools = match trial {
+        _ if resource.has_catalog => format!("\n\n{}", catalog::classification(&config, resource)),
+        Trial::NotAsked => String::new(),
+        _ => " Its tools will be imported when the upstream answers a running server.".into(),
     };
-    let text = format!(
-        "{} is behind the gateway. Paste this URL into a client:\n\n  {}\n\n{}\n\n{tools}",
+    Ok(format!(
+        "{} is behind the gateway. Paste this URL into a client:\n\n  {}\n\n{}\n\n{}{tools}",
         resource.name,
         resource.uri,
-        who_may_use(&config, resource)
-    );
-    Ok((Arc::clone(resource), text))
-}
-
-/// Also where they are not imported, this follows a redirect. An upstream that does not answer is no error,
-/// since the server keeps trying.
-async fn read_tools(context: &Context, resource: &Resource, imports: bool) {
-    let read = async {
-        if imports {
-            return catalog::import(context, resource).await.map(drop);
-        }
-        Ok(context.service.upstreams.read_tools(Some(&context.operator), resource).await.map(drop)?)
-    };
-    match tokio::time::timeout(IMPORT_WAIT, read).await {
-        Ok(Ok(())) => {}
-        Ok(Err(error)) => note(format_args!("warning: {error}")),
-        Err(_) => note(format_args!("warning: the upstream of {} has not answered yet", resource.name)),
-    }
+        who_may_use(&config, resource),
+        trial.report(resource)
+    ))
 }
 
 fn who_may_use(config: &Config, Resource { name, default_access, .. }: &Resource) -> String {
@@ -280,7 +357,8 @@ fn who_may_use(config: &Config, Resource { name, default_access, .. }: &Resource
 }
 
 pub fn note_forgotten_header(Context { service, .. }: &Context, before: &Resource, after: &Resource) -> Result<()> {
-    if service.resources.upstream_header(before)?.is_some() && service.resources.upstream_header(after)?.is_none() {
+    if !service.resources.upstream_headers(before)?.is_empty() && service.resources.upstream_headers(after)?.is_empty()
+    {
         note(format_args!(
             "The upstream is another server, so the stored credential was forgotten. \
              `valetkey resource set {} --upstream-header-stdin` stores one.",
@@ -290,8 +368,8 @@ pub fn note_forgotten_header(Context { service, .. }: &Context, before: &Resourc
     Ok(())
 }
 
-fn read_header() -> Result<String> {
-    input::secret("Header for the upstream")
+fn read_headers() -> Result<String> {
+    input::secret_text("Header for the upstream")
 }
 
 async fn edit(

@@ -4,20 +4,22 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
-use clap::Args;
+use anyhow::{Context as _, Result, ensure};
+use clap::{ArgGroup, Args};
 use ipnet::IpNet;
 
 use super::output::{note, print};
+use super::resource::upstream::{CommandOptions, IMPORT_WAIT, try_upstream};
 use super::{Context, catalog, resource};
 use crate::server::{Options, Server};
 use crate::service::Service;
-use crate::service::model::Resource;
+use crate::service::model::{ConnectionKind, Resource};
 use crate::service::resources::{Location, Opening, ResourceEdit};
 
 const PROTECTED: &str = "default";
 
 #[derive(Args)]
+#[command(group = ArgGroup::new("protected").args(["protect", "command"]))]
 pub struct Serve {
     /// Where to accept connections
     #[arg(long, env = "VALETKEY_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8780")]
@@ -30,7 +32,7 @@ pub struct Serve {
     protect: Option<String>,
     /// Who may use that server when it is first added: admins, none, or every user up to read or create
     /// [default: admins if there are members or people can join, else create]
-    #[arg(long, value_name = "WHO", requires = "protect")]
+    #[arg(long, value_name = "WHO", requires = "protected")]
     access: Option<Opening>,
     /// A proxy's address or network, whose X-Forwarded-For is believed
     #[arg(long, env = "VALETKEY_TRUSTED_PROXY", value_name = "CIDR", value_delimiter = ',', value_parser = network)]
@@ -38,11 +40,18 @@ pub struct Serve {
     /// Where to serve Prometheus metrics, at /metrics and with no sign-in [default: nowhere]
     #[arg(long, env = "VALETKEY_METRICS_LISTEN", value_name = "ADDRESS")]
     metrics_listen: Option<String>,
+    #[command(flatten)]
+    process: CommandOptions,
 }
 
 impl Serve {
     pub async fn run(self, context: &Context) -> Result<()> {
         let Context { service, operator, .. } = context;
+        let command = self.process.applied_to(None, &[])?;
+        ensure!(
+            command.is_some() || self.process.user_env.is_empty(),
+            "--user-env is for a command, which goes after --"
+        );
         let shutdown = shutdown_signal()?;
         let options = Options { listen: self.listen, issuer: self.issuer, trusted_proxies: self.trusted_proxy };
         let mut server = Server::bind(service.clone(), operator, options).await?;
@@ -53,11 +62,17 @@ impl Serve {
             lines.push(format!("Metrics: http://{address}/metrics"));
         }
         let mut awaits_tools = false;
-        if let Some(upstream) = self.protect.filter(|upstream| !upstream.is_empty()) {
-            let protected = protect(context, &upstream, self.access).await.context("--protect")?;
-            let (protected, text) = resource::introduce(context, &protected, true).await?;
-            awaits_tools = !protected.has_catalog;
-            lines.push(format!("\n{text}"));
+        let url = self.protect.as_deref().filter(|upstream| !upstream.is_empty());
+        if let Some(location) = command.as_ref().map(Location::Command).or(url.map(Location::Upstream)) {
+            let protected = protect(context, location, self.process.connection_kind(), self.access).await;
+            let (protected, change) = protected.context(if url.is_some() { "--protect" } else { "the command" })?;
+            let mut trial = try_upstream(context, &protected, true, false).await;
+            // A command that has run before may be down for a while, and everything else must still be served.
+            if change != Change::None {
+                trial = trial.require_start(context, &protected, change == Change::Added).await?;
+            }
+            awaits_tools = !service.resources.current(&protected).await?.has_catalog;
+            lines.push(format!("\n{}", resource::introduce(context, &protected, &trial).await?));
         }
         // Standard output and not the log, since the link is a secret.
         if let Some(link) = service.accounts.setup_link(operator).await? {
@@ -71,38 +86,61 @@ impl Serve {
     }
 }
 
-/// Safe to repeat: the resource keeps its catalog, keys and grants, and only follows a new URL.
-async fn protect(context: &Context, upstream: &str, access: Option<Opening>) -> Result<Arc<Resource>> {
+#[derive(PartialEq)]
+enum Change {
+    Added,
+    Moved,
+    None,
+}
+
+/// Safe to repeat: the resource keeps its catalog, keys and grants, and only follows a new URL or command.
+async fn protect(
+    context: &Context,
+    location: Location<'_>,
+    kind: Option<ConnectionKind>,
+    access: Option<Opening>,
+) -> Result<(Arc<Resource>, Change)> {
     let Context { service, operator, .. } = context;
     let stored = async || anyhow::Ok(service.newest_config().await?.resources.by_name(PROTECTED).cloned());
+    let with_kind = || ResourceEdit { connection_kind: Some(kind.clone()), ..ResourceEdit::default() };
     let resource = match stored().await? {
         Some(resource) => resource,
         None => {
-            match service
-                .resources
-                .add(operator, PROTECTED, Location::Upstream(upstream), ResourceEdit::default().opened_to(access))
-                .await
-            {
-                Ok((resource, _)) => return Ok(Arc::new(resource)),
+            let edit = ResourceEdit { connection_kind: kind.clone().map(Some), ..ResourceEdit::default() };
+            match service.resources.add(operator, PROTECTED, location, edit.opened_to(access)).await {
+                Ok((resource, _)) => return Ok((Arc::new(resource), Change::Added)),
                 // Another node may have added it meanwhile.
                 Err(error) => stored().await?.ok_or(error)?,
             }
         }
     };
-    if is_at(service, &resource, upstream).await? {
-        return Ok(resource);
-    }
-    let edit = ResourceEdit { upstream: Some(upstream), ..ResourceEdit::default() };
+    let edit = match location {
+        Location::Command(command)
+            if service.resources.command(&resource)?.as_ref() == Some(command) && resource.connection_kind == kind =>
+        {
+            None
+        }
+        Location::Command(command) => Some(ResourceEdit { command: Some(command), ..with_kind() }),
+        Location::Upstream(url) | Location::Uri(url) if is_at(service, &resource, url).await? => None,
+        Location::Upstream(url) if resource.is_command() => Some(ResourceEdit { upstream: Some(url), ..with_kind() }),
+        Location::Upstream(url) | Location::Uri(url) => {
+            Some(ResourceEdit { upstream: Some(url), ..ResourceEdit::default() })
+        }
+    };
+    let Some(edit) = edit else {
+        return Ok((resource, Change::None));
+    };
     service.resources.edit(operator, &resource.id, edit).await?;
     note(format_args!("{PROTECTED} has a new upstream, and keeps its catalog, keys and grants."));
     let moved = service.resources.current(&resource).await?;
     resource::note_forgotten_header(context, &resource, &moved)?;
-    Ok(moved)
+    Ok((moved, Change::Moved))
 }
 
 /// Whether the URL is the stored one, or redirects to it.
 async fn is_at(service: &Service, resource: &Resource, upstream: &str) -> Result<bool> {
-    let (Ok(given), Some(_)) = (url::Url::parse(upstream.trim()), &resource.upstream) else {
+    let (Ok(given), true) = (url::Url::parse(upstream.trim()), resource.upstream.is_some() && !resource.is_command())
+    else {
         return Ok(false);
     };
     let candidate = resource.with_upstream_path(given.path())?;
@@ -112,7 +150,7 @@ async fn is_at(service: &Service, resource: &Resource, upstream: &str) -> Result
     if candidate.upstream == resource.upstream {
         return Ok(true);
     }
-    let found = tokio::time::timeout(resource::IMPORT_WAIT, service.upstreams.find_tools(&candidate)).await;
+    let found = tokio::time::timeout(IMPORT_WAIT, service.upstreams.find_tools(&candidate, None)).await;
     Ok(matches!(found, Ok(Ok(Ok((found, _)))) if found.upstream == resource.upstream))
 }
 

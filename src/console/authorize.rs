@@ -7,6 +7,7 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::routing::get;
 
+use super::connections;
 use super::consent::{Answer, Channel, Consent};
 use super::extractors::{Person, Posted, Principal, Stranger};
 use super::form::Form;
@@ -65,8 +66,17 @@ async fn answer(
         Ok(Answer::Preview) => return consent.show(&page, &form),
         Ok(Answer::Deny) => service.grants.deny_authorization(&session, &request).await.map(Some),
         Ok(Answer::Allow(offer, choice)) => {
-            let resource = Some(offer.resource.id.as_str());
-            service.grants.allow_authorization(&session, &request, form.text("ticket"), resource, &choice).await
+            let resource = &offer.resource;
+            match service
+                .grants
+                .allow_authorization(&session, &request, form.text("ticket"), Some(&resource.id), &choice)
+                .await
+            {
+                Ok(Some(location)) if service.connections.is_missing(&session, resource).await? => {
+                    connections::before(&service, &session, resource, &location).await.map(Some)
+                }
+                allowed => allowed,
+            }
         }
         Err(error) => Err(error),
     };

@@ -76,7 +76,13 @@ async fn step(service: &Service, Person { session, page }: Person, address: IpAd
         Ok(Answer::Allow(offer, choice)) => {
             let answered =
                 service.grants.answer_device_request(&session, &request, Some(&offer.resource.id), Some(&choice));
-            answered.await.map(|()| "is connected")
+            match answered.await {
+                Ok(()) if service.connections.is_missing(&session, &offer.resource).await? => {
+                    let notice = format!("{} is connected. One step is left.", client.name);
+                    return done(&format!("/connections/{}", offer.resource.name), notice);
+                }
+                answered => answered.map(|()| "is connected"),
+            }
         }
         Err(error) => Err(error),
     };

@@ -88,7 +88,8 @@ async fn answer(mut request: Request, next: Next) -> Response {
     let slot = Slot::default();
     request.extensions_mut().insert(slot.clone());
     let path = request.uri().path();
-    let in_client_flow = CLIENT_FLOW.contains(&path) || path.starts_with("/login/");
+    let in_client_flow =
+        CLIENT_FLOW.contains(&path) || path.starts_with("/login/") || path.starts_with("/connections/");
     let mut response = next.run(request).await;
     if let Some(visit) = slot.visit.get() {
         visit.finish(&mut response);

@@ -80,6 +80,7 @@ struct ShownPage<'a> {
     narrowed: Option<Narrowed>,
     secret: &'a str,
     is_successor: bool,
+    needs_connection: bool,
     command: String,
     configuration: String,
 }
@@ -174,6 +175,7 @@ pub fn show_key(page: &Page, key: &Listed, narrowed: Option<Narrowed>, secret: &
         narrowed,
         secret,
         is_successor: key.credential.lineage != key.credential.id,
+        needs_connection: resource.needs_own_connection(),
         command: format!("claude mcp add --transport http {name} '{uri}' --header 'Authorization: Bearer {secret}'"),
         configuration: format!("{:#}", json!({ "mcpServers": { name: server } })),
     })

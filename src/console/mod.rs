@@ -17,6 +17,7 @@ mod admin;
 mod approvals;
 mod assets;
 mod authorize;
+mod connections;
 mod consent;
 mod cookies;
 mod credential;
@@ -64,6 +65,7 @@ fn pages() -> Routes {
         .merge(keys::routes())
         .merge(credential::routes())
         .merge(approvals::routes())
+        .merge(connections::routes())
         .merge(account::routes())
         .merge(two_step::routes())
         .merge(admin::routes())

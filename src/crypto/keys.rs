@@ -2,6 +2,8 @@
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use aws_lc_rs::hmac;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use subtle::ConstantTimeEq;
 
 use super::{CryptoError, random};
@@ -22,6 +24,15 @@ impl MasterKey {
         let nonce = self.0.seal_in_place_append_tag(Aad::from(place), &mut sealed);
         let nonce = nonce.map_err(|_| CryptoError("encrypting"))?;
         Ok([nonce.as_ref().as_slice(), &sealed].concat())
+    }
+
+    pub fn seal_json(&self, place: &str, value: &impl Serialize) -> Result<Vec<u8>, CryptoError> {
+        self.seal(place, &serde_json::to_vec(value).map_err(|_| CryptoError("writing a value to encrypt"))?)
+    }
+
+    /// The parser's own message could quote a secret.
+    pub fn open_json<T: DeserializeOwned>(&self, place: &str, sealed: &[u8]) -> Result<T, CryptoError> {
+        serde_json::from_slice(&self.open(place, sealed)?).map_err(|_| CryptoError("reading a decrypted value"))
     }
 
     pub fn open(&self, place: &str, sealed: &[u8]) -> Result<Vec<u8>, CryptoError> {

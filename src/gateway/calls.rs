@@ -21,9 +21,9 @@ use crate::service::caller::Call;
 use crate::service::spending::Denied;
 
 /// TypeScript clients give up on a request after 60 seconds.
-const HOLD: Duration = Duration::from_secs(45);
+pub const HOLD: Duration = Duration::from_secs(45);
 /// Clients allow ten rounds, and the upstream may need some of its own.
-const MAX_WAITING_ROUNDS: u8 = 6;
+pub const MAX_WAITING_ROUNDS: u8 = 6;
 const ELICITATION: &str = "valetkey_approval";
 
 impl Exchange {
@@ -42,7 +42,7 @@ impl Exchange {
         }
         if waiting.is_some() {
             let message = Arc::clone(message);
-            has_declined = compute(message.bytes.len(), move || declined(&message)).await?;
+            has_declined = compute(message.bytes.len(), move || declined(&message, ELICITATION)).await?;
         }
         if let Some(waiting) = waiting.as_ref().filter(|_| !has_declined) {
             self.hold(waiting).await?;
@@ -135,8 +135,8 @@ impl Exchange {
 }
 
 /// Whether the person would not open the link. `accept` approves nothing; it only makes waiting worthwhile.
-fn declined(message: &Message) -> bool {
-    let answer = message.params.get::<Object>("inputResponses").and_then(|answers| answers.get::<Object>(ELICITATION));
+pub fn declined(message: &Message, key: &str) -> bool {
+    let answer = message.params.get::<Object>("inputResponses").and_then(|answers| answers.get::<Object>(key));
     answer.is_some_and(|answer| answer.get::<String>("action").as_deref() != Some("accept"))
 }
 

@@ -7,9 +7,9 @@ use axum::http::{HeaderMap, Method};
 use axum::response::{IntoResponse, Response};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::forward;
 use super::relay::{Relay, Stop};
 use super::review::Purpose;
+use super::{forward, masking};
 use crate::mcp::refusal::Refusal;
 use crate::mcp::transport::{Outgoing, Request, SendState, Transport};
 use crate::service::authorize::Allowed;
@@ -25,6 +25,10 @@ pub struct Delivery {
     pub dispatch: Dispatch,
     /// Among the requests that wait for this upstream.
     pub waiting_slot: OwnedSemaphorePermit,
+    /// What the caller gets if the upstream ends the user's connection.
+    pub if_disconnected: Option<Response>,
+    /// Whether a session that this begins is marked as one whose client opens links.
+    pub opens_urls: bool,
 }
 
 /// Ties what a call has used up to whether its message has left.
@@ -35,7 +39,17 @@ pub struct Dispatch {
 
 impl Delivery {
     pub async fn run(self, relay: Relay) -> Result<Response, Refusal> {
-        let Self { upstream, method, headers, body, charge_id, dispatch, waiting_slot: _waiting_slot } = self;
+        let Self {
+            upstream,
+            method,
+            headers,
+            body,
+            charge_id,
+            dispatch,
+            waiting_slot: _waiting_slot,
+            if_disconnected,
+            opens_urls,
+        } = self;
         let (watch, id) = (Arc::clone(&relay.watch), relay.id.clone());
         let is_list = relay.review.as_ref().is_some_and(|review| review.purpose == Purpose::List);
         let body = body.map(|bytes| Outgoing::new(bytes, dispatch.state.clone()));
@@ -46,8 +60,11 @@ impl Delivery {
                 &watch.caller,
                 answer.headers(),
                 charge_id.as_deref(),
+                opens_urls,
             );
-            Ok((headers, relay.answer(answer).await?).into_response())
+            let secrets = watch.service().upstreams.secrets(&watch.caller).await?;
+            let response = relay.answer(answer, &secrets).await?;
+            Ok((headers, masking::without(&secrets, response)).into_response())
         };
         let in_time = async {
             match watch.patience() {
@@ -60,6 +77,11 @@ impl Delivery {
             Ok(Err(stop)) => stop,
             Err(refusal) => refusal.into(),
         };
+        if let (Stop::Failed(Failure::Disconnected), Some(answer)) = (&stop, if_disconnected) {
+            dispatch.reservation.undo().await;
+            watch.note_disconnection();
+            return Ok(answer);
+        }
         let was_turned_away = match &stop {
             Stop::SessionEnded => true,
             Stop::Failed(failure) => failure.precedes_work(),

@@ -9,6 +9,7 @@ use axum::http::header::ALLOW;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use serde_json::{Number, Value};
 use tokio::time::Instant;
@@ -85,11 +86,15 @@ pub async fn serve(
 }
 
 impl Exchange {
-    async fn run(mut self, message: Option<Arc<Message>>, id: &Value) -> Result<Response, Refusal> {
+    async fn run(mut self, mut message: Option<Arc<Message>>, id: &Value) -> Result<Response, Refusal> {
         let (gateway, asked_at) = (Arc::clone(&self.gateway), Instant::now());
         let state = gateway.state_of(&self.admission.caller.resource);
         let slot = state.slots.take(&self.admission.caller.credential().lineage)?;
-        if let Some(message) = &message {
+        let mut if_disconnected = None;
+        if self.admission.caller.resource.connection_kind.is_some() {
+            if_disconnected = Some(self.await_connection(&mut message).boxed().await?);
+        }
+        if let Some(message) = message.as_ref().filter(|_| !self.lacks_connection()) {
             self.await_catalog(message).await;
         }
         // A body can be slow to arrive, and the decision must not rest on a view from before it.
@@ -97,15 +102,29 @@ impl Exchange {
             self.admit_again().await?;
         }
 
+        if self.lacks_connection()
+            && let Some(answer) = if_disconnected
+        {
+            return self.refuse_unconnected(message.as_deref(), answer).boxed().await;
+        }
+
+        if let Some(confirmation) = message.as_ref().and_then(|message| self.confirm_connection(message)) {
+            return Err(confirmation);
+        }
+
         // Whatever else can refuse comes before the decision, which may charge.
         let resource = Arc::clone(&self.admission.caller.resource);
         let mut headers = forward::callers_headers(&gateway.service().handles, &self.admission.caller, &self.parts)?;
-        let upstream = gateway.service().upstreams.connect(&resource).await?;
+        let session = headers.get(SESSION_HEADER).and_then(|id| id.to_str().ok()).map(str::to_owned);
+        let is_stateless = message.as_ref().is_some_and(|message| message.is_stateless());
+        let upstream =
+            gateway.service().upstreams.connect(&self.admission.caller, session.as_deref(), is_stateless).await?;
         let waiting_slot = Arc::clone(&state.waiting).try_acquire_owned().map_err(|_| {
             let message = format!("{MAX_WAITING} requests are waiting for this server. Nothing was done; try again.");
             Refusal::new(StatusCode::SERVICE_UNAVAILABLE, message).retry_after(Some(5))
         })?;
-        let session = headers.get(SESSION_HEADER).and_then(|id| id.to_str().ok()).map(str::to_owned);
+        let opens_urls =
+            if_disconnected.is_some() && message.as_ref().is_some_and(|message| message.begins_session_with_urls());
         let lifetime = self.lifetime(message.as_deref(), &headers);
 
         let admitted_at = Instant::now();
@@ -153,16 +172,30 @@ impl Exchange {
         };
         let relay = Relay { watch: Arc::new(watch), review, id: id.clone(), own_id, session, expected };
         let (accepts, dispatch) = (Accepts::of(&parts.headers), Dispatch::of(allowed));
-        let delivery = Delivery { upstream, method: parts.method, headers, body, charge_id, dispatch, waiting_slot };
+        let delivery = Delivery {
+            upstream,
+            method: parts.method,
+            headers,
+            body,
+            charge_id,
+            dispatch,
+            waiting_slot,
+            if_disconnected,
+            opens_urls,
+        };
         answer(delivery, relay, accepts, asked_at).await
     }
 
     /// With no catalog, a client would keep the empty list that it got. And no tool runs before it is classified.
     async fn await_catalog(&self, message: &Message) {
-        let resource = &self.admission.caller.resource;
+        let caller = &self.admission.caller;
         match (message.method.as_deref(), &message.subject) {
-            (Some("tools/list"), _) => self.gateway.await_catalog(resource).await,
-            (Some("tools/call"), Some(action)) => self.gateway.await_classification(resource, action).await,
+            (Some("tools/list"), _) => self.gateway.await_catalog(caller).await,
+            // It is the import that finds out what the server speaks.
+            (Some("initialize" | "server/discover"), _) if !caller.resource.is_command() => {
+                self.gateway.await_catalog(caller).await
+            }
+            (Some("tools/call"), Some(action)) => self.gateway.await_classification(caller, action).await,
             _ => {}
         }
     }

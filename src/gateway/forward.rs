@@ -28,6 +28,8 @@ const FROM_CALLER: &[&str] = &[
     VERSION_HEADER,
 ];
 const FROM_UPSTREAM: &[&str] = &["allow", "retry-after", VERSION_HEADER];
+/// Ends the id of a session whose client can be asked to open a link. Nothing rests on it but the form of a refusal.
+pub const OPENS_URLS: &str = ".u";
 /// With those that are added later.
 const USUAL_HEADERS: usize = 20;
 /// Besides these, whatever is not ASCII.
@@ -41,7 +43,9 @@ pub fn callers_headers(handles: &Handles, caller: &Caller, parts: &Parts) -> Res
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
     }
     if let Some(presented) = parts.headers.get(SESSION_HEADER).filter(|presented| !presented.is_empty()) {
-        let own = presented.to_str().ok().and_then(|presented| handles.own_session(caller, presented)?.parse().ok());
+        let own = presented.to_str().ok().and_then(|presented| {
+            handles.own_session(caller, presented.strip_suffix(OPENS_URLS).unwrap_or(presented))?.parse().ok()
+        });
         // 404 tells a client to begin a new one.
         let unknown = || Refusal::new(StatusCode::NOT_FOUND, "This user has no such session. Initialize a new one.");
         headers.insert(SESSION_HEADER, own.ok_or_else(unknown)?);
@@ -97,11 +101,13 @@ pub fn upstreams_headers(
     caller: &Caller,
     received: &HeaderMap,
     charge_id: Option<&str>,
+    opens_urls: bool,
 ) -> HeaderMap {
     let mut headers = copied(received, |name| FROM_UPSTREAM.contains(&name));
     headers.extend(our_headers(charge_id));
     let session = received.get(SESSION_HEADER).and_then(|id| id.to_str().ok()).filter(|id| !id.is_empty());
-    if let Some(Ok(bound)) = session.map(|id| handles.bind_session(caller, id).parse()) {
+    let mark = if opens_urls { OPENS_URLS } else { "" };
+    if let Some(Ok(bound)) = session.map(|id| (handles.bind_session(caller, id) + mark).parse()) {
         headers.insert(SESSION_HEADER, bound);
     }
     headers

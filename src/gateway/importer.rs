@@ -7,10 +7,13 @@ use parking_lot::Mutex;
 
 use super::Gateway;
 use crate::error::Result;
+use crate::mcp::bridge::START_TIMEOUT;
 use crate::policy::catalog::import::{Import, Tool};
 use crate::policy::catalog::{Hint, MAX_ACTION_NAME};
 use crate::policy::time::Time;
+use crate::service::caller::Caller;
 use crate::service::model::Resource;
+use crate::service::upstreams::Reader;
 
 const SHORTEST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
@@ -43,6 +46,8 @@ struct State {
     changed_at: Option<Instant>,
     /// When a request last waited in vain.
     paused_at: Option<Time>,
+    /// Who has made a reading wanted. Their process is running, and they have a connection if it takes one.
+    user_id: Option<String>,
     last: Option<Attempt>,
 }
 
@@ -68,12 +73,18 @@ impl Gateway {
                     let is_old = state.asked_at.unwrap_or(resource.created_at) + PERIOD <= now;
                     let seen = std::mem::replace(&mut state.upstream, resource.upstream.clone());
                     let has_moved = seen.is_some() && seen != resource.upstream;
-                    state.is_wanted |= !has_started || is_old || has_moved;
+                    // A command is not started just to see whether it has changed. Its next call does that.
+                    state.is_wanted |= has_moved || (!resource.is_command() && (!has_started || is_old));
+                    let can_ask = state.user_id.is_some() || !resource.needs_own_connection();
                     let is_wanted = state.is_wanted || resource.catalog.import_fault().is_some();
                     let has_rested = state.last.as_ref().is_none_or(|last| last.ended.elapsed() >= last.rest);
-                    if is_wanted && has_rested && !resource.paused && schedule.running.try_lock().is_ok() {
+                    if is_wanted && can_ask && has_rested && !resource.paused && schedule.running.try_lock().is_ok() {
                         // A task for each, so that a stalled upstream holds up no other.
-                        tokio::spawn(Arc::clone(self).import(Arc::clone(resource), Instant::now()));
+                        tokio::spawn(Arc::clone(self).import(
+                            Arc::clone(resource),
+                            state.user_id.take(),
+                            Instant::now(),
+                        ));
                     }
                 }
                 has_started = true;
@@ -83,14 +94,15 @@ impl Gateway {
     }
 
     /// Before `tools/list`: with no catalog, a client would keep the empty list that it got.
-    pub(super) async fn await_catalog(self: &Arc<Self>, resource: &Arc<Resource>) {
-        if !resource.has_catalog {
-            self.await_import(resource, IMPORT_WAIT).await;
+    pub(super) async fn await_catalog(self: &Arc<Self>, caller: &Caller) {
+        if !caller.resource.has_catalog {
+            self.await_import(caller, IMPORT_WAIT).await;
         }
     }
 
     /// Before `tools/call`: reads the tools again if this one is unknown, or if its hint may have changed.
-    pub(super) async fn await_classification(self: &Arc<Self>, resource: &Arc<Resource>, tool: &str) {
+    pub(super) async fn await_classification(self: &Arc<Self>, caller: &Caller, tool: &str) {
+        let resource = &caller.resource;
         let listed = resource.catalog.actions.get(tool);
         let can_change = match listed {
             Some(action) => action.followed_hint().is_some_and(|hint| hint < Hint::Destructive),
@@ -103,14 +115,16 @@ impl Gateway {
         let is_within = |since: Option<Time>, span: Duration| since.is_some_and(|since| now < since + span);
         let must_wait = {
             let mut state = schedule.state.lock();
-            state.is_wanted |= listed.is_some() && !is_within(state.asked_at, HINT_LIFETIME / 2);
+            if listed.is_some() && !is_within(state.asked_at, HINT_LIFETIME / 2) {
+                (state.is_wanted, state.user_id) = (true, Some(caller.owner.user.id.clone()));
+            }
             !is_within(state.paused_at, PAUSE) && (listed.is_none() || !is_within(state.asked_at, HINT_LIFETIME))
         };
         if !must_wait {
             return;
         }
         let is_worth_it = listed.is_some() && resource.import_fault.is_none();
-        let has_ended = self.await_import(resource, if is_worth_it { HINT_WAIT } else { IMPORT_WAIT }).await;
+        let has_ended = self.await_import(caller, if is_worth_it { HINT_WAIT } else { IMPORT_WAIT }).await;
         // An upstream that fails at once costs no more than passing the call on would, and may be back any moment.
         let lacks_it = |now: Arc<Resource>| now.import_fault.is_none() && !now.catalog.actions.contains_key(tool);
         if !has_ended || self.service().resources.current(resource).await.is_ok_and(lacks_it) {
@@ -132,28 +146,33 @@ impl Gateway {
     }
 
     /// For `notifications/tools/list_changed`.
-    pub(super) fn note_tools_changed(&self, resource: &Resource) {
-        let schedule = &self.state_of(resource).imports;
+    pub(super) fn note_tools_changed(&self, caller: &Caller) {
+        let schedule = &self.state_of(&caller.resource).imports;
         let mut state = schedule.state.lock();
+        state.user_id = Some(caller.owner.user.id.clone());
         (state.is_wanted, state.changed_at) = (true, Some(Instant::now()));
         (state.asked_at, state.paused_at) = (None, None);
     }
 
     /// False if the import is still under way.
-    async fn await_import(self: &Arc<Self>, resource: &Arc<Resource>, patience: Duration) -> bool {
-        let import = tokio::spawn(Arc::clone(self).import(Arc::clone(resource), Instant::now()));
+    async fn await_import(self: &Arc<Self>, caller: &Caller, patience: Duration) -> bool {
+        let Caller { resource, owner, .. } = caller;
+        let import =
+            tokio::spawn(Arc::clone(self).import(Arc::clone(resource), Some(owner.user.id.clone()), Instant::now()));
+        // The request would have to wait for the same start anyway.
+        let patience = if resource.is_command() { START_TIMEOUT } else { patience };
         tokio::time::timeout(patience, import).await.is_ok()
     }
 
     /// Requests that ask while an import runs share the next one.
-    async fn import(self: Arc<Self>, resource: Arc<Resource>, asked: Instant) {
+    async fn import(self: Arc<Self>, resource: Arc<Resource>, user_id: Option<String>, asked: Instant) {
         let schedule = &self.state_of(&resource).imports;
         let _running = schedule.running.lock().await;
         if schedule.state.lock().last.as_ref().is_some_and(|last| last.began >= asked) {
             return;
         }
         let (began, asked_at) = (Instant::now(), self.service().now());
-        let fault = self.list_and_merge(&resource).await.err().map(|error| error.to_string());
+        let fault = self.list_and_merge(&resource, user_id.as_deref()).await.err().map(|error| error.to_string());
         let mut state = schedule.state.lock();
         let last = state.last.take();
         let mut rest = SHORTEST_RETRY;
@@ -168,10 +187,9 @@ impl Gateway {
         state.last = Some(Attempt { began, ended: Instant::now(), rest, fault });
     }
 
-    async fn list_and_merge(&self, resource: &Resource) -> Result<()> {
+    async fn list_and_merge(&self, resource: &Resource, user_id: Option<&str>) -> Result<()> {
         let resource = self.service().resources.current(resource).await?;
-        let (resource, tools) = self.service().upstreams.read_tools(None, &resource).await?;
-        report(&resource, &self.service().resources.merge_tools(None, &resource, &tools).await?);
+        report(&resource, &self.service().upstreams.import_tools(Reader { admin: None, user_id }, &resource).await?);
         Ok(())
     }
 }

@@ -116,7 +116,7 @@ impl Exchange {
         Ok(message.subject.as_ref().and_then(|task| own.remove(task)).flatten())
     }
 
-    fn refuse(&self, denial: &Denial, text: String) -> Refusal {
+    pub fn refuse(&self, denial: &Denial, text: String) -> Refusal {
         let status = denial.retry_after().map_or(StatusCode::FORBIDDEN, |_| StatusCode::TOO_MANY_REQUESTS);
         let refusal = || Refusal::new(status, self.bearer.explain(denial, text)).retry_after(denial.retry_after());
         self.bearer.challenge(&self.admission, denial).unwrap_or_else(refusal)

@@ -5,12 +5,14 @@
 mod buffer;
 mod calls;
 mod cancellations;
+mod connecting;
 mod delivery;
 mod exchange;
 mod forward;
 mod framing;
 mod ids;
 mod importer;
+mod masking;
 mod metadata;
 mod methods;
 mod pump;

@@ -122,7 +122,7 @@ impl Pump {
 
     async fn take(&mut self, chunk: Bytes, reviewing: &mut Option<Reviewing>) -> Result<(), Cut> {
         if self.events.as_mut().is_some_and(|events| events.say_that_tools_changed(&chunk)) {
-            self.watch.gateway.note_tools_changed(&self.watch.caller.resource);
+            self.watch.gateway.note_tools_changed(&self.watch.caller);
         }
         let Some(Reviewing { review, reader, buffer }) = reviewing else {
             return self.pass(chunk).await;
@@ -164,6 +164,8 @@ impl Pump {
             let pause = if self.events.is_some() { Some(KEEP_ALIVE_PAUSE) } else { self.watch.patience() };
             let received = timeout(pause.unwrap_or(Duration::MAX), net::next_chunk(self.upstream.body_mut())).await;
             match (received, self.events.as_ref().map(|events| events.sent.is_between_events())) {
+                // There is nothing to resume, so the caller is told.
+                (Ok(Err(failure @ Failure::Stopped { .. })), _) => return Err(Cut::Stopped(failure.into())),
                 (Ok(chunk), _) => return chunk.map_err(Cut::UpstreamLeft),
                 (Err(_), None) => return Err(Cut::Stopped(Failure::Slow.into())),
                 (Err(_), Some(true)) => self.send(KEEP_ALIVE.into()).await?,

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::buffer::Buffer;
 use super::ids::{EventIdBinder, RequestIdRestorer};
+use super::masking;
 use super::pump::Pump;
 use super::review::Review;
 use super::watch::Watch;
@@ -20,6 +21,7 @@ use crate::mcp::refusal::Refusal;
 use crate::mcp::{EVENT_STREAM, JSON, SESSION_HEADER, session};
 use crate::net;
 use crate::policy::text::without_bom;
+use crate::upstream::masking::Secrets;
 use crate::upstream::{Answer, Failure};
 
 /// An answer that declares no more than this is not worth a task of its own.
@@ -67,11 +69,11 @@ enum Format {
 }
 
 impl Relay {
-    pub async fn answer(self, mut answer: Answer) -> Result<Response, Stop> {
+    pub async fn answer(self, mut answer: Answer, secrets: &Secrets) -> Result<Response, Stop> {
         let (status, mut format) = (answer.status(), Format::declared(answer.headers()));
         if !status.is_success() && format != Some(Format::Events) {
             let body = net::read_up_to(answer.body_mut(), SHORT_ANSWER).await?;
-            return self.error(answer, body).await;
+            return self.error(answer, body, secrets).await;
         }
         let mut start = Vec::new();
         if format.is_none() && !self.id.is_null() {
@@ -96,12 +98,12 @@ impl Relay {
     }
 
     /// The status passes, because clients act on it: 405 means no stream, and 400 an older revision.
-    async fn error(self, answer: Answer, body: Vec<u8>) -> Result<Response, Stop> {
+    async fn error(self, answer: Answer, body: Vec<u8>, secrets: &Secrets) -> Result<Response, Stop> {
         let (status, watch, id) = (answer.status(), Arc::clone(&self.watch), self.id.clone());
         if self.session.as_ref().is_some_and(|session| session::has_ended(status, &body, session.as_bytes())) {
             return Err(Stop::SessionEnded);
         }
-        let body = self.without_secrets(body)?;
+        let body = masking::error_without(secrets, body);
         let json = without_bom(&body);
         let said = Object::parse(json).filter(|said| said.has("result") || said.get::<Object>("error").is_some());
         let is_long_json = body.len() > SHORT_ANSWER && Format::beginning_with(&body) == Some(Format::Json);
@@ -120,17 +122,6 @@ impl Relay {
             watch.note_failure(&Failure::Unreadable(format!("answered with status {}", status.as_u16())));
         }
         Ok(response)
-    }
-
-    /// Web frameworks quote the request in their errors, and with it the upstream's key. Of an error that cannot be
-    /// read whole, nothing is left.
-    fn without_secrets(&self, body: Vec<u8>) -> Result<Vec<u8>, Stop> {
-        let secrets = self.watch.service().resources.upstream_secrets(&self.watch.caller.resource)?;
-        if secrets.is_empty() {
-            return Ok(body);
-        }
-        let json = serde_json::from_slice(without_bom(&body));
-        Ok(json.map(|json| secrets.hide_in_json(json).to_string().into()).unwrap_or_default())
     }
 
     /// `start` has been read already.

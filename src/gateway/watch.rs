@@ -13,6 +13,7 @@ use super::cancellations::Cancellable;
 use super::slots::Slot;
 use crate::app::bearer::Bearer;
 use crate::mcp::refusal::Refusal;
+use crate::policy::decision::Denial;
 use crate::policy::time::Time;
 use crate::service::Service;
 use crate::service::caller::Caller;
@@ -118,11 +119,18 @@ impl Watch {
         Err(Refusal::new(StatusCode::FORBIDDEN, message))
     }
 
+    /// The request counts as refused, and the upstream not as failing.
+    pub fn note_disconnection(&self) {
+        let denial = Denial::ConnectionRequired(String::new());
+        self.service().usage.note_refused_call(&self.caller, &self.counted_as, self.allowed_at, &denial);
+    }
+
     /// The request no longer counts as allowed, and admins see why.
     pub fn note_failure(&self, failure: &Failure) {
         let fault = match failure {
             Failure::Unreachable { .. } => UpstreamFault::Unreachable,
             Failure::Refused(_) => UpstreamFault::Refused,
+            Failure::NotStarted { .. } | Failure::Stopped { .. } | Failure::Full => UpstreamFault::Stopped,
             Failure::Slow => UpstreamFault::TimedOut,
             _ => UpstreamFault::BadAnswer,
         };

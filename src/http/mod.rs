@@ -3,6 +3,7 @@
 pub mod authorization;
 pub mod body;
 pub mod budget;
+pub mod challenge;
 pub mod problem;
 
 use std::time::Duration;

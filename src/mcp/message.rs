@@ -118,6 +118,12 @@ impl Message {
         self.is_stateless() && self.capabilities.is_some_and(|client| client.opens_urls)
     }
 
+    /// Whether this begins a session whose client can be asked to open a link.
+    pub fn begins_session_with_urls(&self) -> bool {
+        self.is("initialize")
+            && self.params.get::<Value>("capabilities").is_some_and(|it| it["elicitation"]["url"].is_object())
+    }
+
     /// Whether the answer may be a task in place of a result.
     pub fn may_begin_task(&self) -> bool {
         self.params.raw("task").is_some() || self.capabilities.is_some_and(|client| client.takes_tasks)

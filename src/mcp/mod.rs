@@ -1,5 +1,6 @@
-//! The Model Context Protocol: its messages, and a client. Nothing here knows of the service.
+//! The Model Context Protocol: its messages, a client, and a bridge between revisions. Nothing here knows of the service.
 
+pub mod bridge;
 pub mod client;
 pub mod events;
 pub mod headers;
@@ -11,5 +12,6 @@ pub mod refusal;
 pub mod reply;
 pub mod session;
 pub mod transport;
+pub mod well_known;
 
 pub use names::*;

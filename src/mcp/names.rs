@@ -4,6 +4,8 @@
 pub const STATELESS_VERSION: &str = "2026-07-28";
 /// The last revision with a handshake.
 pub const HANDSHAKE_VERSION: &str = "2025-11-25";
+pub const OLDEST_VERSION: &str = "2024-11-05";
+pub const HANDSHAKE_VERSIONS: [&str; 4] = [OLDEST_VERSION, "2025-03-26", "2025-06-18", HANDSHAKE_VERSION];
 
 pub const SESSION_HEADER: &str = "mcp-session-id";
 pub const VERSION_HEADER: &str = "mcp-protocol-version";
@@ -15,6 +17,10 @@ pub const CHARGE_HEADER: &str = "valetkey-charge-id";
 
 pub const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 pub const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
+pub const CLIENT_INFO_KEY: &str = "io.modelcontextprotocol/clientInfo";
+pub const SERVER_INFO_KEY: &str = "io.modelcontextprotocol/serverInfo";
+pub const LOG_LEVEL_KEY: &str = "io.modelcontextprotocol/logLevel";
+pub const SUBSCRIPTION_KEY: &str = "io.modelcontextprotocol/subscriptionId";
 pub const RELATED_TASK_KEY: &str = "io.modelcontextprotocol/related-task";
 /// Ours: why a call was not passed on, for programs.
 pub const REFUSAL_KEY: &str = "valetkey/refusal";

@@ -19,6 +19,12 @@ impl Object {
         serde_json::from_slice(json).ok()
     }
 
+    /// The messages in a text. Revision 2025-03-26 lets a server send several in an array.
+    pub fn each_in(json: &[u8]) -> Vec<Self> {
+        let json = text::without_bom(json);
+        Self::parse(json).map_or_else(|| serde_json::from_slice(json).unwrap_or_default(), |message| vec![message])
+    }
+
     /// Empty unless `value` is an object.
     pub fn of(value: &Value) -> Self {
         Self::parse(value.to_string().as_bytes()).unwrap_or_default()
@@ -62,6 +68,29 @@ impl Object {
 
     pub fn remove(&mut self, name: &str) {
         self.0.remove(name);
+    }
+
+    /// Changes a member, if it is an object.
+    pub fn edit(&mut self, name: &str, edit: impl FnOnce(&mut Self)) {
+        if let Some(mut member) = self.get(name) {
+            edit(&mut member);
+            self.set(name, member);
+        }
+    }
+
+    /// About the length of its text.
+    pub fn size(&self) -> usize {
+        self.0.values().map(|value| value.get().len()).sum()
+    }
+
+    /// With nothing that any reader takes for the end of a line. One between two members would let a part of an
+    /// argument pass for a message of its own.
+    pub fn to_line(&self) -> String {
+        let json = self.to_json();
+        if memchr::memchr3(b'\n', b'\r', 0xE2, json.as_bytes()).is_none() {
+            return json;
+        }
+        json.replace(['\n', '\r'], " ").replace('\u{2028}', "\\u2028").replace('\u{2029}', "\\u2029")
     }
 
     pub fn to_json(&self) -> String {

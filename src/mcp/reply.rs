@@ -7,7 +7,12 @@ pub const PARSE_ERROR: i32 = -32700;
 pub const INVALID_REQUEST: i32 = -32600;
 pub const METHOD_NOT_FOUND: i32 = -32601;
 pub const INVALID_PARAMS: i32 = -32602;
+pub const INTERNAL_ERROR: i32 = -32603;
 pub const HEADER_MISMATCH: i32 = -32020;
+pub const MISSING_CAPABILITY: i32 = -32021;
+pub const UNSUPPORTED_VERSION: i32 = -32022;
+/// Only in 2025-11-25.
+pub const URL_ELICITATION_REQUIRED: i32 = -32042;
 
 /// A code of ours for an HTTP status, outside the range that JSON-RPC reserves: -31403 for 403.
 pub fn code_for(status: http::StatusCode) -> i32 {

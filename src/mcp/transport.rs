@@ -21,6 +21,7 @@ pub trait Transport: Send + Sync + 'static {
 }
 
 /// A POST has a message, a GET listens and a DELETE ends a session.
+#[derive(Clone)]
 pub struct Request {
     pub method: Method,
     pub headers: HeaderMap,
@@ -31,6 +32,7 @@ pub struct Request {
 pub type Answer<E> = http::Response<BoxBody<Bytes, E>>;
 
 /// A message that its sender can take back until it leaves.
+#[derive(Clone)]
 pub struct Outgoing {
     bytes: Bytes,
     state: SendState,
@@ -47,6 +49,11 @@ impl Outgoing {
 
     pub fn size(&self) -> usize {
         self.bytes.len()
+    }
+
+    /// For a transport that must read it before it can know where to send it.
+    pub fn peek(&self) -> &Bytes {
+        &self.bytes
     }
 
     /// For a transport that is about to write it. `None` if it has been withdrawn.

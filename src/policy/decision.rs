@@ -42,6 +42,8 @@ pub struct Facts<'a> {
     pub catalog: &'a Catalog,
     pub owner_disabled: bool,
     pub owner_access: &'a Access,
+    /// Where the owner has yet to connect their own account, if the resource needs that.
+    pub missing_connection: Option<&'a str>,
 }
 
 /// Proof that a credential is live at a resource, with the authority that it has there now.
@@ -51,6 +53,7 @@ pub struct Admitted {
     /// The owner's own limits, which no other credential of theirs would get round.
     ceiling: Level,
     owners_toolsets: Toolsets,
+    missing_connection: Option<String>,
 }
 
 /// Proof that the pure rules allow a call. The steps with state come after it.
@@ -148,6 +151,11 @@ pub enum Denial {
          token of theirs can do it. Do not retry; an administrator can widen their access."
     )]
     OutsideOwnersToolsets(Toolsets),
+    #[error(
+        "This server needs the user's own account, which is not connected. Nothing was done. Give the user this link, \
+         and when they have connected, list the tools and try again: {0}"
+    )]
+    ConnectionRequired(String),
     #[error("The limit of {limit} calls a minute is used up. Retry in {retry_after} seconds.")]
     RateLimited { limit: u32, retry_after: u64 },
     #[error(
@@ -189,6 +197,7 @@ impl Denial {
             Self::InsufficientScope { .. } | Self::AboveOwnersAccess { .. } => "insufficient_scope",
             Self::OutsideToolsets(_) | Self::OutsideOwnersToolsets(_) => "outside_toolsets",
             Self::RateLimited { .. } | Self::TooManyApprovals { .. } => "rate_limited",
+            Self::ConnectionRequired(_) => "connection_required",
             Self::OverMaxPrice { .. } => "over_max_price",
             Self::OverBudget { .. } => "over_budget",
             Self::ApprovalRequired => "approval_required",
@@ -223,7 +232,8 @@ pub fn admit(facts: &Facts<'_>, now: Time) -> Result<Admitted, Denial> {
         return Err(Denial::OwnerDisabled);
     }
     let admitted = Admitted::within(facts.given, facts.owner_access, facts.catalog).ok_or(Denial::NoAccess)?;
-    if facts.held { Err(Denial::Held) } else { Ok(admitted) }
+    let missing_connection = facts.missing_connection.map(str::to_owned);
+    if facts.held { Err(Denial::Held) } else { Ok(Admitted { missing_connection, ..admitted }) }
 }
 
 impl Admitted {
@@ -233,7 +243,7 @@ impl Admitted {
             scope: catalog.clamp(&given.scope, ceiling),
             toolsets: given.toolsets.intersection(&access.toolsets),
         };
-        Some(Self { authority, ceiling, owners_toolsets: access.toolsets.clone() })
+        Some(Self { authority, ceiling, owners_toolsets: access.toolsets.clone(), missing_connection: None })
     }
 
     pub fn authority(&self) -> &Authority {
@@ -312,6 +322,17 @@ impl Admitted {
         require_enabled(catalog, "prompts/get")?;
         self.require_toolset(catalog.prompts.get(name).map(|member| member.toolset.as_str()))?;
         self.permit_level(Level::Read)
+    }
+
+    /// The last of the pure rules, so that nobody is sent to connect for what they could not do anyway. But the tools
+    /// may be unknown only because nobody has connected.
+    pub fn require_connection(&self, decided: Result<Permit, Denial>) -> Result<Permit, Denial> {
+        match (&self.missing_connection, decided) {
+            (Some(link), Ok(_) | Err(Denial::UnknownAction | Denial::Unclassified | Denial::ToolsUnread(_))) => {
+                Err(Denial::ConnectionRequired(link.clone()))
+            }
+            (_, decided) => decided,
+        }
     }
 
     /// For a request that needs only a live credential.

@@ -40,6 +40,8 @@ pub struct Settings {
     pub require_totp: bool,
     pub gateway_origins: Vec<String>,
     pub upstream_timeout: Duration,
+    pub process_idle_timeout: Duration,
+    pub max_processes: u32,
     pub max_request_kib: u32,
     pub audit_retention: Duration,
 }
@@ -204,6 +206,21 @@ pub const SETTINGS: &[Setting] = &[
                       as a list. A call may take any time.",
         choices: &[],
         apply: |settings, text| span(&mut settings.upstream_timeout, text, SECOND..=HOUR),
+    },
+    Setting {
+        name: "process_idle_timeout",
+        default: "10m",
+        description: "How long a user's process, or their stream to an HTTP+SSE server, is kept with nothing to do.",
+        choices: &[],
+        apply: |settings, text| span(&mut settings.process_idle_timeout, text, SECOND..=YEAR),
+    },
+    Setting {
+        name: "max_processes",
+        default: "50",
+        description: "How many commands one node runs at once, for all users. The one that has been idle longest makes \
+                      way for a new one.",
+        choices: &[],
+        apply: |settings, text| number(&mut settings.max_processes, text, 1..=10_000),
     },
     Setting {
         name: "max_request_kib",

@@ -9,15 +9,11 @@ use serde_json::json;
 use url::Url;
 
 use super::address::Address;
-use super::challenge::Challenge;
 use super::http::{Http, MAX_DOCUMENT, read_body, without_query};
 use super::{Error, Kind, Result, text};
 use crate::clock::Clock;
-use crate::mcp::{ACCEPTED, JSON};
-
-const RESOURCE_PATH: &str = "/.well-known/oauth-protected-resource";
-const ISSUER_PATH: &str = "/.well-known/oauth-authorization-server";
-const OPENID_PATH: &str = "/.well-known/openid-configuration";
+use crate::http::challenge::Challenge;
+use crate::mcp::{ACCEPTED, JSON, well_known};
 
 pub struct Discovery<'a> {
     pub address: &'a Address,
@@ -79,7 +75,7 @@ impl Discovery<'_> {
     pub async fn resource_document(&self, challenge: Option<&Challenge>) -> Result<Document<ResourceMetadata>> {
         let places = match challenge.and_then(|challenge| challenge.get("resource_metadata")) {
             Some(named) => vec![self.address.onward("the challenge's resource_metadata", named)?],
-            None => vec![at(&self.address.url, RESOURCE_PATH, ""), with_path(&self.address.url, RESOURCE_PATH)],
+            None => well_known::of_resource(&self.address.url),
         };
         let advice = "Check the URL. The server must publish `resource` and `authorization_servers` there as JSON, \
                       to callers with no credential (RFC 9728).";
@@ -99,7 +95,7 @@ impl Discovery<'_> {
 
     pub async fn issuer_document(&self, issuer: &str) -> Result<Document<IssuerMetadata>> {
         let url = self.address.onward("the issuer", issuer)?;
-        let places = vec![at(&url, ISSUER_PATH, ""), at(&url, OPENID_PATH, ""), at(&url, "", OPENID_PATH)];
+        let places = well_known::of_issuer(&url);
         let advice = "The server's `authorization_servers` must be the issuer that `valetkey serve` prints, and a \
                       proxy must pass /.well-known/ on to it.";
         self.first_document("authorization server metadata", places, advice).await
@@ -132,10 +128,9 @@ impl Discovery<'_> {
     pub async fn first_document<T: DeserializeOwned>(
         &self,
         what: &str,
-        mut places: Vec<Url>,
+        places: Vec<Url>,
         advice: &str,
     ) -> Result<Document<T>> {
-        places.dedup();
         let mut faults = Vec::new();
         for url in places {
             match self.document(url).await {
@@ -173,16 +168,4 @@ impl ResourceMetadata {
 pub fn seconds_ahead(response: &Response) -> Option<i64> {
     let date = DateTimeParser::new().parse_timestamp(response.headers().get(DATE)?).ok()?;
     Some(date.as_second() - Clock::default().now().seconds())
-}
-
-/// The URL with something before or after its path.
-fn at(url: &Url, before: &str, after: &str) -> Url {
-    with_path(url, &format!("{before}{}{after}", url.path().trim_end_matches('/')))
-}
-
-fn with_path(url: &Url, path: &str) -> Url {
-    let mut url = url.clone();
-    url.set_path(path);
-    url.set_query(None);
-    url
 }

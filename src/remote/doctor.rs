@@ -4,10 +4,10 @@ use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::challenge::Challenge;
 use super::discovery::{IssuerMetadata, seconds_ahead};
 use super::http::{complaint, without_query};
 use super::{Error, Kind, Remote, Result, TOKEN_VARIABLE, from_environment, text};
+use crate::http::challenge::Challenge;
 use crate::wire::DOCTOR_PROBE;
 
 /// What verifiers of tokens commonly allow.

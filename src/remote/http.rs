@@ -11,9 +11,9 @@ use serde_json::Value;
 use url::Url;
 
 use super::address::is_private;
-use super::challenge::Challenge;
 use super::{Error, Kind, Result, text};
 use crate::fetch::read_roots;
+use crate::http::challenge::Challenge;
 use crate::mcp::reply::reason_in;
 use crate::net;
 use crate::policy::audience::is_loopback;

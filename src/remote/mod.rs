@@ -2,7 +2,6 @@
 
 mod address;
 mod bearer;
-mod challenge;
 mod discovery;
 pub mod doctor;
 mod error;

@@ -120,6 +120,7 @@ impl Caller {
             catalog: &resource.catalog,
             owner_disabled: owner.user.disabled,
             owner_access: &owner.access(resource),
+            missing_connection: owner.lacks_connection(resource).then_some(&resource.connection_url),
         };
         Ok(decision::admit(&facts, now).map(|admitted| Self {
             resource: Arc::clone(resource),

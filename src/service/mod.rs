@@ -10,11 +10,13 @@ pub mod cache;
 pub mod caller;
 mod change;
 pub mod clients;
+pub mod connections;
 pub mod credentials;
 pub mod forms;
 pub mod grants;
 mod grouped;
 pub mod handles;
+mod handovers;
 pub mod instance;
 mod key_sets;
 mod limiter;
@@ -40,6 +42,7 @@ use self::audit::Audit;
 use self::authorize::Authorizer;
 use self::cache::View;
 use self::clients::Clients;
+use self::connections::Connections;
 use self::credentials::Credentials;
 use self::forms::Forms;
 use self::grants::Grants;
@@ -73,6 +76,7 @@ pub struct Service {
     pub forms: Arc<Forms>,
     pub providers: Arc<Providers>,
     pub resources: Arc<Resources>,
+    pub connections: Arc<Connections>,
     pub upstreams: Arc<Upstreams>,
     pub handles: Arc<Handles>,
     pub credentials: Arc<Credentials>,
@@ -98,7 +102,8 @@ impl Service {
         let forms = Forms::new(&node);
         let providers = Providers::new(&node, &users, &accounts);
         let resources = Resources::new(&node, &signing_keys, &users);
-        let upstreams = Upstreams::new(&node, &resources);
+        let connections = Connections::new(&node, &resources);
+        let upstreams = Upstreams::new(&node, &resources, &connections);
         let handles = Handles::new(&node);
         let credentials = Credentials::new(&node, &users, &resources);
         let clients = Clients::new(&node, &credentials);
@@ -120,6 +125,7 @@ impl Service {
             forms,
             providers,
             resources,
+            connections,
             upstreams,
             handles,
             credentials,
@@ -157,8 +163,9 @@ impl Service {
         &self.node.mac_key
     }
 
-    /// Writes what is still counted in memory, and closes the database.
+    /// Ends its processes, writes what is still counted in memory, and closes the database.
     pub async fn close(&self) {
+        self.upstreams.close().await;
         if !self.node.db.is_closed() {
             self.usage.flush_at_last().await;
             self.close_database().await;

@@ -13,6 +13,8 @@ use crate::fetch::Fetcher;
 use crate::policy::catalog::Catalog;
 use crate::store::Db;
 use crate::store::db::{Location, Sharing};
+use crate::upstream::HttpClients;
+use crate::upstream::process::Host;
 
 /// What belongs to one process. Everything else is in the database.
 #[derive(Clone, Default)]
@@ -22,6 +24,8 @@ pub struct Options {
     pub master_key: Option<String>,
     pub extra_roots_pem: Option<Vec<u8>>,
     pub clock: Clock,
+    /// valetkey's binary, which supervises commands, if this program is another.
+    pub program: Option<PathBuf>,
 }
 
 pub(super) struct Node {
@@ -31,6 +35,8 @@ pub(super) struct Node {
     pub master_key: Arc<MasterKey>,
     pub mac_key: Arc<MacKey>,
     pub fetcher: Arc<Fetcher>,
+    pub http_clients: Arc<HttpClients>,
+    pub host: Arc<Host>,
     /// Counts what only a credential or a signed-in person can do.
     pub call_limiter: Arc<Limiter>,
     /// Counts what strangers can do. It is separate so that a flood cannot push the other's counts out.
@@ -53,6 +59,7 @@ impl Node {
     ) -> anyhow::Result<Self> {
         let fetcher = Arc::new(Fetcher::new(options.extra_roots_pem.as_deref())?);
         let supplied_key = options.master_key.as_deref().map(master_key::parse_supplied).transpose()?;
+        let secret_files = location.path().into_iter().collect();
         let db = Db::open_at(location, sharing).await?;
         let (master_key, mac_key) = master_key::unlock(&db, supplied_key, &options.data_dir).await?;
         let master_key = Arc::new(master_key);
@@ -62,6 +69,8 @@ impl Node {
             clock: options.clock.clone(),
             master_key,
             mac_key: Arc::new(mac_key),
+            http_clients: Arc::new(HttpClients::new(Arc::clone(&fetcher))),
+            host: Arc::new(Host { program: options.program.clone(), data_dir: options.data_dir.clone(), secret_files }),
             fetcher,
             call_limiter: Arc::default(),
             stranger_limiter: Arc::default(),

@@ -137,3 +137,13 @@ pub async fn trim(tx: &mut Conn, event: &str, keep: i64) -> Result<()> {
     .run(tx)
     .await
 }
+
+/// The ids of the users and resources that somebody has deleted, and that no restore has brought back.
+pub async fn deleted_for_good(conn: &mut Conn) -> Result<Vec<String>> {
+    sql!(
+        "SELECT user_id FROM audit WHERE event = 'user.deleted' AND user_id NOT IN (SELECT id FROM users)
+         UNION SELECT resource_id FROM audit WHERE event = 'resource.deleted' AND resource_id NOT IN (SELECT id FROM resources)"
+    )
+    .column(conn)
+    .await
+}

@@ -4,22 +4,38 @@ pub mod toolsets;
 
 use serde_json::{Map, Value};
 
+use super::connections::ConnectionKind;
 use super::statement::sql;
+use super::values::words;
 use super::{Conn, Json, Result};
 use crate::crypto::signing::Algorithm;
 use crate::policy::catalog::Catalog;
 use crate::policy::scope::Level;
 use crate::policy::time::Time;
 
+words! {
+    /// What an upstream speaks, where a caller's message cannot simply be passed on.
+    Protocol {
+        /// HTTP+SSE.
+        Sse = "sse",
+        /// Streamable HTTP, but not revision 2026-07-28.
+        Handshake = "handshake",
+    }
+}
+
 #[derive(Clone, sqlx::FromRow)]
 pub struct ResourceRow {
     pub id: String,
     pub name: String,
     pub uri: Option<String>,
-    /// With its query and user part masked.
+    /// A URL or a command, with its secrets masked.
     pub upstream: Option<String>,
     pub sealed_upstream_url: Option<Vec<u8>>,
     pub sealed_upstream_header: Option<Vec<u8>>,
+    pub sealed_command: Option<Vec<u8>>,
+    pub connection_kind: Option<Json<ConnectionKind>>,
+    pub sealed_oauth_client: Option<Vec<u8>>,
+    pub protocol: Option<Protocol>,
     pub catalog: Option<Json<Catalog>>,
     pub default_access: Option<Level>,
     pub algorithm: Algorithm,
@@ -30,7 +46,8 @@ pub struct ResourceRow {
 }
 
 const SELECT: &str = "SELECT id, name, uri, upstream, sealed_upstream_header, catalog, default_access, algorithm,
-                             rate, paused, created_at, sealed_upstream_url, import_fault FROM resources";
+                             rate, paused, created_at, sealed_upstream_url, import_fault, sealed_command, connection_kind,
+    sealed_oauth_client, protocol FROM resources";
 
 pub async fn all(conn: &mut Conn) -> Result<Vec<ResourceRow>> {
     sql!(SELECT).then("ORDER BY name").all(conn).await
@@ -48,11 +65,13 @@ pub async fn addresses(conn: &mut Conn) -> Result<Vec<(String, Option<String>)>>
 pub async fn save(tx: &mut Conn, resource: &ResourceRow) -> Result<()> {
     sql!(
         "INSERT INTO resources (id, name, uri, upstream, sealed_upstream_header, catalog, default_access, algorithm,
-                                rate, paused, created_at, sealed_upstream_url)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+                                rate, paused, created_at, sealed_upstream_url,
+                                sealed_command, connection_kind, sealed_oauth_client, protocol)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
          ON CONFLICT (id) DO UPDATE SET upstream = $4, sealed_upstream_header = $5, catalog = $6,
                                         default_access = $7, algorithm = $8, rate = $9, paused = $10,
-                                        uri = $3, sealed_upstream_url = $12",
+                                        uri = $3, sealed_upstream_url = $12, sealed_command = $13,
+                                        connection_kind = $14, sealed_oauth_client = $15, protocol = $16",
         resource.id,
         resource.name,
         resource.uri,
@@ -64,7 +83,11 @@ pub async fn save(tx: &mut Conn, resource: &ResourceRow) -> Result<()> {
         resource.rate,
         resource.paused,
         resource.created_at,
-        resource.sealed_upstream_url
+        resource.sealed_upstream_url,
+        resource.sealed_command,
+        resource.connection_kind,
+        resource.sealed_oauth_client,
+        resource.protocol
     )
     .run(tx)
     .await
@@ -86,13 +109,28 @@ pub async fn admin_ids(conn: &mut Conn) -> Result<Vec<String>> {
     sql!("SELECT id FROM users WHERE role = 'admin'").column(conn).await
 }
 
-pub async fn set_import_fault(tx: &mut Conn, id: &str, fault: Option<&str>) -> Result<()> {
-    sql!("UPDATE resources SET import_fault = $2 WHERE id = $1", id, fault).run(tx).await
+/// `failure` is as callers may read it, and as admins may.
+pub async fn note_import(
+    tx: &mut Conn,
+    id: &str,
+    failure: Option<(&str, &str)>,
+    protocol: Option<Protocol>,
+) -> Result<()> {
+    let (fault, cause) = failure.unzip();
+    sql!(
+        "UPDATE resources SET import_fault = $2, import_cause = $3, protocol = $4 WHERE id = $1",
+        id,
+        fault,
+        cause,
+        protocol
+    )
+    .run(tx)
+    .await
 }
 
 /// The id and the URL of each upstream whose query is not sealed.
 pub async fn with_plain_query(conn: &mut Conn) -> Result<Vec<(String, String)>> {
-    sql!("SELECT id, upstream FROM resources WHERE sealed_upstream_url IS NULL AND upstream LIKE '%?%'").all(conn).await
+    sql!("SELECT id, upstream FROM resources WHERE sealed_upstream_url IS NULL AND sealed_command IS NULL AND upstream LIKE 'http%?%'").all(conn).await
 }
 
 pub async fn set_upstream(tx: &mut Conn, id: &str, shown: &str, sealed: Option<&[u8]>) -> Result<()> {

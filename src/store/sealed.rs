@@ -1,7 +1,7 @@
 //! Every column that is encrypted under the master key.
 
 use super::statement::sql;
-use super::{Conn, Result};
+use super::{Conn, Result, connections};
 
 pub const MAC_KEY_PLACE: &str = "mac key";
 /// A call's arguments can be megabytes.
@@ -40,6 +40,22 @@ pub const AUTHENTICATOR_SEEDS: SealedColumn = SealedColumn {
     }),
 };
 
+pub fn command_place(resource_id: &str) -> String {
+    format!("command {resource_id}")
+}
+
+pub fn oauth_client_place(resource_id: &str) -> String {
+    format!("oauth client {resource_id}")
+}
+
+pub fn last_client_place(resource_id: &str) -> String {
+    format!("last client {resource_id}")
+}
+
+pub fn handover_place(id: &str) -> String {
+    format!("handover {id}")
+}
+
 pub const COLUMNS: &[SealedColumn] = &[
     SealedColumn {
         table: "instance",
@@ -72,6 +88,50 @@ pub const COLUMNS: &[SealedColumn] = &[
             command: |_, name| format!("valetkey resource set {name} --upstream URL"),
         }),
     },
+    SealedColumn {
+        table: "resources",
+        column: "sealed_command",
+        key: "id",
+        place: command_place,
+        outside: Some(OutsideSecret {
+            what: "command's secrets",
+            name: "name",
+            command: |_, name| format!("valetkey resource set {name} --secret-env NAME"),
+        }),
+    },
+    SealedColumn {
+        table: "resources",
+        column: "sealed_oauth_client",
+        key: "id",
+        place: oauth_client_place,
+        outside: Some(OutsideSecret {
+            what: "upstream client",
+            name: "name",
+            command: |_, name| {
+                format!("valetkey resource set {name} --upstream-client-id ID --upstream-client-secret-stdin")
+            },
+        }),
+    },
+    SealedColumn {
+        table: "resources",
+        column: "sealed_last_client",
+        key: "id",
+        place: last_client_place,
+        outside: None,
+    },
+    SealedColumn {
+        table: "connections",
+        column: "sealed_secret",
+        key: "id",
+        place: connections::place,
+        outside: Some(OutsideSecret {
+            what: "connection",
+            name: "COALESCE((SELECT name FROM users WHERE id = user_id), '(shared)') || ' at '
+                   || (SELECT name FROM resources WHERE id = resource_id)",
+            command: |_, name| format!("valetkey resource disconnect {}", name.rsplit(' ').next().unwrap_or_default()),
+        }),
+    },
+    SealedColumn { table: "handovers", column: "sealed_value", key: "id", place: handover_place, outside: None },
     SealedColumn {
         table: "providers",
         column: "sealed_client_secret",

@@ -28,6 +28,7 @@ pub fn expired(now: Time) -> impl Iterator<Item = Stale> {
         ("device_requests", "fingerprint", HOUR),
         ("tasks", "resource_id, fingerprint", HOUR),
         ("continuations", "fingerprint", HOUR),
+        ("handovers", "id", HOUR),
         ("provider_trips", "fingerprint", HOUR),
         // A code outlives the consent form that could make it again.
         ("codes", "fingerprint", DAY),

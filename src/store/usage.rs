@@ -13,6 +13,7 @@ words! {
     UpstreamFault {
         Unreachable = "upstream_unreachable",
         Refused = "upstream_refused",
+        Stopped = "upstream_stopped",
         TimedOut = "upstream_timed_out",
         BadAnswer = "upstream_bad_answer",
         ToolsUnread = "upstream_tools_unread",

@@ -3,16 +3,27 @@
 use http::StatusCode;
 
 use super::MAX_PARSED;
+use crate::error::Error;
+use crate::mcp::bridge;
 use crate::mcp::refusal::Refusal;
 
 /// Completes "The upstream ...". A caller may read it, so it never holds an address.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
     /// No connection was made, so nothing was sent.
     #[error("cannot be reached")]
     Unreachable { cause: String, timed_out: bool },
     #[error("broke off the connection")]
     Broken { cause: String },
+    #[error("could not be started")]
+    NotStarted { cause: String },
+    /// Its process or its one stream has ended, so nothing can be resumed.
+    #[error("stopped before it had answered")]
+    Stopped { cause: String },
+    #[error("was not started, because valetkey runs as many processes as the setting max_processes allows")]
+    Full,
+    #[error("has ended this user's connection")]
+    Disconnected,
     #[error("did not answer in time")]
     Slow,
     #[error("answered with a redirect, which is not followed")]
@@ -33,7 +44,9 @@ impl Failure {
     /// Whether the request was certainly not carried out. Of the redirects, only two ask for the same request again.
     pub fn precedes_work(&self) -> bool {
         match self {
-            Self::Unreachable { .. } | Self::Refused(_) => true,
+            Self::Unreachable { .. } | Self::Refused(_) | Self::NotStarted { .. } | Self::Full | Self::Disconnected => {
+                true
+            }
             Self::Redirect { status, .. } => matches!(status.as_u16(), 307 | 308),
             _ => false,
         }
@@ -42,10 +55,38 @@ impl Failure {
     /// With what only an admin may see.
     pub fn in_full(&self) -> String {
         match self {
-            Self::Unreachable { cause, .. } | Self::Broken { cause } => format!("{self}: {cause}"),
+            Self::Unreachable { cause, .. }
+            | Self::Broken { cause }
+            | Self::NotStarted { cause }
+            | Self::Stopped { cause } => format!("{self}: {cause}"),
             Self::Redirect { location, .. } => format!("{self}; if {location:?} is its URL, use that"),
             _ => self.to_string(),
         }
+    }
+}
+
+impl From<bridge::Fault> for Failure {
+    fn from(fault: bridge::Fault) -> Self {
+        match fault {
+            bridge::Fault::Handshake(_) => Self::NotStarted { cause: format!("it {fault}") },
+            _ => Self::Stopped { cause: format!("it {fault}") },
+        }
+    }
+}
+
+impl bridge::Error for Failure {
+    fn at_start(self) -> Self {
+        match self {
+            Self::Stopped { cause } => Self::NotStarted { cause },
+            other => other,
+        }
+    }
+}
+
+/// valetkey's own trouble on the way to the upstream.
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Unreachable { cause: error.to_string(), timed_out: false }
     }
 }
 
@@ -54,11 +95,14 @@ impl From<Failure> for Refusal {
         tracing::warn!("the upstream {}", failure.in_full());
         let status = match failure {
             Failure::Slow | Failure::Unreachable { timed_out: true, .. } => StatusCode::GATEWAY_TIMEOUT,
+            Failure::Full => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::BAD_GATEWAY,
         };
         let outcome = match failure {
-            Failure::Unreachable { .. } => "Nothing was done; try again later.",
-            Failure::Slow | Failure::Broken { .. } => "The request may have been carried out.",
+            Failure::Unreachable { .. } | Failure::Full => "Nothing was done; try again later.",
+            Failure::Slow | Failure::Broken { .. } | Failure::Stopped { .. } => {
+                "The request may have been carried out."
+            }
             _ if failure.precedes_work() => "Nothing was done. Tell the user.",
             _ => "Tell the user.",
         };

@@ -1,19 +1,24 @@
-//! The Streamable HTTP transport.
+//! Requests to an upstream's URL, with its own credential and a user's.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, LOCATION};
+use futures_util::future::BoxFuture;
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, LOCATION};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use reqwest::Client;
+use serde_json::json;
 use tokio::sync::OnceCell;
+use url::Url;
 
 use super::Answer;
 use super::failure::Failure;
 use crate::error::{Error, Result};
 use crate::fetch::Fetcher;
+use crate::http::challenge::Challenge;
 use crate::mcp::transport::{Request, answer_of};
-use crate::mcp::{SESSION_HEADER, session};
+use crate::mcp::{ACCEPTED, SESSION_HEADER, session};
 use crate::net;
 use crate::policy::text;
 
@@ -23,8 +28,8 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_REFUSAL: usize = 4096;
 
 /// Built at first use, because loading the system's roots is slow and plain HTTP needs none.
-#[derive(Default)]
-pub struct Connections {
+pub struct HttpClients {
+    pub(super) fetcher: Arc<Fetcher>,
     plain: OnceCell<Client>,
     secure: OnceCell<Client>,
 }
@@ -32,42 +37,96 @@ pub struct Connections {
 #[derive(Clone)]
 pub struct Endpoint {
     client: Client,
-    url: String,
+    url: Url,
     /// What every request carries, such as the upstream's own credential.
     headers: HeaderMap,
+    account: Option<Arc<dyn Account>>,
 }
 
-impl Connections {
-    /// Every request carries `headers`.
-    pub async fn to(&self, fetcher: &Fetcher, url: String, mut headers: HeaderMap) -> Result<Endpoint> {
+/// One user's own credential at the upstream.
+pub trait Account: Send + Sync {
+    /// What a request carries. After a 401, `refused` has what the last one carried: these are then renewed, or the
+    /// connection ends.
+    fn headers(&self, refused: Option<HeaderMap>) -> BoxFuture<'static, Result<HeaderMap, Failure>>;
+
+    /// For headers that were refused although they had just been renewed.
+    fn end(&self, refused: HeaderMap) -> BoxFuture<'static, Failure>;
+}
+
+impl HttpClients {
+    pub fn new(fetcher: Arc<Fetcher>) -> Self {
+        Self { fetcher, plain: OnceCell::new(), secure: OnceCell::new() }
+    }
+
+    /// Every request carries `headers`, and those of the account.
+    pub async fn to(&self, url: Url, mut headers: HeaderMap, account: Option<Arc<dyn Account>>) -> Result<Endpoint> {
+        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        Ok(Endpoint { client: self.trusting(url.as_str()).await?, url, headers, account })
+    }
+
+    /// For an address that may be private.
+    pub(super) async fn trusting(&self, url: &str) -> Result<Client> {
         let is_secure = url.starts_with("https:");
         let build = async || {
-            let builder = fetcher.trusted_client();
+            let builder = self.fetcher.trusted_client();
             let builder = builder.connect_timeout(CONNECT_TIMEOUT).pool_idle_timeout(IDLE_TIMEOUT);
             let builder = if is_secure { builder } else { builder.tls_certs_only([]) };
             anyhow::Ok(tokio::task::spawn_blocking(|| builder.build()).await??)
         };
         let cell = if is_secure { &self.secure } else { &self.plain };
-        let client = cell.get_or_try_init(build).await.map_err(Error::Unavailable)?.clone();
-        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        Ok(Endpoint { client, url, headers })
+        Ok(cell.get_or_try_init(build).await.map_err(Error::Unavailable)?.clone())
     }
 }
 
 impl Endpoint {
+    /// Another address of the same server. Its credentials go nowhere else.
+    pub(super) fn beside(&self, address: &str) -> Result<Self, Failure> {
+        let url = self.url.join(address).ok().filter(|url| url.origin() == self.url.origin());
+        let url = url.ok_or_else(|| Failure::Unreadable("wants its messages sent to another origin".into()))?;
+        Ok(Self { url, ..self.clone() })
+    }
+
+    /// How the server answers a request that does nothing.
+    pub(super) async fn challenge(&self) -> Result<Option<Challenge>, Failure> {
+        let request = self.client.post(self.url.clone()).headers(self.headers.clone()).header(ACCEPT, ACCEPTED);
+        let request = request.json(&json!({ "jsonrpc": "2.0", "id": 1, "method": "ping" }));
+        Ok(Challenge::of(request.timeout(2 * CONNECT_TIMEOUT).send().await?.headers()))
+    }
+
+    /// A 401 means that nothing was done, so the request is repeated once with a renewed token.
+    pub(super) async fn send(&self, request: Request) -> Result<Answer, Failure> {
+        let Some(account) = &self.account else {
+            return self.send_with(request, &HeaderMap::new()).await;
+        };
+        let mut refused = None;
+        loop {
+            let is_renewed = refused.is_some();
+            let own = account.headers(refused).await?;
+            match Box::pin(self.send_with(request.clone(), &own)).await {
+                Err(Failure::Refused(StatusCode::UNAUTHORIZED)) if is_renewed => return Err(account.end(own).await),
+                Err(Failure::Refused(StatusCode::UNAUTHORIZED)) => refused = Some(own),
+                answer => return answer,
+            }
+        }
+    }
+
     /// What is about valetkey, not about the message, is a failure.
-    pub(super) async fn send(&self, Request { method, mut headers, body }: Request) -> Result<Answer, Failure> {
+    async fn send_with(
+        &self,
+        Request { method, mut headers, body }: Request,
+        own: &HeaderMap,
+    ) -> Result<Answer, Failure> {
         let body = body.map(|body| {
             headers.insert(CONTENT_LENGTH, body.size().into());
             // The connection asks for a body only once it is made, and keeps no copy of one that it has written.
             let bytes = async { body.take().ok_or_else(|| io::Error::other("the request was withdrawn")) };
             reqwest::Body::wrap_stream(futures_util::stream::once(bytes))
         });
-        for (name, value) in &self.headers {
+        for (name, value) in self.headers.iter().chain(own) {
             headers.insert(name, value.clone());
         }
         let session_id = headers.get(SESSION_HEADER).cloned();
-        let mut request = self.client.request(method, &self.url).build()?;
+        let mut request = reqwest::Request::new(method, self.url.clone());
         (*request.headers_mut(), *request.body_mut()) = (headers, body);
         let mut response = answer_of(self.client.execute(request).await?, Failure::from);
         let (status, headers) = (response.status(), response.headers());

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{Failure, MAX_PARSED, Upstream};
+use crate::mcp::bridge::Era;
 use crate::mcp::client::{Client, Fault, Inbox, Rules, stateless_meta};
 use crate::mcp::reply::METHOD_NOT_FOUND;
 use crate::policy::catalog::MAX_ACTIONS;
@@ -17,7 +18,13 @@ const TIME_LIMIT: Duration = Duration::from_secs(20);
 
 /// Servers hide the tools that a client could not use, so we claim every capability. One that chokes on that, or
 /// waits for us to live up to it, is asked again as the plainest client.
-pub async fn list_tools(upstream: &Upstream) -> Result<Vec<Tool>, Failure> {
+///
+/// Returns the era in which they were listed, too.
+pub async fn list_tools(upstream: &Upstream) -> Result<(Vec<Tool>, Era), Failure> {
+    // A start has a longer limit of its own.
+    if let Upstream::Bridged(bridge, _) = upstream {
+        bridge.start(Era::Handshake).await?;
+    }
     let attempt = async |capabilities: Value| {
         tokio::time::timeout(TIME_LIMIT, in_either_revision(upstream, capabilities)).await.unwrap_or(Err(Failure::Slow))
     };
@@ -41,13 +48,13 @@ pub async fn list_tools(upstream: &Upstream) -> Result<Vec<Tool>, Failure> {
     }
 }
 
-async fn in_either_revision(upstream: &Upstream, capabilities: Value) -> Result<Vec<Tool>, Failure> {
+async fn in_either_revision(upstream: &Upstream, capabilities: Value) -> Result<(Vec<Tool>, Era), Failure> {
     let client = Client::new(upstream.clone(), Rules { max_message: MAX_PARSED, is_lenient: true });
     let inbox = client.unattended(|_| {});
     let stateless = list(&client, json!({ "_meta": stateless_meta(&capabilities) }), &inbox).await;
     client.close().await;
     let stateless = match stateless {
-        Ok(Some(tools)) => return Ok(tools),
+        Ok(Some(tools)) => return Ok((tools, Era::Stateless)),
         other @ (Ok(None) | Err(Failure::Unreadable(_))) => other,
         Err(failure) => return Err(failure),
     };
@@ -62,7 +69,7 @@ async fn in_either_revision(upstream: &Upstream, capabilities: Value) -> Result<
         Err(fault) => Err(fault.into()),
     };
     client.close().await;
-    Ok(listed?.unwrap_or_default())
+    Ok((listed?.unwrap_or_default(), Era::Handshake))
 }
 
 /// `None` if the server has no such method. Of a tool that is listed twice, the less safe hint counts.

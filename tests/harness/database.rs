@@ -75,6 +75,7 @@ impl Database {
             data_dir: self.folder().into(),
             database_url: self.postgres_url().map(Into::into),
             master_key: self.postgres.as_ref().map(|_| POSTGRES_MASTER_KEY.into()),
+            program: Some(env!("CARGO_BIN_EXE_valetkey").into()),
             ..Options::default()
         }
     }

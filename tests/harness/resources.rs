@@ -133,10 +133,12 @@ impl Instance {
         self.service.resources.upstream_url(&*self.stored_resource(name).await).unwrap().into()
     }
 
-    /// As `name: value`.
+    /// As `name: value`, one on each line.
     pub async fn upstream_header(&self, name: &str) -> Option<String> {
-        let header = self.service.resources.upstream_header(&*self.stored_resource(name).await).unwrap();
-        header.map(|(name, value)| format!("{name}: {}", value.to_str().unwrap()))
+        let headers = self.service.resources.upstream_headers(&*self.stored_resource(name).await).unwrap();
+        let lines: Vec<_> =
+            headers.iter().map(|(name, value)| format!("{name}: {}", value.to_str().unwrap())).collect();
+        (!lines.is_empty()).then(|| lines.join("\n"))
     }
 }
 

@@ -13,15 +13,18 @@ use super::catalog::Tally;
 use super::chart::Chart;
 use super::fields::{self, beside};
 use crate::app::App;
+use crate::console::connections::TRIAL_WAIT;
 use crate::console::extractors::{Admin, Posted};
 use crate::console::form::{Form, Query};
-use crate::console::page::Page;
+use crate::console::page::{Page, sentence};
 use crate::console::reply::{Reply, show};
 use crate::console::routes::Routes;
 use crate::crypto::secret::Secret;
 use crate::error::{Error, Result};
 use crate::service::model::Resource;
+use crate::service::reports::Health;
 use crate::service::resources::{Location, ResourceEdit, Snippet, snippets};
+use crate::service::upstreams::Reader;
 
 pub fn routes() -> Routes {
     Routes::default()
@@ -37,7 +40,7 @@ pub fn routes() -> Routes {
 #[template(path = "admin/resources.html")]
 struct ResourcesPage<'a> {
     page: &'a Page,
-    resources: Vec<(&'a Resource, Tally)>,
+    resources: Vec<(&'a Resource, Tally, Option<Health>)>,
 }
 
 #[derive(Template)]
@@ -55,6 +58,8 @@ struct SecretPage<'a> {
     secret: &'a str,
     snippets: Vec<Snippet>,
     is_new: bool,
+    /// For a new upstream, how many tools it has or why it did not say.
+    trial: Option<Result<usize, String>>,
 }
 
 #[derive(Template)]
@@ -64,6 +69,8 @@ struct ResourcePage<'a> {
     resource: &'a Resource,
     tally: Tally,
     chart: Chart,
+    health: Option<Health>,
+    is_unconfined: bool,
     /// Those without the secret.
     snippets: Vec<Snippet>,
 }
@@ -79,7 +86,11 @@ pub fn path(resource: &Resource, page: &str) -> String {
 
 async fn list(State(app): State<App>, admin: Admin) -> Reply {
     let config = app.service.config().await?;
-    let resources = config.resources.iter().map(|resource| (&**resource, Tally::of(&resource.catalog))).collect();
+    let mut resources = Vec::new();
+    for resource in config.resources.iter() {
+        let health = app.service.reports.upstream_health(admin.session.person(), resource).await?;
+        resources.push((&**resource, Tally::of(&resource.catalog), health));
+    }
     show(ResourcesPage { page: &admin.page, resources })
 }
 
@@ -123,7 +134,20 @@ fn with_kept_header(app: &App, admin: &Admin, form: Form, has_use: fn(&Form) -> 
 
 async fn show_secret(app: &App, admin: &Admin, resource: &Resource, secret: &Secret, is_new: bool) -> Reply {
     let snippets = snippets::for_resource(&app.service.config().await?.issuer, resource, secret.expose());
-    show(SecretPage { page: &admin.page, resource, secret: secret.expose(), snippets, is_new })
+    let trial =
+        if is_new && resource.upstream.is_some() { Some(try_upstream(app, admin, resource).await) } else { None };
+    show(SecretPage { page: &admin.page, resource, secret: secret.expose(), snippets, is_new, trial })
+}
+
+/// In a task of its own, so that it is not dropped in the middle of a transaction.
+async fn try_upstream(app: &App, admin: &Admin, resource: &Resource) -> Result<usize, String> {
+    let (service, person, resource) = (Arc::clone(&app.service), admin.session.person().clone(), resource.clone());
+    let import =
+        async move { service.upstreams.import_tools(Reader { admin: Some(&person), user_id: None }, &resource).await };
+    match tokio::time::timeout(TRIAL_WAIT, tokio::spawn(import)).await {
+        Ok(Ok(import)) => import.map(|import| import.listed).map_err(|unread| sentence(&unread.error.public_message())),
+        _ => Err("The server has not answered yet.".into()),
+    }
 }
 
 async fn summary(State(app): State<App>, admin: Admin, Path(name): Path<String>, Query(query): Query) -> Reply {
@@ -133,6 +157,8 @@ async fn summary(State(app): State<App>, admin: Admin, Path(name): Path<String>,
         page: &admin.page,
         resource,
         tally: Tally::of(&resource.catalog),
+        health: app.service.reports.upstream_health(admin.session.person(), resource).await?,
+        is_unconfined: app.service.resources.command(resource)?.is_some_and(|command| command.is_unconfined),
         chart: Chart::read(&app.service, admin.session.person(), Some(&resource.id), query.text("range")).await?,
         snippets: snippets::for_resource(&config.issuer, resource, "").into_iter().skip(1).collect(),
     })

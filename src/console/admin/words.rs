@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use crate::policy::scope::Level;
+use crate::service::reports::UpstreamState;
 
 /// `12,345`
 pub fn thousands(number: impl Display) -> String {
@@ -33,6 +34,16 @@ pub fn link<'a>(path: &str, params: impl IntoIterator<Item = (&'a str, &'a str)>
 /// A client's id may be a URL, whose slashes a proxy would not leave alone in a path.
 pub fn client_link(page: &str, id: &str) -> String {
     link(&format!("/admin/clients/{page}"), [("id", id)])
+}
+
+/// A badge's label and tone.
+pub fn upstream_state(state: &UpstreamState) -> (&'static str, &'static str) {
+    match state {
+        UpstreamState::Up => ("Up", "good"),
+        UpstreamState::Down => ("Down", "bad"),
+        UpstreamState::Unconnected => ("Nobody has connected", ""),
+        UpstreamState::Unknown => ("No answer yet", "warn"),
+    }
 }
 
 pub fn access(level: &Option<Level>) -> &'static str {

@@ -39,7 +39,7 @@ impl<E> Fault<E> {
     }
 
     /// Whether the server had its say, and that was no result.
-    pub(super) fn is_refusal(&self) -> bool {
+    pub fn is_refusal(&self) -> bool {
         match self {
             Self::Interrupted(fault) => fault.is_refusal(),
             fault => matches!(fault, Self::NoAnswer(_) | Self::Status { .. } | Self::Rejected { .. } | Self::NoList),

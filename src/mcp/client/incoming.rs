@@ -12,7 +12,6 @@ use crate::mcp::events::Reader;
 use crate::mcp::object::Object;
 use crate::mcp::transport::Answer;
 use crate::net;
-use crate::policy::text::without_bom;
 
 pub struct Incoming<E> {
     /// `None` once it has been read to its end.
@@ -46,7 +45,7 @@ impl<E> Incoming<E> {
                 if body.len() > self.limit {
                     return Err(Fault::TooLarge);
                 }
-                self.ready.extend(messages(&body));
+                self.ready.extend(Object::each_in(&body));
             } else if let Some(chunk) = net::next_chunk(response.body_mut()).await.map_err(Fault::Transport)? {
                 self.take_events(&chunk, bookmark);
                 if self.reader.pending.len() > self.limit {
@@ -66,17 +65,11 @@ impl<E> Incoming<E> {
             if let Some(millis) = event.field("retry").and_then(|millis| millis.parse().ok()) {
                 bookmark.retry = Some(Duration::from_millis(millis));
             }
-            self.ready.extend(event.data.iter().flat_map(|data| messages(data.as_bytes())));
+            self.ready.extend(event.data.iter().flat_map(|data| Object::each_in(data.as_bytes())));
         }
     }
 }
 
 pub fn is_stream<E>(response: &Answer<E>) -> bool {
     has_media_type(response.headers(), EVENT_STREAM)
-}
-
-/// Revision 2025-03-26 lets a server send several in an array.
-fn messages(json: &[u8]) -> Vec<Object> {
-    let json = without_bom(json);
-    Object::parse(json).map_or_else(|| serde_json::from_slice(json).unwrap_or_default(), |message| vec![message])
 }

@@ -24,7 +24,7 @@ pub use self::fault::Fault;
 use self::headers::RequestHeaders;
 use self::incoming::is_stream;
 use self::requests::initialized;
-pub use self::requests::{MAX_PAGES, stateless_meta};
+pub use self::requests::{MAX_PAGES, client_info, stateless_meta};
 pub use self::streams::Backoff;
 use super::message::Message;
 use super::object::Object;
@@ -233,11 +233,5 @@ async fn tells_of_ended_session<E: 'static>(response: &mut Answer<E>, id: &[u8])
 
 /// After a charge, a refusal is the upstream's word and not the gateway's, and a repeat would not be free.
 fn drop_refusal(answer: &mut Object) {
-    if let Some(mut result) = answer.get::<Object>("result")
-        && let Some(mut meta) = result.get::<Object>("_meta")
-    {
-        meta.remove(REFUSAL_KEY);
-        result.set("_meta", meta);
-        answer.set("result", result);
-    }
+    answer.edit("result", |result| result.edit("_meta", |meta| meta.remove(REFUSAL_KEY)));
 }

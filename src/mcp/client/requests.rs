@@ -13,7 +13,7 @@ use crate::mcp::message::Message;
 use crate::mcp::object::Object;
 use crate::mcp::reply::{self, INVALID_PARAMS, METHOD_NOT_FOUND};
 use crate::mcp::transport::Transport;
-use crate::mcp::{CAPABILITIES_KEY, HANDSHAKE_VERSION, STATELESS_VERSION, VERSION_KEY};
+use crate::mcp::{CAPABILITIES_KEY, CLIENT_INFO_KEY, HANDSHAKE_VERSION, STATELESS_VERSION, VERSION_KEY};
 use crate::policy::catalog::MAX_ACTIONS;
 
 /// A server that filters its pages may send empty ones. One that always names a next page sends them for ever.
@@ -135,10 +135,10 @@ impl<T: Transport> Client<T> {
 
 /// What every request's `_meta` holds in revision 2026-07-28.
 pub fn stateless_meta(capabilities: &Value) -> Value {
-    json!({ VERSION_KEY: STATELESS_VERSION, CAPABILITIES_KEY: capabilities, "io.modelcontextprotocol/clientInfo": client_info() })
+    json!({ VERSION_KEY: STATELESS_VERSION, CAPABILITIES_KEY: capabilities, CLIENT_INFO_KEY: client_info() })
 }
 
-fn client_info() -> Value {
+pub fn client_info() -> Value {
     json!({ "name": "valetkey", "version": env!("CARGO_PKG_VERSION") })
 }
 

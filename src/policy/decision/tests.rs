@@ -44,6 +44,7 @@ impl Call {
             catalog: &self.catalog,
             owner_disabled: self.owner_disabled,
             owner_access: &self.access,
+            missing_connection: None,
         };
         admit(&facts, NOW)
     }

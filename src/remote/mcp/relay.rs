@@ -155,8 +155,25 @@ impl Relay {
     }
 }
 
+/// If the server refuses the first request because it is of another era, that is repeated in translation.
 async fn ask(link: &Link, request: &Arc<Message>, inbox: &Inbox) -> Result<Object> {
-    link.ask(request, inbox).await.map_err(|fault| link.transport.explain(fault))
+    let server = &link.transport;
+    // A call must not be repeated, so here the server is asked beforehand.
+    if request.is_stateless() && request.is("tools/call") {
+        server.begin_translating(request).await;
+    }
+    let is_opening = request.is("initialize") || (request.is_stateless() && !request.is("tools/call"));
+    let may_repeat = is_opening && !server.is_translating();
+    let mut outcome = link.ask(request, inbox).await;
+    if may_repeat {
+        match outcome.as_ref().map(|answer| answer.has("result")) {
+            Ok(true) => server.note_same_era(),
+            Err(fault) if !fault.is_refusal() => {}
+            _ if server.begin_translating(request).await => outcome = link.ask(request, inbox).await,
+            _ => {}
+        }
+    }
+    outcome.map_err(|fault| server.explain(fault))
 }
 
 /// The gateway ends a subscription with its token, and a client on stdio expects it to last. So it is made again.

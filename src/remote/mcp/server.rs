@@ -1,37 +1,91 @@
 //! A protected server as the MCP client's transport: with this person's credential and limits, and faults in words.
 
+use std::future::ready;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
+use serde_json::json;
 use tokio::sync::OnceCell;
 use url::Url;
 
 use super::{Limits, Link, MAX_MESSAGE};
+use crate::http::challenge::Challenge;
+use crate::mcp::CAPABILITIES_KEY;
+use crate::mcp::bridge::channel::Channel;
+use crate::mcp::bridge::{self, Bridge, Era};
 use crate::mcp::client::{Client, Fault, MAX_PAGES, Rules};
+use crate::mcp::message::Message;
+use crate::mcp::object::Object;
 use crate::mcp::transport::{Answer, Outgoing, Request, Transport, answer_of};
 use crate::policy::catalog::MAX_ACTIONS;
 use crate::policy::scope::Scope;
-use crate::remote::challenge::Challenge;
 use crate::remote::http::{failure, too_large};
 use crate::remote::{Error, Kind, Remote, Result, text};
 
+const RULES: Rules = Rules { max_message: MAX_MESSAGE, is_lenient: false };
+
 pub struct ProtectedServer {
-    remote: Remote,
-    limits: Limits,
+    remote: Arc<Remote>,
+    limits: Arc<Limits>,
     url: OnceCell<Url>,
+    /// Set once it is known whether the server and the local client are of different eras.
+    translation: OnceCell<Option<Translation>>,
+}
+
+struct Translation {
+    bridge: Arc<Bridge<Error>>,
+    /// The bridge's own client.
+    direct: Arc<Link>,
 }
 
 impl ProtectedServer {
     pub fn client(remote: Remote, limits: Limits) -> Arc<Link> {
-        Client::new(
-            Self { remote, limits, url: OnceCell::new() },
-            Rules { max_message: MAX_MESSAGE, is_lenient: false },
-        )
+        Self::link(Arc::new(remote), Arc::new(limits))
+    }
+
+    fn link(remote: Arc<Remote>, limits: Arc<Limits>) -> Arc<Link> {
+        Client::new(Self { remote, limits, url: OnceCell::new(), translation: OnceCell::new() }, RULES)
     }
 
     /// Ends the session, and lets a refresh finish.
     pub async fn close(link: &Link) {
         link.close().await;
+        if let Some(Some(Translation { direct, .. })) = link.transport.translation.get() {
+            direct.close().await;
+        }
         link.transport.remote.settle().await;
+    }
+
+    pub(super) fn is_translating(&self) -> bool {
+        matches!(self.translation.get(), Some(Some(_)))
+    }
+
+    pub(super) fn note_same_era(&self) {
+        drop(self.translation.set(None));
+    }
+
+    /// Finds out whether the server speaks only the era that `request` is not in. If so, all further messages
+    /// are translated. Returns whether they are.
+    pub(super) async fn begin_translating(&self, request: &Message) -> bool {
+        let own = if request.is_stateless() { Era::Stateless } else { Era::Handshake };
+        let find_out = async || {
+            let declared = request
+                .params
+                .get("capabilities")
+                .or_else(|| request.params.get::<Object>("_meta")?.get(CAPABILITIES_KEY));
+            let direct = Self::link(Arc::clone(&self.remote), Arc::clone(&self.limits));
+            let client = Arc::clone(&direct);
+            let dial = move || {
+                ready(Ok(Channel::over(Arc::clone(&client), |link, fault| link.transport.explain(fault)))).boxed()
+            };
+            let bridge = Bridge::new(Box::new(dial), declared.unwrap_or_else(|| json!({})), None);
+            let era = bridge.start(Era::Stateless).await?;
+            if era == own {
+                bridge.close();
+            }
+            Ok::<_, Error>((era != own).then_some(Translation { bridge, direct }))
+        };
+        self.translation.get_or_try_init(find_out).await.is_ok_and(Option::is_some)
     }
 
     pub(super) fn explain(&self, fault: Fault<Error>) -> Error {
@@ -87,7 +141,11 @@ impl Transport for ProtectedServer {
         error.is_passing()
     }
 
-    async fn send(&self, Request { method, headers, body }: Request) -> Result<Answer<Error>> {
+    async fn send(&self, request: Request) -> Result<Answer<Error>> {
+        if let Some(Some(Translation { bridge, .. })) = self.translation.get() {
+            return bridge.send("", request).await;
+        }
+        let Request { method, headers, body } = request;
         let url = self.url.get_or_try_init(|| self.limits.impose(&self.remote)).await?.clone();
         let mut request = self.remote.http()?.request(method, url.clone()).headers(headers);
         if let Some(bytes) = body.and_then(Outgoing::take) {
@@ -105,5 +163,13 @@ impl Transport for ProtectedServer {
             }
             _ => Ok(answer_of(response, move |error| failure(&url, &error))),
         }
+    }
+}
+
+impl bridge::Error for Error {}
+
+impl From<bridge::Fault> for Error {
+    fn from(fault: bridge::Fault) -> Self {
+        Self::new(Kind::Broken, format!("the server {}", text::line(&fault.to_string())), "")
     }
 }

@@ -141,7 +141,7 @@ impl Authorizer {
         pure_rules: impl FnOnce() -> Result<Permit, Denial>,
     ) -> Result<Verdict> {
         check_action_name(call.action)?;
-        let verdict = match pure_rules() {
+        let verdict = match caller.admitted().require_connection(pure_rules()) {
             Err(denial) => Err(denial.into()),
             Ok(permit) if permit.is_paid() => {
                 let payment = self.spending.pay(caller, call, &permit).boxed().await?;

@@ -12,10 +12,12 @@ use crate::crypto::secret::Fingerprint;
 use crate::error::{Error, Result};
 use crate::policy::decision::Access;
 use crate::policy::toolsets::Toolsets;
-use crate::service::model::{Client, Config, Credential, PublishedKey, Resource, Stale, User, VerifiedToken};
+use crate::service::model::{
+    Client, Config, Connection, Credential, PublishedKey, Resource, Stale, User, VerifiedToken,
+};
 use crate::store::db::copy::place::{self, Place};
 use crate::store::secrets::{self, SecretRow};
-use crate::store::{Db, Json, clients, users};
+use crate::store::{Db, Json, clients, connections, users};
 
 /// The service's state, no older than the moment at which the view was taken. It derefs to the
 /// [`Config`]. Take a new one for each decision, and never while holding a transaction.
@@ -34,6 +36,7 @@ pub struct KnownCredential {
 pub struct Owner {
     pub user: User,
     pub(super) exceptions: Vec<(String, Json<Access>)>,
+    pub(super) connections: Vec<Connection>,
 }
 
 pub struct KnownClient {
@@ -144,7 +147,8 @@ impl View<'_> {
             let Some(user) = users::by_id(&mut conn, id).await? else {
                 return Ok(None);
             };
-            Ok(Some(Owner { user, exceptions: users::access_exceptions(&mut conn, id).await? }))
+            let exceptions = users::access_exceptions(&mut conn, id).await?;
+            Ok(Some(Owner { user, exceptions, connections: connections::of_user(&mut conn, id).await? }))
         };
         self.cache.cached_or_read(&self.cache.owners, id, read).await
     }
@@ -162,6 +166,15 @@ impl View<'_> {
 }
 
 impl Owner {
+    /// Their own, or else the shared one.
+    pub fn connection<'a>(&'a self, resource: &'a Resource) -> Option<&'a Connection> {
+        self.connections.iter().find(|own| own.resource_id == resource.id).or(resource.shared_connection.as_ref())
+    }
+
+    pub fn lacks_connection(&self, resource: &Resource) -> bool {
+        resource.connection_kind.is_some() && self.connection(resource).is_none()
+    }
+
     pub fn access(&self, resource: &Resource) -> Access {
         match self.exceptions.iter().find(|(resource_id, _)| *resource_id == resource.id) {
             Some((_, access)) => access.0.clone(),

@@ -20,6 +20,8 @@ use crate::store::codes::{self, Code};
 use crate::store::{Json, clients};
 
 pub const CODE_LIFETIME: Duration = Duration::from_secs(5 * 60);
+/// OAuth 2.1 §4.1.2. The client gets its code only when the person has connected their account at the upstream.
+const LONGEST_CODE_LIFETIME: Duration = Duration::from_secs(10 * 60);
 /// Shorter than a code's row is kept, so that an old form cannot make its code a second time.
 const TICKET_LIFETIME: Duration = Duration::from_secs(12 * HOUR.as_secs());
 
@@ -55,6 +57,8 @@ impl Grants {
         }
         let (ask, reply) = (&request.ask, &request.reply);
         let terms = Json(self.consented_terms(session, ask, resource, choice).await?);
+        let config = self.cache.config().await?;
+        let may_connect_first = config.resources.by_id(&terms.resource_id).is_some_and(|it| it.needs_own_connection());
         let chosen = serde_json::to_string(&terms).unwrap_or_default();
         let form = [&session.id, ticket, &ask.client.id, &reply.redirect_uri, &chosen].map(str::as_bytes);
         let seed = self.mac_key.tag("authorization code", &[form.as_slice(), &[&request.challenge.0]].concat());
@@ -73,7 +77,7 @@ impl Grants {
             redirect_uri: reply.redirect_uri.clone(),
             challenge: request.challenge,
             grant_id: None,
-            expires_at: change.now + CODE_LIFETIME,
+            expires_at: change.now + if may_connect_first { LONGEST_CODE_LIFETIME } else { CODE_LIFETIME },
         };
         if codes::insert(&mut change.tx, &code).await? {
             let event = ask.event("consent.given", session).resource(&code.terms.resource_id);

@@ -10,9 +10,10 @@ use crate::error::Result;
 use crate::policy::catalog::{Action, Catalog};
 use crate::policy::decision::Access;
 use crate::policy::scope::Level;
+use crate::policy::time::Time;
 use crate::policy::toolsets::Toolsets;
 use crate::service::cache::View;
-use crate::service::model::{Actor, Resource, no_such_resource};
+use crate::service::model::{Actor, ConnectionKind, Resource, no_such_resource};
 
 const TOOLSET: &str = "resources";
 
@@ -44,6 +45,15 @@ pub struct ResourceRecord {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub upstream: Option<String>,
+    /// For an admin, how the server behind the gateway is doing: up, down, unconnected or unknown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upstream_state: Option<String>,
+    /// What each user gives the server on the page /connections.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connection: Option<String>,
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub diagnosis: Diagnosis,
     /// The most that a user without an exception may do: none, read or create.
     pub default_access: String,
     pub algorithm: String,
@@ -53,6 +63,23 @@ pub struct ResourceRecord {
     pub paused: bool,
     /// How many its catalog lists.
     pub actions: usize,
+}
+
+/// Only for the operator, since it can hold addresses and other users' data.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Diagnosis {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_error_at: Option<Time>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stderr: Vec<String>,
+    /// The names of a command's variables.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub variables: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confined: Option<bool>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -104,7 +131,9 @@ impl Operation for ListResources {
         let mut records = Vec::new();
         for resource in view.resources.iter().filter(|resource| Some(resource.name.as_str()) > pager.after()) {
             if visible_toolsets(&view, actor, resource).await?.is_some() {
-                records.push(ResourceRecord::of(resource, actor));
+                let mut record = management.resource_record(resource, actor).await?;
+                record.diagnosis.stderr.clear();
+                records.push(record);
             }
         }
         records.sort_by(|one, other| one.name.cmp(&other.name));
@@ -129,7 +158,7 @@ impl Operation for ShowResource {
         let view = management.cache.view().await?;
         let found = view.resources.find(&self.name)?;
         let toolsets = visible_toolsets(&view, actor, found).await?.ok_or_else(|| no_such_resource(&self.name))?;
-        let resource = ResourceRecord::of(found, actor);
+        let resource = management.resource_record(found, actor).await?;
         let pager = Pager::new::<Self>(actor, self.cursor.as_deref())?.beside(&resource);
         let after = pager.after().map(str::to_owned);
         let actions = found.catalog.actions.iter();
@@ -149,6 +178,26 @@ async fn visible_toolsets(view: &View<'_>, actor: &Actor, resource: &Resource) -
     Ok(access.and_then(|Access { level, toolsets }| level.map(|_| toolsets)))
 }
 
+impl Management {
+    /// With its upstream's health.
+    pub async fn resource_record(&self, resource: &Resource, viewer: &Actor) -> Result<ResourceRecord> {
+        let mut record = ResourceRecord::of(resource, viewer);
+        let health = self.reports.upstream_health(viewer, resource).await?;
+        record.upstream_state = health.as_ref().map(|health| health.state.as_str().to_owned());
+        if let Some(health) = health.filter(|_| !viewer.is_bearer()) {
+            let command = self.resources.command(resource)?;
+            record.diagnosis = Diagnosis {
+                last_error: health.last_error,
+                last_error_at: health.failed_at,
+                stderr: health.stderr,
+                confined: command.as_ref().map(|command| !command.is_unconfined),
+                variables: command.into_iter().flat_map(|command| command.variables.into_keys()).collect(),
+            };
+        }
+        Ok(record)
+    }
+}
+
 impl ResourceRecord {
     pub fn of(resource: &Resource, viewer: &Actor) -> Self {
         Self {
@@ -156,6 +205,9 @@ impl ResourceRecord {
             uri: resource.uri.clone(),
             client_id: resource.id.clone(),
             upstream: resource.upstream.clone().filter(|_| !viewer.is_bearer()),
+            upstream_state: None,
+            connection: resource.connection_kind.as_ref().map(ConnectionKind::describe),
+            diagnosis: Diagnosis::default(),
             default_access: resource.default_access.map_or("none", Level::as_str).to_owned(),
             algorithm: resource.algorithm.as_str().to_owned(),
             rate: resource.rate,

@@ -112,6 +112,14 @@ impl Actor {
         if self.is_admin() { Ok(()) } else { Err(Error::Forbidden("only an admin can do this".into())) }
     }
 
+    /// `deed` completes "can ...".
+    pub(in crate::service) fn require_operator(&self, deed: &str) -> Result<()> {
+        match self.who {
+            Who::Operator => Ok(()),
+            _ => Err(Error::Forbidden(format!("only the operator can {deed}, with `valetkey resource` on the server"))),
+        }
+    }
+
     /// A leaked key must not be able to lock out the people who could undo what it did.
     pub(in crate::service) fn require_power_over(&self, user: &User) -> Result<()> {
         if self.is_bearer() && user.role == Role::Admin {

@@ -17,9 +17,11 @@ pub use self::resource_index::ResourceIndex;
 pub use self::signing_key::{KeySet, PublishedKey, VerifiedToken};
 pub use crate::store::audit::{AuditFilter, AuditRecord};
 pub use crate::store::clients::{Ceiling, Client, ClientOrigin};
+pub use crate::store::connections::{Connection, ConnectionKind};
 pub use crate::store::credentials::{
     Credential, CredentialFilter, CredentialKind, CredentialState, Listed, Status, Terms,
 };
 pub use crate::store::identities::Identity;
 pub use crate::store::providers::{Joining, Provider, ProviderKind};
+pub use crate::store::resources::Protocol;
 pub use crate::store::users::{AccessException, Role, User};

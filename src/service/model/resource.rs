@@ -7,7 +7,8 @@ use crate::policy::catalog::{Catalog, Source};
 use crate::policy::scope::Level;
 use crate::policy::text;
 use crate::policy::time::Time;
-use crate::store::resources::ResourceRow;
+use crate::store::connections::{Connection, ConnectionKind};
+use crate::store::resources::{Protocol, ResourceRow};
 use crate::store::secrets::SecretRow;
 
 /// The name of the resource that manages the service itself.
@@ -20,7 +21,7 @@ pub struct Resource {
     pub name: String,
     /// The audience, as it was configured.
     pub uri: String,
-    /// Present if the resource is behind the gateway. Its query and user part are masked.
+    /// Present if the resource is behind the gateway. It is a URL or a command, with its secrets masked.
     pub upstream: Option<String>,
     pub catalog: Catalog,
     /// False while `catalog` is only the default for a resource with no file.
@@ -33,6 +34,15 @@ pub struct Resource {
     pub created_at: Time,
     /// Why the last attempt to read the upstream's tools failed.
     pub import_fault: Option<String>,
+    /// What each user has to give the upstream.
+    pub connection_kind: Option<ConnectionKind>,
+    /// The page on which they give it.
+    pub connection_url: String,
+    /// It serves the users who have none of their own.
+    pub shared_connection: Option<Connection>,
+    pub protocol: Option<Protocol>,
+    pub(in crate::service) sealed_command: Option<Vec<u8>>,
+    pub(in crate::service) sealed_oauth_client: Option<Vec<u8>>,
     pub(in crate::service) sealed_upstream_url: Option<Vec<u8>>,
     pub(in crate::service) sealed_upstream_header: Option<Vec<u8>>,
     secrets: Vec<SecretRow>,
@@ -60,6 +70,19 @@ impl Resource {
         self.name == BUILT_IN
     }
 
+    pub fn is_command(&self) -> bool {
+        self.sealed_command.is_some()
+    }
+
+    /// Whether the upstream can be reached only as a user who has connected.
+    pub fn needs_own_connection(&self) -> bool {
+        self.connection_kind.is_some() && self.shared_connection.is_none()
+    }
+
+    pub(in crate::service) fn speaking(self, protocol: Option<Protocol>) -> Self {
+        Self { protocol, ..self }
+    }
+
     /// Whether every call passes through valetkey, which can then vouch for every limit.
     pub fn is_served_here(&self) -> bool {
         self.upstream.is_some() || self.is_built_in()
@@ -75,6 +98,12 @@ impl Resource {
         };
         Self {
             uri: row.uri.unwrap_or_else(|| gateway_uri(issuer, &row.name)),
+            connection_url: format!("{issuer}/connections/{}", row.name),
+            connection_kind: row.connection_kind.map(|kind| kind.0),
+            shared_connection: None,
+            protocol: row.protocol,
+            sealed_command: row.sealed_command,
+            sealed_oauth_client: row.sealed_oauth_client,
             id: row.id,
             name: row.name,
             upstream: row.upstream,

@@ -12,7 +12,7 @@ use crate::policy::time::Time;
 use crate::policy::{audience, text};
 use crate::store::resources::{self, ResourceRow};
 use crate::store::secrets::{self, SecretRow};
-use crate::store::{Conn, Json};
+use crate::store::{Conn, Json, connections};
 
 /// It derefs to those that admins added, by name.
 pub struct ResourceIndex {
@@ -135,12 +135,15 @@ async fn with_secrets(
     for secret in secrets::of_all_resources(conn).await? {
         secrets.entry(secret.resource_id.clone().unwrap_or_default()).or_default().push(secret);
     }
+    let shared = connections::shared(conn).await?;
     let resource = |mut row: ResourceRow| {
         if row.name == BUILT_IN {
             row.catalog = Some(Json(built_in.clone()));
         }
         let secrets = secrets.remove(&row.id).unwrap_or_default();
-        Arc::new(Resource::from_row(row, secrets, issuer))
+        let mut resource = Resource::from_row(row, secrets, issuer);
+        resource.shared_connection = shared.iter().find(|connection| connection.resource_id == resource.id).cloned();
+        Arc::new(resource)
     };
     Ok(rows.into_iter().map(resource).collect())
 }

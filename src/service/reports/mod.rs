@@ -2,12 +2,14 @@
 
 mod activity;
 mod failures;
+mod health;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::activity::{Activity, HOURS_CHARTED, Hour, MAX_ROWS};
 pub use self::failures::{Failure, Place};
+pub use self::health::{Health, UpstreamState};
 use super::audit::Audit;
 use super::cache::Cache;
 use super::change::Database;

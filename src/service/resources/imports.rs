@@ -55,13 +55,22 @@ impl Resources {
         change.commit().await
     }
 
-    /// Notes why the upstream's tools cannot be read, or that they can, so that every node's refusals say so.
-    pub(in crate::service) async fn set_import_fault(&self, resource: &Resource, fault: Option<&str>) -> Result<()> {
-        if self.current(resource).await?.import_fault.as_deref() == fault {
+    /// Notes the resource's protocol, and why its tools cannot be read or that they can, so that every node's refusals
+    /// say so. `failure` is as callers may read it, and as admins may.
+    pub(in crate::service) async fn note_import(
+        &self,
+        resource: &Resource,
+        failure: Option<(&str, &str)>,
+    ) -> Result<()> {
+        let current = self.current(resource).await?;
+        // A new command may fail as the old one did, for another cause.
+        let is_known =
+            current.import_fault.as_deref() == failure.map(|(fault, _)| fault) && current.protocol == resource.protocol;
+        if is_known && (failure.is_none() || !resource.is_command()) {
             return Ok(());
         }
         let (mut change, row) = self.begin_import(&Actor::system(), resource).await?;
-        resources::set_import_fault(&mut change.tx, &row.id, fault).await?;
+        resources::note_import(&mut change.tx, &row.id, failure, resource.protocol).await?;
         change.commit().await
     }
 

@@ -2,8 +2,8 @@
 
 mod access;
 mod catalogs;
+mod command;
 mod imports;
-mod masking;
 pub mod snippets;
 mod upstream;
 
@@ -13,12 +13,15 @@ use std::time::Duration;
 
 pub use self::access::known_toolsets;
 pub use self::catalogs::{CatalogChange, Confirmed};
+pub(super) use self::command::forget_connections;
 pub use self::snippets::Snippet;
 pub(super) use self::upstream::seal_upstream_urls;
 use super::audit::record_deletion;
 use super::cache::Cache;
 use super::change::{Change, Database};
-use super::model::{Actor, BUILT_IN, CredentialFilter, Event, InPerson, Resource, gateway_uri, issuer_in};
+use super::model::{
+    Actor, BUILT_IN, ConnectionKind, CredentialFilter, Event, InPerson, Resource, gateway_uri, issuer_in,
+};
 use super::node::Node;
 use super::signing_keys::SigningKeys;
 use super::users::Users;
@@ -38,6 +41,7 @@ use crate::store::changes::Subject;
 use crate::store::resources::{self, ResourceRow};
 use crate::store::secrets::{self, Holder};
 use crate::store::{Conn, instance, users};
+pub use crate::upstream::{Command, Variable};
 
 const MAX_NAME: usize = 64;
 const FIXED_CATALOG: &str = "its catalog cannot be changed";
@@ -49,6 +53,8 @@ pub enum Location<'a> {
     Uri(&'a str),
     /// A server behind the gateway.
     Upstream(&'a str),
+    /// A program behind the gateway.
+    Command(&'a Command),
 }
 
 /// Who may use a new resource.
@@ -96,8 +102,12 @@ pub struct ResourceEdit<'a> {
     pub rate: Option<Option<u32>>,
     pub paused: Option<bool>,
     pub upstream: Option<&'a str>,
-    /// The upstream's own credential, as `Name: value`.
+    /// The upstream's own headers, as `Name: value`, one on each line.
     pub upstream_header: Option<Option<&'a str>>,
+    pub command: Option<&'a Command>,
+    pub connection_kind: Option<Option<ConnectionKind>>,
+    /// Its id at the upstream's authorization server, and its secret.
+    pub oauth_client: Option<(&'a str, Option<&'a str>)>,
 }
 
 pub struct Resources {
@@ -122,18 +132,22 @@ impl Resources {
     }
 
     /// Returns the resource and its secret.
-    pub async fn add(
+    pub async fn add<'a>(
         &self,
         actor: &InPerson,
         name: &str,
-        location: Location<'_>,
-        mut edit: ResourceEdit<'_>,
+        location: Location<'a>,
+        mut edit: ResourceEdit<'a>,
     ) -> Result<(Resource, Secret)> {
         actor.require_admin()?;
         let name = resource_name(name)?;
         let (uri, upstream) = match location {
             Location::Uri(uri) => (Some(resource_uri(uri)?), None),
             Location::Upstream(url) => (None, Some(upstream::parse_new_url(url)?)),
+            Location::Command(command) => {
+                edit.command = Some(command);
+                (None, None)
+            }
         };
         self.signing_keys.prepare_first(edit.algorithm).await?;
         let mut change = self.db.exclusive_change().await?;
@@ -150,6 +164,10 @@ impl Resources {
             upstream,
             sealed_upstream_url: sealed_upstream_url.flatten(),
             sealed_upstream_header: None,
+            sealed_command: None,
+            connection_kind: None,
+            sealed_oauth_client: None,
+            protocol: None,
             import_fault: None,
             catalog: None,
             default_access: Some(Level::Create),
@@ -248,8 +266,9 @@ impl Resources {
         edit: ResourceEdit<'_>,
         event: Event,
     ) -> Result<()> {
-        let mut event = event.resource(&row.id).with("name", &row.name);
-        event = self.edit_upstream(row, &edit, event)?;
+        let event = event.resource(&row.id).with("name", &row.name);
+        let (event, has_moved) = self.edit_upstream(actor, row, &edit, event)?;
+        let mut event = self.edit_connections(change, row, &edit, has_moved, event).await?;
         if let Some(catalog) = edit.catalog {
             refuse_built_in(row, "catalog", FIXED_CATALOG)?;
             let before = catalogs::stored_catalog(row);
@@ -317,7 +336,7 @@ fn refuse_built_in(row: &ResourceRow, field: &'static str, consequence: &str) ->
 }
 
 /// A name is part of the gateway's URL.
-fn resource_name(text: &str) -> Result<String> {
+pub fn resource_name(text: &str) -> Result<String> {
     let name = text.trim().to_ascii_lowercase();
     if name == BUILT_IN || name.starts_with("res_") {
         return Err(Error::invalid("name", format!("the name {name} is reserved")));

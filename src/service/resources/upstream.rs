@@ -1,4 +1,4 @@
-//! Where the gateway reaches a server, and that server's own credentials: a header, or part of its URL.
+//! Where the gateway reaches a server, and that server's own credentials: headers, or part of its URL.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -7,32 +7,27 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::masking::{MASK, Secrets};
-use super::{ResourceEdit, Resources};
+use super::command::check_command;
+use super::{Location, ResourceEdit, Resources};
 use crate::crypto::keys::MasterKey;
 use crate::error::{Error, Result};
 use crate::service::change::Database;
-use crate::service::model::{Event, Resource};
+use crate::service::model::{Actor, BUILT_IN, Event, Resource};
 use crate::store::changes::Subject;
 use crate::store::resources::{self, ResourceRow};
+use crate::upstream::masking::{MASK, Secrets};
 
 impl Resources {
     /// The URL to dial, and the headers that every request carries.
-    pub(in crate::service) fn upstream_target(&self, resource: &Resource) -> Result<(String, HeaderMap)> {
-        let mut url = self.upstream_url(resource)?;
-        let mut headers = HeaderMap::from_iter(self.upstream_header(resource)?);
-        if has_user_part(&url) {
-            let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-            let encoded = STANDARD.encode(percent_decode_str(&pair).collect::<Vec<u8>>());
-            headers.extend([parse_header(&format!("Authorization: Basic {encoded}"))?]);
-            set_user_part(&mut url, "", None);
-        }
-        Ok((url.into(), headers))
+    pub(in crate::service) fn upstream_target(&self, resource: &Resource) -> Result<(Url, HeaderMap)> {
+        let (mut url, headers) = self.url_and_headers(resource)?;
+        set_user_part(&mut url, "", None);
+        Ok((url, headers))
     }
 
-    /// The header that carries the upstream's own credential.
-    pub fn upstream_header(&self, resource: &Resource) -> Result<Option<(HeaderName, HeaderValue)>> {
-        self.open_header(&resource.id, resource.sealed_upstream_header.as_deref())
+    /// The upstream's own, such as the one that carries its credential.
+    pub fn upstream_headers(&self, resource: &Resource) -> Result<HeaderMap> {
+        self.open_headers(&resource.id, resource.sealed_upstream_header.as_deref())
     }
 
     /// With its secrets.
@@ -42,28 +37,69 @@ impl Resources {
     }
 
     /// For what an upstream says, which may quote the credential that it was sent.
-    pub fn upstream_secrets(&self, resource: &Resource) -> Result<Secrets> {
-        Ok(Secrets::of(&self.upstream_url(resource)?, &self.upstream_target(resource)?.1))
+    pub(in crate::service) fn upstream_secrets(&self, resource: &Resource) -> Result<Secrets> {
+        match self.command(resource)? {
+            Some(command) => Ok(command.secrets()),
+            None if resource.sealed_upstream_url.is_none() && resource.sealed_upstream_header.is_none() => {
+                Ok(Secrets::default())
+            }
+            None => self.url_and_headers(resource).map(|(url, headers)| Secrets::of(&url, &headers)),
+        }
+    }
+
+    /// What [`Self::add`] would refuse about an upstream, for whoever adds several and wants all or none.
+    pub fn check_upstream(&self, location: Location<'_>, headers: Option<&str>) -> Result<()> {
+        headers.map(parse_headers).transpose()?;
+        match location {
+            Location::Command(command) => check_command(command),
+            Location::Upstream(url) | Location::Uri(url) => parse_new_url(url).map(drop),
+        }
+    }
+
+    /// Also says whether the upstream is now another server.
+    pub(super) fn edit_upstream(
+        &self,
+        actor: &Actor,
+        row: &mut ResourceRow,
+        edit: &ResourceEdit<'_>,
+        event: Event,
+    ) -> Result<(Event, bool)> {
+        let (was_command, has_header) = (row.sealed_command.is_some(), edit.upstream_header.flatten().is_some());
+        if row.uri.is_some() || row.name == BUILT_IN {
+            let is_given = edit.upstream.is_some() || edit.command.is_some() || has_header;
+            return if is_given { Err(not_behind_gateway(&row.name)) } else { Ok((event, false)) };
+        }
+        match (edit.command, edit.upstream) {
+            (Some(_), _) | (_, None) if has_header && (was_command || edit.command.is_some()) => Err(Error::invalid(
+                "upstream_header",
+                "a command gets no headers; give it a variable with --secret-env",
+            )),
+            (Some(command), _) => {
+                row.protocol = None;
+                Ok((self.set_command(actor, row, command, event)?, !was_command))
+            }
+            (None, Some(url)) if was_command => {
+                actor.require_operator("replace a command")?;
+                (row.upstream, row.sealed_command) =
+                    (Some(seal_url(&self.master_key, &row.id, &parse_new_url(url)?)?.0), None);
+                Ok((self.edit_url(row, edit, event)?.0, true))
+            }
+            (None, None) if was_command => Ok((event, false)),
+            (None, _) => self.edit_url(row, edit, event),
+        }
     }
 
     /// A stored credential never follows to another origin: nobody can read it back, so nobody may have it
     /// sent to a host of their choosing either.
-    pub(super) fn edit_upstream(
-        &self,
-        row: &mut ResourceRow,
-        edit: &ResourceEdit<'_>,
-        mut event: Event,
-    ) -> Result<Event> {
-        let Some(shown) = &row.upstream else {
-            let is_given = edit.upstream.is_some() || edit.upstream_header.flatten().is_some();
-            return if is_given { Err(not_behind_gateway(&row.name)) } else { Ok(event) };
-        };
-        let mut url = self.open_url(&row.id, shown, row.sealed_upstream_url.as_deref())?;
-        let mut header = edit.upstream_header;
+    fn edit_url(&self, row: &mut ResourceRow, edit: &ResourceEdit<'_>, mut event: Event) -> Result<(Event, bool)> {
+        let mut url =
+            self.open_url(&row.id, row.upstream.as_deref().unwrap_or_default(), row.sealed_upstream_url.as_deref())?;
+        let (mut lines, mut has_moved) = (edit.upstream_header, false);
         if let Some(typed) = edit.upstream {
             let new = unmasked(parse_url(typed)?, &url)?;
-            if new.origin() != url.origin() && row.sealed_upstream_header.is_some() {
-                header.get_or_insert(None);
+            has_moved = new.origin() != url.origin();
+            if has_moved && row.sealed_upstream_header.is_some() {
+                lines.get_or_insert(None);
             }
             if (new.query(), new.username(), new.password()) != (url.query(), url.username(), url.password()) {
                 event = event.with("upstream_secrets", "changed");
@@ -71,17 +107,28 @@ impl Resources {
             let (shown, sealed) = seal_url(&self.master_key, &row.id, &new)?;
             (url, row.upstream, row.sealed_upstream_url) = (new, Some(shown), sealed);
         }
-        if let Some(header) = header {
+        if let Some(lines) = lines {
             row.sealed_upstream_header =
-                header.map(|line| self.master_key.seal(&row.id, line.as_bytes())).transpose()?;
-            event = event.with("upstream_header", if header.is_some() { "set" } else { "none" });
+                lines.map(|lines| self.master_key.seal(&row.id, lines.as_bytes())).transpose()?;
+            event = event.with("upstream_header", if lines.is_some() { "set" } else { "none" });
         }
-        let stored = self.open_header(&row.id, row.sealed_upstream_header.as_deref())?;
-        if has_user_part(&url) && stored.is_some_and(|(name, _)| name == AUTHORIZATION) {
+        let stored = self.open_headers(&row.id, row.sealed_upstream_header.as_deref())?;
+        if has_user_part(&url) && stored.contains_key(AUTHORIZATION) {
             let message = "the URL's user part is sent as Authorization: give either it or that header";
             return Err(Error::invalid("upstream", message));
         }
-        Ok(event.with("upstream", &row.upstream))
+        Ok((event.with("upstream", &row.upstream), has_moved))
+    }
+
+    /// The URL's user part is among the headers too.
+    fn url_and_headers(&self, resource: &Resource) -> Result<(Url, HeaderMap)> {
+        let (url, mut headers) = (self.upstream_url(resource)?, self.upstream_headers(resource)?);
+        if has_user_part(&url) {
+            let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+            let encoded = STANDARD.encode(percent_decode_str(&pair).collect::<Vec<u8>>());
+            headers.extend(parse_headers(&format!("Authorization: Basic {encoded}"))?);
+        }
+        Ok((url, headers))
     }
 
     fn open_url(&self, id: &str, shown: &str, sealed: Option<&[u8]>) -> Result<Url> {
@@ -94,9 +141,9 @@ impl Resources {
         Ok(url)
     }
 
-    fn open_header(&self, id: &str, sealed: Option<&[u8]>) -> Result<Option<(HeaderName, HeaderValue)>> {
-        let line = sealed.map(|sealed| self.master_key.open(id, sealed)).transpose()?;
-        line.map(|line| parse_header(&String::from_utf8_lossy(&line))).transpose()
+    fn open_headers(&self, id: &str, sealed: Option<&[u8]>) -> Result<HeaderMap> {
+        let lines = sealed.map(|sealed| self.master_key.open(id, sealed)).transpose()?;
+        lines.map_or(Ok(HeaderMap::new()), |lines| parse_headers(&String::from_utf8_lossy(&lines)))
     }
 }
 
@@ -147,14 +194,18 @@ pub(super) fn parse_new_url(text: &str) -> Result<Url> {
     Ok(url)
 }
 
-fn parse_header(line: &str) -> Result<(HeaderName, HeaderValue)> {
-    let parsed = line.split_once(':').and_then(|(name, value)| {
+fn parse_headers(lines: &str) -> Result<HeaderMap> {
+    let header = |line: &str| {
+        let (name, value) = line.split_once(':')?;
         let mut value = HeaderValue::from_str(value.trim()).ok().filter(|value| !value.is_empty())?;
         value.set_sensitive(true);
-        Some((name.trim().parse().ok()?, value))
-    });
-    parsed.ok_or_else(|| {
-        Error::invalid("upstream_header", "write the header on one line, as `Authorization: Bearer ...`")
+        Some((name.trim().parse::<HeaderName>().ok()?, value))
+    };
+    let lines = lines.trim_start_matches('\u{FEFF}').lines().filter(|line| !line.trim().is_empty());
+    let headers =
+        lines.map(header).collect::<Option<HeaderMap>>().filter(|it| !it.is_empty() && it.len() == it.keys_len());
+    headers.ok_or_else(|| {
+        Error::invalid("upstream_header", "write each header once and on one line, as `Authorization: Bearer ...`")
     })
 }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{ALLOWED, Usage};
+use crate::policy::decision::Denial;
 use crate::policy::text;
 use crate::policy::time::{HOUR, Time};
 use crate::service::audit::without_secrets;
@@ -41,6 +42,7 @@ impl UpstreamFault {
         match self {
             Self::Unreachable => "could not be reached",
             Self::Refused => "refused valetkey itself",
+            Self::Stopped => "could not be started, or stopped",
             Self::TimedOut => "did not answer in time",
             Self::BadAnswer => "gave no usable answer",
             Self::ToolsUnread => "did not list its tools",
@@ -52,6 +54,7 @@ impl UpstreamFault {
         match self {
             Self::Unreachable => "Start the server, or correct its URL in the resource's settings.",
             Self::Refused => "Store the credential that the server expects in the resource's settings.",
+            Self::Stopped => "Read what the server last wrote, on the resource's page.",
             Self::TimedOut => "Check that the server is not stuck, or raise the setting upstream_timeout.",
             Self::BadAnswer => "Read the server's log, and check that its URL is an MCP endpoint.",
             Self::ToolsUnread => "Start the server, or correct its URL or credential in the resource's settings.",
@@ -65,12 +68,22 @@ impl Usage {
         self.recount_as_failed(caller, call, ALLOWED);
     }
 
+    /// Counts a call as refused in place of allowed.
+    pub fn note_refused_call(&self, caller: &Caller, action: &str, decided_at: Time, denial: &Denial) {
+        self.recount(caller, action, decided_at, ALLOWED, denial.reason());
+    }
+
+    fn recount(&self, caller: &Caller, action: &str, decided_at: Time, from: &'static str, to: &'static str) {
+        let (hour, resource_id) = (decided_at.floor(HOUR), &caller.resource.id);
+        self.tally(&caller.credential().id, |tally| {
+            tally.count(hour, resource_id, action, from, -1);
+            tally.count(hour, resource_id, action, to, 1);
+        });
+    }
+
     pub(in crate::service) fn recount_as_failed(&self, caller: &Caller, call: FailedCall<'_>, outcome: &'static str) {
         let (hour, resource_id) = (call.decided_at.floor(HOUR), &caller.resource.id);
-        self.tally(&caller.credential().id, |tally| {
-            tally.count(hour, resource_id, call.action, outcome, -1);
-            tally.count(hour, resource_id, call.action, call.fault.as_str(), 1);
-        });
+        self.recount(caller, call.action, call.decided_at, outcome, call.fault.as_str());
         let cause = text::excerpt(&without_secrets(call.cause), MAX_CAUSE);
         let failure = LastFailure { fault: call.fault, cause, last_failed_at: self.clock.now() };
         self.upstreams.lock().failures.insert((hour, resource_id.clone()), failure);

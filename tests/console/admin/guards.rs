@@ -11,6 +11,8 @@ const NOT_FOR_ADMINS_ONLY: &str = "/ /setup /password /two-step /logout /authori
     /login /login/{name} /login/{name}/callback /login/{name}/link /login/{name}/invitation
     /account /account/password /account/email /account/delete /account/sign-out /account/sign-out-others
     /account/unlink/{name} /account/two-step /account/two-step/recovery-codes /account/two-step/off
+    /connections /connections/{name} /connections/{name}/callback /connections/{name}/skip /connections/{name}/remove
+    /connections/{name}/client.json
     /keys /keys/new /approvals /approvals/{id}
     /credentials/{id} /credentials/{id}/revoke /credentials/{id}/rotate /credentials/{id}/limits";
 

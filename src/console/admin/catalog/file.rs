@@ -22,6 +22,7 @@ use crate::policy::catalog::Catalog;
 use crate::policy::catalog_file;
 use crate::policy::text::excerpt;
 use crate::service::model::Resource;
+use crate::service::upstreams::Reader;
 
 pub fn routes() -> Routes {
     Routes::default()
@@ -102,9 +103,16 @@ async fn export(State(app): State<App>, _: Admin, Path(name): Path<String>) -> R
 
 async fn fetch_tools(State(app): State<App>, Path(name): Path<String>, Posted(admin, _): Posted<Admin>) -> Reply {
     let resource = find(&app, &name).await?;
-    let import = match app.service.upstreams.import_tools(admin.session.person(), &resource).await {
+    // The admin's own connection, where the server takes no other.
+    let reader = Reader {
+        admin: Some(admin.session.person()),
+        user_id: resource.needs_own_connection().then_some(&admin.session.user.id),
+    };
+    let import = match app.service.upstreams.import_tools(reader, &resource).await {
         Ok(import) => import,
-        Err(error) => return tools_page(&admin, &resource, Form::default().rejected(beside("upstream")(error))?),
+        Err(unread) => {
+            return tools_page(&admin, &resource, Form::default().rejected(beside("upstream")(unread.error))?);
+        }
     };
     let mut notice = match import.added.len() {
         0 => "The server has no tool that is not listed.".to_owned(),

@@ -32,7 +32,8 @@ struct SettingsPage<'a> {
     page: &'a Page,
     form: &'a Form,
     resource: &'a Resource,
-    has_header: bool,
+    /// The names of those that are stored.
+    headers: String,
 }
 
 async fn edit(State(app): State<App>, admin: Admin, Path(name): Path<String>) -> Reply {
@@ -46,8 +47,15 @@ async fn edit(State(app): State<App>, admin: Admin, Path(name): Path<String>) ->
 }
 
 fn settings_page(app: &App, admin: &Admin, resource: &Resource, form: &Form) -> Reply {
-    let has_header = app.service.resources.upstream_header(resource)?.is_some();
-    form.show(SettingsPage { page: &admin.page, form, resource, has_header })
+    let headers = app
+        .service
+        .resources
+        .upstream_headers(resource)?
+        .keys()
+        .map(|name| name.as_str())
+        .collect::<Vec<_>>()
+        .join(", ");
+    form.show(SettingsPage { page: &admin.page, form, resource, headers })
 }
 
 async fn save(State(app): State<App>, Path(name): Path<String>, Posted(admin, form): Posted<Admin>) -> Reply {
@@ -71,7 +79,7 @@ async fn apply(app: &App, admin: &Admin, resource: &Resource, form: &Form) -> Re
     // The header would be forgotten, which the admin should choose.
     let origin = |url: Option<&str>| Some(url::Url::parse(url?).ok()?.origin());
     let moves = origin(upstream).is_some_and(|new| Some(new) != origin(resource.upstream.as_deref()));
-    if moves && upstream_header.is_none() && app.service.resources.upstream_header(resource)?.is_some() {
+    if moves && upstream_header.is_none() && !app.service.resources.upstream_headers(resource)?.is_empty() {
         return Err(Error::invalid(
             "upstream_header",
             "the upstream is now another server: give its header, or remove it",

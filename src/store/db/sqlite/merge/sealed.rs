@@ -13,6 +13,8 @@ impl Merge {
     pub async fn take_sealed_from_backup(&mut self) -> Result<()> {
         self.run(
             "DELETE FROM main.approvals;
+             DELETE FROM main.handovers;
+             DELETE FROM main.connections WHERE (id, created_at) NOT IN (SELECT id, created_at FROM backup.connections);
              DELETE FROM main.signing_keys;
              INSERT INTO main.signing_keys SELECT * FROM backup.signing_keys",
         )
@@ -22,7 +24,8 @@ impl Merge {
                 "resources" => (
                     format!(
                         "upstream IS ours.upstream AND id NOT IN (SELECT resource_id {SINCE}
-                             AND event = 'resource.changed' AND detail ->> 'upstream_header' IS NOT NULL)"
+                             AND event = 'resource.changed'
+                             AND COALESCE(detail ->> 'upstream_header', detail ->> 'command', detail ->> 'upstream_client_id') IS NOT NULL)"
                     ),
                     "NULL",
                 ),

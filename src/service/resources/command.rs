@@ -1,0 +1,141 @@
+//! An upstream that is a command, and what a resource asks of each user.
+
+use http::HeaderName;
+
+use super::{ResourceEdit, Resources};
+use crate::error::{Error, Result, at};
+use crate::policy::text;
+use crate::service::change::Change;
+use crate::service::model::{Actor, ConnectionKind, Event, Resource};
+use crate::store::changes::Subject;
+use crate::store::resources::ResourceRow;
+use crate::store::sealed::{command_place, oauth_client_place};
+use crate::store::{Json, connections};
+use crate::upstream::oauth::Client;
+use crate::upstream::{Command, Variable, process};
+
+/// Of the headers or variables that each user gives.
+const MAX_FIELDS: usize = 16;
+/// They belong to the connection or to the protocol, or say who is calling.
+const RESERVED_HEADERS: &str = "accept accept-encoding connection content-length content-type host transfer-encoding";
+const RESERVED_PREFIXES: [&str; 3] = ["mcp-", "valetkey-", "x-forwarded-"];
+
+impl Resources {
+    /// With its secrets.
+    pub fn command(&self, resource: &Resource) -> Result<Option<Command>> {
+        let open = |sealed| self.master_key.open_json(&command_place(&resource.id), sealed);
+        Ok(resource.sealed_command.as_deref().map(open).transpose()?)
+    }
+
+    pub(in crate::service) fn oauth_client(&self, resource: &Resource) -> Result<Option<Client>> {
+        let open = |sealed| self.master_key.open_json(&oauth_client_place(&resource.id), sealed);
+        Ok(resource.sealed_oauth_client.as_deref().map(open).transpose()?)
+    }
+
+    /// A command is code that runs on the server, so no page, route or tool reaches this.
+    pub(super) fn set_command(
+        &self,
+        actor: &Actor,
+        row: &mut ResourceRow,
+        command: &Command,
+        event: Event,
+    ) -> Result<Event> {
+        actor.require_operator("set a command")?;
+        check_command(command)?;
+        row.sealed_command = Some(self.master_key.seal_json(&command_place(&row.id), command)?);
+        (row.upstream, row.sealed_upstream_url, row.sealed_upstream_header) = (Some(command.shown()), None, None);
+        let variables: Vec<_> = command.variables.keys().collect();
+        let event = event.with("command", &row.upstream).with("variables", variables);
+        Ok(event.with("unconfined", command.is_unconfined).with("upstream_secrets", "changed"))
+    }
+
+    /// A connection was given for one server and one purpose. It never follows when the upstream `has_moved`.
+    pub(super) async fn edit_connections(
+        &self,
+        change: &mut Change,
+        row: &mut ResourceRow,
+        edit: &ResourceEdit<'_>,
+        has_moved: bool,
+        mut event: Event,
+    ) -> Result<Event> {
+        let before = row.connection_kind.clone();
+        if let Some(kind) = &edit.connection_kind {
+            row.connection_kind = kind.clone().map(Json);
+            event = event.with("connection", kind.as_ref().map_or("none".into(), ConnectionKind::describe));
+        }
+        row.connection_kind.as_deref().map(|kind| check_kind(kind, row)).transpose()?;
+        let signs_in = matches!(row.connection_kind.as_deref(), Some(ConnectionKind::OAuth(_)));
+        if has_moved || !signs_in {
+            row.sealed_oauth_client = None;
+        }
+        if let Some((id, secret)) = edit.oauth_client {
+            if !signs_in {
+                return Err(Error::invalid("upstream", "a client id goes with --upstream-oauth"));
+            }
+            let id = text::label(id, "a client id", 2_000).map_err(at("upstream"))?;
+            event = event.with("upstream_client_id", &id).with("upstream_secrets", "changed");
+            let client = Client::given(id, secret.map(|secret| secret.trim().to_owned()));
+            row.sealed_oauth_client = Some(self.master_key.seal_json(&oauth_client_place(&row.id), &client)?);
+            connections::set_last_client(&mut change.tx, &row.id, None).await?;
+        }
+        if before.is_some() && (has_moved || before != row.connection_kind) {
+            event = event.with("connections_removed", forget_connections(change, &row.id).await?);
+        }
+        Ok(event)
+    }
+}
+
+/// Returns how many there were.
+pub(in crate::service) async fn forget_connections(change: &mut Change, resource_id: &str) -> Result<u64> {
+    change.evict(Subject::AllCredentialsUsersAndClients);
+    change.evict(Subject::Resource(resource_id.to_owned()));
+    connections::set_last_client(&mut change.tx, resource_id, None).await?;
+    Ok(connections::delete_all_at(&mut change.tx, resource_id).await?)
+}
+
+pub(super) fn check_command(command: &Command) -> Result<()> {
+    let confinement = || if command.is_unconfined { Ok(()) } else { process::check_confinement() };
+    command.check().and_then(|()| confinement()).map_err(at("command"))
+}
+
+fn check_kind(kind: &ConnectionKind, row: &ResourceRow) -> Result<()> {
+    let checked = match (kind, row.sealed_command.is_some()) {
+        _ if row.upstream.is_none() => Err("only a server behind the gateway has connections".into()),
+        _ if kind.fields().len() > MAX_FIELDS => Err(format!("each user can give at most {MAX_FIELDS} values")),
+        (ConnectionKind::Variables(names), true) => names.iter().try_for_each(|name| Variable::check_name(name)),
+        (ConnectionKind::Headers(names), false) => names.iter().try_for_each(|name| check_header(name)),
+        (ConnectionKind::OAuth(_), false) => Ok(()),
+        (ConnectionKind::Variables(_), false) => {
+            Err("only a command takes --user-env; --no-connections removes it".into())
+        }
+        (_, true) => Err("a command takes no --user-header or --upstream-oauth; --no-connections removes them".into()),
+    };
+    checked.map_err(at("connection"))
+}
+
+fn check_header(name: &str) -> Result<(), String> {
+    let parsed: HeaderName = name.parse().map_err(|_| "give only the name of the header, such as Authorization")?;
+    if text::is_among(RESERVED_HEADERS, parsed.as_str())
+        || RESERVED_PREFIXES.iter().any(|it| parsed.as_str().starts_with(it))
+    {
+        return Err(format!("the header {name} is the gateway's own, and no user can set it"));
+    }
+    Ok(())
+}
+
+impl ConnectionKind {
+    /// The names of the headers or variables.
+    pub fn fields(&self) -> &[String] {
+        match self {
+            Self::Variables(names) | Self::Headers(names) => names,
+            Self::OAuth(_) => &[],
+        }
+    }
+
+    pub fn describe(&self) -> String {
+        match self {
+            Self::OAuth(_) => "OAuth sign-in".into(),
+            _ => self.fields().join(", "),
+        }
+    }
+}

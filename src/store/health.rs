@@ -1,0 +1,34 @@
+//! What is known of how each upstream is doing.
+
+use super::statement::sql;
+use super::{Conn, Json, Result};
+use crate::policy::time::Time;
+
+#[derive(sqlx::FromRow)]
+pub struct HealthRow {
+    pub import_cause: Option<String>,
+    pub stderr: Option<Json<Vec<String>>>,
+    /// Of the last call that failed.
+    pub cause: Option<String>,
+    pub last_failed_at: Option<Time>,
+    pub last_answered_at: Option<Time>,
+}
+
+pub async fn of(conn: &mut Conn, resource_id: &str, since: Time) -> Result<Option<HealthRow>> {
+    sql!(
+        "WITH recent AS (SELECT * FROM usage_totals WHERE hour >= $2 AND resource_id = $1)
+         SELECT import_cause, stderr,
+             (SELECT cause FROM recent WHERE last_failed_at IS NOT NULL ORDER BY hour DESC LIMIT 1) AS cause,
+             (SELECT MAX(last_failed_at) FROM recent) AS last_failed_at,
+             (SELECT MAX(last_answered_at) FROM recent) AS last_answered_at
+         FROM resources WHERE id = $1",
+        resource_id,
+        since
+    )
+    .optional(conn)
+    .await
+}
+
+pub async fn set_stderr(tx: &mut Conn, resource_id: &str, lines: &[String]) -> Result<()> {
+    sql!("UPDATE resources SET stderr = $2 WHERE id = $1", resource_id, Json(lines)).run(tx).await
+}

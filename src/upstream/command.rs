@@ -1,0 +1,118 @@
+//! A server that is a program, as the operator described it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::masking::{MASK, Secrets, names_secret};
+use crate::policy::text;
+
+/// Of the words and variables together, and of what one user adds.
+const MAX_SIZE: usize = 32 * 1024;
+/// Whoever can talk to a container engine can mount any folder.
+const ENGINES: [&str; 3] = ["docker", "podman", "nerdctl"];
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Command {
+    /// The program and its arguments.
+    pub words: Vec<String>,
+    /// Where the operator was, which is what relative paths mean.
+    pub directory: PathBuf,
+    pub variables: BTreeMap<String, Variable>,
+    pub is_unconfined: bool,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Variable {
+    pub value: String,
+    /// The operator said so. Its name can say so too.
+    pub is_secret: bool,
+}
+
+impl Command {
+    pub fn check(&self) -> Result<(), String> {
+        let program = self.words.first().filter(|program| !program.trim().is_empty()).ok_or("the command is empty")?;
+        self.variables.keys().try_for_each(|name| Variable::check_name(name))?;
+        let texts = || self.words.iter().chain(self.variables.iter().flat_map(|(name, it)| [name, &it.value]));
+        if texts().any(|text| text.contains('\0')) {
+            return Err("a command and its variables cannot hold a NUL character".into());
+        }
+        if texts().map(|text| text.len() + 1).sum::<usize>() > MAX_SIZE {
+            return Err(format!("the command and its variables are larger than the limit of {} KiB", MAX_SIZE / 1024));
+        }
+        let name = Path::new(program).file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        if ENGINES.contains(&name) && !self.is_unconfined {
+            return Err(format!(
+                "{name} starts the server outside valetkey's confinement; add --unconfined to allow that"
+            ));
+        }
+        Ok(())
+    }
+
+    /// As a shell would take it, with its secrets masked.
+    pub fn shown(&self) -> String {
+        let secrets = self.secrets_in_words();
+        let masked = |word: &String| secrets.iter().fold(word.clone(), |word, secret| word.replace(secret, MASK));
+        let words: Vec<String> = self.words.iter().map(masked).collect();
+        text::excerpt(&shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default(), 2_000)
+    }
+
+    pub fn secrets(&self) -> Secrets {
+        let mut secrets = Secrets::default();
+        self.secrets_in_words().iter().for_each(|secret| secrets.add_credential(secret));
+        for (name, Variable { value, is_secret }) in &self.variables {
+            secrets.add_named(name, value, *is_secret);
+        }
+        secrets
+    }
+
+    /// READMEs put them after `--api-key`, in `TOKEN=...`, in a header and in a database's URL.
+    fn secrets_in_words(&self) -> Vec<String> {
+        let (mut secrets, mut follows_flag) = (Vec::new(), false);
+        for word in self.words.iter().skip(1) {
+            let is_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+            let named = word.split_once(['=', ':']).filter(|(name, _)| is_name(name) && names_secret(name));
+            let value = if follows_flag && !word.starts_with('-') { Some(word.as_str()) } else { named.map(|it| it.1) };
+            secrets.extend(value.and_then(|value| value.rsplit(' ').next()).map(str::to_owned));
+            let unnamed = word.split_once('=').filter(|(name, _)| is_name(name)).map_or(word.as_str(), |it| it.1);
+            secrets.extend(Url::parse(unnamed).iter().flat_map(Secrets::in_url));
+            follows_flag = word.starts_with('-') && is_name(word) && names_secret(word);
+        }
+        secrets.retain(|secret| !secret.is_empty());
+        secrets
+    }
+}
+
+impl Variable {
+    pub fn check_name(name: &str) -> Result<(), String> {
+        let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
+        if !is_plain || !(1..=128).contains(&name.len()) {
+            // It may be a secret that was typed in the wrong place.
+            return Err("a variable's name is 1 to 128 letters, digits, _ - and .".into());
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_is_shown_without_the_secrets_among_its_arguments() {
+        for (line, shown) in [
+            ("npx -y @scope/server '/srv/my docs'", "npx -y @scope/server '/srv/my docs'"),
+            ("server --api-key abc --max-tokens 10 --verbose", "server --api-key '***' --max-tokens 10 --verbose"),
+            ("server --token=abc -e DB_PASSWORD=p=q", "server '--token=***' -e 'DB_PASSWORD=***'"),
+            ("server --header 'Authorization: Bearer abc'", "server --header 'Authorization: Bearer ***'"),
+            ("server postgres://me:hunter2@db/shop", "server 'postgres://me:***@db/shop'"),
+            ("server '--url=https://a.example/?api_key=abc&v=2'", "server '--url=https://a.example/?api_key=***&v=2'"),
+        ] {
+            assert_eq!(Command { words: shlex::split(line).unwrap(), ..Command::default() }.shown(), shown);
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! The stdio transport: a server that is a process, with one message on each line.
+//!
+//! valetkey runs itself twice on the way to the server. The first is a `supervisor`, which outlives valetkey for just
+//! long enough to end the server. The second applies the `confinement` to itself and then becomes the server.
+
+#[cfg(target_os = "linux")]
+mod confinement;
+mod environment;
+mod output;
+#[cfg(unix)]
+pub mod supervisor;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
+use tokio::process::{Child, ChildStdin, ChildStdout};
+use tokio::sync::{mpsc, oneshot};
+
+pub use self::environment::Host;
+pub use self::output::Output;
+use super::masking::Secrets;
+use super::{Failure, MAX_BRIDGED};
+use crate::mcp::bridge::channel::{Channel, Line, Received};
+use crate::mcp::object::Object;
+use crate::offload::compute;
+
+/// The first argument of the supervisor, and the variable that holds its [`Plan`].
+const SUPERVISE: &str = "--supervise";
+const PLAN_VARIABLE: &str = "VALETKEY_PLAN";
+const READ_BUFFER: usize = 64 * 1024;
+/// For the last of standard error, which a process that has escaped its supervisor could hold open.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// All that it takes to start one user's process.
+pub struct Launch {
+    /// valetkey's own binary.
+    program: PathBuf,
+    plan: Plan,
+    secrets: Secrets,
+}
+
+/// It travels in one variable, because other users can read arguments, and because the server's own variables, such
+/// as `LD_PRELOAD`, must not act on the steps that are not yet confined.
+#[derive(Serialize, Deserialize)]
+struct Plan {
+    words: Vec<String>,
+    directory: PathBuf,
+    variables: BTreeMap<String, String>,
+    home: PathBuf,
+    /// The process gets a folder of its own in this one, for as long as it runs.
+    temporary: PathBuf,
+    limits: Option<Limits>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Limits {
+    hidden: Vec<PathBuf>,
+    program: PathBuf,
+    operators_home: Option<PathBuf>,
+}
+
+/// Why a command cannot be confined on this system, with the remedies.
+pub fn check_confinement() -> Result<(), String> {
+    #[cfg(target_os = "linux")]
+    let (checked, remedy) = (
+        confinement::check(),
+        "Use Linux 6.12 or later with Landlock enabled, and let a container or unit make its system calls",
+    );
+    #[cfg(not(target_os = "linux"))]
+    let (checked, remedy) = (Err("only Linux has Landlock".to_owned()), "Run valetkey on Linux");
+    checked.map_err(|cause| {
+        format!(
+            "this system cannot confine a command ({cause}), which could then read the master key. {remedy}; or run \
+             the server as another user and give its URL; or accept that risk with --unconfined"
+        )
+    })
+}
+
+/// `slot` is kept until the process has ended.
+pub(super) fn start(
+    launch: &Launch,
+    on_output: impl Fn(&Arc<Output>) + Send + Sync + 'static,
+    slot: impl Send + 'static,
+) -> Result<Channel<Failure>, Failure> {
+    let not_started = |cause: String| Failure::NotStarted { cause };
+    let plan = serde_json::to_string(&launch.plan).map_err(|error| not_started(error.to_string()))?;
+    let mut command = tokio::process::Command::new(&launch.program);
+    command.arg(SUPERVISE).env_clear().env(PLAN_VARIABLE, plan);
+    #[cfg(unix)]
+    command.arg0("valetkey");
+    let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let mut child = spawned.map_err(|error| not_started(error.to_string()))?;
+    let (Some(stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) else {
+        return Err(not_started("it has no standard streams".into()));
+    };
+    let (output, (ending, ended)) = (Output::new(launch.secrets.clone(), Box::new(on_output)), oneshot::channel());
+    let from_server = receive(stdout, Arc::clone(&output), ended);
+    tokio::spawn(async move {
+        let status = wait(child, &output).await;
+        drop((slot, ending.send(status)));
+    });
+    let (channel, lines) = Channel::new(from_server);
+    tokio::spawn(send(stdin, lines));
+    Ok(channel)
+}
+
+/// Closing standard input is what ends the process, so that must happen even if it has stopped reading.
+async fn send(stdin: ChildStdin, mut lines: mpsc::Receiver<Line>) -> std::io::Result<()> {
+    let mut stdin = BufWriter::new(stdin);
+    while let Some(line) = lines.recv().await {
+        let is_last = lines.is_empty();
+        let mut write = std::pin::pin!(async {
+            stdin.write_all(line.json.as_bytes()).await?;
+            stdin.write_all(b"\n").await?;
+            if is_last { stdin.flush().await } else { Ok(()) }
+        });
+        loop {
+            match tokio::time::timeout(DRAIN_TIMEOUT, &mut write).await {
+                Ok(written) => break written?,
+                Err(_) if lines.is_closed() => return Ok(()),
+                Err(_) => {}
+            }
+        }
+    }
+    Ok(())
+}
+
+fn receive(
+    stdout: ChildStdout,
+    output: Arc<Output>,
+    ended: oneshot::Receiver<Option<ExitStatus>>,
+) -> stream::BoxStream<'static, Received<Failure>> {
+    let state = (BufReader::with_capacity(READ_BUFFER, stdout), output, ended);
+    let batches = stream::unfold(Some(state), async |state| {
+        let (mut stdout, output, ended): (BufReader<ChildStdout>, Arc<Output>, _) = state?;
+        let cause = match read_line(&mut stdout, MAX_BRIDGED).await {
+            Some((line, true)) => {
+                let for_noise = Arc::clone(&output);
+                let messages = compute(line.len(), move || messages_in(&line, &for_noise)).await.unwrap_or_default();
+                return Some((messages.into_iter().map(Received::Message).collect(), Some((stdout, output, ended))));
+            }
+            Some((_, false)) => format!("it wrote a line of more than {} MiB", MAX_BRIDGED >> 20),
+            None => output.last_words(ended.await.ok().flatten()),
+        };
+        Some((vec![Received::Ended(Failure::Stopped { cause })], None))
+    });
+    batches.flat_map(stream::iter).boxed()
+}
+
+/// Anything else on a line is a banner or a log, and goes where standard error goes.
+fn messages_in(line: &[u8], output: &Arc<Output>) -> Vec<Object> {
+    let is_message = |it: &Object| it.has("jsonrpc") || (it.has("id") && (it.has("result") || it.has("error")));
+    let messages = |json: &[u8]| Object::each_in(json).into_iter().filter(is_message).collect::<Vec<_>>();
+    let found = messages(line);
+    if !found.is_empty() {
+        return found;
+    }
+    // A banner that ends no line runs into the next message, and a byte that is not UTF-8 spoils no more than itself.
+    let text = String::from_utf8_lossy(line);
+    let beginnings = memchr::memmem::find_iter(text.as_bytes(), br#"{""#).take(4);
+    let mended = beginnings.map(|at| (at, messages(text[at..].as_bytes()))).find(|(_, found)| !found.is_empty());
+    let (noise, found) = mended.unwrap_or((text.len(), Vec::new()));
+    output.push(text[..noise].as_bytes());
+    found
+}
+
+async fn wait(mut child: Child, output: &Arc<Output>) -> Option<ExitStatus> {
+    let stderr = child.stderr.take();
+    let mut draining = std::pin::pin!(async {
+        let (mut stderr, mut is_at_start) = (BufReader::new(stderr?), true);
+        while let Some((line, is_whole)) = read_line(&mut stderr, output::MAX_LINE).await {
+            // The rest of a long line could begin in the middle of a secret.
+            if std::mem::replace(&mut is_at_start, is_whole) {
+                output.push(&line);
+            }
+        }
+        Some(())
+    });
+    tokio::select! {
+        _ = &mut draining => child.wait().await.ok(),
+        status = child.wait() => {
+            drop(tokio::time::timeout(DRAIN_TIMEOUT, draining).await);
+            status.ok()
+        }
+    }
+}
+
+/// The next line and whether it is whole, or `None` at the end.
+async fn read_line(reader: &mut (impl AsyncBufRead + Unpin), limit: usize) -> Option<(Vec<u8>, bool)> {
+    let mut line = Vec::new();
+    reader.take(limit as u64 + 1).read_until(b'\n', &mut line).await.ok().filter(|read| *read > 0)?;
+    let is_whole = line.len() <= limit || line.ends_with(b"\n");
+    Some((line, is_whole))
+}
