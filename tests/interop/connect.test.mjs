@@ -18,7 +18,7 @@ import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 import { McpServer as Server2, createMcpHandler } from "@modelcontextprotocol/server";
 import { z } from "zod";
 import * as harness from "./harness.mjs";
-import { addSimpleTools, text } from "./upstreams/typescript-tools.mjs";
+import { addSimpleTools, paint, paintInSession, text } from "./upstreams/typescript-tools.mjs";
 
 const { BINARY, HERE, PATIENCE_MS, defer, start, temporaryFolder } = harness;
 const INFO = { name: "interop", version: "0" };
@@ -39,6 +39,7 @@ function withSessions() {
   async function open() {
     const server = new Server1(INFO);
     addSimpleTools(server);
+    server.registerTool("paint", {}, (extra) => paintInSession(server, extra));
     server.registerTool("linger", {}, ({ signal, _meta, sendNotification }) => linger(signal, _meta.progressToken, sendNotification));
     const onsessioninitialized = (id) => sessions.set(id, transport);
     const transport = new StreamableHTTPServerTransport({ sessionIdGenerator: randomUUID, onsessioninitialized });
@@ -48,16 +49,17 @@ function withSessions() {
   return async (request, response) => (sessions.get(request.headers["mcp-session-id"]) ?? (await open())).handleRequest(request, response);
 }
 
-function stateless() {
+function stateless(options) {
   const inputSchema = z.object({ region: z.string().meta({ "x-mcp-header": "Region" }) });
   const build = () => {
     const server = new Server2(INFO);
     addSimpleTools(server);
     server.registerTool("linger", {}, ({ mcpReq }) => linger(mcpReq.signal, mcpReq._meta.progressToken, mcpReq.notify));
+    server.registerTool("paint", {}, paint);
     server.registerTool("route", { inputSchema }, ({ region }) => text(region));
     return server;
   };
-  return toNodeHandler(createMcpHandler(build));
+  return toNodeHandler(createMcpHandler(build, options));
 }
 
 async function listen(t, handler) {
@@ -85,7 +87,8 @@ async function protect(t, port) {
   async function connect(t, version, ...flags) {
     const capabilities = { elicitation: { form: {} } };
     const isOld = version === "1.x";
-    const client = isOld ? new Client1(INFO, { capabilities }) : new Client2(INFO, { capabilities, versionNegotiation: { mode: "auto" } });
+    const versionNegotiation = { mode: version === "2026 only" ? { pin: "2026-07-28" } : "auto" };
+    const client = isOld ? new Client1(INFO, { capabilities }) : new Client2(INFO, { capabilities, versionNegotiation });
     client.setRequestHandler(isOld ? ElicitRequestSchema : "elicitation/create", () => ({ action: "accept", content: { style: "oil" } }));
     await client.connect(new (isOld ? Stdio1 : Stdio2)({ command: BINARY, args: ["connect", url, ...flags], env }), patiently);
     defer(t, () => client.close());
@@ -142,6 +145,21 @@ test("a 2026-07-28 call gets the headers that stdio lacks, and can be cancelled"
   for (const region of ["west", " Zürich "]) assert.equal(await assistant.call("route", { region }), region);
   await expectCancellation(assistant);
 });
+
+const MISMATCHES = [
+  ["a client of 2025", "1.x", "only 2026-07-28", () => stateless({ legacy: "reject" })],
+  ["a client of only 2026-07-28", "2026 only", "2025", withSessions],
+];
+for (const [caller, version, revision, server] of MISMATCHES) {
+  test(`${caller} lists, answers a question and cancels at a server of ${revision}`, async (t) => {
+    const { storeKey, connect } = await protect(t, await listen(t, server()));
+    await storeKey();
+    const assistant = await connect(t, version);
+    assert((await assistant.client.listTools()).tools.some((tool) => tool.name === "paint"));
+    assert.equal(await assistant.call("paint"), "painted in oil");
+    await expectCancellation(assistant);
+  });
+}
 
 for (const [version, virtualenv, file] of [["1.x", "mcp1", "python_1.py"], ["2.x", "current", "python_2.py"]]) {
   test(`progress and a question from a server on the Python SDK ${version} reach the client`, async (t) => {

@@ -102,6 +102,11 @@ async function accepts(port) {
   );
 }
 
+/** Whatever follows `--` belongs to a server's command. */
+function withOptions(args, ...options) {
+  return args.toSpliced(args.includes("--") ? args.indexOf("--") : args.length, 0, ...options);
+}
+
 /** A service of its own, with an empty data folder and a free port. */
 export async function serve(t, flags = [], env = {}) {
   const dataDir = join(temporaryFolder(t), "data");
@@ -112,12 +117,12 @@ export async function serve(t, flags = [], env = {}) {
   /** Runs a command that must succeed, and returns what a person would see. */
   async function text(args, stdin = "") {
     const options = { env: environment(), timeout: PATIENCE_MS };
-    const done = promisify(execFile)(BINARY, [...args, "--data-dir", dataDir], options);
+    const done = promisify(execFile)(BINARY, withOptions(args, "--data-dir", dataDir), options);
     done.child.stdin.end(stdin);
     return (await done).stdout;
   }
   /** Runs a command that must succeed, and returns its JSON. */
-  const cli = async (args, stdin) => JSON.parse(await text([...args, "--json"], stdin));
+  const cli = async (args, stdin) => JSON.parse(await text(withOptions(args, "--json"), stdin));
   return {
     issuer,
     dataDir,

@@ -7,7 +7,7 @@ import shutil
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -92,6 +92,12 @@ def running(*command: str | Path, env: Mapping[str, str] | None = None, cwd: Pat
             print(f"--- {' '.join(map(str, command))}\n{program.output()}")
 
 
+def with_options(arguments: Sequence[str | Path], *options: str | Path) -> list[str | Path]:
+    """Whatever follows `--` belongs to a server's command."""
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    return [*arguments[:end], *options, *arguments[end:]]
+
+
 @dataclass
 class Valetkey:
     issuer: str
@@ -103,7 +109,7 @@ class Valetkey:
 
     def text(self, *arguments: str | Path, stdin: str = "") -> str:
         """Runs a command that must succeed, and returns what a person would see."""
-        command = [BINARY, *arguments, "--data-dir", self.data_dir]
+        command = [BINARY, *with_options(arguments, "--data-dir", self.data_dir)]
         done = subprocess.run(
             command, input=stdin, env=environment(), capture_output=True, text=True, timeout=PATIENCE_SECONDS
         )
@@ -112,7 +118,7 @@ class Valetkey:
 
     def cli(self, *arguments: str | Path, stdin: str = "") -> Any:
         """Runs a command that must succeed, and returns its JSON."""
-        return json.loads(self.text(*arguments, "--json", stdin=stdin))
+        return json.loads(self.text(*with_options(arguments, "--json"), stdin=stdin))
 
     def add_user(self, name: str, *flags: str) -> Any:
         return self.cli("user", "add", name, *flags, "--password-stdin", stdin=PASSWORD)

@@ -1,13 +1,19 @@
-"""A server on the Python SDK 2.x that knows nothing of valetkey. Its argument is the port."""
+"""A server on the Python SDK 2.x that knows nothing of valetkey. Its argument is the port, or stdio."""
 
 import sys
+from typing import Annotated
 
 import anyio
 from mcp.server import MCPServer
-from mcp.server.mcpserver import Context
+from mcp.server.mcpserver import Context, Elicit, Resolve
 from mcp.types import ElicitRequest, ElicitRequestFormParams, ElicitResult, InputRequiredResult, ToolAnnotations
+from pydantic import BaseModel
 
 server = MCPServer("studio", log_level="WARNING")
+
+
+class Style(BaseModel):
+    style: str
 
 
 @server.tool(annotations=ToolAnnotations(read_only_hint=True))
@@ -36,8 +42,28 @@ def paint(ctx: Context) -> str | InputRequiredResult:
 
 
 @server.tool()
+async def sketch(ctx: Context) -> str:
+    """Asks by a request, which works only in the 2025 revisions, as `paint` works only in 2026-07-28."""
+    answer = await ctx.elicit("Which style?", Style)
+    return f"sketched in {answer.data.style}" if answer.action == "accept" else "not sketched"
+
+
+def ask_for_style() -> Elicit[Style]:
+    return Elicit("Which style?", Style)
+
+
+@server.tool()
+def frame(answer: Annotated[Style, Resolve(ask_for_style)]) -> str:
+    """Leaves it to the SDK how to ask."""
+    return f"framed in {answer.style}"
+
+
+@server.tool()
 def delete_account() -> str:
     return "deleted"
 
 
-server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))
+if sys.argv[1] == "stdio":
+    server.run("stdio")
+else:
+    server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))

@@ -5,7 +5,7 @@ import { createServer } from "node:http";
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
 import { z } from "zod";
-import { addSimpleTools, render, text } from "./typescript-tools.mjs";
+import { addSimpleTools, paintInSession, render } from "./typescript-tools.mjs";
 
 const port = Number(process.argv[2]);
 const sessions = new Map();
@@ -16,11 +16,7 @@ async function newSession() {
   server.registerTool("render", { inputSchema: { receipts: z.string() } }, ({ receipts }, extra) =>
     render(receipts, extra._meta.progressToken, extra.sendNotification),
   );
-  server.registerTool("paint", {}, async ({ requestId }) => {
-    const requestedSchema = { type: "object", properties: { style: { type: "string" } } };
-    const answer = await server.server.elicitInput({ message: "Which style?", requestedSchema }, { relatedRequestId: requestId });
-    return text(`painted in ${answer.content.style}`);
-  });
+  server.registerTool("paint", {}, (extra) => paintInSession(server, extra));
   const transport = new StreamableHTTPServerTransport({
     sessionIdGenerator: randomUUID,
     onsessioninitialized: (id) => sessions.set(id, transport),

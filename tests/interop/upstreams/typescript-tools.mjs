@@ -1,4 +1,4 @@
-// The tools that both TypeScript servers have.
+// The tools that the TypeScript servers share.
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";
@@ -18,4 +18,19 @@ export async function render(receipts, progressToken, notify) {
     while (!existsSync(join(receipts, String(progress)))) await sleep(20);
   }
   return text("rendered");
+}
+
+const STYLE = { message: "Which style?", requestedSchema: { type: "object", properties: { style: { type: "string" } } } };
+
+/** Asks as the SDK 1.x does, by a request of its own. */
+export async function paintInSession({ server }, { requestId }) {
+  const answer = await server.elicitInput(STYLE, { relatedRequestId: requestId });
+  return text(`painted in ${answer.content.style}`);
+}
+
+/** Asks as the SDK 2.x does, by its result. */
+export function paint({ mcpReq }) {
+  const answer = mcpReq.inputResponses?.style;
+  if (answer) return text(`painted in ${answer.content.style}`);
+  return { resultType: "input_required", inputRequests: { style: { method: "elicitation/create", params: STYLE } } };
 }
