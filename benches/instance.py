@@ -6,8 +6,8 @@ import random
 import subprocess
 import time
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
@@ -51,6 +51,19 @@ def fingerprint(prefix: str, number: int) -> bytes:
     return sha256(secret(prefix, number).encode()).digest()
 
 
+def run_valetkey(variables: Mapping[str, str], *arguments: str) -> Any:
+    line = [BINARY, "--json", *arguments]
+    done = subprocess.run(line, input=PASSWORD, env=environment(variables), text=True, capture_output=True)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    return json.loads(done.stdout)
+
+
+def serving_valetkey(variables: Mapping[str, str], port: int) -> AbstractContextManager[Server]:
+    command = [BINARY, "serve", "--listen", f"127.0.0.1:{port}"]
+    return serving(command, port, "/.well-known/oauth-authorization-server", env=variables)
+
+
 class Instance:
     """Its one resource, `studio`, is behind the gateway and also calls the check API."""
 
@@ -67,11 +80,7 @@ class Instance:
         self.add_keys()
 
     def command(self, *arguments: str) -> Any:
-        line = [BINARY, *arguments, "--json"]
-        done = subprocess.run(line, input=PASSWORD, env=environment(self.variables), text=True, capture_output=True)
-        if done.returncode:
-            raise SystemExit(done.stderr)
-        return json.loads(done.stdout)
+        return run_valetkey(self.variables, *arguments)
 
     def id(self, prefix: str, number: int) -> str:
         return f"{prefix}_{self.made_at:012x}{number:016x}"
@@ -121,7 +130,6 @@ class Instance:
 
     @contextmanager
     def serving(self) -> Iterator[Server]:
-        command = [BINARY, "serve", "--listen", f"127.0.0.1:{self.port}"]
-        with serving(command, self.port, "/.well-known/oauth-authorization-server", env=self.variables) as server:
+        with serving_valetkey(self.variables, self.port) as server:
             server.database = self.database.postgres
             yield server

@@ -1,7 +1,7 @@
 """Puts a server under wrk's load, and refuses a run in which any answer was not a success."""
 
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,6 +37,26 @@ class Figures:
     peak_megabytes: float
 
 
+@dataclass
+class Run:
+    answered: int
+    seconds: float
+    p99_milliseconds: float
+
+
+def wrk(
+    url: str, seconds: int, script: str, arguments: Sequence[object], headers: Mapping[str, str] | None = None
+) -> Run:
+    options = ["-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout", "30s"]
+    options += [f"--header={name}: {value}" for name, value in (headers or {}).items()]
+    command = ["wrk", *options, "-s", Path(__file__).with_name(script), url, "--", *arguments]
+    output = subprocess.check_output(pinned(CLIENT_CORE, command), text=True)
+    answered, microseconds, p99, failed, first_failure = output.rpartition("result\t")[2].split("\t")
+    if int(failed) or not int(answered):
+        raise SystemExit(f"{url}: {failed} of {answered} answers were not successes. The first: {first_failure}")
+    return Run(int(answered), float(microseconds) / 1e6, float(p99) / 1000)
+
+
 def load(
     server: Server, work: Work, seconds: int, beside: AbstractContextManager[None] | None = None, stop: bool = False
 ) -> Figures:
@@ -44,23 +64,18 @@ def load(
     with NamedTemporaryFile("w") as requests:
         requests.writelines(f"{authorization}\t{body}\n" for authorization, body in work.requests)
         requests.flush()
-        options = ["-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout", "30s"]
-        script = ["-s", Path(__file__).with_name("load.lua"), server.url(work.path), "--"]
-        command = ["wrk", *options, *script, requests.name, work.content_type, work.success, work.order]
+        arguments = [requests.name, work.content_type, work.success, work.order]
         cpu_before = server.cpu_seconds()
         with beside or nullcontext():
-            output = subprocess.check_output(pinned(CLIENT_CORE, command), text=True)
+            run = wrk(server.url(work.path), seconds, "load.lua", arguments)
         peak_megabytes = server.megabytes("VmHWM")
         if stop:
             server.stop()
         cpu = server.cpu_seconds() - cpu_before
-    answered, microseconds, p99, failed, first_failure = output.rpartition("result\t")[2].split("\t")
-    if int(failed) or not int(answered):
-        raise SystemExit(f"{work.path}: {failed} of {answered} answers were not successes. The first: {first_failure}")
     return Figures(
-        answered=int(answered),
-        per_second=int(answered) * 1e6 / float(microseconds),
-        cpu_microseconds=cpu * 1e6 / int(answered),
-        p99_milliseconds=float(p99) / 1000,
+        answered=run.answered,
+        per_second=run.answered / run.seconds,
+        cpu_microseconds=cpu * 1e6 / run.answered,
+        p99_milliseconds=run.p99_milliseconds,
         peak_megabytes=peak_megabytes,
     )

@@ -1,6 +1,6 @@
 """The programs that valetkey is measured beside, and the servers behind the proxies."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from programs import CLIENT_CORE, SERVER_CORE, Server, free_port, serving
 
 SCRIPTS = Path(__file__).with_name("peers")
+STDIO = SCRIPTS / "stdio"
 # The audience of the peers' tokens.
 RESOURCE = "https://studio.example/mcp"
 ANSWER = '{"jsonrpc":"2.0","id":1,"result":{"content":[{"type":"text","text":"done"}]}}'
@@ -72,3 +73,24 @@ def oauth2_proxy(issuer: Server, to: Server) -> AbstractContextManager[Server]:
         "auth-logging": "false",
     }
     return serving(["oauth2-proxy", *(f"--{name}={value}" for name, value in options.items())], port, "/ping")
+
+
+def supergateway(shell_line: str) -> AbstractContextManager[Server]:
+    """Without --stateful it would start a process for each request."""
+    port = free_port()
+    program = ["node", "--import", STDIO / "loopback.mjs", STDIO / "node_modules/.bin/supergateway"]
+    options = ["--port", port, "--outputTransport", "streamableHttp", "--stateful", "--logLevel", "none"]
+    return serving([*program, *options, "--stdio", shell_line], port, None, env={"NODE_ENV": "production"})
+
+
+def npm_mcp_proxy(command: Sequence[str]) -> AbstractContextManager[Server]:
+    port = free_port()
+    program = ["node", STDIO / "node_modules/.bin/mcp-proxy"]
+    options = ["--host", "127.0.0.1", "--port", port, "--server", "stream", "--no-eventStore"]
+    return serving([*program, *options, "--", *command], port, None, env={"NODE_ENV": "production"})
+
+
+def pypi_mcp_proxy(command: Sequence[str]) -> AbstractContextManager[Server]:
+    port = free_port()
+    options = ["--host", "127.0.0.1", "--port", port, "--log-level", "ERROR"]
+    return serving(["mcp-proxy", *options, "--", *command], port, None)

@@ -23,6 +23,8 @@ class Server:
     seconds_to_answer: float
     # A database whose work counts as this server's.
     database: "Server | None" = None
+    # A descendant whose work does not.
+    uncounted: int | None = None
 
     def url(self, path: str) -> str:
         return f"http://127.0.0.1:{self.port}{path}"
@@ -30,7 +32,7 @@ class Server:
     def cpu_seconds(self) -> float:
         """Of the process and all its children, living and ended."""
         ticks = 0
-        for pid in family(self.pid):
+        for pid in family(self.pid, self.uncounted):
             with suppress(FileNotFoundError, ProcessLookupError):
                 ticks += sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]))
         return ticks / os.sysconf("SC_CLK_TCK") + (self.database.cpu_seconds() if self.database else 0)
@@ -46,11 +48,16 @@ class Server:
         return int(status[kind].split()[0]) * 1024 / 1e6
 
 
-def family(pid: int) -> Iterator[int]:
+def family(pid: int, without: int | None) -> Iterator[int]:
+    if pid == without:
+        return
     yield pid
     with suppress(FileNotFoundError, ProcessLookupError):
-        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
-            yield from family(int(child))
+        # A child is listed under the thread that started it.
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            with suppress(FileNotFoundError, ProcessLookupError):
+                for child in (thread / "children").read_text().split():
+                    yield from family(int(child), without)
 
 
 def free_port() -> int:

@@ -1,0 +1,44 @@
+-- wrk's script: calls the tool `echo`, each time with a new id, and counts the answers that are not that call's.
+--
+-- Arguments: the first id, and the process id of the server that must answer.
+
+local next_id, from, head
+local waiting = {}
+local CALL = '{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"echo","arguments":{"text":"call %d"}}}'
+failures, first_failure = 0, ""
+
+function init(args)
+  next_id, from = tonumber(args[1]), " from " .. args[2] .. '"'
+  head = "POST " .. wrk.path .. " HTTP/1.1\r\n"
+  for name, value in pairs(wrk.headers) do
+    head = head .. name .. ": " .. value .. "\r\n"
+  end
+end
+
+function request()
+  local body = CALL:format(next_id, next_id)
+  waiting[next_id], next_id = true, next_id + 1
+  return head .. "Content-Length: " .. #body .. "\r\n\r\n" .. body
+end
+
+function response(status, _, body)
+  local id = body:match('"id":(%d+)')
+  if status == 200 and id and waiting[tonumber(id)] and body:find('"text":"call ' .. id .. from, 1, true) then
+    waiting[tonumber(id)] = nil
+    return
+  end
+  failures = failures + 1
+  if first_failure == "" then first_failure = status .. " " .. body:sub(1, 300):gsub("%s+", " ") end
+end
+
+local only_thread
+
+function setup(thread)
+  only_thread = thread
+end
+
+function done(summary, latency)
+  local errors = summary.errors
+  local failed = only_thread:get("failures") + errors.connect + errors.read + errors.write + errors.timeout
+  print("result", summary.requests, summary.duration, latency:percentile(99), failed, only_thread:get("first_failure"))
+end
