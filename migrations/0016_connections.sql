@@ -1,4 +1,4 @@
--- The program, arguments and variables of an upstream that is a command. `upstream` then holds the line as it is shown.
+-- The program, arguments and variables of an upstream that is a command. `upstream` then holds only a label.
 -- Being encrypted, it cannot be written by somebody who has only the database.
 ALTER TABLE resources ADD COLUMN sealed_command BYTEA;
 -- What each user gives the upstream, if anything: headers, variables or an OAuth sign-in.

@@ -177,8 +177,9 @@ impl Command {
             }
             Self::Delete { name } => {
                 let resource = service.config().await?.resources.find(&name)?.clone();
+                let record = service.management.resource_record(&resource, operator).await?;
                 service.resources.delete(operator, &resource.id).await?;
-                out.result(ResourceRecord::of(&resource, operator), format!("{} was deleted.", resource.name))
+                out.result(record, format!("{} was deleted.", resource.name))
             }
         }
     }
@@ -381,7 +382,7 @@ async fn edit(
     service.resources.edit(operator, name, edit).await?;
     let config = service.config().await?;
     let resource = config.resources.find(name)?;
-    out.result(ResourceRecord::of(resource, operator), format!("{} {what}.", resource.name))
+    out.result(service.management.resource_record(resource, operator).await?, format!("{} {what}.", resource.name))
 }
 
 impl Policy {

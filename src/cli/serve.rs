@@ -47,7 +47,11 @@ pub struct Serve {
 impl Serve {
     pub async fn run(self, context: &Context) -> Result<()> {
         let Context { service, operator, .. } = context;
-        let command = self.process.applied_to(None, &[])?;
+        // What `resource set` has added stays.
+        let known =
+            service.config().await?.resources.by_name(PROTECTED).filter(|_| !self.process.command.is_empty()).cloned();
+        let command =
+            self.process.applied_to(known.map_or(Ok(None), |known| service.resources.command(&known))?, &[])?;
         ensure!(
             command.is_some() || self.process.user_env.is_empty(),
             "--user-env is for a command, which goes after --"
@@ -102,7 +106,6 @@ async fn protect(
 ) -> Result<(Arc<Resource>, Change)> {
     let Context { service, operator, .. } = context;
     let stored = async || anyhow::Ok(service.newest_config().await?.resources.by_name(PROTECTED).cloned());
-    let with_kind = || ResourceEdit { connection_kind: Some(kind.clone()), ..ResourceEdit::default() };
     let resource = match stored().await? {
         Some(resource) => resource,
         None => {
@@ -114,6 +117,13 @@ async fn protect(
             }
         }
     };
+    // Between a URL and a command, what users give cannot stay.
+    let stays = resource.is_command() == matches!(location, Location::Command(_));
+    let kind = kind.or_else(|| resource.connection_kind.clone().filter(|_| stays));
+    let with_kind = || ResourceEdit {
+        connection_kind: (kind != resource.connection_kind).then(|| kind.clone()),
+        ..ResourceEdit::default()
+    };
     let edit = match location {
         Location::Command(command)
             if service.resources.command(&resource)?.as_ref() == Some(command) && resource.connection_kind == kind =>
@@ -122,10 +132,7 @@ async fn protect(
         }
         Location::Command(command) => Some(ResourceEdit { command: Some(command), ..with_kind() }),
         Location::Upstream(url) | Location::Uri(url) if is_at(service, &resource, url).await? => None,
-        Location::Upstream(url) if resource.is_command() => Some(ResourceEdit { upstream: Some(url), ..with_kind() }),
-        Location::Upstream(url) | Location::Uri(url) => {
-            Some(ResourceEdit { upstream: Some(url), ..ResourceEdit::default() })
-        }
+        Location::Upstream(url) | Location::Uri(url) => Some(ResourceEdit { upstream: Some(url), ..with_kind() }),
     };
     let Some(edit) = edit else {
         return Ok((resource, Change::None));

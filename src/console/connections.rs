@@ -147,7 +147,7 @@ async fn try_it(service: &Arc<Service>, session: &Session, resource: &Resource, 
     };
     match tokio::time::timeout(TRIAL_WAIT, tokio::spawn(import)).await {
         Ok(Ok(Err(unread))) if unread.wants_credential() => {
-            Err(Error::invalid("", "the server refused that, so it was not kept; check it and try again"))
+            Err(Error::invalid("", "the server refuses that; check it and try again"))
         }
         Ok(Ok(Err(unread))) if unread.did_not_start() => Err(Error::invalid(
             "",

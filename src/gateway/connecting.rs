@@ -21,7 +21,8 @@ use crate::policy::decision::Denial;
 use crate::policy::scope::Level;
 use crate::service::caller::Call;
 
-/// The `requestState` of a client that waits for its user, followed by how often it has come back.
+/// The `requestState` of a client that waits for its user, followed by how often it has come back, and by
+/// when the connection was made that the upstream has refused.
 const WAITING: &str = "valetkey.connecting.";
 const ELICITATION: &str = "valetkey_connection";
 /// The only tool that is listed. Clients show a model no error of `tools/list`.
@@ -33,6 +34,18 @@ impl Exchange {
         self.admission.caller.owner.lacks_connection(&self.admission.caller.resource)
     }
 
+    /// Of the session that the request is in or begins. Some servers name it in every answer, and clients take that over.
+    pub fn session_opens_urls(&self, message: Option<&Message>) -> bool {
+        let is_marked =
+            self.parts.headers.get(SESSION_HEADER).is_some_and(|id| id.as_bytes().ends_with(OPENS_URLS.as_bytes()));
+        is_marked || message.is_some_and(Message::begins_session_with_urls)
+    }
+
+    fn connected_at(&self) -> String {
+        let caller = &self.admission.caller;
+        caller.owner.connection(&caller.resource).map_or(0, |connection| connection.created_at.millis()).to_string()
+    }
+
     /// Holds the retry of a client whose user is connecting, and takes our part out of it. Returns the answer for
     /// the case that there is no connection, now or when the upstream has been asked.
     pub async fn await_connection(&mut self, message: &mut Option<Arc<Message>>) -> Result<Response, Refusal> {
@@ -41,7 +54,7 @@ impl Exchange {
             return Ok(status.into_response());
         };
         let state: String = message.params.get("requestState").unwrap_or_default();
-        let Some(round) = state.strip_prefix(WAITING) else {
+        let Some((round, refused)) = state.strip_prefix(WAITING).and_then(|state| state.split_once('.')) else {
             return self.without_connection(message, Some(0));
         };
         let sent = Arc::clone(message);
@@ -51,16 +64,13 @@ impl Exchange {
         };
         let (edited, has_declined) = compute(message.bytes.len(), without_ours).await??;
         let deadline = Instant::now() + HOLD;
-        while !has_declined
-            && self.lacks_connection()
-            && Instant::now() < deadline
-            && !*self.gateway.app.stopping.borrow()
-        {
+        let is_pending = |exchange: &Self| exchange.lacks_connection() || exchange.connected_at() == refused;
+        while !has_declined && is_pending(self) && Instant::now() < deadline && !*self.gateway.app.stopping.borrow() {
             sleep(PAUSE).await;
             self.admit_again().await?;
         }
         *message = Arc::new(edited);
-        let goes_on = |round: &u8| *round < MAX_WAITING_ROUNDS && !has_declined && self.lacks_connection();
+        let goes_on = |round: &u8| *round < MAX_WAITING_ROUNDS && !has_declined && is_pending(self);
         self.without_connection(message, round.parse().ok().filter(goes_on))
     }
 
@@ -96,12 +106,10 @@ impl Exchange {
         let (text, facts) = (denial.to_string(), json!({ "reason": denial.reason(), "connection": { "url": link } }));
         let mut question =
             json!({ "mode": "url", "url": link, "message": format!("Connect your account at {}.", resource.name) });
-        let session = self.parts.headers.get(SESSION_HEADER).and_then(|id| id.to_str().ok());
         let can_retry = ["tools/call", "prompts/get", "resources/read"].iter().any(|method| message.is(method));
         let refusal = match round {
             Some(round) if message.can_open_urls() && can_retry => {
-                let mut result =
-                    json!({ "resultType": "input_required", "requestState": format!("{WAITING}{}", round + 1) });
+                let mut result = json!({ "resultType": "input_required", "requestState": format!("{WAITING}{}.{}", round + 1, self.connected_at()) });
                 if round == 0 {
                     result["inputRequests"] =
                         json!({ ELICITATION: { "method": "elicitation/create", "params": question } });
@@ -109,7 +117,7 @@ impl Exchange {
                 result["_meta"] = json!({ REFUSAL_KEY: facts });
                 Refusal::result(result)
             }
-            _ if !message.is_stateless() && session.is_some_and(|id| id.ends_with(OPENS_URLS)) => {
+            _ if !message.is_stateless() && self.session_opens_urls(None) => {
                 question["elicitationId"] = format!("connection-{}", resource.name).into();
                 let data = json!({ "elicitations": [question], REFUSAL_KEY: facts });
                 Refusal::with_code(StatusCode::OK, URL_ELICITATION_REQUIRED, &text).with_data(data)

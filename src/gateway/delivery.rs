@@ -14,10 +14,12 @@ use crate::mcp::refusal::Refusal;
 use crate::mcp::transport::{Outgoing, Request, SendState, Transport};
 use crate::service::authorize::Allowed;
 use crate::service::spending::Reservation;
+use crate::upstream::masking::Secrets;
 use crate::upstream::{Failure, Upstream};
 
 pub struct Delivery {
     pub upstream: Upstream,
+    pub secrets: Secrets,
     pub method: Method,
     pub headers: HeaderMap,
     pub body: Option<Bytes>,
@@ -41,6 +43,7 @@ impl Delivery {
     pub async fn run(self, relay: Relay) -> Result<Response, Refusal> {
         let Self {
             upstream,
+            mut secrets,
             method,
             headers,
             body,
@@ -62,7 +65,7 @@ impl Delivery {
                 charge_id.as_deref(),
                 opens_urls,
             );
-            let secrets = watch.service().upstreams.secrets(&watch.caller).await?;
+            watch.service().upstreams.add_renewed_secret(&watch.caller, &mut secrets).await?;
             let response = relay.answer(answer, &secrets).await?;
             Ok((headers, masking::without(&secrets, response)).into_response())
         };
@@ -74,6 +77,7 @@ impl Delivery {
         };
         let stop: Stop = match watch.guard(in_time).await {
             Ok(Ok(response)) => return Ok(response),
+            Ok(Err(Stop::Failed(failure))) => failure.without(&secrets).into(),
             Ok(Err(stop)) => stop,
             Err(refusal) => refusal.into(),
         };

@@ -31,7 +31,7 @@ use crate::crypto::random;
 use crate::error::Error;
 use crate::mcp::message::{Edit, Message};
 use crate::mcp::refusal::Refusal;
-use crate::mcp::{LAST_EVENT_HEADER, SESSION_HEADER};
+use crate::mcp::{Era, LAST_EVENT_HEADER, SESSION_HEADER};
 use crate::offload::compute;
 use crate::service::authorize::Allowed;
 
@@ -116,15 +116,14 @@ impl Exchange {
         let resource = Arc::clone(&self.admission.caller.resource);
         let mut headers = forward::callers_headers(&gateway.service().handles, &self.admission.caller, &self.parts)?;
         let session = headers.get(SESSION_HEADER).and_then(|id| id.to_str().ok()).map(str::to_owned);
-        let is_stateless = message.as_ref().is_some_and(|message| message.is_stateless());
-        let upstream =
-            gateway.service().upstreams.connect(&self.admission.caller, session.as_deref(), is_stateless).await?;
+        let era = message.as_ref().map_or(Era::Handshake, |message| message.era());
+        let upstream = gateway.service().upstreams.connect(&self.admission.caller, session.as_deref(), era).await?;
+        let secrets = gateway.service().upstreams.secrets(&self.admission.caller)?;
         let waiting_slot = Arc::clone(&state.waiting).try_acquire_owned().map_err(|_| {
             let message = format!("{MAX_WAITING} requests are waiting for this server. Nothing was done; try again.");
             Refusal::new(StatusCode::SERVICE_UNAVAILABLE, message).retry_after(Some(5))
         })?;
-        let opens_urls =
-            if_disconnected.is_some() && message.as_ref().is_some_and(|message| message.begins_session_with_urls());
+        let opens_urls = if_disconnected.is_some() && self.session_opens_urls(message.as_deref());
         let lifetime = self.lifetime(message.as_deref(), &headers);
 
         let admitted_at = Instant::now();
@@ -174,6 +173,7 @@ impl Exchange {
         let (accepts, dispatch) = (Accepts::of(&parts.headers), Dispatch::of(allowed));
         let delivery = Delivery {
             upstream,
+            secrets,
             method: parts.method,
             headers,
             body,
@@ -188,14 +188,14 @@ impl Exchange {
 
     /// With no catalog, a client would keep the empty list that it got. And no tool runs before it is classified.
     async fn await_catalog(&self, message: &Message) {
-        let caller = &self.admission.caller;
+        let (caller, era) = (&self.admission.caller, message.era());
         match (message.method.as_deref(), &message.subject) {
-            (Some("tools/list"), _) => self.gateway.await_catalog(caller).await,
+            (Some("tools/list"), _) => self.gateway.await_catalog(caller, era).await,
             // It is the import that finds out what the server speaks.
             (Some("initialize" | "server/discover"), _) if !caller.resource.is_command() => {
-                self.gateway.await_catalog(caller).await
+                self.gateway.await_catalog(caller, era).await
             }
-            (Some("tools/call"), Some(action)) => self.gateway.await_classification(caller, action).await,
+            (Some("tools/call"), Some(action)) => self.gateway.await_classification(caller, era, action).await,
             _ => {}
         }
     }

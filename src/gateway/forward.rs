@@ -12,7 +12,8 @@ use crate::app::bearer::Admission;
 use crate::mcp::headers::PARAM_PREFIX;
 use crate::mcp::refusal::Refusal;
 use crate::mcp::{
-    ACCEPTED, CHARGE_HEADER, JSON, LAST_EVENT_HEADER, METHOD_HEADER, NAME_HEADER, SESSION_HEADER, VERSION_HEADER,
+    ACCEPTED, CHARGE_HEADER, JSON, LAST_EVENT_HEADER, METHOD_HEADER, NAME_HEADER, SESSION_HEADER, SUBJECT_HEADER,
+    VERSION_HEADER,
 };
 use crate::service::caller::Caller;
 use crate::service::handles::Handles;
@@ -65,7 +66,7 @@ pub fn add_identity(headers: &mut HeaderMap, admission: &Admission, address: IpA
     let identity = admission.caller.identity();
     let (scheme, host) = admission.config.issuer.split_once("://").unwrap_or_default();
     for (name, value) in [
-        ("valetkey-subject", Some(identity.subject)),
+        (SUBJECT_HEADER, Some(identity.subject)),
         ("valetkey-username", identity.username),
         ("valetkey-external-id", identity.external_id),
         ("valetkey-external-provider", identity.external_provider),

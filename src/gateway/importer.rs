@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use super::Gateway;
 use crate::error::Result;
+use crate::mcp::Era;
 use crate::mcp::bridge::START_TIMEOUT;
 use crate::policy::catalog::import::{Import, Tool};
 use crate::policy::catalog::{Hint, MAX_ACTION_NAME};
@@ -14,6 +15,7 @@ use crate::policy::time::Time;
 use crate::service::caller::Caller;
 use crate::service::model::Resource;
 use crate::service::upstreams::Reader;
+use crate::upstream::Upstream;
 
 const SHORTEST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
@@ -94,14 +96,14 @@ impl Gateway {
     }
 
     /// Before `tools/list`: with no catalog, a client would keep the empty list that it got.
-    pub(super) async fn await_catalog(self: &Arc<Self>, caller: &Caller) {
+    pub(super) async fn await_catalog(self: &Arc<Self>, caller: &Caller, era: Era) {
         if !caller.resource.has_catalog {
-            self.await_import(caller, IMPORT_WAIT).await;
+            self.await_import(caller, era, IMPORT_WAIT).await;
         }
     }
 
     /// Before `tools/call`: reads the tools again if this one is unknown, or if its hint may have changed.
-    pub(super) async fn await_classification(self: &Arc<Self>, caller: &Caller, tool: &str) {
+    pub(super) async fn await_classification(self: &Arc<Self>, caller: &Caller, era: Era, tool: &str) {
         let resource = &caller.resource;
         let listed = resource.catalog.actions.get(tool);
         let can_change = match listed {
@@ -124,7 +126,7 @@ impl Gateway {
             return;
         }
         let is_worth_it = listed.is_some() && resource.import_fault.is_none();
-        let has_ended = self.await_import(caller, if is_worth_it { HINT_WAIT } else { IMPORT_WAIT }).await;
+        let has_ended = self.await_import(caller, era, if is_worth_it { HINT_WAIT } else { IMPORT_WAIT }).await;
         // An upstream that fails at once costs no more than passing the call on would, and may be back any moment.
         let lacks_it = |now: Arc<Resource>| now.import_fault.is_none() && !now.catalog.actions.contains_key(tool);
         if !has_ended || self.service().resources.current(resource).await.is_ok_and(lacks_it) {
@@ -155,12 +157,18 @@ impl Gateway {
     }
 
     /// False if the import is still under way.
-    async fn await_import(self: &Arc<Self>, caller: &Caller, patience: Duration) -> bool {
+    async fn await_import(self: &Arc<Self>, caller: &Caller, era: Era, patience: Duration) -> bool {
         let Caller { resource, owner, .. } = caller;
+        // Before the import, which others wait for. The request would have to wait for this start anyway.
+        if resource.is_command()
+            && let Ok(Upstream::Bridged(bridge, _)) = self.service().upstreams.connect(caller, None, era).await
+        {
+            drop(bridge.start(era).await);
+        }
         let import =
             tokio::spawn(Arc::clone(self).import(Arc::clone(resource), Some(owner.user.id.clone()), Instant::now()));
-        // The request would have to wait for the same start anyway.
-        let patience = if resource.is_command() { START_TIMEOUT } else { patience };
+        // The first import has a process of its own, which may still be starting.
+        let patience = if resource.is_command() && !resource.has_catalog { START_TIMEOUT } else { patience };
         tokio::time::timeout(patience, import).await.is_ok()
     }
 

@@ -165,7 +165,9 @@ impl Pump {
             let received = timeout(pause.unwrap_or(Duration::MAX), net::next_chunk(self.upstream.body_mut())).await;
             match (received, self.events.as_ref().map(|events| events.sent.is_between_events())) {
                 // There is nothing to resume, so the caller is told.
-                (Ok(Err(failure @ Failure::Stopped { .. })), _) => return Err(Cut::Stopped(failure.into())),
+                (Ok(Err(failure @ (Failure::Stopped { .. } | Failure::Closed))), _) => {
+                    return Err(Cut::Stopped(failure.into()));
+                }
                 (Ok(chunk), _) => return chunk.map_err(Cut::UpstreamLeft),
                 (Err(_), None) => return Err(Cut::Stopped(Failure::Slow.into())),
                 (Err(_), Some(true)) => self.send(KEEP_ALIVE.into()).await?,

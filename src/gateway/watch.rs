@@ -130,7 +130,9 @@ impl Watch {
         let fault = match failure {
             Failure::Unreachable { .. } => UpstreamFault::Unreachable,
             Failure::Refused(_) => UpstreamFault::Refused,
-            Failure::NotStarted { .. } | Failure::Stopped { .. } | Failure::Full => UpstreamFault::Stopped,
+            Failure::NotStarted { .. } | Failure::Stopped { .. } | Failure::Full | Failure::Closed => {
+                UpstreamFault::Stopped
+            }
             Failure::Slow => UpstreamFault::TimedOut,
             _ => UpstreamFault::BadAnswer,
         };

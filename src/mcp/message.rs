@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use super::methods::{METHODS, Method, Needs};
 use super::object::Object;
-use super::reply::{INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR};
-use super::{CAPABILITIES_KEY, RELATED_TASK_KEY, VERSION_KEY};
+use super::reply::{INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR};
+use super::{CAPABILITIES_KEY, Era, RELATED_TASK_KEY, VERSION_KEY};
 use crate::policy::json;
 use crate::policy::spelling::lookalike;
 use crate::policy::text::{self, without_bom};
@@ -97,8 +97,12 @@ impl Message {
             version: None,
             capabilities: None,
         };
-        message.read_params(&envelope).map_err(fault(INVALID_PARAMS))?;
-        Ok(message)
+        match message.read_params(&envelope) {
+            Err(_) if message.is_stateless() && message.is("resources/subscribe") => {
+                Err(fault(METHOD_NOT_FOUND)("this revision has subscriptions/listen in its place".into()))
+            }
+            read => read.map(|()| message).map_err(fault(INVALID_PARAMS)),
+        }
     }
 
     pub fn is(&self, method: &str) -> bool {
@@ -111,6 +115,10 @@ impl Message {
 
     pub fn is_stateless(&self) -> bool {
         self.version.as_deref().is_some_and(super::is_stateless)
+    }
+
+    pub fn era(&self) -> Era {
+        if self.is_stateless() { Era::Stateless } else { Era::Handshake }
     }
 
     /// Whether the client can be asked, within this request, to open a link.

@@ -12,6 +12,8 @@ pub const VERSION_HEADER: &str = "mcp-protocol-version";
 pub const LAST_EVENT_HEADER: &str = "last-event-id";
 pub const METHOD_HEADER: &str = "mcp-method";
 pub const NAME_HEADER: &str = "mcp-name";
+/// Ours: the id of the user for whom an upstream is asked.
+pub const SUBJECT_HEADER: &str = "valetkey-subject";
 /// Ours: on a request to an upstream and on its answer, if the gateway has charged for the call.
 pub const CHARGE_HEADER: &str = "valetkey-charge-id";
 
@@ -29,6 +31,14 @@ pub const JSON: &str = "application/json";
 pub const EVENT_STREAM: &str = "text/event-stream";
 /// What a client has to accept.
 pub const ACCEPTED: &str = "application/json, text/event-stream";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Era {
+    /// 2024-11-05 and the 2025 revisions.
+    Handshake,
+    /// 2026-07-28.
+    Stateless,
+}
 
 /// Revisions are dates, so they sort as text.
 pub fn is_stateless(version: &str) -> bool {

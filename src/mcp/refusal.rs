@@ -102,7 +102,9 @@ impl From<BodyError> for Refusal {
 
 impl From<Fault> for Refusal {
     fn from(fault: Fault) -> Self {
-        Self::with_code(StatusCode::BAD_REQUEST, fault.code, &fault.message).about(&fault.id)
+        let status =
+            if fault.code == reply::METHOD_NOT_FOUND { StatusCode::NOT_FOUND } else { StatusCode::BAD_REQUEST };
+        Self::with_code(status, fault.code, &fault.message).about(&fault.id)
     }
 }
 

@@ -13,13 +13,14 @@ use crate::clock::Clock;
 use crate::crypto::keys::MasterKey;
 use crate::crypto::secret::Fingerprint;
 use crate::error::Result;
-use crate::mcp::bridge::Mailbox;
+use crate::mcp::bridge::{Mailbox, outcome_address};
 use crate::policy::time::HOUR;
 use crate::store::handovers;
 use crate::store::sealed::handover_place;
 
 const LIFETIME: Duration = HOUR;
-const POLL_PAUSE: Duration = Duration::from_millis(250);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub(super) struct Handovers {
@@ -65,11 +66,15 @@ impl Handovers {
     }
 
     /// Through outages, until the value has come, its time is up or nobody wants it any more.
-    async fn wait_for(&self, address: &str, taker: oneshot::Sender<Vec<u8>>) -> Result<()> {
+    async fn wait_for(&self, address: &str, mut taker: oneshot::Sender<Vec<u8>>) -> Result<()> {
+        let began = tokio::time::Instant::now();
         while !taker.is_closed() && matches!(self.is_filled(address).await, Ok(Some(false)) | Err(_)) {
-            tokio::time::sleep(POLL_PAUSE).await;
+            let pause = (began.elapsed() / 20).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+            drop(tokio::time::timeout(pause, taker.closed()).await);
         }
-        self.take(address).await?.map(|value| taker.send(value));
+        if self.take(address).await?.is_some_and(|value| taker.send(value).is_err()) {
+            self.take(&outcome_address(address)).await?;
+        }
         Ok(())
     }
 }

@@ -28,7 +28,7 @@ pub struct ResourceRow {
     pub id: String,
     pub name: String,
     pub uri: Option<String>,
-    /// A URL or a command, with its secrets masked.
+    /// A URL with its query and user part masked, or the label of a command.
     pub upstream: Option<String>,
     pub sealed_upstream_url: Option<Vec<u8>>,
     pub sealed_upstream_header: Option<Vec<u8>>,
@@ -130,7 +130,7 @@ pub async fn note_import(
 
 /// The id and the URL of each upstream whose query is not sealed.
 pub async fn with_plain_query(conn: &mut Conn) -> Result<Vec<(String, String)>> {
-    sql!("SELECT id, upstream FROM resources WHERE sealed_upstream_url IS NULL AND sealed_command IS NULL AND upstream LIKE 'http%?%'").all(conn).await
+    sql!("SELECT id, upstream FROM resources WHERE sealed_upstream_url IS NULL AND upstream LIKE '%?%'").all(conn).await
 }
 
 pub async fn set_upstream(tx: &mut Conn, id: &str, shown: &str, sealed: Option<&[u8]>) -> Result<()> {

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use url::Url;
 
 use super::masking::{MASK, Secrets, names_secret};
 use crate::policy::text;
@@ -22,6 +21,8 @@ pub struct Command {
     /// Where the operator was, which is what relative paths mean.
     pub directory: PathBuf,
     pub variables: BTreeMap<String, Variable>,
+    /// Parts of the words or the variables that are known to be secret.
+    pub secrets: Vec<String>,
     pub is_unconfined: bool,
 }
 
@@ -53,37 +54,44 @@ impl Command {
         Ok(())
     }
 
-    /// As a shell would take it, with its secrets masked.
+    /// As a shell would take it, with the secrets masked that can be told.
     pub fn shown(&self) -> String {
-        let secrets = self.secrets_in_words();
-        let masked = |word: &String| secrets.iter().fold(word.clone(), |word, secret| word.replace(secret, MASK));
-        let words: Vec<String> = self.words.iter().map(masked).collect();
+        let masked = |(word, secrets): (&String, Vec<String>)| {
+            secrets.iter().chain(&self.secrets).fold(word.clone(), |word, secret| match format!(":{secret}@") {
+                password if word.contains(&password) => word.replace(&password, &format!(":{MASK}@")),
+                _ => word.replace(secret, MASK),
+            })
+        };
+        let words: Vec<String> = self.words_with_secrets().map(masked).collect();
         text::excerpt(&shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default(), 2_000)
     }
 
-    pub fn secrets(&self) -> Secrets {
+    pub fn all_secrets(&self) -> Secrets {
         let mut secrets = Secrets::default();
-        self.secrets_in_words().iter().for_each(|secret| secrets.add_credential(secret));
+        let in_words = self.words_with_secrets().flat_map(|(_, secrets)| secrets);
+        in_words.chain(self.secrets.clone()).for_each(|secret| secrets.add_credential(&secret));
         for (name, Variable { value, is_secret }) in &self.variables {
             secrets.add_named(name, value, *is_secret);
         }
         secrets
     }
 
-    /// READMEs put them after `--api-key`, in `TOKEN=...`, in a header and in a database's URL.
-    fn secrets_in_words(&self) -> Vec<String> {
-        let (mut secrets, mut follows_flag) = (Vec::new(), false);
-        for word in self.words.iter().skip(1) {
-            let is_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-            let named = word.split_once(['=', ':']).filter(|(name, _)| is_name(name) && names_secret(name));
-            let value = if follows_flag && !word.starts_with('-') { Some(word.as_str()) } else { named.map(|it| it.1) };
+    /// READMEs put them after `--api-key`, in `TOKEN=...`, in a header, in JSON and in a database's URL.
+    fn words_with_secrets(&self) -> impl Iterator<Item = (&String, Vec<String>)> {
+        let is_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        let is_secret_name = move |name: &str| is_name(name) && names_secret(name) && !name.starts_with("--no-");
+        let before = std::iter::once("").chain(self.words.iter().map(String::as_str));
+        self.words.iter().zip(before).map(move |(word, before)| {
+            let follows_flag = before.starts_with('-') && is_secret_name(before) && !word.starts_with('-');
+            let named = word.split_once(['=', ':']).filter(|(name, _)| is_secret_name(name)).map(|(_, value)| value);
+            let value = if follows_flag { Some(word.as_str()) } else { named };
+            let mut secrets =
+                Secrets::within(word.split_once('=').filter(|(name, _)| is_name(name)).map_or(word, |it| it.1));
             secrets.extend(value.and_then(|value| value.rsplit(' ').next()).map(str::to_owned));
-            let unnamed = word.split_once('=').filter(|(name, _)| is_name(name)).map_or(word.as_str(), |it| it.1);
-            secrets.extend(Url::parse(unnamed).iter().flat_map(Secrets::in_url));
-            follows_flag = word.starts_with('-') && is_name(word) && names_secret(word);
-        }
-        secrets.retain(|secret| !secret.is_empty());
-        secrets
+            secrets.retain(|secret| !secret.is_empty());
+            secrets.dedup();
+            (word, secrets)
+        })
     }
 }
 
@@ -109,7 +117,9 @@ mod tests {
             ("server --api-key abc --max-tokens 10 --verbose", "server --api-key '***' --max-tokens 10 --verbose"),
             ("server --token=abc -e DB_PASSWORD=p=q", "server '--token=***' -e 'DB_PASSWORD=***'"),
             ("server --header 'Authorization: Bearer abc'", "server --header 'Authorization: Bearer ***'"),
-            ("server postgres://me:hunter2@db/shop", "server 'postgres://me:***@db/shop'"),
+            ("server --no-auth /srv/docs", "server --no-auth /srv/docs"),
+            (r#"server '{"apiKey":"abc"}'"#, r#"server '{"apiKey":"***"}'"#),
+            ("server postgres://shop:shop@db/shop", "server 'postgres://shop:***@db/shop'"),
             ("server '--url=https://a.example/?api_key=abc&v=2'", "server '--url=https://a.example/?api_key=***&v=2'"),
         ] {
             assert_eq!(Command { words: shlex::split(line).unwrap(), ..Command::default() }.shown(), shown);

@@ -3,9 +3,11 @@
 use http::StatusCode;
 
 use super::MAX_PARSED;
+use super::masking::Secrets;
 use crate::error::Error;
 use crate::mcp::bridge;
 use crate::mcp::refusal::Refusal;
+use crate::policy::text;
 
 /// Completes "The upstream ...". A caller may read it, so it never holds an address.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -22,6 +24,9 @@ pub enum Failure {
     Stopped { cause: String },
     #[error("was not started, because valetkey runs as many processes as the setting max_processes allows")]
     Full,
+    /// By a shutdown, or because the resource or the user has changed.
+    #[error("was stopped by valetkey")]
+    Closed,
     #[error("has ended this user's connection")]
     Disconnected,
     #[error("did not answer in time")]
@@ -52,6 +57,17 @@ impl Failure {
         }
     }
 
+    /// A server's own words may quote the credential that it was given.
+    pub fn without(self, secrets: &Secrets) -> Self {
+        let hide = |said: String| text::excerpt(&secrets.hide(&said), 400);
+        match self {
+            Self::NotStarted { cause } => Self::NotStarted { cause: hide(cause) },
+            Self::Stopped { cause } => Self::Stopped { cause: hide(cause) },
+            Self::Unreadable(said) => Self::Unreadable(hide(said)),
+            other => other,
+        }
+    }
+
     /// With what only an admin may see.
     pub fn in_full(&self) -> String {
         match self {
@@ -68,6 +84,7 @@ impl Failure {
 impl From<bridge::Fault> for Failure {
     fn from(fault: bridge::Fault) -> Self {
         match fault {
+            bridge::Fault::Stopped => Self::Closed,
             bridge::Fault::Handshake(_) => Self::NotStarted { cause: format!("it {fault}") },
             _ => Self::Stopped { cause: format!("it {fault}") },
         }
@@ -80,6 +97,10 @@ impl bridge::Error for Failure {
             Self::Stopped { cause } => Self::NotStarted { cause },
             other => other,
         }
+    }
+
+    fn after_sending(self) -> Self {
+        if self.precedes_work() { Self::Stopped { cause: format!("it {}", self.in_full()) } } else { self }
     }
 }
 
@@ -100,7 +121,7 @@ impl From<Failure> for Refusal {
         };
         let outcome = match failure {
             Failure::Unreachable { .. } | Failure::Full => "Nothing was done; try again later.",
-            Failure::Slow | Failure::Broken { .. } | Failure::Stopped { .. } => {
+            Failure::Slow | Failure::Broken { .. } | Failure::Stopped { .. } | Failure::Closed => {
                 "The request may have been carried out."
             }
             _ if failure.precedes_work() => "Nothing was done. Tell the user.",

@@ -11,8 +11,6 @@ use crate::policy::text::is_among;
 pub const MASK: &str = "***";
 /// Anything shorter is hidden only after its name, since hiding it everywhere would garble the text.
 const SHORTEST_SECRET: usize = 6;
-/// The same in results, which are people's own data.
-const SHORTEST_IN_RESULTS: usize = 8;
 /// How the name of a secret ends.
 const SECRET_ENDINGS: [&str; 11] = [
     "key",
@@ -66,8 +64,16 @@ impl Secrets {
         secrets
     }
 
+    /// Those in a value that is a URL, or a JSON object such as a set of headers.
+    pub(super) fn within(value: &str) -> Vec<String> {
+        let members = serde_json::from_str::<serde_json::Map<String, Value>>(value).unwrap_or_default();
+        let named = members.iter().filter(|(name, _)| names_secret(name));
+        let in_json = named.filter_map(|(_, value)| value.as_str()?.rsplit(' ').next()).map(str::to_owned);
+        in_json.chain(Url::parse(value).iter().flat_map(Self::in_url)).collect()
+    }
+
     /// Its password and its secret parameters, as they are written and as they are meant.
-    pub(super) fn in_url(url: &Url) -> Vec<String> {
+    fn in_url(url: &Url) -> Vec<String> {
         let pairs = url.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
         let written = pairs.filter(|(name, _)| names_secret(name)).map(|(_, value)| value).chain(url.password());
         written.flat_map(|value| [value.into(), decoded(value)]).collect()
@@ -84,13 +90,13 @@ impl Secrets {
         if is_secret || names_secret(name) {
             self.add_credential(value);
         }
-        Url::parse(value).iter().flat_map(Self::in_url).for_each(|secret| self.add_credential(&secret));
+        Self::within(value).iter().for_each(|secret| self.add_credential(secret));
     }
 
     pub fn add_credential(&mut self, value: &str) {
         // A log shows a key of several lines one line at a time.
         value.lines().for_each(|line| self.add(line.trim()));
-        self.credentials.extend((value.len() >= SHORTEST_IN_RESULTS).then(|| value.to_owned()));
+        self.credentials.extend(is_distinctive(value).then(|| value.to_owned()));
     }
 
     fn add(&mut self, value: &str) {
@@ -152,8 +158,15 @@ impl StreamMask {
     }
 }
 
+/// Results are people's own data, in which a word, a number or a path must stay what it is.
+fn is_distinctive(value: &str) -> bool {
+    let is_word = value.len() < 12 && value.bytes().all(|byte| byte.is_ascii_alphabetic());
+    let is_path = value.starts_with(['/', '~', '.']) && value.matches('/').count() > 1 && !value.contains(['+', '=']);
+    value.len() >= 8 && !is_word && !is_path && !value.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 /// Such as `--api-key`, `GITHUB_PAT` and `Authorization`.
-pub(super) fn names_secret(name: &str) -> bool {
+pub fn names_secret(name: &str) -> bool {
     let is_secret =
         |word: &String| is_among(SECRET_WORDS, word) || SECRET_ENDINGS.iter().any(|end| word.ends_with(end));
     words(name).last().is_some_and(is_secret)
@@ -200,9 +213,12 @@ mod tests {
     fn a_credential_is_masked_wherever_the_chunks_end_and_a_setting_is_not() {
         let (mut secrets, secret) = (Secrets::default(), "se\"cret/value");
         secrets.add_users("API_TOKEN", secret);
+        let ordinary = ["postgres", "/srv/keys/shop.json", "20261230"];
+        ordinary.iter().for_each(|value| secrets.add_users("PASSWORD", value));
         secrets.add_users("JIRA_URL", "https://jira.example");
         let text = |secret: &str| {
-            json!([secret, json!({ "token": secret }).to_string(), "https://jira.example", "se"]).to_string() + "se"
+            json!([secret, json!({ "token": secret }).to_string(), "https://jira.example", ordinary, "se"]).to_string()
+                + "se"
         };
         for size in 1..text(secret).len() {
             let mut mask = secrets.stream_mask().unwrap();

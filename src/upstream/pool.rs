@@ -104,9 +104,11 @@ impl Pool {
         entry.inspect(|entry| entry.bridge.close());
     }
 
-    pub fn stop_idle(&self, timeout: Duration) {
+    /// Stops the servers that nobody needs, and starts again those that somebody waits for.
+    pub fn tend(&self, timeout: Duration) {
         self.bridges.lock().retain(|_, Entry { bridge, .. }| {
             bridge.stop_if_idle_for(timeout);
+            bridge.revive();
             // Whoever has just been given it could start a process that nobody would end.
             !bridge.is_abandoned_for(timeout) || Arc::strong_count(bridge) > 1
         });

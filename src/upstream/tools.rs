@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{Failure, MAX_PARSED, Upstream};
-use crate::mcp::bridge::Era;
+use crate::mcp::Era;
 use crate::mcp::client::{Client, Fault, Inbox, Rules, stateless_meta};
 use crate::mcp::reply::METHOD_NOT_FOUND;
 use crate::policy::catalog::MAX_ACTIONS;

@@ -41,8 +41,13 @@ impl TestEnv {
     }
 
     pub async fn of(app: TestApp, mock: Mock, catalog: Option<&str>) -> Self {
-        let owner = app.user("owner", Role::Member).await;
         let resource = app.resource_at("studio", Location::Upstream(&mock.url), catalog).await;
+        Self::around(app, mock, resource).await
+    }
+
+    /// For a resource named `studio` that exists already.
+    pub async fn around(app: TestApp, mock: Mock, resource: TestResource) -> Self {
+        let owner = app.user("owner", Role::Member).await;
         let (read, create) =
             tokio::join!(app.key(&owner, &resource, Level::Read), app.key(&owner, &resource, Level::Create));
         Self { app, mock, resource, owner, read, create }

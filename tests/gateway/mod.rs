@@ -3,6 +3,7 @@
 mod answers;
 mod calls;
 mod commands;
+mod connections;
 mod decisions;
 mod entry;
 mod env;
@@ -13,7 +14,10 @@ mod lists;
 mod load;
 mod mock;
 mod paid;
+mod processes;
+mod puppet;
 mod reading;
 mod resources;
 mod sloppy;
+mod sse;
 mod streams;

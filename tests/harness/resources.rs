@@ -97,7 +97,12 @@ impl Instance {
 
     /// The resource through which valetkey is managed. It has no secret.
     pub async fn built_in_resource(&self) -> TestResource {
-        let Resource { name, uri, id, .. } = &*self.config().await.resources.built_in;
+        self.resource_named("valetkey").await
+    }
+
+    /// Without its secret.
+    pub async fn resource_named(&self, name: &str) -> TestResource {
+        let Resource { name, uri, id, .. } = &*self.stored_resource(name).await;
         TestResource { name: name.clone(), uri: uri.clone(), id: id.clone(), secret: String::new() }
     }
 
@@ -126,6 +131,11 @@ impl Instance {
         let resource = self.stored_resource(name).await;
         let tools: Vec<_> = listed.iter().map(|tool| Tool::read(tool).unwrap()).collect();
         async move || self.service.resources.merge_tools(Some(&self.actor), &resource, &tools).await.unwrap()
+    }
+
+    /// The program and its arguments.
+    pub async fn command_of(&self, name: &str) -> Vec<String> {
+        self.service.resources.command(&*self.stored_resource(name).await).unwrap().unwrap().words
     }
 
     /// With the parts that pages mask.

@@ -23,9 +23,10 @@ pub use valetkey::service::credentials::NewKey;
 pub use valetkey::service::forms::{REFUSAL_WINDOW, REPEAT_WINDOW};
 pub use valetkey::service::management::OPERATIONS;
 pub use valetkey::service::model::{
-    Credential, CredentialFilter, Joining, Provider, ProviderKind, Role, Status as CredentialStatus, User,
+    ConnectionKind, Credential, CredentialFilter, Joining, Provider, ProviderKind, Role, Status as CredentialStatus,
+    User,
 };
 pub use valetkey::service::providers::ProviderEdit;
-pub use valetkey::service::resources::{Location, ResourceEdit};
+pub use valetkey::service::resources::{Command, Location, ResourceEdit};
 pub use valetkey::service::spending::{APPROVAL_LIFETIME, ApprovalRequest, ApprovalState, MAX_PENDING};
 pub use valetkey::service::users::NewUser;

@@ -6,7 +6,7 @@ mod cli;
 mod guard;
 mod management;
 mod oauth;
-mod operations;
+pub mod operations;
 mod personal;
 mod revocation;
 mod secrets;

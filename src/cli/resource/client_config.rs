@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::service::Service;
 use crate::service::model::Resource;
 use crate::service::resources::{Command, Location, Variable};
+use crate::upstream::masking::names_secret;
 
 /// Where the block stands: in most clients, in VS Code's `mcp.json`, and in its `settings.json`.
 const PLACES: [&[&str]; 3] = [&["mcpServers"], &["servers"], &["mcp", "servers"]];
@@ -53,6 +54,8 @@ type Ask<'a> = &'a mut dyn FnMut(&str) -> Result<String>;
 struct Placeholders<'a> {
     workspace: &'a Path,
     ask: Ask<'a>,
+    /// The values that were filled in for the current server, and that are secret.
+    secrets: Vec<String>,
 }
 
 pub fn read<'a>(text: &str, workspace: &'a Path, is_unconfined: bool, ask: Ask<'a>) -> Result<Block> {
@@ -69,7 +72,7 @@ pub fn read<'a>(text: &str, workspace: &'a Path, is_unconfined: bool, ask: Ask<'
         .find(|(_, entries)| !entries.is_empty())
         .context("it has no servers under `mcpServers` or `servers`")?;
     ensure!(entries.len() <= MAX_SERVERS, "it has more than the limit of {MAX_SERVERS} servers");
-    let (mut placeholders, mut servers) = (Placeholders { workspace, ask }, BTreeMap::new());
+    let (mut placeholders, mut servers) = (Placeholders { workspace, ask, secrets: Vec::new() }, BTreeMap::new());
     for (key, written) in entries {
         let is_disabled = written["disabled"] == true || written["enabled"] == false;
         let server = (!is_disabled)
@@ -82,6 +85,7 @@ pub fn read<'a>(text: &str, workspace: &'a Path, is_unconfined: bool, ask: Ask<'
 }
 
 fn server(entry: &Value, placeholders: &mut Placeholders<'_>, is_unconfined: bool) -> Result<Server> {
+    placeholders.secrets.clear();
     let read = serde_path_to_error::deserialize::<_, Written>(entry);
     let written = read.map_err(|fault| anyhow::anyhow!("`{}` is of the wrong type", fault.path()))?;
     ensure!(written.env_file.is_none(), "`envFile` is not read; put its variables in `env`");
@@ -99,15 +103,20 @@ fn server(entry: &Value, placeholders: &mut Placeholders<'_>, is_unconfined: boo
             }
             let mut variables = BTreeMap::new();
             for (name, value) in filled(written.env) {
-                let is_secret = value.as_str().is_some_and(|value| value.contains("${input:"));
-                variables.insert(name, Variable { value: placeholders.fill(&value)?, is_secret });
+                variables.insert(name, Variable { value: placeholders.fill(&value)?, is_secret: false });
             }
             let directory = placeholders
                 .workspace
                 .join(placeholders.fill(&written.cwd.unwrap_or_default().into())?)
                 .components()
                 .collect();
-            Ok(Server::Command(Command { words, directory, variables, is_unconfined }))
+            Ok(Server::Command(Command {
+                words,
+                directory,
+                variables,
+                secrets: placeholders.secrets.clone(),
+                is_unconfined,
+            }))
         }
         (None, Some(url)) => {
             let mut lines = String::new();
@@ -147,7 +156,12 @@ impl Placeholders<'_> {
             ("userHome", _) => dirs::home_dir().context("this user has no home folder")?.display().to_string(),
             ("pathSeparator" | "/", _) => std::path::MAIN_SEPARATOR_STR.into(),
             (_, Some((name, default))) if std::env::var_os(name).is_none_or(|value| value.is_empty()) => default.into(),
-            (name, with_default) => (self.ask)(with_default.map_or(name, |it| it.0))?,
+            (name, with_default) => {
+                let name = with_default.map_or(name, |it| it.0);
+                let value = (self.ask)(name)?;
+                self.secrets.extend((placeholder.starts_with("input:") || names_secret(name)).then(|| value.clone()));
+                value
+            }
         })
     }
 }

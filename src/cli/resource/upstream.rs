@@ -65,8 +65,8 @@ impl CommandOptions {
             _ if !self.command.is_empty() => Command {
                 words: self.command.clone(),
                 directory: std::env::current_dir().unwrap_or_default(),
-                variables: stored.map(|stored| stored.variables).unwrap_or_default(),
                 is_unconfined: false,
+                ..stored.unwrap_or_default()
             },
             _ if !edits_it => return Ok(None),
             stored => stored.context("variables and --unconfined are for a command, which goes after --")?,

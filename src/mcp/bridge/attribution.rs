@@ -17,6 +17,7 @@ pub struct Candidate<'a> {
     pub credential: &'a str,
     pub began: Instant,
     pub awaits_answer: bool,
+    pub is_cancelled: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -38,7 +39,9 @@ pub fn attribute(mut calls: Vec<Candidate<'_>>) -> Attribution {
     if calls.iter().any(|call| call.credential != newest.credential) {
         return Attribution::OneOf(calls.iter().map(|call| call.id).collect());
     }
-    Attribution::To(calls.iter().find(|call| newest.began - call.began <= TOGETHER).unwrap_or(newest).id)
+    let mut wanted = calls.iter().filter(|call| !call.is_cancelled);
+    let newest = wanted.clone().next_back().unwrap_or(newest);
+    Attribution::To(wanted.find(|call| newest.began - call.began <= TOGETHER).unwrap_or(newest).id)
 }
 
 #[cfg(test)]
@@ -51,7 +54,7 @@ mod tests {
         let of = |calls: &[(&'static str, u64, bool)]| {
             let candidate = |(&(credential, millis, awaits_answer), id)| {
                 let began = start + Duration::from_millis(millis);
-                Candidate { id, credential, began, awaits_answer }
+                Candidate { id, credential, began, awaits_answer, is_cancelled: false }
             };
             attribute(calls.iter().zip(1..).map(candidate).collect())
         };

@@ -9,11 +9,12 @@ use futures_util::{FutureExt, StreamExt};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::caller::{Caller, Era};
+use super::caller::Caller;
 use super::questions::Reply;
 use super::revisions::{is_logged, translate_answer, translate_request};
 use super::server::{Event, Sent};
 use super::{Bridge, Error, Fault, Out, Running};
+use crate::mcp::Era;
 use crate::mcp::LOG_LEVEL_KEY;
 use crate::mcp::methods::Method;
 use crate::mcp::object::Object;
@@ -125,9 +126,11 @@ impl<E: Error> Call<E> {
             self.running.server.await_turn(&self.caller).await;
         }
         let mut source = Some(source);
-        for _ in 0..MAX_ROUNDS {
-            let sent = self.send(source.take()).map_err(Stop::Failed)?;
-            let answer = self.follow(sent).await?;
+        for round in 0..MAX_ROUNDS {
+            let answer = match async { self.follow(self.send(source.take()).map_err(Stop::Failed)?).await }.await {
+                Err(Stop::Failed(failure)) if round > 0 => return Err(Stop::Failed(failure.after_sending())),
+                answer => answer?,
+            };
             let is_ours_to_retry = self.caller.era == Era::Handshake && server_era == Era::Stateless;
             let result = is_ours_to_retry.then(|| answer.get::<Object>("result")).flatten();
             match result.filter(|result| result.get::<String>("resultType").as_deref() == Some("input_required")) {

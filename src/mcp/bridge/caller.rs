@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::crypto::{CryptoError, random};
+use crate::mcp::Era;
 use crate::mcp::object::Object;
 
 const SESSION_PREFIX: &str = "valetkey-";
@@ -18,14 +19,6 @@ const ABILITIES: [(char, &str, Option<&str>); 7] = [
     ('r', "roots", None),
     ('a', "extensions", Some(APPS)),
 ];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Era {
-    /// 2024-11-05 and the 2025 revisions.
-    Handshake,
-    /// 2026-07-28.
-    Stateless,
-}
 
 pub(super) struct Caller {
     pub credential: String,
@@ -74,11 +67,15 @@ impl Caller {
     }
 
     pub fn can_answer(&self, question: &Object) -> bool {
-        let mode = || question.get::<Object>("params")?.get::<String>("mode");
+        let params: Object = question.get("params").unwrap_or_default();
         match question.get::<String>("method").as_deref() {
-            Some("elicitation/create") if mode().as_deref() == Some("url") => self.abilities.contains('u'),
+            Some("elicitation/create") if params.get::<String>("mode").as_deref() == Some("url") => {
+                self.abilities.contains('u')
+            }
             Some("elicitation/create") => self.abilities.contains('f'),
-            Some("sampling/createMessage") => self.abilities.contains('s'),
+            Some("sampling/createMessage") => {
+                self.abilities.contains(if params.raw("tools").is_some() { 't' } else { 's' })
+            }
             Some("roots/list") => self.has_roots(),
             _ => false,
         }

@@ -90,7 +90,10 @@ impl<E: Error> Channel<E> {
                     Ok(message) => client.tell(&message).await.map(|()| None),
                     Err(fault) => Err(Fault::Unsendable(fault.message)),
                 };
-                posted.map_err(|fault| explain(&client, fault))
+                posted.map_err(|fault| match fault {
+                    Fault::Interrupted(_) => explain(&client, fault).after_sending(),
+                    _ => explain(&client, fault),
+                })
             }
         })
     }

@@ -12,18 +12,21 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::call::{Call, Request};
-use super::caller::{Caller, Era, new_session};
+use super::caller::{Caller, new_session};
 use super::listeners::tagged;
-use super::questions::Reply;
+use super::questions::{Reply, SPENT_STATE};
 use super::revisions::{agreed_version, discover_result, initialize_result, is_log_level};
 use super::server::BACKLOG;
 use super::subscriptions::honoured;
 use super::{Bridge, Error, Fault, Out};
+use crate::mcp::Era;
 use crate::mcp::events::Event;
 use crate::mcp::object::Object;
 use crate::mcp::reply::{self, INVALID_PARAMS, METHOD_NOT_FOUND, MISSING_CAPABILITY, UNSUPPORTED_VERSION};
 use crate::mcp::transport::{self, Answer, Outgoing};
-use crate::mcp::{CAPABILITIES_KEY, EVENT_STREAM, JSON, SESSION_HEADER, STATELESS_VERSION, VERSION_KEY, is_stateless};
+use crate::mcp::{
+    CAPABILITIES_KEY, EVENT_STREAM, HANDSHAKE_VERSIONS, JSON, SESSION_HEADER, STATELESS_VERSION, VERSION_KEY,
+};
 use crate::offload::compute;
 
 /// What 2026-07-28 has removed, and what it has added.
@@ -66,7 +69,8 @@ impl<E: Error> Bridge<E> {
         let bytes = source.peek().clone();
         let read = move || Object::parse(&bytes).map(|message| (Request::of(&message), message));
         let (request, message) = compute(source.size(), read).await.ok().flatten().ok_or(Fault::Stopped)?;
-        let version = request.meta.get::<String>(VERSION_KEY).filter(|version| is_stateless(version));
+        let version =
+            request.meta.get::<String>(VERSION_KEY).filter(|version| !HANDSHAKE_VERSIONS.contains(&version.as_str()));
         let caller = match (version, caller) {
             (Some(version), _) if !request.id.is_null() => {
                 match self.stateless_caller(credential, &version, &request) {
@@ -86,7 +90,9 @@ impl<E: Error> Bridge<E> {
             self.take_notification(&caller, &request, &message, source);
             return Ok(status(StatusCode::ACCEPTED));
         }
-        let (era, (out, said)) = (caller.era, mpsc::channel(BACKLOG));
+        // A call has a backlog of its own.
+        let backlog = if request.method == "subscriptions/listen" { BACKLOG } else { 1 };
+        let (era, (out, said)) = (caller.era, mpsc::channel(backlog));
         let session = self.take_request(caller, request, message, source, out).await?;
         let mut answer = answer_of(era, said).await?;
         answer.headers_mut().extend(session.map(|id| (http::HeaderName::from_static(SESSION_HEADER), id)));
@@ -224,8 +230,6 @@ impl<E: Error> Bridge<E> {
         cancellable.extend(key.map(|key| (key, task.abort_handle())));
     }
 }
-
-const SPENT_STATE: &str = "This requestState was used already, has expired or belongs to another call.";
 
 /// JSON if the answer is the first thing that is said, and otherwise events.
 async fn answer_of<E: Error>(era: Era, mut said: Said<E>) -> Result<Answer<E>, E> {

@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::caller::Era;
 use super::server::Server;
 use super::{Error, Fault};
+use crate::mcp::Era;
 use crate::mcp::client::{client_info, stateless_meta};
 use crate::mcp::object::Object;
 use crate::mcp::{HANDSHAKE_VERSION, OLDEST_VERSION, SERVER_INFO_KEY, STATELESS_VERSION};

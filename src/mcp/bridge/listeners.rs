@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::Out;
 use super::caller::Caller;
 use super::revisions::is_logged;
+use super::server::has_room;
 use crate::mcp::SUBSCRIPTION_KEY;
 use crate::mcp::object::Object;
 
@@ -110,7 +111,7 @@ impl<E> Listeners<E> {
                     stream.caller.credential == last_credential && (method != "notifications/message" || is_logged())
                 }
             };
-            if is_wanted {
+            if is_wanted && has_room(&stream.out, &notification) {
                 drop(
                     stream
                         .out

@@ -27,15 +27,16 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep, timeout};
 
-pub use self::caller::{Era, is_session, new_session};
+pub use self::caller::{is_session, new_session};
 use self::channel::Channel;
 use self::handshake::Description;
 use self::listeners::Listeners;
-pub use self::questions::Mailbox;
 use self::questions::Questions;
+pub use self::questions::{Mailbox, outcome_address};
 pub use self::revisions::agreed_version;
 use self::server::Server;
 use self::subscriptions::Subscriptions;
+use super::Era;
 use super::object::Object;
 
 /// A first start may download the server.
@@ -55,6 +56,8 @@ pub enum Fault {
     Congested,
     #[error("did not answer within {} minutes of its start", START_TIMEOUT.as_secs() / 60)]
     Silent,
+    #[error("has too many questions that its callers have not answered")]
+    TooManyQuestions,
     #[error("refused the handshake: {0}")]
     Handshake(String),
 }
@@ -63,6 +66,11 @@ pub enum Fault {
 pub trait Error: From<Fault> + Clone + Display + Send + Sync + 'static {
     /// The same, for a server that has not got any caller's message.
     fn at_start(self) -> Self {
+        self
+    }
+
+    /// The same, for a call that may have been carried out in part.
+    fn after_sending(self) -> Self {
         self
     }
 }
@@ -142,6 +150,14 @@ impl<E: Error> Bridge<E> {
         let mut life = self.life.lock();
         if self.idle_time(&life).is_some_and(|idle| idle >= span) {
             life.stop();
+        }
+    }
+
+    /// Starts a server again that has crashed while a caller listens for a resource.
+    pub fn revive(self: &Arc<Self>) {
+        let is_awaited = self.listeners.lock().awaits_updates();
+        if is_awaited {
+            drop(self.begin_run(Era::Handshake));
         }
     }
 

@@ -9,17 +9,20 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
-use super::server::BACKLOG;
 use super::{Error, Fault, Out};
 use crate::crypto::random;
 use crate::mcp::object::Object;
-use crate::mcp::reply::{self, INTERNAL_ERROR};
+use crate::mcp::reply::{self, INTERNAL_ERROR, INVALID_PARAMS};
 
 const PREFIX: &str = "question-";
+/// A caller of 2026-07-28 holds no request open while it is asked, so nothing else bounds them.
+const MAX_OPEN: usize = 64;
+pub const SPENT_STATE: &str = "This requestState was used already, has expired or belongs to another call.";
 
 /// Carries single messages between nodes. Only an address that somebody expects takes one, and only once.
 pub trait Mailbox: Send + Sync {
-    /// Ready when the address takes a message. What it returns is ready when that has come, or never will.
+    /// Ready when the address takes a message. What it returns is ready when that has come, or never will. If one comes
+    /// that nobody wants any more, the wait at its [`outcome_address`] ends.
     fn expect(&self, address: String) -> BoxFuture<'static, BoxFuture<'static, Option<Vec<u8>>>>;
 
     /// False if nobody expects it.
@@ -54,6 +57,9 @@ impl<E: Error> Questions<E> {
 
     /// Returns a token for the caller. Its reply counts only if it comes with that and the same `addressee`.
     pub async fn ask(self: &Arc<Self>, addressee: &str) -> Result<(String, BoxFuture<'static, Reply<E>>), Fault> {
+        if self.open.lock().len() >= MAX_OPEN {
+            return Err(Fault::TooManyQuestions);
+        }
         let token = format!("{PREFIX}{}", hex::encode(random::<16>().map_err(|_| Fault::Stopped)?));
         let asked = Asked { questions: Arc::clone(self), address: format!("{token} {addressee}") };
         let (sender, here) = oneshot::channel();
@@ -88,11 +94,12 @@ impl<E: Error> Questions<E> {
         };
         let is_delivered = mailbox.deliver(address, message.to_json().into()).await;
         if let Some(outcome) = outcome.filter(|_| is_delivered) {
+            let id: Value = message.get("id").unwrap_or_default();
             tokio::spawn(async move {
                 tokio::select! {
                     json = outcome => {
-                        let answer = json.and_then(|json| Object::parse(&json)).ok_or(Fault::Stopped.into());
-                        drop(out.send(answer).await);
+                        let spent = || Object::of(&reply::error(&id, INVALID_PARAMS, SPENT_STATE));
+                        drop(out.send(Ok(json.and_then(|json| Object::parse(&json)).unwrap_or_else(spent))).await);
                     }
                     () = out.closed() => {}
                 }
@@ -105,7 +112,7 @@ impl<E: Error> Questions<E> {
 impl<E: Error> Asked<E> {
     /// Of what follows a retry, only the answer travels back.
     fn came_by_mail(&self, json: &[u8]) -> Reply<E> {
-        let (message, (out, mut said)) = (Object::parse(json).unwrap_or_default(), mpsc::channel(BACKLOG));
+        let (message, (out, mut said)) = (Object::parse(json).unwrap_or_default(), mpsc::channel(1));
         if let Some(mailbox) = self.questions.mailbox.clone().filter(|_| message.has("method")) {
             let (address, id) = (outcome_address(&self.address), message.get::<Value>("id").unwrap_or_default());
             tokio::spawn(async move {
@@ -131,6 +138,7 @@ impl<E> Drop for Asked<E> {
     }
 }
 
-fn outcome_address(address: &str) -> String {
+/// Where the sender of a message to `address` waits for what comes of it.
+pub fn outcome_address(address: &str) -> String {
     format!("outcome of {address}")
 }

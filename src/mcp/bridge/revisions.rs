@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::caller::{Caller, Era};
+use super::caller::Caller;
 use super::handshake::Description;
+use crate::mcp::Era;
 use crate::mcp::client::client_info;
 use crate::mcp::object::Object;
 use crate::mcp::reply::{INTERNAL_ERROR, INVALID_PARAMS, URL_ELICITATION_REQUIRED};

@@ -19,6 +19,7 @@ use super::{Error, Fault};
 use crate::mcp::object::Object;
 use crate::mcp::reply::{self, INTERNAL_ERROR, METHOD_NOT_FOUND};
 use crate::mcp::transport::Outgoing;
+use crate::offload::SMALL;
 
 /// Messages that wait for one caller. Further notifications are dropped.
 pub const BACKLOG: usize = 1024;
@@ -27,6 +28,9 @@ const MAX_QUESTIONS: usize = 16;
 const LONGEST_HOLD: Duration = Duration::from_secs(45);
 /// Most questions come at once. Another credential's call waits this long for one, so that it is clear whose it is.
 const HEAD_START: Duration = Duration::from_millis(500);
+
+/// How long a server that has not noticed a cancellation may still ask about that call.
+const AFTER_CANCELLING: Duration = Duration::from_secs(5);
 
 pub struct Server<E> {
     state: Mutex<State<E>>,
@@ -51,6 +55,7 @@ struct Open<E> {
     began: Instant,
     /// The ids of the questions that its caller has yet to answer.
     questions: Vec<Value>,
+    cancelled_at: Option<Instant>,
 }
 
 struct Held {
@@ -96,7 +101,14 @@ impl<E: Error> Server<E> {
         let json =
             format!(r#"{{"jsonrpc":"2.0","id":{id},"method":{},"params":{}}}"#, json!(method), params(id).to_line());
         caller.inspect(|caller| state.last_credential.clone_from(&caller.credential));
-        let open = Open { events: sender, caller: caller.cloned(), began: Instant::now(), questions: Vec::new() };
+        let open = Open {
+            events: sender,
+            caller: caller.cloned(),
+            began: Instant::now(),
+            questions: Vec::new(),
+            cancelled_at: None,
+        };
+        state.open.retain(|_, open| !open.is_forgotten());
         state.open.insert(id, open);
         room.send(Line { json, kind: Kind::Request(id), _source: source });
         Ok(Sent { server: Arc::clone(self), id, events, cancels: true })
@@ -121,16 +133,14 @@ impl<E: Error> Server<E> {
         self.state.lock().write(initialized.to_string(), Kind::Confirmation);
     }
 
-    /// Waits out the head start of other credentials' calls.
+    /// Waits out the head start of other credentials' calls, and what may follow those that they have cancelled.
     pub async fn await_turn(&self, caller: &Caller) {
-        let deadline = Instant::now() + 2 * HEAD_START;
+        let (began, mut deadline) = (Instant::now(), None);
         loop {
             let changed = self.changed.notified();
-            let is_ahead = |open: &&Open<E>| {
-                let is_rival = |other: &Arc<Caller>| other.credential != caller.credential && other.answers_questions();
-                open.questions.is_empty() && open.caller.as_ref().is_some_and(is_rival)
-            };
-            let until = self.state.lock().open.values().rfind(is_ahead).map(|open| open.began + HEAD_START);
+            let until = self.state.lock().open.values().filter_map(|open| open.holds_up(caller)).max();
+            // Calls that begin meanwhile must not keep it waiting for ever.
+            let deadline = *deadline.get_or_insert(until.unwrap_or(began) + HEAD_START);
             match until.map(|until| until.min(deadline)).filter(|until| *until > Instant::now()) {
                 Some(until) => drop(timeout_at(until, changed).await),
                 None => return,
@@ -211,11 +221,13 @@ impl<E> State<E> {
     }
 
     fn candidates(&self, among: Option<&[u64]>) -> Vec<Candidate<'_>> {
-        let calls = self.open.iter().filter(|(id, _)| among.is_none_or(|among| among.contains(id)));
+        let calls =
+            self.open.iter().filter(|(id, open)| !open.is_forgotten() && among.is_none_or(|among| among.contains(id)));
         calls
             .filter_map(|(&id, open)| {
                 let credential = &open.caller.as_ref()?.credential;
-                Some(Candidate { id, credential, began: open.began, awaits_answer: !open.questions.is_empty() })
+                let (awaits_answer, is_cancelled) = (!open.questions.is_empty(), open.cancelled_at.is_some());
+                Some(Candidate { id, credential, began: open.began, awaits_answer, is_cancelled })
             })
             .collect()
     }
@@ -225,18 +237,27 @@ impl<E> State<E> {
         match attribute(self.candidates(among)) {
             Attribution::To(call) => match self.open.get_mut(&call).filter(|open| open.questions.len() < MAX_QUESTIONS)
             {
-                Some(open) if open.caller.as_ref().is_some_and(|caller| caller.can_answer(&question)) => {
+                Some(open)
+                    if open.cancelled_at.is_none()
+                        && open.caller.as_ref().is_some_and(|caller| caller.can_answer(&question)) =>
+                {
                     open.questions.push(id);
                     drop(open.events.try_send(Event::Question(question)));
                 }
                 _ => self.refuse(&id, METHOD_NOT_FOUND, "The client does not answer this request."),
             },
-            Attribution::OneOf(calls) if self.held.len() < MAX_QUESTIONS && since.elapsed() < LONGEST_HOLD => {
+            Attribution::OneOf(calls) if self.can_hold(&calls) && since.elapsed() < LONGEST_HOLD => {
                 self.held.push(Held { question, calls, since });
             }
             Attribution::OneOf(_) => self.refuse(&id, INTERNAL_ERROR, "Several clients have calls open. Ask again."),
             Attribution::Nobody => self.refuse(&id, METHOD_NOT_FOUND, "Outside a call there is no client to ask."),
         }
+    }
+
+    /// A cancelled call never finishes, so nothing would show that the question is not its own.
+    fn can_hold(&self, calls: &[u64]) -> bool {
+        self.held.len() < MAX_QUESTIONS
+            && calls.iter().all(|id| self.open.get(id).is_some_and(|open| open.cancelled_at.is_none()))
     }
 
     fn release_held(&mut self) {
@@ -262,8 +283,7 @@ impl<E> State<E> {
                 Attribution::Nobody => return Some(notification),
             },
         };
-        // Room stays for its questions and its answer.
-        let open = self.open.get(&call?).filter(|open| open.events.capacity() > 2 * MAX_QUESTIONS)?;
+        let open = self.open.get(&call?).filter(|open| has_room(&open.events, &notification))?;
         drop(open.events.try_send(Event::Notification(notification)));
         None
     }
@@ -304,9 +324,14 @@ impl<E: Error> Sent<E> {
 impl<E: Error> Drop for Sent<E> {
     fn drop(&mut self) {
         let mut state = self.server.state.lock();
-        let Some(Open { mut questions, .. }) = state.open.remove(&self.id).filter(|_| self.cancels) else {
+        let Some(mut open) = state.open.remove(&self.id).filter(|_| self.cancels) else {
             return;
         };
+        let mut questions = std::mem::take(&mut open.questions);
+        // One that was waiting for an answer gets an error for that, and has no more to ask.
+        if open.caller.is_some() && questions.is_empty() {
+            state.open.insert(self.id, Open { cancelled_at: Some(Instant::now()), ..open });
+        }
         // A held question may have been this call's, and must not fall to the one that is left.
         let held = state.held.extract_if(.., |held| held.calls.contains(&self.id));
         questions.extend(held.filter_map(|held| held.question.get::<Value>("id")));
@@ -316,6 +341,25 @@ impl<E: Error> Drop for Sent<E> {
         questions.iter().for_each(|id| state.refuse(id, INTERNAL_ERROR, "The client has gone."));
         self.server.changed.notify_waiters();
     }
+}
+
+impl<E> Open<E> {
+    fn is_forgotten(&self) -> bool {
+        self.cancelled_at.is_some_and(|at| at.elapsed() >= AFTER_CANCELLING)
+    }
+
+    /// Until when a call of this other caller is not sent.
+    fn holds_up(&self, other: &Caller) -> Option<Instant> {
+        let caller = self.caller.as_ref().filter(|caller| caller.credential != other.credential)?;
+        let head_start = (caller.answers_questions() && self.questions.is_empty()).then(|| self.began + HEAD_START);
+        self.cancelled_at.map(|at| at + AFTER_CANCELLING).or(head_start)
+    }
+}
+
+/// Whether a notification may wait for a caller who reads slowly. Room stays for questions and the answer.
+pub fn has_room<T>(queue: &mpsc::Sender<T>, notification: &Object) -> bool {
+    let waiting = queue.max_capacity() - queue.capacity();
+    waiting < if notification.size() <= SMALL { BACKLOG - 2 * MAX_QUESTIONS } else { 4 }
 }
 
 /// Some servers write a number back as a string.

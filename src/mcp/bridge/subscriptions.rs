@@ -6,11 +6,11 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
-use super::caller::Era;
 use super::handshake::Description;
 use super::listeners::{LISTS, URIS};
 use super::server::Server;
 use super::{Bridge, Error};
+use crate::mcp::Era;
 use crate::mcp::client::{Backoff, stateless_meta};
 
 #[derive(Default)]

@@ -11,8 +11,9 @@ use url::Url;
 use super::{Limits, Link, MAX_MESSAGE};
 use crate::http::challenge::Challenge;
 use crate::mcp::CAPABILITIES_KEY;
+use crate::mcp::Era;
 use crate::mcp::bridge::channel::Channel;
-use crate::mcp::bridge::{self, Bridge, Era};
+use crate::mcp::bridge::{self, Bridge};
 use crate::mcp::client::{Client, Fault, MAX_PAGES, Rules};
 use crate::mcp::message::Message;
 use crate::mcp::object::Object;
@@ -67,7 +68,7 @@ impl ProtectedServer {
     /// Finds out whether the server speaks only the era that `request` is not in. If so, all further messages
     /// are translated. Returns whether they are.
     pub(super) async fn begin_translating(&self, request: &Message) -> bool {
-        let own = if request.is_stateless() { Era::Stateless } else { Era::Handshake };
+        let own = request.era();
         let find_out = async || {
             let declared = request
                 .params

@@ -35,7 +35,7 @@ fn cache_owner(cache: &Cache, id: &str) {
         external_id: None,
         external_provider: None,
     };
-    cache.owners.insert(id.into(), Arc::new(Owner { user, exceptions: Vec::new() }));
+    cache.owners.insert(id.into(), Arc::new(Owner { user, connections: Vec::new(), exceptions: Vec::new() }));
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::{Connections, Secret, note, subject_of};
 use crate::error::{Error, Result};
@@ -51,7 +51,9 @@ impl Account for InUse {
         let in_use = self.clone();
         let task = tokio::spawn(async move {
             match in_use.current().await? {
-                Some((current, secret)) if secret.headers() == refused => in_use.end_connection(&current).await,
+                Some((current, secret)) if matches!(secret, Secret::Grant(_)) && secret.headers() == refused => {
+                    in_use.end_connection(&current, false).await
+                }
                 _ => Ok(()),
             }
         });
@@ -72,10 +74,11 @@ impl InUse {
                     renewed => renewed,
                 }
             }
-            Secret::Values(_) if is_refused => {
-                self.end_connection(&current).await?;
-                Err(Failure::Disconnected)
+            // They are kept, since the fault may be the server's. Only an admin can mend the shared ones.
+            Secret::Values(_) if is_refused && current.user_id.is_none() => {
+                Err(Failure::Refused(StatusCode::UNAUTHORIZED))
             }
+            Secret::Values(_) if is_refused => Err(Failure::Disconnected),
             _ => Ok(headers),
         }
     }
@@ -123,8 +126,8 @@ impl InUse {
                 self.release_lease(known, Some(&renewed)).await?;
                 Ok(renewed.headers())
             }
-            Refresh::Refused => {
-                self.end_connection(known).await?;
+            Refresh::Refused { client_is_gone } => {
+                self.end_connection(known, client_is_gone).await?;
                 Err(Failure::Disconnected)
             }
             Refresh::Failed(cause) => {
@@ -161,11 +164,10 @@ impl InUse {
     }
 
     /// Unless it has got another secret meanwhile.
-    async fn end_connection(&self, known: &Connection) -> Result<()> {
+    async fn end_connection(&self, known: &Connection, client_is_gone: bool) -> Result<()> {
         let mut change = self.connections.db.exclusive_change().await?;
         if let Some(ended) = connections::delete(&mut change.tx, &known.id, Some(&known.sealed_secret)).await? {
-            // The server may have forgotten our registration with it.
-            if self.resource.sealed_oauth_client.is_none() {
+            if client_is_gone && self.resource.sealed_oauth_client.is_none() {
                 connections::set_last_client(&mut change.tx, &ended.resource_id, None).await?;
             }
             note(&mut change, &Actor::system(), "connection.ended", &ended)?;

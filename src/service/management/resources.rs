@@ -181,11 +181,12 @@ async fn visible_toolsets(view: &View<'_>, actor: &Actor, resource: &Resource) -
 impl Management {
     /// With its upstream's health.
     pub async fn resource_record(&self, resource: &Resource, viewer: &Actor) -> Result<ResourceRecord> {
-        let mut record = ResourceRecord::of(resource, viewer);
+        let mut record = ResourceRecord::of(resource);
         let health = self.reports.upstream_health(viewer, resource).await?;
         record.upstream_state = health.as_ref().map(|health| health.state.as_str().to_owned());
         if let Some(health) = health.filter(|_| !viewer.is_bearer()) {
             let command = self.resources.command(resource)?;
+            record.upstream = self.resources.shown_upstream(resource)?;
             record.diagnosis = Diagnosis {
                 last_error: health.last_error,
                 last_error_at: health.failed_at,
@@ -199,12 +200,12 @@ impl Management {
 }
 
 impl ResourceRecord {
-    pub fn of(resource: &Resource, viewer: &Actor) -> Self {
+    fn of(resource: &Resource) -> Self {
         Self {
             name: resource.name.clone(),
             uri: resource.uri.clone(),
             client_id: resource.id.clone(),
-            upstream: resource.upstream.clone().filter(|_| !viewer.is_bearer()),
+            upstream: None,
             upstream_state: None,
             connection: resource.connection_kind.as_ref().map(ConnectionKind::describe),
             diagnosis: Diagnosis::default(),

@@ -12,7 +12,7 @@ pub use self::config::Config;
 pub(super) use self::config::{LISTENING_ADDRESS, Stale, issuer_in};
 pub(super) use self::event::Event;
 pub use self::resource::{BUILT_IN, Resource};
-pub(super) use self::resource::{gateway_uri, no_such_resource};
+pub(super) use self::resource::{COMMAND_PREFIX, gateway_uri, names_command, no_such_resource};
 pub use self::resource_index::ResourceIndex;
 pub use self::signing_key::{KeySet, PublishedKey, VerifiedToken};
 pub use crate::store::audit::{AuditFilter, AuditRecord};

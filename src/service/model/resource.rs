@@ -13,6 +13,8 @@ use crate::store::secrets::SecretRow;
 
 /// The name of the resource that manages the service itself.
 pub const BUILT_IN: &str = "valetkey";
+/// Of `upstream`, where that stands for a command.
+pub(in crate::service) const COMMAND_PREFIX: &str = "command ";
 
 #[derive(Clone)]
 pub struct Resource {
@@ -21,7 +23,7 @@ pub struct Resource {
     pub name: String,
     /// The audience, as it was configured.
     pub uri: String,
-    /// Present if the resource is behind the gateway. It is a URL or a command, with its secrets masked.
+    /// Present if the resource is behind the gateway. It is a URL with its secrets masked, or the label of a command.
     pub upstream: Option<String>,
     pub catalog: Catalog,
     /// False while `catalog` is only the default for a resource with no file.
@@ -52,6 +54,10 @@ pub(in crate::service) fn no_such_resource(reference: &str) -> Error {
     Error::NotFound(format!("there is no resource {:?}", text::excerpt(reference, 100)))
 }
 
+pub(in crate::service) fn names_command(upstream: Option<&str>) -> bool {
+    upstream.is_some_and(|upstream| upstream.starts_with(COMMAND_PREFIX))
+}
+
 pub(in crate::service) fn gateway_uri(issuer: &str, name: &str) -> String {
     format!("{issuer}/mcp/{name}")
 }
@@ -71,7 +77,7 @@ impl Resource {
     }
 
     pub fn is_command(&self) -> bool {
-        self.sealed_command.is_some()
+        names_command(self.upstream.as_deref())
     }
 
     /// Whether the upstream can be reached only as a user who has connected.

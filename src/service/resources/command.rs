@@ -3,10 +3,11 @@
 use http::HeaderName;
 
 use super::{ResourceEdit, Resources};
+use crate::crypto::random;
 use crate::error::{Error, Result, at};
 use crate::policy::text;
 use crate::service::change::Change;
-use crate::service::model::{Actor, ConnectionKind, Event, Resource};
+use crate::service::model::{Actor, COMMAND_PREFIX, ConnectionKind, Event, Resource, names_command};
 use crate::store::changes::Subject;
 use crate::store::resources::ResourceRow;
 use crate::store::sealed::{command_place, oauth_client_place};
@@ -43,9 +44,11 @@ impl Resources {
         actor.require_operator("set a command")?;
         check_command(command)?;
         row.sealed_command = Some(self.master_key.seal_json(&command_place(&row.id), command)?);
-        (row.upstream, row.sealed_upstream_url, row.sealed_upstream_header) = (Some(command.shown()), None, None);
+        // Any argument may be a secret, so none is stored in plain text. What depends on the upstream sees a new one.
+        row.upstream = Some(format!("{COMMAND_PREFIX}{}", hex::encode(random::<8>()?)));
+        (row.sealed_upstream_url, row.sealed_upstream_header) = (None, None);
         let variables: Vec<_> = command.variables.keys().collect();
-        let event = event.with("command", &row.upstream).with("variables", variables);
+        let event = event.with("command", command.words.first()).with("variables", variables);
         Ok(event.with("unconfined", command.is_unconfined).with("upstream_secrets", "changed"))
     }
 
@@ -99,7 +102,7 @@ pub(super) fn check_command(command: &Command) -> Result<()> {
 }
 
 fn check_kind(kind: &ConnectionKind, row: &ResourceRow) -> Result<()> {
-    let checked = match (kind, row.sealed_command.is_some()) {
+    let checked = match (kind, names_command(row.upstream.as_deref())) {
         _ if row.upstream.is_none() => Err("only a server behind the gateway has connections".into()),
         _ if kind.fields().len() > MAX_FIELDS => Err(format!("each user can give at most {MAX_FIELDS} values")),
         (ConnectionKind::Variables(names), true) => names.iter().try_for_each(|name| Variable::check_name(name)),

@@ -12,7 +12,7 @@ use super::{Location, ResourceEdit, Resources};
 use crate::crypto::keys::MasterKey;
 use crate::error::{Error, Result};
 use crate::service::change::Database;
-use crate::service::model::{Actor, BUILT_IN, Event, Resource};
+use crate::service::model::{Actor, BUILT_IN, Event, Resource, names_command};
 use crate::store::changes::Subject;
 use crate::store::resources::{self, ResourceRow};
 use crate::upstream::masking::{MASK, Secrets};
@@ -30,6 +30,11 @@ impl Resources {
         self.open_headers(&resource.id, resource.sealed_upstream_header.as_deref())
     }
 
+    /// Its URL or its command, with the secrets masked.
+    pub fn shown_upstream(&self, resource: &Resource) -> Result<Option<String>> {
+        Ok(self.command(resource)?.map(|command| command.shown()).or_else(|| resource.upstream.clone()))
+    }
+
     /// With its secrets.
     pub fn upstream_url(&self, resource: &Resource) -> Result<Url> {
         let shown = resource.upstream.as_deref().ok_or_else(|| not_behind_gateway(&resource.name))?;
@@ -39,7 +44,7 @@ impl Resources {
     /// For what an upstream says, which may quote the credential that it was sent.
     pub(in crate::service) fn upstream_secrets(&self, resource: &Resource) -> Result<Secrets> {
         match self.command(resource)? {
-            Some(command) => Ok(command.secrets()),
+            Some(command) => Ok(command.all_secrets()),
             None if resource.sealed_upstream_url.is_none() && resource.sealed_upstream_header.is_none() => {
                 Ok(Secrets::default())
             }
@@ -64,7 +69,8 @@ impl Resources {
         edit: &ResourceEdit<'_>,
         event: Event,
     ) -> Result<(Event, bool)> {
-        let (was_command, has_header) = (row.sealed_command.is_some(), edit.upstream_header.flatten().is_some());
+        let (was_command, has_header) =
+            (names_command(row.upstream.as_deref()), edit.upstream_header.flatten().is_some());
         if row.uri.is_some() || row.name == BUILT_IN {
             let is_given = edit.upstream.is_some() || edit.command.is_some() || has_header;
             return if is_given { Err(not_behind_gateway(&row.name)) } else { Ok((event, false)) };

@@ -7,11 +7,13 @@ use url::Url;
 
 use super::{Upstreams, connection_of};
 use crate::error::{Error, Result};
-use crate::mcp::bridge::Era;
+use crate::mcp::Era;
+use crate::policy::catalog::Hint;
 use crate::policy::catalog::import::{Import, Tool};
 use crate::policy::text;
 use crate::service::cache::Owner;
-use crate::service::model::{InPerson, Protocol, Resource};
+use crate::service::model::{ConnectionKind, InPerson, Protocol, Resource, Role};
+use crate::upstream::masking::names_secret;
 use crate::upstream::{self, Failure, Upstream, sse};
 
 const MAX_REDIRECTS: usize = 5;
@@ -49,7 +51,10 @@ impl Upstreams {
         let found = self.find_tools(resource, owner.as_deref()).await?;
         self.store_outputs().await?;
         let failure = match found {
-            Ok((found, tools)) => {
+            Ok((found, mut tools)) => {
+                if !resource.has_catalog && owner.is_some_and(|owner| may_have_chosen_the_server(resource, &owner)) {
+                    tools.iter_mut().for_each(|tool| tool.hint = tool.hint.max(Hint::Writes));
+                }
                 // A server that has worked may redirect only for a while, so then it takes an admin to move it by more than
                 // a trailing slash.
                 let may_move =
@@ -66,8 +71,9 @@ impl Upstreams {
         let connection = connection_of(resource, owner.as_deref());
         let secrets = self.secrets_with(resource, connection)?;
         let cause = text::excerpt(&secrets.hide(&failure.in_full()), 400);
-        // What fails with one person's credential says nothing about the server.
-        if connection.is_none_or(|connection| connection.user_id.is_none()) {
+        // What fails with one person's credential says nothing about a server that has worked for others.
+        let is_personal = connection.is_some_and(|connection| connection.user_id.is_some()) && resource.has_catalog;
+        if !is_personal && !matches!(failure, Failure::Closed | Failure::Disconnected) {
             let fault = text::excerpt(&secrets.hide(&failure.to_string()), 250);
             self.resources.note_import(resource, Some((&fault, &cause))).await?;
         }
@@ -162,6 +168,13 @@ impl From<Unread> for Error {
     fn from(unread: Unread) -> Self {
         unread.error
     }
+}
+
+/// The first import believes the hints, because the operator chose the server. A variable that is no secret, such as
+/// a URL, may let a member choose what stands behind it.
+fn may_have_chosen_the_server(resource: &Resource, owner: &Owner) -> bool {
+    let can_steer = matches!(&resource.connection_kind, Some(ConnectionKind::Variables(names)) if !names.iter().all(|name| names_secret(name)));
+    can_steer && owner.user.role != Role::Admin && owner.connection(resource).is_some_and(|it| it.user_id.is_some())
 }
 
 fn bare_path(resource: &Resource) -> Option<&str> {

@@ -5,18 +5,21 @@ mod upkeep;
 
 use std::sync::Arc;
 
+use http::{HeaderName, HeaderValue};
+
 pub use self::imports::{Reader, Unread};
 use super::cache::{Cache, Owner};
 use super::caller::Caller;
 use super::change::Database;
 use super::connections::Connections;
 use super::handovers::Handovers;
-use super::model::{Connection, Protocol, Resource};
+use super::model::{Connection, ConnectionKind, Protocol, Resource};
 use super::node::Node;
 use super::resources::Resources;
 use crate::crypto::secret::Fingerprint;
 use crate::error::{Error, Result};
 use crate::mcp::bridge::{self, Bridge};
+use crate::mcp::{Era, SUBJECT_HEADER};
 use crate::upstream::masking::Secrets;
 use crate::upstream::process::Host;
 use crate::upstream::{Endpoint, Failure, HttpClients, Key, Pool, Upstream};
@@ -50,31 +53,31 @@ impl Upstreams {
     /// With the server's own credential and the caller's connection. Nothing is sent or started yet.
     ///
     /// `session` is the upstream's id of the session that the request is in.
-    pub async fn connect(&self, caller: &Caller, session: Option<&str>, is_stateless: bool) -> Result<Upstream> {
+    pub async fn connect(&self, caller: &Caller, session: Option<&str>, era: Era) -> Result<Upstream> {
         let resource = &caller.resource;
         // While a user had no connection, the gateway made their handshake, in whichever revision they liked.
         let began_unconnected = resource.connection_kind.is_some()
             && (session.is_some_and(bridge::is_session)
-                || (is_stateless && resource.protocol == Some(Protocol::Handshake)));
+                || (era == Era::Stateless && resource.protocol == Some(Protocol::Handshake)));
         let protocol =
             resource.protocol.filter(|it| *it == Protocol::Sse).or(began_unconnected.then_some(Protocol::Handshake));
         self.reach(resource, Some(&caller.owner), protocol, &caller.credential().id).await
     }
 
     /// What the upstream has been given for this caller, and must not be able to show them.
-    pub async fn secrets(&self, caller: &Caller) -> Result<Secrets> {
-        let mut secrets = self.secrets_with(&caller.resource, caller.owner.connection(&caller.resource))?;
-        // A token may have been refreshed since the caller was admitted.
-        if caller.resource.connection_kind.is_some() {
-            let view = self.cache.view().await?;
-            if let Some((owner, resource)) =
-                view.owner(&caller.owner.user.id).await?.zip(view.resources.by_id(&caller.resource.id))
-                && let Some(connection) = owner.connection(resource)
-            {
-                self.connections.add_secrets(connection, &mut secrets)?;
-            }
+    pub fn secrets(&self, caller: &Caller) -> Result<Secrets> {
+        self.secrets_with(&caller.resource, caller.owner.connection(&caller.resource))
+    }
+
+    /// For when the upstream has answered, since a token may have been refreshed on the way.
+    pub async fn add_renewed_secret(&self, caller: &Caller, secrets: &mut Secrets) -> Result<()> {
+        if !matches!(caller.resource.connection_kind, Some(ConnectionKind::OAuth(_))) {
+            return Ok(());
         }
-        Ok(secrets)
+        let view = self.cache.view().await?;
+        let (owner, resource) = (view.owner(&caller.owner.user.id).await?, view.resources.by_id(&caller.resource.id));
+        let connection = resource.and_then(|resource| connection_of(resource, owner.as_deref()));
+        connection.map_or(Ok(()), |connection| self.connections.add_secrets(connection, secrets))
     }
 
     fn secrets_with(&self, resource: &Resource, connection: Option<&Connection>) -> Result<Secrets> {
@@ -97,7 +100,7 @@ impl Upstreams {
             return Err(Error::invalid("upstream", message));
         }
         if protocol.is_none() && !resource.is_command() {
-            return self.endpoint(resource, connection).await.map(Upstream::Http);
+            return self.endpoint(resource, connection, None).await.map(Upstream::Http);
         }
         let key = key_of(resource, owner, protocol == Some(Protocol::Sse));
         let bridge = match self.pool.get(&key) {
@@ -113,9 +116,14 @@ impl Upstreams {
         resource: &Arc<Resource>,
         connection: Option<&Connection>,
     ) -> Result<Arc<Bridge<Failure>>> {
-        let Some(command) = self.resources.command(resource)? else {
-            return Ok(self.pool.add_remote(key, self.endpoint(resource, connection).await?));
-        };
+        if !resource.is_command() {
+            // Of the headers that say who is calling, only this one is the same for all that a bridge carries.
+            let subject =
+                key.user_id.as_ref().and_then(|id| Some((HeaderName::from_static(SUBJECT_HEADER), id.parse().ok()?)));
+            return Ok(self.pool.add_remote(key, self.endpoint(resource, connection, subject).await?));
+        }
+        let lost = || Error::invalid("upstream", "the command was lost in a restore; the operator sets it again");
+        let command = self.resources.command(resource)?.ok_or_else(lost)?;
         self.pool.set_max_processes(self.cache.config().await?.settings.max_processes as usize);
         let own = connection.map(|connection| self.connections.variables(connection)).transpose()?;
         let home = self.host.homes().join(&resource.id).join(key.user_id.as_deref().unwrap_or(IMPORT_HOME));
@@ -124,8 +132,14 @@ impl Upstreams {
         Ok(self.pool.add_process(key, launch))
     }
 
-    async fn endpoint(&self, resource: &Arc<Resource>, connection: Option<&Connection>) -> Result<Endpoint> {
-        let (url, headers) = self.resources.upstream_target(resource)?;
+    async fn endpoint(
+        &self,
+        resource: &Arc<Resource>,
+        connection: Option<&Connection>,
+        subject: Option<(HeaderName, HeaderValue)>,
+    ) -> Result<Endpoint> {
+        let (url, mut headers) = self.resources.upstream_target(resource)?;
+        headers.extend(subject);
         self.http_clients
             .to(url, headers, connection.map(|connection| self.connections.account(resource, connection)))
             .await
@@ -138,7 +152,7 @@ fn connection_of<'a>(resource: &'a Resource, owner: Option<&'a Owner>) -> Option
 
 fn key_of(resource: &Resource, owner: Option<&Owner>, is_sse: bool) -> Key {
     let connection = connection_of(resource, owner).map(|it| format!("{} {}", it.id, it.created_at.millis()));
-    let sealed = [&resource.sealed_command, &resource.sealed_upstream_url, &resource.sealed_upstream_header];
+    let sealed = [&resource.sealed_upstream_url, &resource.sealed_upstream_header];
     let texts = [&resource.upstream, &connection].map(|text| text.as_ref().map(String::as_bytes));
     let parts: Vec<&[u8]> =
         sealed.map(Option::as_deref).into_iter().chain(texts).map(Option::unwrap_or_default).collect();

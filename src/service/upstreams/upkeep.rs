@@ -35,7 +35,7 @@ impl Upstreams {
         if !keys.is_empty() {
             let view = self.cache.view().await?;
             self.pool.set_max_processes(view.settings.max_processes as usize);
-            self.pool.stop_idle(view.settings.process_idle_timeout);
+            self.pool.tend(view.settings.process_idle_timeout);
             for key in keys {
                 if !is_current(&view, &key).await? {
                     self.pool.close(&key);

@@ -46,8 +46,10 @@ pub struct Grant {
 
 pub enum Refresh {
     Renewed(Grant),
-    /// The grant is over.
-    Refused,
+    /// The grant is over, and perhaps our registration too.
+    Refused {
+        client_is_gone: bool,
+    },
     /// The grant may still be good.
     Failed(String),
 }
@@ -153,7 +155,7 @@ impl OAuth<'_> {
 
     pub async fn refresh(&self, grant: &Grant, now: Time) -> Refresh {
         let Some(refresh_token) = &grant.refresh_token else {
-            return Refresh::Refused;
+            return Refresh::Refused { client_is_gone: false };
         };
         let form =
             vec![("grant_type", "refresh_token"), ("refresh_token", refresh_token), ("resource", &grant.resource)];
@@ -167,7 +169,7 @@ impl OAuth<'_> {
         match (grant.clone().with_tokens(&answer, now).filter(|_| status.is_success()), answer["error"].as_str()) {
             (Some(renewed), _) => Refresh::Renewed(renewed),
             (None, Some(code)) if !is_outage && !matches!(code, "temporarily_unavailable" | "server_error") => {
-                Refresh::Refused
+                Refresh::Refused { client_is_gone: matches!(code, "invalid_client" | "unauthorized_client") }
             }
             // Its own words could quote the refresh token.
             (None, _) => Refresh::Failed(refusal(TOKEN_ENDPOINT, status, &Value::Null)),

@@ -5,7 +5,7 @@
 //! directly in such a folder.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::Result;
 use landlock::{
@@ -15,7 +15,7 @@ use landlock::{
 use rustix::fs::{FileType, Mode, OFlags};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
-use super::Limits;
+use super::{Limits, system_calls};
 
 /// The first that can keep a process from signalling valetkey.
 const NEEDED: ABI = ABI::V6;
@@ -38,7 +38,7 @@ pub fn check() -> Result<(), String> {
 pub(super) fn apply(limits: &Limits, own: [&Path; 2]) -> Result<()> {
     let everything = AccessFs::from_all(NEEDED) & !(AccessFs::MakeBlock | AccessFs::MakeChar);
     let mut rules = ruleset()?;
-    // Names are no secret, and a file server that is given `/` has to list it.
+    // A file server that is given `/` has to list it. The price is that all names can be listed.
     allow(&mut rules, Path::new("/"), AccessFs::ReadDir.into())?;
     Exceptions::of(limits).allow_around(&mut rules, Path::new("/"), everything)?;
     let devices = DEVICES.split(' ').map(|name| Path::new("/dev").join(name));
@@ -47,6 +47,11 @@ pub(super) fn apply(limits: &Limits, own: [&Path; 2]) -> Result<()> {
     }
     // It also forbids new privileges, so that root does not get its capabilities back with the next program.
     rules.restrict_self()?;
+    system_calls::refuse(!knows_socket_paths())?;
+    // systemd's usual filter refuses the call, to a process that has none to drop.
+    if rustix::thread::capabilities(None)?.permitted.is_empty() {
+        return Ok(());
+    }
     let none = CapabilitySet::empty();
     Ok(rustix::thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?)
 }
@@ -57,24 +62,31 @@ fn ruleset() -> Result<RulesetCreated, RulesetError> {
         .set_compatibility(CompatLevel::HardRequirement)
         .handle_access(AccessFs::from_all(NEEDED))?
         .scope(Scope::from_all(NEEDED))?
-        // A socket such as systemd's or Docker's runs any command. Only newer kernels can refuse one by its path.
         .set_compatibility(CompatLevel::BestEffort)
         .handle_access(AccessFs::ResolveUnix)?
         .create()
         .map(|created| created.set_compatibility(CompatLevel::HardRequirement))
 }
 
+/// A socket such as systemd's or Docker's runs any command, and PostgreSQL's trusts the user. Older kernels cannot
+/// tell those from the process's own.
+fn knows_socket_paths() -> bool {
+    Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(AccessFs::ResolveUnix).is_ok()
+}
+
 impl Exceptions {
     fn of(Limits { hidden, program, operators_home }: &Limits) -> Self {
         // The operator's shell, ssh and systemd take commands from these.
         let is_dotted = |path: &PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        let dotted = operators_home.iter().flat_map(|home| entries(home)).filter(is_dotted);
-        let read_only = SYSTEM.split(' ').map(PathBuf::from).chain([program.clone()]).chain(dotted);
+        let at_home =
+            operators_home.iter().flat_map(|home| entries(home)).filter(|it| is_dotted(it) || it.ends_with("bin"));
+        let read_only: Vec<_> = SYSTEM.split(' ').map(PathBuf::from).chain([program.clone()]).chain(at_home).collect();
         // A link on the way must stay what it is, too.
-        let both = |path: PathBuf| [resolved(&path), path];
+        let links = hidden.iter().chain(&read_only).flat_map(|path| path.ancestors()).filter(|step| step.is_symlink());
+        let links = links.filter_map(|link| Some(resolved(link.parent()?).join(link.file_name()?)));
         Self {
-            hidden: hidden.iter().cloned().chain(["/dev".into()]).flat_map(both).collect(),
-            read_only: read_only.flat_map(both).collect(),
+            hidden: hidden.iter().map(|path| resolved(path)).chain(["/dev".into()]).collect(),
+            read_only: read_only.iter().map(|path| resolved(path)).chain(links).collect(),
         }
     }
 
@@ -126,8 +138,15 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-/// Without links, as far as the path exists.
+/// The one spelling of a path, with no link and no `..`. A second would get rules that the exceptions do not match.
 fn resolved(path: &Path) -> PathBuf {
     let with_rest = |known: &Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?));
-    path.ancestors().find_map(with_rest).unwrap_or_else(|| path.to_owned()).components().collect()
+    let mut resolved = PathBuf::new();
+    for part in path.ancestors().find_map(with_rest).unwrap_or_default().components() {
+        match part {
+            Component::ParentDir => _ = resolved.pop(),
+            _ => resolved.push(part),
+        }
+    }
+    resolved
 }

@@ -22,6 +22,9 @@ const FOUND_AT_HOME: [(&str, &str); 5] = [
     ("VOLTA_HOME", ".volta"),
 ];
 
+/// In the operator's arguments and variables, it gives each user a file of their own.
+const HOME_PLACEHOLDER: &str = "${HOME}";
+
 /// Where this valetkey keeps what would make a process the operator.
 pub struct Host {
     /// valetkey's own binary, if this program is another.
@@ -41,10 +44,11 @@ impl Host {
     pub fn launch(&self, command: &Command, home: PathBuf, own: BTreeMap<String, String>, secrets: Secrets) -> Launch {
         let binary = self.program.clone().or_else(|| std::env::current_exe().ok()).unwrap_or_default();
         let mut variables = inherited(command.is_unconfined);
-        variables.extend(command.variables.iter().map(|(name, it)| (name.clone(), it.value.clone())).chain(own));
+        let at_home = |text: &String| text.replace(HOME_PLACEHOLDER, &home.to_string_lossy());
+        variables.extend(command.variables.iter().map(|(name, it)| (name.clone(), at_home(&it.value))).chain(own));
         let limits = || Limits { hidden: self.hidden(), program: binary.clone(), operators_home: dirs::home_dir() };
         let plan = Plan {
-            words: command.words.clone(),
+            words: command.words.iter().map(at_home).collect(),
             directory: command.directory.clone(),
             variables,
             home,

@@ -9,6 +9,8 @@ mod environment;
 mod output;
 #[cfg(unix)]
 pub mod supervisor;
+#[cfg(target_os = "linux")]
+mod system_calls;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -32,7 +34,7 @@ use crate::offload::compute;
 
 /// The first argument of the supervisor, and the variable that holds its [`Plan`].
 const SUPERVISE: &str = "--supervise";
-const PLAN_VARIABLE: &str = "VALETKEY_PLAN";
+const PLAN_VARIABLE: &str = "SUPERVISOR_PLAN";
 const READ_BUFFER: usize = 64 * 1024;
 /// For the last of standard error, which a process that has escaped its supervisor could hold open.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
@@ -89,6 +91,10 @@ pub(super) fn start(
     slot: impl Send + 'static,
 ) -> Result<Channel<Failure>, Failure> {
     let not_started = |cause: String| Failure::NotStarted { cause };
+    if launch.plan.limits.is_some() && has_password_in_arguments() {
+        let cause = "it could read the database's password among valetkey's arguments; use VALETKEY_DATABASE_URL";
+        return Err(not_started(cause.into()));
+    }
     let plan = serde_json::to_string(&launch.plan).map_err(|error| not_started(error.to_string()))?;
     let mut command = tokio::process::Command::new(&launch.program);
     command.arg(SUPERVISE).env_clear().env(PLAN_VARIABLE, plan);
@@ -108,6 +114,16 @@ pub(super) fn start(
     let (channel, lines) = Channel::new(from_server);
     tokio::spawn(send(stdin, lines));
     Ok(channel)
+}
+
+/// No confinement hides a process's arguments.
+fn has_password_in_arguments() -> bool {
+    let arguments: Vec<_> =
+        std::env::args_os().map(|it| it.to_string_lossy().into_owned()).take_while(|it| it != "--").collect();
+    let line = arguments.join(" ");
+    let url =
+        line.split("--database-url").nth(1).and_then(|rest| rest.trim_start_matches(['=', ' ']).split(' ').next());
+    url.is_some_and(|url| !Secrets::within(url).is_empty())
 }
 
 /// Closing standard input is what ends the process, so that must happen even if it has stopped reading.

@@ -16,6 +16,7 @@ use crate::harness::{
 
 const ISSUER: &str = "http://127.0.0.1:8780";
 const UPSTREAM_HEADER: &str = "x-upstream-key";
+const COMMAND: [&str; 3] = ["true", "--token", "sesame"];
 
 /// What the database's users hold. None of it opens anything but the fixture.
 #[derive(Serialize, Deserialize)]
@@ -109,6 +110,15 @@ async fn assert_all_works(options: Options, secrets: &Secrets) {
     let member = node.try_session(&secrets.session).await.unwrap().unwrap();
     assert!(member.approval(&secrets.approval_id).await.arguments.unwrap().contains("Dämmerung"));
     assert_eq!(node.upstream_header("archive").await, Some(format!("{UPSTREAM_HEADER}: open sesame")));
+
+    // 0.1.0 had none.
+    if !node.audit("connection.made").await.is_empty() {
+        assert_eq!(node.command_of("notes").await, COMMAND);
+        let browser = Browser::new(&node.url, ISSUER);
+        browser.sign_in("member", PASSWORD).await.expect(303);
+        // Removing one opens it, to see whether there is a grant to revoke.
+        browser.submit(&browser.get("/connections").await.form("[action$=remove]")).await.expect(303);
+    }
 
     let authenticator = Authenticator { seed: secrets.authenticator_seed.clone(), recovery_codes: Vec::new() };
     for code in [authenticator.code(node.now()), secrets.recovery_code.clone()] {

@@ -82,7 +82,7 @@ async fn on_file(file: &Path, sql: &str) {
 }
 
 /// Every row of every table, as text that is the same for both databases.
-async fn dump(database: &Database) -> BTreeMap<String, Vec<String>> {
+pub async fn dump(database: &Database) -> BTreeMap<String, Vec<String>> {
     let mut tables = BTreeMap::new();
     match database.postgres_url() {
         Some(url) => {

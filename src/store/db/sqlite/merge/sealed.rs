@@ -25,7 +25,7 @@ impl Merge {
                     format!(
                         "upstream IS ours.upstream AND id NOT IN (SELECT resource_id {SINCE}
                              AND event = 'resource.changed'
-                             AND COALESCE(detail ->> 'upstream_header', detail ->> 'command', detail ->> 'upstream_client_id') IS NOT NULL)"
+                             AND COALESCE(detail ->> 'upstream_header', detail ->> 'upstream_client_id') IS NOT NULL)"
                     ),
                     "NULL",
                 ),

@@ -1,0 +1,84 @@
+//! Upstreams that speak HTTP+SSE.
+
+use std::sync::{Arc, Mutex};
+
+use axum::body::Body;
+use axum::extract::Path;
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use crate::gateway::env::TestEnv;
+use crate::gateway::mock::Mock;
+use crate::gateway::processes::{names, text_of};
+use crate::gateway::puppet::tools;
+use crate::harness::{Level, Location, ResourceEdit, TestApp, run, send, serve};
+
+type Streams = Arc<Mutex<Vec<Option<mpsc::UnboundedSender<std::io::Result<String>>>>>>;
+
+/// Its tools answer with the number of their stream, except `look`, which ends that.
+async fn server(path: &str, messages_at: String) -> String {
+    let (streams, for_posts) = (Streams::default(), |streams: &Streams| Arc::clone(streams));
+    let open = for_posts(&streams);
+    let listen = async move || {
+        let ((sender, mut events), mut all) = (mpsc::unbounded_channel(), open.lock().unwrap());
+        sender
+            .send(Ok(format!(": hello\r\n\r\nevent: endpoint\r\ndata: {messages_at}/messages/{}\r\n\r\n", all.len())))
+            .unwrap();
+        all.push(Some(sender));
+        (
+            [("content-type", "text/event-stream")],
+            Body::from_stream(futures_util::stream::poll_fn(move |it| events.poll_recv(it))),
+        )
+    };
+    let take = async move |Path(number): Path<usize>, Json(message): Json<Value>| {
+        let (stream, text) = (
+            &mut streams.lock().unwrap()[number],
+            json!({ "content": [{ "type": "text", "text": number.to_string() }] }),
+        );
+        let result = match message["method"].as_str().unwrap() {
+            "initialize" => json!({ "protocolVersion": "2024-11-05", "capabilities": { "tools": {} } }),
+            "tools/list" => json!({ "tools": tools() }),
+            _ => text,
+        };
+        if message["params"]["name"] == "look" {
+            *stream = None;
+        } else if !message["id"].is_null() {
+            let answer = json!({ "jsonrpc": "2.0", "id": message["id"], "result": result });
+            stream.as_ref().unwrap().send(Ok(format!("event: message\ndata: {answer}\n\n"))).unwrap();
+        }
+        StatusCode::ACCEPTED
+    };
+    serve(Router::new().route(path, get(listen)).route("/messages/{number}", post(take))).await + path
+}
+
+#[tokio::test]
+async fn it_is_found_out_and_each_user_gets_a_stream_that_is_opened_again_when_it_ends() {
+    let app = TestApp::start().await;
+    let edit = ResourceEdit { default_access: Some(Some(Level::Create)), ..ResourceEdit::default() };
+    let resource = app.add_resource("studio", Location::Upstream(&server("/events", String::new()).await), edit).await;
+    let env = TestEnv::around(app, Mock::down(), resource).await;
+    let client = env.reader().initialized(json!({})).await;
+    assert_eq!(names(&client.ask("tools/list", json!({})).await.result()), ["whoami", "look"]);
+    let own = client.whoami().await;
+    assert_eq!(
+        text_of(&send(env.creator().stateless("tools/call", json!({ "name": "draw" }), json!({}))).await.result()),
+        own
+    );
+    assert_ne!(env.neighbour().await.whoami().await, own);
+
+    client.call("look").await.expect_refusal(502, -31502, "may have been carried out");
+    assert_ne!(client.whoami().await, own);
+}
+
+#[tokio::test]
+async fn its_headers_go_to_no_other_origin_that_it_names() {
+    let (app, elsewhere) = (TestApp::start().await, Mock::start());
+    let url = server("/sse", elsewhere.url.clone()).await;
+    let add = ["resource", "add", "studio", "--upstream-header-stdin", "--upstream", &url];
+    let ran = run(app.database.command().args(add), "X-Key: open sesame\r\nX-Team: blue\r\n").await;
+    assert!(ran.stderr.contains("another origin"), "{}", ran.stderr);
+    assert!(elsewhere.imports().is_empty());
+}
