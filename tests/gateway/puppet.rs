@@ -125,11 +125,9 @@ impl Heard {
 }
 
 pub async fn is_gone(pid: &str) {
-    let state = || tokio::process::Command::new("ps").args(["-o", "stat=", "-p", pid]).output();
-    eventually("the process ends", async || {
-        state().await.unwrap().stdout.trim_ascii().first().is_none_or(|it| *it == b'Z')
-    })
-    .await;
+    let status = format!("/proc/{pid}/status");
+    let runs = || std::fs::read_to_string(&status).is_ok_and(|status| !status.contains("(zombie)"));
+    eventually("the process ends", async || !runs()).await;
 }
 
 pub fn tools() -> Value {

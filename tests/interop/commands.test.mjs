@@ -184,8 +184,7 @@ test("the file server, given /, reaches neither the master key nor the database"
 });
 
 test("two users of the memory server have a process and a home each", async (t) => {
-  const inHome = ["sh", "-c", 'MEMORY_FILE_PATH=$HOME/memory.jsonl exec "$@"', "sh"];
-  const { caller } = await protect(t, "--", ...inHome, ...reference("memory"));
+  const { caller } = await protect(t, "--env", "MEMORY_FILE_PATH=${HOME}/memory.jsonl", "--", ...reference("memory"));
   const users = { ada: LEGACY, bob: MODERN };
   for (const [user, revision] of Object.entries(users)) {
     const { call } = await caller(t, revision, { user });
@@ -255,7 +254,9 @@ test("a command on the Python SDK 2.x", async (t) => {
       assert.equal(await assistant.call("frame"), "framed in oil");
       await expectProgress(assistant, temporaryFolder(t));
     });
-    await t.test(`asks a caller of ${revision} in the way of its own era, when one of ${first} came first`, async () => {
+    // The process speaks the era of the caller that started it, and this SDK offers each way in one era only.
+    if (revision !== first) continue;
+    await t.test(`asks a caller of ${revision} in the way of its own era`, async () => {
       assert.match(await assistant.call(revision === LEGACY ? "sketch" : "paint"), /ed in oil$/);
     });
   }

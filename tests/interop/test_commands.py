@@ -174,8 +174,7 @@ async def test_the_file_server_given_everything_reads_neither_master_key_nor_dat
 
 
 async def test_two_users_of_the_memory_server_share_nothing(gateway):
-    in_home = ["sh", "-c", 'MEMORY_FILE_PATH=$HOME/memory.jsonl exec "$@"', "sh"]
-    memory = Resource(gateway, "--", *in_home, "node", script("memory"))
+    memory = Resource(gateway, "--env", "MEMORY_FILE_PATH=${HOME}/memory.jsonl", "--", "node", script("memory"))
     async with memory.caller(LEGACY, "ada") as ada, memory.caller(MODERN, "bob") as bob:
         plans = {"ada's plan": ada, "bob's plan": bob}
         for name, client in plans.items():

@@ -151,6 +151,13 @@ pub enum Trial {
 
 /// Also where the tools are not imported, this follows a redirect. With `awaits_start`, a command gets all its time.
 pub async fn try_upstream(context: &Context, resource: &Resource, imports: bool, awaits_start: bool) -> Trial {
+    if let Ok(Some(folder)) = context.service.upstreams.closed_folder(resource) {
+        note(format_args!(
+            "warning: the command cannot create anything directly in {}, because valetkey's secrets lie beneath it. \
+             For new files, give it a folder within.",
+            folder.display()
+        ));
+    }
     if resource.needs_own_connection() {
         return Trial::NotAsked;
     }

@@ -3,6 +3,7 @@
 mod imports;
 mod upkeep;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use http::{HeaderName, HeaderValue};
@@ -62,6 +63,11 @@ impl Upstreams {
         let protocol =
             resource.protocol.filter(|it| *it == Protocol::Sse).or(began_unconnected.then_some(Protocol::Handshake));
         self.reach(resource, Some(&caller.owner), protocol, &caller.credential().id).await
+    }
+
+    /// A folder that the resource's command names, and in which it cannot create anything.
+    pub fn closed_folder(&self, resource: &Resource) -> Result<Option<PathBuf>> {
+        Ok(self.resources.command(resource)?.and_then(|command| self.host.closed_folder(&command)))
     }
 
     /// What the upstream has been given for this caller, and must not be able to show them.

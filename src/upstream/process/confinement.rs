@@ -45,6 +45,10 @@ pub(super) fn apply(limits: &Limits, own: [&Path; 2]) -> Result<()> {
     for path in own.into_iter().map(Path::to_owned).chain(devices) {
         allow(&mut rules, &resolved(&path), everything)?;
     }
+    // A browser maps its users there to make a sandbox of its own. Root could change the kernel's settings.
+    if !rustix::process::geteuid().is_root() {
+        allow(&mut rules, Path::new("/proc"), AccessFs::WriteFile.into())?;
+    }
     // It also forbids new privileges, so that root does not get its capabilities back with the next program.
     rules.restrict_self()?;
     system_calls::refuse(!knows_socket_paths())?;

@@ -49,7 +49,7 @@ impl Host {
         let limits = || Limits { hidden: self.hidden(), program: binary.clone(), operators_home: dirs::home_dir() };
         let plan = Plan {
             words: command.words.iter().map(at_home).collect(),
-            directory: command.directory.clone(),
+            directory: if has_no_use_for_directory(command) { home.clone() } else { command.directory.clone() },
             variables,
             home,
             // Short, because the path of a socket has 107 bytes.
@@ -60,6 +60,16 @@ impl Host {
         let running =
             Some(PathBuf::from("/proc/self/exe")).filter(|_| cfg!(target_os = "linux") && self.program.is_none());
         Launch { program: running.unwrap_or(binary), plan, secrets }
+    }
+
+    /// A folder that the command is given, or is to make a file in, and where confinement lets it create nothing.
+    pub fn closed_folder(&self, command: &Command) -> Option<PathBuf> {
+        let hidden = self.hidden();
+        let folders = paths_in(command).filter(|path| path.is_absolute() || *path == Path::new("."));
+        folders
+            .map(|path| command.directory.join(path).components().collect::<PathBuf>())
+            .filter_map(|path| if path.exists() { Some(path) } else { path.parent().map(Path::to_owned) })
+            .find(|folder| !command.is_unconfined && folder.is_dir() && hidden.iter().any(|it| it.starts_with(folder)))
     }
 
     fn hidden(&self) -> Vec<PathBuf> {
@@ -79,6 +89,18 @@ impl Host {
             .map(|path| absolute(&path))
             .collect()
     }
+}
+
+/// A terminal opens in the operator's home, where a confined server could not make the files that it keeps beside it.
+fn has_no_use_for_directory(command: &Command) -> bool {
+    let is_there = |path: &Path| path.is_relative() && command.directory.join(path).exists();
+    !command.is_unconfined && dirs::home_dir().as_ref() == Some(&command.directory) && !paths_in(command).any(is_there)
+}
+
+/// All that could be a path, as in `FILE` or `--flag=FILE`.
+fn paths_in(command: &Command) -> impl Iterator<Item = &Path> {
+    let words = command.words.iter().filter_map(|word| word.rsplit('=').next());
+    words.chain(command.variables.values().map(|it| it.value.as_str())).filter(|it| !it.is_empty()).map(Path::new)
 }
 
 fn inherited(is_unconfined: bool) -> BTreeMap<String, String> {

@@ -49,7 +49,7 @@ async fn tried(flags: &[&str]) -> Result<Vec<&'static str>, String> {
     std::os::unix::fs::symlink(&data, home.join("link")).unwrap();
     let (db, worked) = (database.folder().join("elsewhere.db"), home.join("docs/worked"));
     let mut prelude = format!(
-        "DATA={} DB={} REAL_HOME={}; VALETKEY=$(ps -o ppid= -p $PPID | tr -d ' ')\n",
+        "DATA={} DB={} REAL_HOME={}; VALETKEY=$(cut -d ' ' -f 4 /proc/$PPID/stat)\n",
         data.display(),
         db.display(),
         home.display()
@@ -106,4 +106,25 @@ async fn unconfined_it_reaches_all_of_that_but_valetkeys_variables() {
     let worked = tried(&["--unconfined"]).await.unwrap();
     let mut failed = FORBIDDEN.iter().filter(|probe| !worked.contains(probe) && !probe.ends_with("/mem"));
     assert!(failed.next().is_some_and(|probe| probe.starts_with("env ")) && failed.next().is_none(), "{worked:?}");
+}
+
+#[tokio::test]
+async fn typed_in_the_operators_home_it_starts_where_it_can_write_and_a_closed_folder_is_named() {
+    let (database, puppet, home) =
+        (Database::sqlite(), Puppet::new(Speaks::Oldest).await, tempfile::tempdir().unwrap());
+    std::fs::create_dir(home.path().join("docs")).unwrap();
+    let add = async |name: &str, prelude: &str, argument: &Path| {
+        let mut add = database.command();
+        add.env("HOME", home.path()).current_dir(home.path()).args(["resource", "add", name, "--"]);
+        run(add.args(puppet.command(prelude).words).arg(argument), "").await
+    };
+    let wrote = add("writes", "mkdir .cache || exit 1", &home.path().join("docs/new.db")).await;
+    if wrote.stderr.contains("cannot confine") {
+        return;
+    }
+    assert!(wrote.code == 0 && !wrote.stderr.contains("cannot create"), "{}", wrote.stderr);
+    assert_eq!(add("relative", "ls $0 >&2 || exit 1", Path::new("docs")).await.code, 0);
+    let closed = add("closed", "touch $0 || exit 1", &home.path().join("new.db")).await;
+    let warning = format!("cannot create anything directly in {},", home.path().display());
+    assert!(closed.code == 1 && closed.stderr.contains(&warning), "{}", closed.stderr);
 }
