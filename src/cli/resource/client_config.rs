@@ -93,7 +93,7 @@ fn server(entry: &Value, placeholders: &mut Placeholders<'_>, is_unconfined: boo
         |values: Option<BTreeMap<String, Value>>| values.into_iter().flatten().filter(|(_, value)| !value.is_null());
     match (written.command, written.url) {
         (Some(program), None) => {
-            let mut words = vec![placeholders.fill(&program.into())?];
+            let mut words = vec![placeholders.fill(&program.trim().into())?];
             // Some clients take the whole line there.
             if written.args.is_none() && !Path::new(&words[0]).exists() {
                 words = shlex::split(&words[0]).context("`command` has a quote that is not closed")?;

@@ -23,7 +23,7 @@ async fn a_block_as_people_keep_it_is_imported_and_replaced_and_importing_either
         (json!([&puppet.command("echo $0 >&2").words[1..], &["${input:api-key}".into()]].concat()), &mock.url);
     let text = format!(
         "\u{FEFF}{{\r\n // Mine\r\n \"inputs\": [], \"servers\": {{
-            \"My Files\": {{ \"command\": \"bash\", \"args\": {arguments}, \"env\": {{ \"TOKEN\": \"${{input:api-key}}\", \"PORT\": 1, }}, }},
+            \"My Files\": {{ \"command\": \"bash \", \"args\": {arguments}, \"env\": {{ \"TOKEN\": \"${{input:api-key}}\", \"PORT\": 1, }}, }},
             /* remote */ \"notes\": {{ \"type\": \"http\", \"url\": \"{url}\",
                 \"headers\": {{ \"Authorization\": \"Bearer in-the-file\", \"X-Team\": \"${{TEAM:-blue}}\" }} }},
             \"old\": {{ \"command\": \"gone\", \"disabled\": true }},
