@@ -7,16 +7,12 @@
 
 local lines, sent, head, success, order = {}, 0
 local authorization, before_token
-failures, first_failure = 0, ""
+
+dofile(debug.getinfo(1, "S").source:match("^@(.-)[^/]*$") .. "result.lua")
 
 local function format(header, body)
   local authorization = header ~= "" and "Authorization: " .. header .. "\r\n" or ""
   return head .. authorization .. "Content-Length: " .. #body .. "\r\n\r\n" .. body
-end
-
-local function fail(why)
-  failures = failures + 1
-  if first_failure == "" then first_failure = why end
 end
 
 function init(args)
@@ -42,16 +38,4 @@ function response(status, _, body)
   elseif order == "chain" then
     lines[#lines + 1] = format(authorization, before_token .. body:match('"refresh_token":"(.-)"'))
   end
-end
-
-local only_thread
-
-function setup(thread)
-  only_thread = thread
-end
-
-function done(summary, latency)
-  local errors = summary.errors
-  local failed = only_thread:get("failures") + errors.connect + errors.read + errors.write + errors.timeout
-  print("result", summary.requests, summary.duration, latency:percentile(99), failed, only_thread:get("first_failure"))
 end

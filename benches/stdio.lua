@@ -5,7 +5,8 @@
 local next_id, from, head
 local waiting = {}
 local CALL = '{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"echo","arguments":{"text":"call %d"}}}'
-failures, first_failure = 0, ""
+
+dofile(debug.getinfo(1, "S").source:match("^@(.-)[^/]*$") .. "result.lua")
 
 function init(args)
   next_id, from = tonumber(args[1]), " from " .. args[2] .. '"'
@@ -27,18 +28,5 @@ function response(status, _, body)
     waiting[tonumber(id)] = nil
     return
   end
-  failures = failures + 1
-  if first_failure == "" then first_failure = status .. " " .. body:sub(1, 300):gsub("%s+", " ") end
-end
-
-local only_thread
-
-function setup(thread)
-  only_thread = thread
-end
-
-function done(summary, latency)
-  local errors = summary.errors
-  local failed = only_thread:get("failures") + errors.connect + errors.read + errors.write + errors.timeout
-  print("result", summary.requests, summary.duration, latency:percentile(99), failed, only_thread:get("first_failure"))
+  fail(status .. " " .. body:sub(1, 300):gsub("%s+", " "))
 end

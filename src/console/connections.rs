@@ -1,7 +1,6 @@
 //! Where a person gives an upstream their own account, and takes it away again.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use askama::Template;
 use axum::Json;
@@ -14,6 +13,7 @@ use super::form::{Form, Query};
 use super::page::Page;
 use super::reply::{Reply, done, see_other, show};
 use super::routes::Routes;
+use super::trial::try_import;
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::policy::params::Params;
@@ -22,10 +22,6 @@ use crate::service::Service;
 use crate::service::accounts::Session;
 use crate::service::connections::{Connectable, Holder};
 use crate::service::model::{ConnectionKind, Resource};
-use crate::service::upstreams::Reader;
-
-/// For the upstream to say whether it takes the credential. A slow start goes on without the browser.
-pub const TRIAL_WAIT: Duration = Duration::from_secs(5);
 
 pub fn routes() -> Routes {
     Routes::default()
@@ -140,16 +136,12 @@ async fn conclude(
 
 /// Imports the tools with the new credential, which shows at once whether the server takes it.
 async fn try_it(service: &Arc<Service>, session: &Session, resource: &Resource, holder: Holder) -> Result<()> {
-    let (service, user_id) = (Arc::clone(service), (holder == Holder::Own).then(|| session.user.id.clone()));
-    let resource = service.resources.current(resource).await?;
-    let import = async move {
-        service.upstreams.import_tools(Reader { admin: None, user_id: user_id.as_deref() }, &resource).await
-    };
-    match tokio::time::timeout(TRIAL_WAIT, tokio::spawn(import)).await {
-        Ok(Ok(Err(unread))) if unread.wants_credential() => {
+    let user_id = (holder == Holder::Own).then(|| session.user.id.clone());
+    match try_import(service, None, user_id, service.resources.current(resource).await?).await {
+        Some(Err(unread)) if unread.wants_credential() => {
             Err(Error::invalid("", "the server refuses that; check it and try again"))
         }
-        Ok(Ok(Err(unread))) if unread.did_not_start() => Err(Error::invalid(
+        Some(Err(unread)) if unread.did_not_start() => Err(Error::invalid(
             "",
             "that is saved, but the server does not start; check what you entered, or ask an admin, who can see why",
         )),

@@ -34,6 +34,7 @@ mod reply;
 mod routes;
 mod sign_in;
 mod terms;
+mod trial;
 mod two_step;
 
 use axum::Router;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::masking::{MASK, Secrets, names_secret};
 use crate::policy::text;
 
-/// Of the words and variables together, and of what one user adds.
+/// Of the words and variables together.
 const MAX_SIZE: usize = 32 * 1024;
 /// Whoever can talk to a container engine can mount any folder.
 const ENGINES: [&str; 3] = ["docker", "podman", "nerdctl"];

@@ -23,7 +23,6 @@ pub struct Block {
 
 pub struct Entry {
     pub written: Value,
-    pub is_disabled: bool,
     /// `None` if it is disabled.
     pub server: Option<Server>,
 }
@@ -79,7 +78,7 @@ pub fn read<'a>(text: &str, workspace: &'a Path, is_unconfined: bool, ask: Ask<'
             .then(|| server(written, &mut placeholders, is_unconfined))
             .transpose()
             .with_context(|| format!("{key:?}"))?;
-        servers.insert(key.clone(), Entry { written: written.clone(), is_disabled, server });
+        servers.insert(key.clone(), Entry { written: written.clone(), server });
     }
     Ok(Block { path, servers })
 }

@@ -40,13 +40,14 @@ impl Import {
         // Everything is checked before anything is added.
         let (mut kept, mut new, mut names) = (Map::new(), Vec::new(), BTreeMap::new());
         for (key, entry) in block.servers {
-            let Some(server) = entry.server.filter(|server| !server.leads_to(&config.issuer)) else {
-                match entry.is_disabled {
-                    true => note(format_args!("{key:?} is disabled, and was left out.")),
-                    false => drop(kept.insert(key, entry.written)),
-                }
+            let Some(server) = entry.server else {
+                note(format_args!("{key:?} is disabled, and was left out."));
                 continue;
             };
+            if server.leads_to(&config.issuer) {
+                kept.insert(key, entry.written);
+                continue;
+            }
             let name = name_for(&key)?;
             if let Some(other) = names.insert(name.clone(), key.clone()) {
                 bail!("{other:?} and {key:?} would both be named {name}; rename one in the file");

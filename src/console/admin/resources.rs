@@ -13,18 +13,17 @@ use super::catalog::Tally;
 use super::chart::Chart;
 use super::fields::{self, beside};
 use crate::app::App;
-use crate::console::connections::TRIAL_WAIT;
 use crate::console::extractors::{Admin, Posted};
 use crate::console::form::{Form, Query};
 use crate::console::page::{Page, sentence};
 use crate::console::reply::{Reply, show};
 use crate::console::routes::Routes;
+use crate::console::trial::try_import;
 use crate::crypto::secret::Secret;
 use crate::error::{Error, Result};
 use crate::service::model::Resource;
 use crate::service::reports::Health;
 use crate::service::resources::{Location, ResourceEdit, Snippet, snippets};
-use crate::service::upstreams::Reader;
 
 pub fn routes() -> Routes {
     Routes::default()
@@ -140,14 +139,10 @@ async fn show_secret(app: &App, admin: &Admin, resource: &Resource, secret: &Sec
     show(SecretPage { page: &admin.page, resource, secret: secret.expose(), snippets, is_new, trial })
 }
 
-/// In a task of its own, so that it is not dropped in the middle of a transaction.
 async fn try_upstream(app: &App, admin: &Admin, resource: &Resource) -> Result<usize, String> {
-    let (service, person, resource) = (Arc::clone(&app.service), admin.session.person().clone(), resource.clone());
-    let import =
-        async move { service.upstreams.import_tools(Reader { admin: Some(&person), user_id: None }, &resource).await };
-    match tokio::time::timeout(TRIAL_WAIT, tokio::spawn(import)).await {
-        Ok(Ok(import)) => import.map(|import| import.listed).map_err(|unread| sentence(&unread.error.public_message())),
-        _ => Err("The server has not answered yet.".into()),
+    match try_import(&app.service, Some(admin.session.person().clone()), None, resource.clone().into()).await {
+        Some(import) => import.map(|import| import.listed).map_err(|unread| sentence(&unread.error.public_message())),
+        None => Err("The server has not answered yet.".into()),
     }
 }
 

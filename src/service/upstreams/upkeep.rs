@@ -1,7 +1,7 @@
 //! Ends the processes and streams that are no longer needed, and keeps what processes wrote.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{Upstreams, key_of};
@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::service::cache::View;
 use crate::store::{audit, health};
 use crate::upstream::Key;
+use crate::upstream::process::entries;
 
 const PAUSE: Duration = Duration::from_secs(1);
 /// In pauses.
@@ -58,16 +59,15 @@ impl Upstreams {
 
     /// It takes the audit log's word for a deletion. That a row is missing may be due to a restore, or to another database.
     async fn sweep_homes(&self) -> Result<()> {
-        let resources: Vec<_> = folders_in(&self.host.homes()).collect();
+        let resources: Vec<_> = entries(&self.host.homes()).collect();
         if resources.is_empty() {
             return Ok(());
         }
         let deleted: HashSet<String> = audit::deleted_for_good(&mut self.db.reader()).await?.into_iter().collect();
         tokio::task::spawn_blocking(move || {
-            let users: Vec<_> = resources.iter().flat_map(|resource| folders_in(resource)).collect();
-            let is_deleted = |home: &&std::path::PathBuf| {
-                home.file_name().and_then(|id| id.to_str()).is_some_and(|id| deleted.contains(id))
-            };
+            let users: Vec<_> = resources.iter().flat_map(|resource| entries(resource)).collect();
+            let is_deleted =
+                |home: &&PathBuf| home.file_name().and_then(|id| id.to_str()).is_some_and(|id| deleted.contains(id));
             for home in users.iter().chain(&resources).filter(is_deleted) {
                 if let Err(error) = std::fs::remove_dir_all(home) {
                     tracing::warn!(%error, "{} was not removed", home.display());
@@ -88,8 +88,4 @@ async fn is_current(view: &View<'_>, key: &Key) -> Result<bool> {
         None => None,
     };
     Ok(key_of(resource, owner.as_deref(), key.is_sse) == *key)
-}
-
-fn folders_in(folder: &Path) -> impl Iterator<Item = std::path::PathBuf> + use<> {
-    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }

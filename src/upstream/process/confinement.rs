@@ -15,7 +15,7 @@ use landlock::{
 use rustix::fs::{FileType, Mode, OFlags};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
-use super::{Limits, system_calls};
+use super::{Limits, entries, system_calls};
 
 /// The first that can keep a process from signalling valetkey.
 const NEEDED: ABI = ABI::V6;
@@ -136,10 +136,6 @@ fn allow(rules: &mut RulesetCreated, path: &Path, access: BitFlags<AccessFs>) ->
     };
     rules.add_rule(PathBeneath::new(opened, access))?;
     Ok(())
-}
-
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// The one spelling of a path, with no link and no `..`. A second would get rules that the exceptions do not match.

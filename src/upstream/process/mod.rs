@@ -13,7 +13,7 @@ pub mod supervisor;
 mod system_calls;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
@@ -82,6 +82,11 @@ pub fn check_confinement() -> Result<(), String> {
              the server as another user and give its URL; or accept that risk with --unconfined"
         )
     })
+}
+
+/// Empty if the folder cannot be read.
+pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// `slot` is kept until the process has ended.
