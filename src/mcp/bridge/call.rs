@@ -122,12 +122,13 @@ impl<E: Error> Call<E> {
     /// Only a server of 2026-07-28 with an older caller needs more than one.
     async fn rounds(&mut self, source: Outgoing) -> Result<Object, Stop<E>> {
         let server_era = self.running.description.era;
-        if server_era == Era::Handshake && self.request.may_lead_to_questions() && self.caller.answers_questions() {
-            self.running.server.await_turn(&self.caller).await;
-        }
+        let takes_turns =
+            server_era == Era::Handshake && self.request.may_lead_to_questions() && self.caller.answers_questions();
         let mut source = Some(source);
         for round in 0..MAX_ROUNDS {
-            let answer = match async { self.follow(self.send(source.take()).map_err(Stop::Failed)?).await }.await {
+            let mut send = || self.send(source.take());
+            let sent = if takes_turns { self.running.server.in_turn(&self.caller, send).await } else { send() };
+            let answer = match async { self.follow(sent.map_err(Stop::Failed)?).await }.await {
                 Err(Stop::Failed(failure)) if round > 0 => return Err(Stop::Failed(failure.after_sending())),
                 answer => answer?,
             };

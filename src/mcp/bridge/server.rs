@@ -36,6 +36,8 @@ pub struct Server<E> {
     state: Mutex<State<E>>,
     /// A call has ended or been asked something.
     changed: Notify,
+    /// Held from finding that it is a call's turn until it is sent, so that no two find it at once.
+    turn: Mutex<()>,
 }
 
 struct State<E> {
@@ -82,7 +84,7 @@ impl<E: Error> Server<E> {
     pub fn new(to_server: mpsc::Sender<Line>) -> Arc<Self> {
         let (open, held, last_credential) = Default::default();
         let state = State { to_server: Ok(to_server), last_id: 0, open, held, last_credential };
-        Arc::new(Self { state: Mutex::new(state), changed: Notify::new() })
+        Arc::new(Self { state: Mutex::new(state), changed: Notify::new(), turn: Mutex::default() })
     }
 
     /// `params` is given the request's id, which also serves as its progress token.
@@ -133,18 +135,22 @@ impl<E: Error> Server<E> {
         self.state.lock().write(initialized.to_string(), Kind::Confirmation);
     }
 
-    /// Waits out the head start of other credentials' calls, and what may follow those that they have cancelled.
-    pub async fn await_turn(&self, caller: &Caller) {
+    /// Calls `send` after the head start of other credentials' calls, and what may follow those that they have cancelled.
+    pub async fn in_turn<T>(&self, caller: &Caller, send: impl FnOnce() -> T) -> T {
         let (began, mut deadline) = (Instant::now(), None);
         loop {
             let changed = self.changed.notified();
-            let until = self.state.lock().open.values().filter_map(|open| open.holds_up(caller)).max();
-            // Calls that begin meanwhile must not keep it waiting for ever.
-            let deadline = *deadline.get_or_insert(until.unwrap_or(began) + HEAD_START);
-            match until.map(|until| until.min(deadline)).filter(|until| *until > Instant::now()) {
-                Some(until) => drop(timeout_at(until, changed).await),
-                None => return,
-            }
+            let until = {
+                let _turn = self.turn.lock();
+                let until = self.state.lock().open.values().filter_map(|open| open.holds_up(caller)).max();
+                // Calls that begin meanwhile get their head start too, but must not keep it waiting for ever.
+                let deadline = *deadline.get_or_insert(until.unwrap_or(began) + 4 * HEAD_START);
+                match until.map(|until| until.min(deadline)).filter(|until| *until > Instant::now()) {
+                    Some(until) => until,
+                    None => return send(),
+                }
+            };
+            drop(timeout_at(until, changed).await);
         }
     }
 
