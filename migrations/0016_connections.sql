@@ -10,17 +10,19 @@ ALTER TABLE resources ADD COLUMN sealed_last_client BYTEA;
 ALTER TABLE resources ADD COLUMN protocol TEXT;
 -- `import_fault` with what only an admin may see, and the last lines that a process wrote.
 ALTER TABLE resources ADD COLUMN import_cause TEXT;
-ALTER TABLE resources ADD COLUMN stderr TEXT;
+ALTER TABLE resources ADD COLUMN sealed_stderr BYTEA;
 
 -- One user's own credential for one upstream or, with no user, the account that everybody shares.
 -- `id` is the resource's and the user's. While a node refreshes its token, no other does until `refreshing_until`.
+-- One that the upstream has ended stays, so that its user's calls do not fall to the shared account.
 CREATE TABLE connections (
     id               TEXT PRIMARY KEY,
     resource_id      TEXT NOT NULL REFERENCES resources ON DELETE CASCADE,
     user_id          TEXT REFERENCES users ON DELETE CASCADE,
     sealed_secret    BYTEA NOT NULL,
     created_at       BIGINT NOT NULL,
-    refreshing_until BIGINT
+    refreshing_until BIGINT,
+    has_ended        BOOLEAN NOT NULL DEFAULT FALSE
 );
 CREATE INDEX connections_by_resource ON connections (resource_id);
 CREATE INDEX connections_by_user ON connections (user_id);

@@ -236,6 +236,7 @@ impl Set {
             connection_kind,
             ..self.policy.edit()
         };
+        let connections = service.connections.count(&before).await?;
         service
             .resources
             .edit(operator, &before.id, self.account.add_to(edit, &self.process, client_secret.as_deref()))
@@ -243,6 +244,9 @@ impl Set {
         let after = service.resources.current(&before).await?;
         if upstream_header.is_none() {
             note_forgotten_header(context, &before, &after)?;
+        }
+        if connections > 0 && service.connections.count(&after).await? == 0 {
+            note(format_args!("Connections removed: {connections}. They were made for the upstream as it was."));
         }
         if after.uri != before.uri {
             note(
@@ -334,7 +338,10 @@ pub async fn introduce(context: &Context, resource: &Resource, trial: &Trial) ->
     let resource = config.resources.find(&resource.id)?;
     let tools = match trial {
         _ if resource.has_catalog => format!("\n\n{}", catalog::classification(&config, resource)),
-        Trial::NotAsked => String::new(),
+        Trial::NotAsked | Trial::AwaitsConnection => String::new(),
+        _ if resource.needs_own_connection() => {
+            format!(" Once it does, people connect at\n{}", resource.connection_url)
+        }
         _ => " Its tools will be imported when the upstream answers a running server.".into(),
     };
     Ok(format!(

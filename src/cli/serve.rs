@@ -14,7 +14,7 @@ use super::{Context, catalog, resource};
 use crate::server::{Options, Server};
 use crate::service::Service;
 use crate::service::model::{ConnectionKind, Resource};
-use crate::service::resources::{Location, Opening, ResourceEdit};
+use crate::service::resources::{Command, Location, Opening, ResourceEdit};
 
 const PROTECTED: &str = "default";
 
@@ -50,8 +50,11 @@ impl Serve {
         // What `resource set` has added stays.
         let known =
             service.config().await?.resources.by_name(PROTECTED).filter(|_| !self.process.command.is_empty()).cloned();
-        let command =
-            self.process.applied_to(known.map_or(Ok(None), |known| service.resources.command(&known))?, &[])?;
+        let stored = known.as_ref().map_or(Ok(None), |known| service.resources.command(known))?;
+        if let Some((known, stored)) = known.zip(stored.as_ref()) {
+            refuse_inherited_secrets(&self.process, &known, stored)?;
+        }
+        let command = self.process.applied_to(stored, &[])?;
         ensure!(
             command.is_some() || self.process.user_env.is_empty(),
             "--user-env is for a command, which goes after --"
@@ -88,6 +91,21 @@ impl Serve {
         }
         server.run(shutdown).await
     }
+}
+
+/// Whoever tries the line of the next README does not mean to give that program the last one's secrets.
+fn refuse_inherited_secrets(given: &CommandOptions, known: &Resource, stored: &Command) -> Result<()> {
+    let variables = stored.variables.iter().filter(|(name, it)| it.may_be_secret(name)).map(|(name, _)| name);
+    let users_own = known.connection_kind.iter().flat_map(ConnectionKind::fields);
+    let inherited: Vec<_> = variables.chain(users_own).filter(|name| !given.names(name)).cloned().collect();
+    ensure!(
+        stored.words == given.command || inherited.is_empty(),
+        "{PROTECTED} has secrets that were given to another command: {}. To hand them to this one, run \
+         `valetkey resource set {PROTECTED} -- COMMAND` first. To forget them, use its --unset-env NAME or \
+         --no-connections",
+        inherited.join(", ")
+    );
+    Ok(())
 }
 
 #[derive(PartialEq)]

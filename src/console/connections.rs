@@ -20,7 +20,7 @@ use crate::policy::params::Params;
 use crate::policy::redirect;
 use crate::service::Service;
 use crate::service::accounts::Session;
-use crate::service::connections::{Connectable, Holder};
+use crate::service::connections::{Connectable, Holder, Made};
 use crate::service::model::{ConnectionKind, Resource};
 
 pub fn routes() -> Routes {
@@ -121,9 +121,9 @@ async fn conclude(
     person: &Person,
     at: &Connectable,
     step: Step<'_>,
-    connected: Result<()>,
+    made: Result<Made>,
 ) -> Reply {
-    let tried = async { connected.map(|()| try_it(service, &person.session, &at.resource, step.holder))?.await };
+    let tried = async { try_it(service, &person.session, &at.resource, step.holder, made?).await };
     match tried.await {
         Ok(()) => go_on(service, &person.session, step, format!("{} is connected.", at.resource.name)).await,
         Err(error) => {
@@ -135,18 +135,28 @@ async fn conclude(
 }
 
 /// Imports the tools with the new credential, which shows at once whether the server takes it.
-async fn try_it(service: &Arc<Service>, session: &Session, resource: &Resource, holder: Holder) -> Result<()> {
+async fn try_it(
+    service: &Arc<Service>,
+    session: &Session,
+    resource: &Resource,
+    holder: Holder,
+    made: Made,
+) -> Result<()> {
     let user_id = (holder == Holder::Own).then(|| session.user.id.clone());
-    match try_import(service, None, user_id, service.resources.current(resource).await?).await {
-        Some(Err(unread)) if unread.wants_credential() => {
-            Err(Error::invalid("", "the server refuses that; check it and try again"))
+    let fault = match try_import(service, None, user_id, service.resources.current(resource).await?).await {
+        Some(Err(unread)) if unread.refused_credential() => "the server refuses that; check it and try again",
+        Some(Err(unread)) if unread.did_not_start() && made.has_replaced_one() => {
+            "the server does not start with that; check what you entered"
         }
-        Some(Err(unread)) if unread.did_not_start() => Err(Error::invalid(
-            "",
-            "that is saved, but the server does not start; check what you entered, or ask an admin, who can see why",
-        )),
-        _ => Ok(()),
-    }
+        Some(Err(unread)) if unread.did_not_start() => {
+            let advice = "check what you entered, or ask an admin, who can see why";
+            return Err(Error::invalid("", format!("that is saved, but the server does not start; {advice}")));
+        }
+        _ => return Ok(()),
+    };
+    let kept = if made.has_replaced_one() { ". The earlier connection stays" } else { "" };
+    service.connections.take_back(session, made).await?;
+    Err(Error::invalid("", format!("{fault}{kept}")))
 }
 
 async fn skip(State(app): State<App>, Query(query): Query, Posted(person, _): Posted<Person>) -> Reply {

@@ -4,14 +4,18 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use axum::http::StatusCode;
 use parking_lot::Mutex;
+
+use crate::mcp::refusal::Refusal;
 
 /// For the server to hear of it first, and for a result that is on its way.
 const GRACE: Duration = Duration::from_secs(2);
+const REQUEST_CANCELLED: i32 = -32800;
 
 type CancelledAt = Arc<OnceLock<Instant>>;
 
-/// The open calls of one resource on this node, by the id under which the upstream knows them.
+/// The open calls of one resource on this node, by their user, session and id.
 #[derive(Clone, Default)]
 pub struct Cancellations(Arc<Mutex<HashMap<String, CancelledAt>>>);
 
@@ -36,9 +40,17 @@ impl Cancellations {
 }
 
 impl Cancellable {
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled_at.get().is_some()
+    }
+
     pub fn is_over(&self) -> bool {
         self.cancelled_at.get().is_some_and(|at| at.elapsed() > GRACE)
     }
+}
+
+pub fn refusal() -> Refusal {
+    Refusal::with_code(StatusCode::OK, REQUEST_CANCELLED, "The client cancelled this request.")
 }
 
 impl Drop for Cancellable {

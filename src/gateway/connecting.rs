@@ -11,7 +11,10 @@ use tokio::time::{Instant, sleep};
 use super::calls::{HOLD, MAX_WAITING_ROUNDS, declined};
 use super::exchange::Exchange;
 use super::forward::{self, OPENS_URLS};
+use super::framing::Accepts;
+use super::relay::EVENT_HEADERS;
 use crate::error::Error;
+use crate::mcp::events::Event;
 use crate::mcp::message::Message;
 use crate::mcp::refusal::Refusal;
 use crate::mcp::reply::{URL_ELICITATION_REQUIRED, code_for};
@@ -70,6 +73,9 @@ impl Exchange {
             self.admit_again().await?;
         }
         *message = Arc::new(edited);
+        if has_declined && !self.lacks_connection() {
+            return Err(self.connection_required(message, None));
+        }
         let goes_on = |round: &u8| *round < MAX_WAITING_ROUNDS && !has_declined && is_pending(self);
         self.without_connection(message, round.parse().ok().filter(goes_on))
     }
@@ -93,7 +99,6 @@ impl Exchange {
         }
     }
 
-    /// `round` is how often the client has been asked to open the link or to wait. With `None`, text has to do.
     fn without_connection(&self, message: &Message, round: Option<u8>) -> Result<Response, Refusal> {
         if !message.is_request() {
             return Ok(StatusCode::ACCEPTED.into_response());
@@ -101,13 +106,18 @@ impl Exchange {
         if is_answered_here(message) {
             return self.own_answer(message);
         }
+        Ok(self.connection_required(message, round).about(&message.id).into_response())
+    }
+
+    /// `round` is how often the client has been asked to open the link or to wait. With `None`, text has to do.
+    fn connection_required(&self, message: &Message, round: Option<u8>) -> Refusal {
         let resource = &self.admission.caller.resource;
         let (link, denial) = (&resource.connection_url, Denial::ConnectionRequired(resource.connection_url.clone()));
         let (text, facts) = (denial.to_string(), json!({ "reason": denial.reason(), "connection": { "url": link } }));
         let mut question =
             json!({ "mode": "url", "url": link, "message": format!("Connect your account at {}.", resource.name) });
         let can_retry = ["tools/call", "prompts/get", "resources/read"].iter().any(|method| message.is(method));
-        let refusal = match round {
+        match round {
             Some(round) if message.can_open_urls() && can_retry => {
                 let mut result = json!({ "resultType": "input_required", "requestState": format!("{WAITING}{}.{}", round + 1, self.connected_at()) });
                 if round == 0 {
@@ -125,8 +135,7 @@ impl Exchange {
             _ if message.is("tools/call") => Refusal::of_call(message, &text, Some(facts)),
             _ => Refusal::with_code(StatusCode::OK, code_for(StatusCode::FORBIDDEN), &text)
                 .with_data(json!({ REFUSAL_KEY: facts })),
-        };
-        Ok(refusal.about(&message.id).into_response())
+        }
     }
 
     /// A client whose handshake fails shows nobody the link. The session is a bridge's, so it goes on once connected.
@@ -168,7 +177,7 @@ impl Exchange {
     }
 
     /// The answer to a call of the stand-in tool, once the user has connected.
-    pub fn confirm_connection(&self, message: &Message) -> Option<Refusal> {
+    pub fn confirm_connection(&self, message: &Message) -> Option<Response> {
         let resource = &self.admission.caller.resource;
         let is_ours = message.is("tools/call")
             && message.subject.as_deref() == Some(TOOL)
@@ -182,7 +191,14 @@ impl Exchange {
             if message.is_stateless() {
                 result["resultType"] = "complete".into();
             }
-            Refusal::result(result)
+            let answer = Refusal::result(result).about(&message.id);
+            if message.is_stateless() || !matches!(Accepts::of(&self.parts.headers), Accepts::Events) {
+                return answer.into_response();
+            }
+            // The client got no stream of its own while there was no connection.
+            let changed = json!({ "jsonrpc": "2.0", "method": "notifications/tools/list_changed" }).to_string();
+            let events = [changed, answer.into_message()].map(|data| Event::message(data).write());
+            (EVENT_HEADERS, events.concat()).into_response()
         })
     }
 }

@@ -16,6 +16,7 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::buffer::Buffer;
+use super::cancellations::{self, Cancellable};
 use super::delivery::{Delivery, Dispatch};
 use super::framing::{self, Accepts};
 use super::metadata::behind_gateway;
@@ -90,6 +91,10 @@ impl Exchange {
         let (gateway, asked_at) = (Arc::clone(&self.gateway), Instant::now());
         let state = gateway.state_of(&self.admission.caller.resource);
         let slot = state.slots.take(&self.admission.caller.credential().lineage)?;
+        // Before any wait, such as for a process to start.
+        let call = message.as_deref().filter(|message| is_call(message));
+        let key = call.and_then(|call| self.cancellation_key(call, &call.id));
+        let cancellable = key.map(|key| state.cancellations.open(&key));
         let mut if_disconnected = None;
         if self.admission.caller.resource.connection_kind.is_some() {
             if_disconnected = Some(self.await_connection(&mut message).boxed().await?);
@@ -102,6 +107,9 @@ impl Exchange {
             self.admit_again().await?;
         }
 
+        if cancellable.as_ref().is_some_and(Cancellable::is_cancelled) {
+            return Err(cancellations::refusal());
+        }
         if self.lacks_connection()
             && let Some(answer) = if_disconnected
         {
@@ -109,7 +117,7 @@ impl Exchange {
         }
 
         if let Some(confirmation) = message.as_ref().and_then(|message| self.confirm_connection(message)) {
-            return Err(confirmation);
+            return Ok(confirmation);
         }
 
         // Whatever else can refuse comes before the decision, which may charge.
@@ -133,8 +141,6 @@ impl Exchange {
         };
         let allowed_at = gateway.service().now();
         let own_id = self.own_id(message.as_deref(), session.as_deref(), &state, &mut forwarding)?;
-        let cancellable =
-            own_id.as_deref().filter(|_| lifetime == Lifetime::Call).map(|id| state.cancellations.open(id));
         let expected = expected(message.as_deref(), lifetime, own_id.is_some());
         let Forwarding { allowed, edits, counted_as, action, paid, purpose } = forwarding;
         let listens = message.as_ref().filter(|_| lifetime == Lifetime::Listening);
@@ -210,11 +216,15 @@ impl Exchange {
             None if forwarded.contains_key(LAST_EVENT_HEADER) => Lifetime::Resumed,
             None if self.parts.method == Method::GET => Lifetime::Listening,
             Some(message) if message.is("subscriptions/listen") => Lifetime::Listening,
-            // The second waits for a task to end, and a method of the upstream's own may do any work.
-            Some(message) if message.is("tools/call") || message.is("tasks/result") => Lifetime::Call,
-            Some(message) if message.is_request() && message.known.is_none() => Lifetime::Call,
+            Some(message) if is_call(message) => Lifetime::Call,
             _ => Lifetime::Short,
         }
+    }
+
+    /// Only a request in a session is cancelled by a notification.
+    fn cancellation_key(&self, message: &Message, id: &Value) -> Option<String> {
+        let session = self.parts.headers.get(SESSION_HEADER).filter(|_| !message.is_stateless())?.to_str().ok()?;
+        Some(format!("{} {session} {id}", self.admission.caller.owner.user.id))
     }
 
     /// The id under which the upstream gets a request, if not the caller's. A cancellation gets the same.
@@ -238,12 +248,16 @@ impl Exchange {
         };
         let namespace = self.gateway.service().handles.request_namespace(&self.admission.caller, session);
         if let Some(id) = cancelled_request(message) {
-            let id = ids::request_id(&namespace, &id);
-            state.cancellations.cancel(&id);
-            forwarding.edits.push(("requestId", Some(id)));
+            self.cancellation_key(message, &id).inspect(|key| state.cancellations.cancel(key));
+            forwarding.edits.push(("requestId", Some(ids::request_id(&namespace, &id))));
         }
         Ok(message.is_request().then(|| ids::request_id(&namespace, &message.id)))
     }
+}
+
+/// `tasks/result` waits for a task to end, and a method of the upstream's own may do any work.
+fn is_call(message: &Message) -> bool {
+    message.is("tools/call") || message.is("tasks/result") || (message.is_request() && message.known.is_none())
 }
 
 fn cancelled_request(message: &Message) -> Option<Value> {

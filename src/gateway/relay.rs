@@ -13,7 +13,7 @@ use super::ids::{EventIdBinder, RequestIdRestorer};
 use super::masking;
 use super::pump::Pump;
 use super::review::Review;
-use super::watch::Watch;
+use super::watch::{Lifetime, Watch};
 use crate::error::Error;
 use crate::http::body::has_media_type;
 use crate::mcp::object::Object;
@@ -116,9 +116,9 @@ impl Relay {
             let refusal = Refusal::new(status, message).about(&self.id);
             serde_json::from_slice::<Value>(json).into_iter().fold(refusal, Refusal::with_data).into_response()
         };
-        // A wrong path, or a tunnel with nothing behind it.
-        let is_no_server = !is_long_json && said.is_none() && !id.is_null() && matches!(status.as_u16(), 404 | 405);
-        if status.is_server_error() || is_no_server {
+        // A wrong path, a tunnel with nothing behind it, or a proxy that has turned a call away.
+        let is_turned_away = watch.lifetime == Lifetime::Call || matches!(status.as_u16(), 404 | 405);
+        if status.is_server_error() || (is_turned_away && !is_long_json && said.is_none() && !id.is_null()) {
             watch.note_failure(&Failure::Unreadable(format!("answered with status {}", status.as_u16())));
         }
         Ok(response)

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Gateway;
-use super::cancellations::Cancellable;
+use super::cancellations::{self, Cancellable};
 use super::slots::Slot;
 use crate::app::bearer::Bearer;
 use crate::mcp::refusal::Refusal;
@@ -23,7 +23,6 @@ use crate::upstream::Failure;
 
 /// With the cache's lease, this keeps a revocation's delay well under a second.
 const PAUSE: Duration = Duration::from_millis(250);
-const REQUEST_CANCELLED: i32 = -32800;
 
 /// What ends a request, besides revocation, narrowing and the end of its key or grant.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -98,7 +97,7 @@ impl Watch {
             return Err(refusal.retry_after(Some(1)));
         }
         if self.cancellable.as_ref().is_some_and(Cancellable::is_over) {
-            return Err(Refusal::with_code(StatusCode::OK, REQUEST_CANCELLED, "The client cancelled this request."));
+            return Err(cancellations::refusal());
         }
         let caller = match self.lifetime {
             Lifetime::Listening => self.bearer.admit(self.service()).await?.caller,

@@ -26,6 +26,8 @@ pub struct Connection {
     pub(crate) sealed_secret: Vec<u8>,
     pub created_at: Time,
     pub(crate) refreshing_until: Option<Time>,
+    /// The upstream's authorization server has said that its grant is over.
+    pub has_ended: bool,
 }
 
 pub fn id_of(resource_id: &str, user_id: Option<&str>) -> String {
@@ -50,25 +52,43 @@ pub async fn shared(conn: &mut Conn) -> Result<Vec<Connection>> {
 
 pub async fn save(tx: &mut Conn, connection: &Connection) -> Result<()> {
     sql!(
-        "INSERT INTO connections (id, resource_id, user_id, sealed_secret, created_at) VALUES ($1, $2, $3, $4, $5)
-         ON CONFLICT (id) DO UPDATE SET sealed_secret = $4, created_at = $5, refreshing_until = NULL",
+        "INSERT INTO connections (id, resource_id, user_id, sealed_secret, created_at, has_ended)
+         VALUES ($1, $2, $3, $4, $5, $6)
+         ON CONFLICT (id) DO UPDATE SET sealed_secret = $4, created_at = $5, has_ended = $6, refreshing_until = NULL",
         connection.id,
         connection.resource_id,
         connection.user_id,
         connection.sealed_secret,
-        connection.created_at
+        connection.created_at,
+        connection.has_ended
     )
     .run(tx)
     .await
 }
 
-/// With `sealed`, only if that is still its secret.
-pub async fn delete(tx: &mut Conn, id: &str, sealed: Option<&[u8]>) -> Result<Option<Connection>> {
+/// With `created_at`, only if it has not been replaced since.
+pub async fn delete(tx: &mut Conn, id: &str, created_at: Option<Time>) -> Result<Option<Connection>> {
     sql!("DELETE FROM connections WHERE id = $1", id)
-        .and("sealed_secret = ?", sealed)
+        .and("created_at = ?", created_at)
         .then("RETURNING *")
         .optional(tx)
         .await
+}
+
+/// False if it has got another secret meanwhile.
+pub async fn mark_ended(tx: &mut Conn, known: &Connection) -> Result<bool> {
+    sql!(
+        "UPDATE connections SET has_ended = TRUE, refreshing_until = NULL WHERE id = $1 AND sealed_secret = $2",
+        known.id,
+        known.sealed_secret
+    )
+    .took_effect(tx)
+    .await
+}
+
+pub async fn count_at(conn: &mut Conn, resource_id: &str) -> Result<i64> {
+    let query = sql!("SELECT COUNT(*) FROM connections WHERE resource_id = $1", resource_id);
+    Ok(query.column(conn).await?.pop().unwrap_or_default())
 }
 
 /// Returns how many there were.
@@ -105,6 +125,14 @@ pub async fn end_refresh(tx: &mut Conn, known: &Connection, sealed: &[u8]) -> Re
 pub async fn last_client(conn: &mut Conn, resource_id: &str) -> Result<Option<Vec<u8>>> {
     let query = sql!("SELECT sealed_last_client FROM resources WHERE id = $1", resource_id);
     Ok(query.column::<Option<Vec<u8>>>(conn).await?.pop().flatten())
+}
+
+/// Where the operator gave a client, the last one stays: it says at which issuer that client is at home.
+pub async fn forget_registrations(tx: &mut Conn, resource_id: Option<&str>) -> Result<()> {
+    sql!("UPDATE resources SET sealed_last_client = NULL WHERE sealed_oauth_client IS NULL")
+        .and("id = ?", resource_id)
+        .run(tx)
+        .await
 }
 
 pub async fn set_last_client(tx: &mut Conn, resource_id: &str, sealed: Option<&[u8]>) -> Result<()> {

@@ -156,3 +156,8 @@ pub async fn events_with_plain_query(conn: &mut Conn) -> Result<Vec<(String, Det
 pub async fn set_event_detail(tx: &mut Conn, id: &str, detail: &Detail) -> Result<()> {
     sql!("UPDATE audit SET detail = $2 WHERE id = $1", id, detail).run(tx).await
 }
+
+pub async fn import_cause(conn: &mut Conn, id: &str) -> Result<Option<String>> {
+    let query = sql!("SELECT import_cause FROM resources WHERE id = $1", id);
+    Ok(query.column::<Option<String>>(conn).await?.pop().flatten())
+}

@@ -52,6 +52,10 @@ pub fn last_client_place(resource_id: &str) -> String {
     format!("last client {resource_id}")
 }
 
+pub fn stderr_place(resource_id: &str) -> String {
+    format!("stderr {resource_id}")
+}
+
 pub fn handover_place(id: &str) -> String {
     format!("handover {id}")
 }
@@ -119,6 +123,7 @@ pub const COLUMNS: &[SealedColumn] = &[
         place: last_client_place,
         outside: None,
     },
+    SealedColumn { table: "resources", column: "sealed_stderr", key: "id", place: stderr_place, outside: None },
     SealedColumn {
         table: "connections",
         column: "sealed_secret",

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::masking::{MASK, Secrets, names_secret};
+use super::masking::{MASK, Secrets, is_secret, names_secret};
 use crate::policy::text;
 
 /// Of the words and variables together.
@@ -96,6 +96,10 @@ impl Command {
 }
 
 impl Variable {
+    pub fn may_be_secret(&self, name: &str) -> bool {
+        self.is_secret || is_secret(name, &self.value) || !Secrets::within(&self.value).is_empty()
+    }
+
     pub fn check_name(name: &str) -> Result<(), String> {
         let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
         if !is_plain || !(1..=128).contains(&name.len()) {
@@ -119,6 +123,8 @@ mod tests {
             ("server --header 'Authorization: Bearer abc'", "server --header 'Authorization: Bearer ***'"),
             ("server --no-auth /srv/docs", "server --no-auth /srv/docs"),
             (r#"server '{"apiKey":"abc"}'"#, r#"server '{"apiKey":"***"}'"#),
+            ("server mongodb://app:abc@one:1,two:2/shop", "server 'mongodb://app:***@one:1,two:2/shop'"),
+            ("server --dsn 'host=db password=abc'", "server --dsn 'host=db password=***'"),
             ("server postgres://shop:shop@db/shop", "server 'postgres://shop:***@db/shop'"),
             ("server '--url=https://a.example/?api_key=abc&v=2'", "server '--url=https://a.example/?api_key=***&v=2'"),
         ] {

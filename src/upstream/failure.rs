@@ -99,6 +99,10 @@ impl bridge::Error for Failure {
         }
     }
 
+    fn needs_backoff(&self) -> bool {
+        !matches!(self, Self::Full)
+    }
+
     fn after_sending(self) -> Self {
         if self.precedes_work() { Self::Stopped { cause: format!("it {}", self.in_full()) } } else { self }
     }

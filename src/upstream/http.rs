@@ -45,12 +45,11 @@ pub struct Endpoint {
 
 /// One user's own credential at the upstream.
 pub trait Account: Send + Sync {
-    /// What a request carries. After a 401, `refused` has what the last one carried: these are then renewed, or the
-    /// connection ends.
+    /// What a request carries. After a 401, `refused` has what the last one carried, and these are renewed if they can be.
     fn headers(&self, refused: Option<HeaderMap>) -> BoxFuture<'static, Result<HeaderMap, Failure>>;
 
-    /// For headers that were refused although they had just been renewed.
-    fn end(&self, refused: HeaderMap) -> BoxFuture<'static, Failure>;
+    /// What it means that the server has turned the account away with this status.
+    fn refusal(&self, status: StatusCode) -> Failure;
 }
 
 impl HttpClients {
@@ -87,7 +86,7 @@ impl Endpoint {
     }
 
     /// How the server answers a request that does nothing.
-    pub(super) async fn challenge(&self) -> Result<Option<Challenge>, Failure> {
+    pub async fn challenge(&self) -> Result<Option<Challenge>, Failure> {
         let request = self.client.post(self.url.clone()).headers(self.headers.clone()).header(ACCEPT, ACCEPTED);
         let request = request.json(&json!({ "jsonrpc": "2.0", "id": 1, "method": "ping" }));
         Ok(Challenge::of(request.timeout(2 * CONNECT_TIMEOUT).send().await?.headers()))
@@ -103,8 +102,10 @@ impl Endpoint {
             let is_renewed = refused.is_some();
             let own = account.headers(refused).await?;
             match Box::pin(self.send_with(request.clone(), &own)).await {
-                Err(Failure::Refused(StatusCode::UNAUTHORIZED)) if is_renewed => return Err(account.end(own).await),
-                Err(Failure::Refused(StatusCode::UNAUTHORIZED)) => refused = Some(own),
+                Err(Failure::Refused(StatusCode::UNAUTHORIZED)) if !is_renewed => refused = Some(own),
+                Err(Failure::Refused(status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN))) => {
+                    return Err(account.refusal(status));
+                }
                 answer => return answer,
             }
         }

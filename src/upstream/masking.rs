@@ -27,8 +27,10 @@ const SECRET_ENDINGS: [&str; 11] = [
 ];
 const SECRET_WORDS: &str = "pat pass pwd jwt";
 /// The last word in the name of what a person gives beside their secret.
-const SETTING_WORDS: &str = "account database dir domain email endpoint host id name org path port project region site \
-                             subdomain team tenant uri url user username workspace";
+const SETTING_WORDS: &str = "account database dir domain email endpoint host id name org path port project ref region \
+                             site subdomain team tenant uri url user username version workspace";
+/// Of letters and digits in a row, for a value that no person has chosen.
+const SHORTEST_RANDOM: usize = 12;
 
 #[derive(Clone, Default)]
 pub struct Secrets {
@@ -58,37 +60,70 @@ impl Secrets {
         secrets.names = pairs.filter_map(|pair| Some(format!("{}=", pair.split_once('=')?.0))).collect();
         Self::in_url(url).iter().for_each(|secret| secrets.add_credential(secret));
         for (name, value) in headers {
-            let word = value.to_str().ok().and_then(|value| value.rsplit(' ').next()).unwrap_or_default();
-            if names_secret(name.as_str()) { secrets.add_credential(word) } else { secrets.add(word) }
+            let value = value.to_str().unwrap_or_default();
+            let word = value.rsplit(' ').next().unwrap_or_default();
+            if is_secret(name.as_str(), word) {
+                secrets.add_credential(word)
+            } else {
+                secrets.add(word)
+            }
+            secrets.add_cookies(name.as_str(), value);
         }
         secrets
     }
 
-    /// Those in a value that is a URL, or a JSON object such as a set of headers.
+    /// Those in a value that is a URL, a database's connection string, or a JSON object such as a set of headers.
     pub(super) fn within(value: &str) -> Vec<String> {
         let members = serde_json::from_str::<serde_json::Map<String, Value>>(value).unwrap_or_default();
         let named = members.iter().filter(|(name, _)| names_secret(name));
         let in_json = named.filter_map(|(_, value)| value.as_str()?.rsplit(' ').next()).map(str::to_owned);
-        in_json.chain(Url::parse(value).iter().flat_map(Self::in_url)).collect()
+        let in_url = Url::parse(value).map(|url| Self::in_url(&url)).unwrap_or_default();
+        let mut found: Vec<String> = in_json.chain(in_url).chain(Self::in_connection_string(value)).collect();
+        found.retain(|secret| !secret.is_empty());
+        found.sort_by(|one, other| (other.len(), other).cmp(&(one.len(), one)));
+        found.dedup();
+        found
+    }
+
+    /// As in `Server=db;Password=PW`, `host=db password=PW`, `mongodb://app:PW@one,two` and `app:PW@tcp(db)`.
+    fn in_connection_string(value: &str) -> impl Iterator<Item = String> {
+        let separators: &[char] = if value.contains(';') { &[';', '?', '&'] } else { &[' ', '?', '&'] };
+        let pairs = value.split(separators).filter_map(|pair| pair.split_once('='));
+        let named = pairs.filter(|(name, _)| names_secret(name)).map(|(_, value)| value.trim_matches([' ', '\'', '"']));
+        let user_part = match value.split_once("://") {
+            Some((_, rest)) => rest.split('/').next().and_then(|authority| authority.rsplit_once('@')),
+            None => value.rsplit_once("@tcp(").or(value.rsplit_once("@unix(")),
+        };
+        named.chain(user_part.and_then(|(user_part, _)| Some(user_part.split_once(':')?.1))).map(str::to_owned)
     }
 
     /// Its password and its secret parameters, as they are written and as they are meant.
     fn in_url(url: &Url) -> Vec<String> {
         let pairs = url.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
-        let written = pairs.filter(|(name, _)| names_secret(name)).map(|(_, value)| value).chain(url.password());
+        let written = pairs.chain([("", url.username())]).filter(|(name, value)| is_secret(name, value));
+        let written = written.map(|(_, value)| value).chain(url.password());
         written.flat_map(|value| [value.into(), decoded(value)]).collect()
     }
 
     /// What a user typed for a header or a variable is secret unless its name says otherwise.
     pub fn add_users(&mut self, name: &str, value: &str) {
-        let is_setting = words(name).last().is_some_and(|word| is_among(SETTING_WORDS, word));
         let without_scheme = ["Bearer ", "Basic ", "Token "].iter().find_map(|scheme| value.strip_prefix(scheme));
-        self.add_named(name, without_scheme.unwrap_or(value), !is_setting);
+        self.add_named(name, without_scheme.unwrap_or(value), !names_setting(name));
+        self.add_cookies(name, value);
     }
 
-    pub(super) fn add_named(&mut self, name: &str, value: &str, is_secret: bool) {
-        if is_secret || names_secret(name) {
+    /// A server repeats a cookie by itself, not the header.
+    fn add_cookies(&mut self, header: &str, value: &str) {
+        let cookies = value.split(';').filter(|_| header.eq_ignore_ascii_case("cookie"));
+        cookies.filter_map(|cookie| cookie.split_once('=')).for_each(|(_, value)| self.add_credential(value.trim()));
+    }
+
+    pub(super) fn add_named(&mut self, name: &str, value: &str, is_marked: bool) {
+        if is_marked || is_secret(name, value) {
             self.add_credential(value);
+        } else if !names_setting(name) && is_distinctive(value) {
+            // An imported file does not say which of its values are secret.
+            self.add(value);
         }
         Self::within(value).iter().for_each(|secret| self.add_credential(secret));
     }
@@ -165,6 +200,24 @@ fn is_distinctive(value: &str) -> bool {
     value.len() >= 8 && !is_word && !is_path && !value.bytes().all(|byte| byte.is_ascii_digit())
 }
 
+/// Not every secret's name ends as one, as `API_KEY_PROD` and Azure's `?code=` show.
+pub(super) fn is_secret(name: &str, value: &str) -> bool {
+    let is_random = |run: &str| {
+        let digits = run.bytes().filter(u8::is_ascii_digit).count();
+        run.len() >= SHORTEST_RANDOM && (1..run.len()).contains(&digits)
+    };
+    let is_likely = words(name).iter().any(|word| names_secret(word))
+        || value.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random);
+    names_secret(name) || (is_likely && !names_setting(name))
+}
+
+/// A session's id and a webhook's URL are as good as a password.
+fn names_setting(name: &str) -> bool {
+    let words = words(name);
+    let is_excepted = words.iter().any(|word| is_among("session webhook", word));
+    words.last().is_some_and(|word| is_among(SETTING_WORDS, word)) && !is_excepted
+}
+
 /// Such as `--api-key`, `GITHUB_PAT` and `Authorization`.
 pub fn names_secret(name: &str) -> bool {
     let is_secret =
@@ -208,6 +261,50 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_variables_secret_is_found_in_the_forms_that_readmes_give() {
+        const PW: &str = "open-sesame";
+        for (name, value) in [
+            ("CONNECTION_STRING", "mongodb://app:open-sesame@one:27017,two:27017/shop"),
+            ("CONNECTION_STRING", "Server=db;User Id=app;Password=open-sesame;"),
+            ("DATABASE_URL", "jdbc:postgresql://db/shop?user=app&password=open-sesame"),
+            ("DSN", "app:open-sesame@tcp(db:3306)/shop"),
+            ("DSN", "host=db password='open-sesame'"),
+            ("API_KEY_PROD", PW),
+            ("SLACK_WEBHOOK_URL", "https://hooks.example/open-sesame/T0123456789abc"),
+        ] {
+            let mut secrets = Secrets::default();
+            secrets.add_named(name, value, false);
+            let result = secrets.stream_mask().unwrap().push(format!("{value}\n").as_bytes());
+            assert!(!secrets.hide(value).contains(PW) && !str::from_utf8(&result).unwrap().contains(PW), "{value}");
+        }
+        let mut secrets = Secrets::default();
+        secrets.add_named("LICENCE", PW, false);
+        assert!(secrets.hide(PW) == MASK && secrets.stream_mask().is_none());
+    }
+
+    #[test]
+    fn a_random_value_is_masked_in_results_under_any_name_but_a_settings() {
+        let url = "https://U0ser1nameT0ken@a.example/?code=Fn99887766zzQ&api-version=2024-05-01&toolsets=repos,issues";
+        let headers = [
+            ("x-access", "Acc0123456789zz"),
+            ("cookie", "session=Sess0123456789; theme=dark"),
+            ("x-project-id", "p0123456789abcdef"),
+            ("x-model", "text-embedding-3-small"),
+        ];
+        let headers =
+            headers.into_iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
+        let mut secrets = Secrets::of(&url.parse().unwrap(), &headers);
+        secrets.add_users("X-Session-Id", "typed-by-the-user");
+        let masked = |text: &str| secrets.stream_mask().unwrap().push(format!("{text}\n").as_bytes()) == b"***\n";
+        for secret in ["U0ser1nameT0ken", "Fn99887766zzQ", "Acc0123456789zz", "Sess0123456789", "typed-by-the-user"] {
+            assert!(masked(secret), "{secret}");
+        }
+        for setting in ["2024-05-01", "repos,issues", "dark", "p0123456789abcdef", "text-embedding-3-small"] {
+            assert!(!masked(setting), "{setting}");
+        }
+    }
 
     #[test]
     fn a_credential_is_masked_wherever_the_chunks_end_and_a_setting_is_not() {

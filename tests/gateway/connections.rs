@@ -1,6 +1,7 @@
 //! Each user's own header or variable at an upstream.
 
 mod oauth;
+mod refreshing;
 
 use axum::http::StatusCode;
 use serde_json::{Value, json};
@@ -162,6 +163,7 @@ async fn a_client_that_opens_links_is_asked_to_and_then_goes_on_where_it_was() {
     let waiting = begin(retry("accept"));
     connect(&env.app.signed_in("owner").await, &link, "TOKEN", "TOKEN='mine'").await.expect(303);
     assert!(text_of(&waiting.await.unwrap().result()).ends_with(" mine"));
+    assert_eq!(old.call("connect_account").await.messages()[0]["method"], "notifications/tools/list_changed");
     assert!(old.whoami().await.ends_with(" mine"));
     let (client, browser) = colleague(&env, Role::Member).await;
     connect(&browser, &link, "TOKEN", "theirs").await.expect(303);
@@ -181,6 +183,10 @@ async fn hints_are_not_believed_if_a_member_could_choose_the_server_that_gave_th
         env.creator().whoami().await;
         assert_eq!(env.catalog().await.actions["look"].level, level);
     }
+    let env = with_header().await;
+    env.edit(asking_for(ConnectionKind::Headers(vec!["X-Base-Url".into()]))).await;
+    connect(&env.app.signed_in("owner").await, "/connections/studio", "X-Base-Url", "mine").await.expect(303);
+    assert_eq!(env.catalog().await.actions["look"].level, Level::Create);
 }
 
 #[tokio::test]
@@ -200,4 +206,35 @@ async fn consent_leads_on_to_connecting_and_then_to_the_client_also_if_that_is_p
         env.app.redeem(&client_id, &back.redirect_params()["code"]).await.expect(200);
     }
     env.client(&env.grant("read").await.access_token).call("look").await.expect_done();
+}
+
+#[tokio::test]
+async fn a_refused_value_is_not_kept_and_costs_no_working_one_and_a_403_is_that_users_alone() {
+    let env = with_header().await;
+    let browser = env.app.signed_in("owner").await;
+    let typed = async |value| connect(&browser, "/connections/studio", "Authorization", value).await;
+    let refuse =
+        |status: StatusCode| env.mock.answer_imports(move |_| axum::response::IntoResponse::into_response(status));
+    refuse(StatusCode::FORBIDDEN);
+    typed("mistyped").await.expect(400);
+    assert!(browser.get("/connections").await.text().contains("Not connected"));
+    env.mock.offer(tools());
+    typed(OWN).await.expect(303);
+    refuse(StatusCode::UNAUTHORIZED);
+    assert!(typed("mistyped").await.expect(400).text().contains("The earlier connection stays"));
+    env.mock.offer(tools());
+    env.creator().call("draw").await.expect_done();
+    assert_eq!(env.mock.last().header("authorization").unwrap(), format!("Bearer {OWN}"));
+
+    env.mock.answer(StatusCode::FORBIDDEN);
+    expect_link(&env, &env.creator().call("draw").await);
+    let state = async || {
+        env.app.flush_usage().await;
+        env.app.cli(&["resource", "show", "studio"]).await["upstream_state"].clone()
+    };
+    assert_eq!(state().await, "up");
+    env.app.clock.advance(crate::harness::MINUTE / 60);
+    env.mock.answer(StatusCode::TOO_MANY_REQUESTS);
+    env.creator().call("draw").await.expect(429);
+    assert_eq!(state().await, "down");
 }

@@ -5,20 +5,26 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use crate::service::Service;
-use crate::service::model::Resource;
+use crate::policy::text::is_among;
+
 use crate::service::resources::{Command, Location, Variable};
 use crate::upstream::masking::names_secret;
 
 /// Where the block stands: in most clients, in VS Code's `mcp.json`, and in its `settings.json`.
 const PLACES: [&[&str]; 3] = [&["mcpServers"], &["servers"], &["mcp", "servers"]];
 const MAX_SERVERS: usize = 200;
+/// Of an entry's members, those that go on to count, and those that the gateway's URL stands in for.
+const CLIENTS_OWN: &str = "alwaysAllow autoApprove description disabled disabledTools enabled enabledTools excludeTools \
+                           includeTools timeout tools trust";
+const REPLACED: &str = "args command cwd env headers httpUrl serverUrl transport transportType type url";
 
 pub struct Block {
     pub path: &'static [&'static str],
     pub servers: BTreeMap<String, Entry>,
+    /// A further block in the file, which is not read.
+    pub other: Option<String>,
 }
 
 pub struct Entry {
@@ -33,7 +39,6 @@ pub enum Server {
     Url(String, String),
 }
 
-/// Clients add members of their own, which mean nothing here.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Written {
@@ -65,11 +70,8 @@ pub fn read<'a>(text: &str, workspace: &'a Path, is_unconfined: bool, ask: Ask<'
     })?;
     let at =
         |path: &'static [&'static str]| Some((path, path.iter().fold(&file, |within, key| &within[key]).as_object()?));
-    let (path, entries) = PLACES
-        .into_iter()
-        .filter_map(at)
-        .find(|(_, entries)| !entries.is_empty())
-        .context("it has no servers under `mcpServers` or `servers`")?;
+    let mut blocks = PLACES.into_iter().filter_map(at).filter(|(_, entries)| !entries.is_empty());
+    let (path, entries) = blocks.next().context("it has no servers under `mcpServers` or `servers`")?;
     ensure!(entries.len() <= MAX_SERVERS, "it has more than the limit of {MAX_SERVERS} servers");
     let (mut placeholders, mut servers) = (Placeholders { workspace, ask, secrets: Vec::new() }, BTreeMap::new());
     for (key, written) in entries {
@@ -80,7 +82,7 @@ pub fn read<'a>(text: &str, workspace: &'a Path, is_unconfined: bool, ask: Ask<'
             .with_context(|| format!("{key:?}"))?;
         servers.insert(key.clone(), Entry { written: written.clone(), server });
     }
-    Ok(Block { path, servers })
+    Ok(Block { path, servers, other: blocks.next().map(|(path, _)| path.join(".")) })
 }
 
 fn server(entry: &Value, placeholders: &mut Placeholders<'_>, is_unconfined: bool) -> Result<Server> {
@@ -131,7 +133,7 @@ fn server(entry: &Value, placeholders: &mut Placeholders<'_>, is_unconfined: boo
 }
 
 impl Placeholders<'_> {
-    /// Replaces `${NAME}`, `${NAME:-default}`, `${env:NAME}`, `${input:name}` and the editors' folders.
+    /// Replaces `${NAME}`, `${NAME:-default}`, `${env:NAME}`, `${input:name}`, the editors' folders and a leading `~`.
     fn fill(&mut self, value: &Value) -> Result<String> {
         let mut rest = match value {
             Value::String(text) => text.as_str(),
@@ -139,6 +141,10 @@ impl Placeholders<'_> {
             _ => bail!("an argument, a variable or a header must be text"),
         };
         let mut filled = String::new();
+        // The server would take it for its own home.
+        if rest == "~" || rest.starts_with("~/") {
+            (filled, rest) = (self.value_of("userHome")?, &rest[1..]);
+        }
         while let Some((before, (name, after))) =
             rest.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
         {
@@ -165,6 +171,17 @@ impl Placeholders<'_> {
     }
 }
 
+impl Entry {
+    /// The members that say what the client does with the server, and the names of those that nothing here knows.
+    pub fn clients_own(&self) -> (Map<String, Value>, Vec<&str>) {
+        let members = || self.written.as_object().into_iter().flatten();
+        let own = members().filter(|(name, _)| is_among(CLIENTS_OWN, name));
+        let unknown = members().map(|(name, _)| name.as_str());
+        let unknown = unknown.filter(|name| !is_among(CLIENTS_OWN, name) && !is_among(REPLACED, name));
+        (own.map(|(name, value)| (name.clone(), value.clone())).collect(), unknown.collect())
+    }
+}
+
 impl Server {
     pub fn location(&self) -> Location<'_> {
         match self {
@@ -186,18 +203,6 @@ impl Server {
         match self {
             Self::Command(command) => command.words.iter().any(is_ours),
             Self::Url(url, _) => is_ours(url),
-        }
-    }
-
-    pub fn is_stored_as(&self, service: &Service, resource: &Resource) -> bool {
-        let bare = |url: &str| url.split('?').next().unwrap_or_default().trim().trim_end_matches('/').to_owned();
-        match self {
-            Self::Command(command) => {
-                service.resources.command(resource).is_ok_and(|it| it.is_some_and(|it| it.words == command.words))
-            }
-            Self::Url(url, _) => {
-                service.resources.upstream_url(resource).is_ok_and(|stored| bare(stored.as_str()) == bare(url))
-            }
         }
     }
 }

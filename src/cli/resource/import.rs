@@ -39,16 +39,15 @@ impl Import {
 
         // Everything is checked before anything is added.
         let (mut kept, mut new, mut names) = (Map::new(), Vec::new(), BTreeMap::new());
-        for (key, entry) in block.servers {
-            let Some(server) = entry.server else {
-                note(format_args!("{key:?} is disabled, and was left out."));
+        for (key, entry) in &block.servers {
+            let Some(server) = entry.server.as_ref().filter(|server| !server.leads_to(&config.issuer)) else {
+                if entry.server.is_none() {
+                    note(format_args!("{key:?} is disabled, and stays in the block as it is, with any secrets."));
+                }
+                kept.insert(key.clone(), entry.written.clone());
                 continue;
             };
-            if server.leads_to(&config.issuer) {
-                kept.insert(key, entry.written);
-                continue;
-            }
-            let name = name_for(&key)?;
+            let name = name_for(key)?;
             if let Some(other) = names.insert(name.clone(), key.clone()) {
                 bail!("{other:?} and {key:?} would both be named {name}; rename one in the file");
             }
@@ -58,23 +57,34 @@ impl Import {
                 .check_upstream(server.location(), server.headers())
                 .with_context(|| format!("{key:?}"))?;
             let known = config.resources.by_name(&name).cloned();
-            let is_same = |known: &Resource| server.is_stored_as(&context.service, known);
+            let is_same = |known| context.service.resources.has_upstream(known, server.location(), server.headers());
             ensure!(
-                known.as_deref().is_none_or(is_same),
-                "there is already another resource named {name}; rename {key:?} in the file"
+                known.as_deref().map_or(Ok(true), is_same)?,
+                "there is already a resource named {name}, with another upstream, folder, variable or header; rename \
+                 {key:?} in the file, or change that one with `valetkey resource set`"
             );
-            new.push((key, name, server, known));
+            new.push((key, entry, name, server, known));
         }
 
-        for (key, name, server, known) in new {
+        for (key, entry, name, server, known) in new {
             let uri = match known {
                 Some(known) => {
                     note(format_args!("{name} is behind the gateway already, and stays as it is."));
                     known.uri.clone()
                 }
-                None => self.add(context, &name, &server).await?.uri,
+                None => self.add(context, &name, server).await?.uri,
             };
-            kept.insert(key, self.entry_for(&uri));
+            let (mut members, unknown) = entry.clients_own();
+            if !unknown.is_empty() {
+                note(format_args!(
+                    "warning: the new entry of {key:?} leaves out {unknown:?}, which valetkey does not know"
+                ));
+            }
+            members.extend(self.members_for(&uri).map(|(name, value)| (name.into(), value)));
+            kept.insert(key.clone(), members.into());
+        }
+        if let Some(other) = &block.other {
+            note(format_args!("warning: the file also has servers under `{other}`, which were not read"));
         }
         note(format_args!(
             "\nUse this in the place of the old block in {}, whose secrets it no longer needs:\n",
@@ -101,20 +111,21 @@ impl Import {
             let edit =
                 ResourceEdit { connection_kind: Some(Some(ConnectionKind::OAuth(None))), ..ResourceEdit::default() };
             service.resources.edit(operator, &resource.id, edit).await?;
-            (resource, trial) = (Resource::clone(&*service.resources.current(&resource).await?), Trial::NotAsked);
+            resource = Resource::clone(&*service.resources.current(&resource).await?);
+            trial = try_upstream(context, &resource, true, true).await;
         }
         let access = super::who_may_use(&*service.config().await?, &resource);
         note(format_args!("Added {name}. {} {access}", trial.report(&resource)));
         Ok(resource)
     }
 
-    fn entry_for(&self, uri: &str) -> Value {
+    fn members_for(&self, uri: &str) -> [(&'static str, Value); 2] {
         // That file takes only commands.
         if self.file.ends_with("claude_desktop_config.json") {
             note(format_args!("Sign in once with `valetkey login {uri}`."));
-            return json!({ "command": "valetkey", "args": ["connect", uri] });
+            return [("command", json!("valetkey")), ("args", json!(["connect", uri]))];
         }
-        json!({ "type": "http", "url": uri })
+        [("type", json!("http")), ("url", json!(uri))]
     }
 }
 

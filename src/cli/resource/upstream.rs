@@ -46,7 +46,7 @@ pub struct AccountOptions {
     /// Each user signs in at the server, with OAuth
     #[arg(long, conflicts_with_all = ["user_env", "user_header"])]
     upstream_oauth: bool,
-    /// The scopes to ask for there [default: those that the server names]
+    /// The scopes that new sign-ins ask for there [default, or if empty: those that the server names]
     #[arg(long, value_name = "SCOPES", requires = "upstream_oauth")]
     upstream_scope: Option<String>,
     /// valetkey's client id there, if it cannot register itself. Its redirect URI is ISSUER/connections/NAME/callback
@@ -87,6 +87,12 @@ impl CommandOptions {
         Ok(Some(command))
     }
 
+    /// Whether any of them is about this variable.
+    pub fn names(&self, variable: &str) -> bool {
+        let given = self.env.iter().chain(&self.secret_env).chain(&self.user_env);
+        given.filter_map(|given| given.split('=').next()).any(|name| name.trim() == variable)
+    }
+
     pub fn connection_kind(&self) -> Option<ConnectionKind> {
         names(&self.user_env).map(ConnectionKind::Variables)
     }
@@ -95,7 +101,7 @@ impl CommandOptions {
 impl AccountOptions {
     pub fn connection_kind(&self) -> Option<ConnectionKind> {
         let scope = self.upstream_scope.as_ref().map(|scope| scope.split_whitespace().collect::<Vec<_>>().join(" "));
-        let sign_in = self.upstream_oauth.then(|| ConnectionKind::OAuth(scope.filter(|scope| !scope.is_empty())));
+        let sign_in = self.upstream_oauth.then_some(ConnectionKind::OAuth(scope));
         sign_in.or(names(&self.user_header).map(ConnectionKind::Headers))
     }
 
@@ -145,7 +151,9 @@ pub enum Trial {
     Answered(usize),
     Failed(Unread),
     NoAnswerYet,
-    /// It cannot be asked before somebody has connected.
+    /// A URL that lists its tools only once somebody has connected.
+    AwaitsConnection,
+    /// A command that cannot be started before that.
     NotAsked,
 }
 
@@ -158,8 +166,13 @@ pub async fn try_upstream(context: &Context, resource: &Resource, imports: bool,
             folder.display()
         ));
     }
-    if resource.needs_own_connection() {
-        return Trial::NotAsked;
+    match resource.needs_own_connection() {
+        true if resource.is_command() => return Trial::NotAsked,
+        true => {
+            let probed = context.service.connections.probe(resource).await;
+            return probed.map_or_else(|error| Trial::Failed(error.into()), |()| Trial::AwaitsConnection);
+        }
+        false => {}
     }
     let mut read = std::pin::pin!(async {
         if imports {
@@ -218,10 +231,12 @@ impl Trial {
                 note(format_args!("warning: the upstream of {name} has not answered yet"));
                 "The upstream has not answered yet.".into()
             }
-            Self::NotAsked => format!(
-                "The upstream is asked once somebody has connected their account, or an admin a shared one, at\n{}",
-                resource.connection_url
-            ),
+            Self::AwaitsConnection => format!("The upstream answered. Its tools are read {}", when_connected(resource)),
+            Self::NotAsked => format!("The command is started {}", when_connected(resource)),
         }
     }
+}
+
+fn when_connected(Resource { connection_url, .. }: &Resource) -> String {
+    format!("once somebody has connected their account, or an admin a shared one, at\n{connection_url}")
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
+use futures_util::{FutureExt, Stream, StreamExt};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -174,7 +174,12 @@ impl<E: Error> Call<E> {
                 () = self.out.closed() => return Err(Stop::CallerLeft),
             };
             match event {
-                Event::Answer(answer) => return answer.map_err(Stop::Failed),
+                Event::Answer(answer) => {
+                    if !replies.is_empty() {
+                        tokio::spawn(pass_late_replies(sent, replies, tokens.into_iter().map(|(id, _)| id).collect()));
+                    }
+                    return answer.map_err(Stop::Failed);
+                }
                 Event::Notification(notification) => self.notify(notification, &tokens).await?,
                 Event::Question(question) => {
                     let id: Value = question.get("id").unwrap_or_default();
@@ -286,6 +291,23 @@ impl<E: Error> Call<E> {
 impl<E: Error> From<Fault> for Stop<E> {
     fn from(fault: Fault) -> Self {
         Self::Failed(fault.into())
+    }
+}
+
+/// The call has been answered, so its questions were another's, which still needs the replies.
+async fn pass_late_replies<E: Error>(
+    sent: Sent<E>,
+    mut replies: impl Stream<Item = (Value, Reply<E>)> + Unpin,
+    questions: Vec<Value>,
+) {
+    loop {
+        tokio::select! {
+            next = replies.next() => match next {
+                Some((id, Reply { message, .. })) => sent.reply(&id, message),
+                None => return,
+            },
+            () = sent.settled(&questions) => return,
+        }
     }
 }
 

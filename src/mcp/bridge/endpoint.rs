@@ -13,12 +13,13 @@ use tokio::sync::mpsc;
 
 use super::call::{Call, Request};
 use super::caller::{Caller, new_session};
+use super::cancellation::Cancellable;
 use super::listeners::tagged;
 use super::questions::{Reply, SPENT_STATE};
 use super::revisions::{agreed_version, discover_result, initialize_result, is_log_level};
 use super::server::BACKLOG;
 use super::subscriptions::honoured;
-use super::{Bridge, Error, Fault, Out};
+use super::{Bridge, Error, Fault, InUse, Out};
 use crate::mcp::Era;
 use crate::mcp::events::Event;
 use crate::mcp::object::Object;
@@ -117,8 +118,7 @@ impl<E: Error> Bridge<E> {
             "notifications/initialized" => {}
             "notifications/roots/list_changed" if !caller.has_roots() => {}
             "notifications/cancelled" => {
-                let key = caller.key_of(&request.params.get("requestId").unwrap_or_default());
-                self.cancellable.lock().remove(&key).inspect(|call| call.abort());
+                self.cancellations.cancel(&caller.key_of(&request.params.get("requestId").unwrap_or_default()));
             }
             _ => {
                 let running = self.life.lock().running();
@@ -158,7 +158,10 @@ impl<E: Error> Bridge<E> {
         }
         drop(message);
         let in_use = self.in_use();
-        let running = self.running(caller.era).await?;
+        let cancellable = self.cancellations.open((caller.era == Era::Handshake).then(|| caller.key_of(&id)));
+        let Some(running) = cancellable.run(self.running(caller.era)).await.transpose()? else {
+            return Ok(None);
+        };
         let (server, uri) = (&running.description, request.params.get::<String>("uri").unwrap_or_default());
         match method {
             // Running it anew would do twice what the caller takes for one call.
@@ -185,7 +188,7 @@ impl<E: Error> Bridge<E> {
             }
             "resources/subscribe" if server.era == Era::Handshake => {
                 running.subscriptions.lock().uris.insert(uri);
-                self.spawn_call(Call::new(self, running, caller, request, out), None, source, in_use);
+                spawn_call(Call::new(self, running, caller, request, out), source, cancellable, in_use);
             }
             "resources/subscribe" | "resources/unsubscribe" => {
                 if method == "resources/unsubscribe" {
@@ -205,30 +208,17 @@ impl<E: Error> Bridge<E> {
                 }
                 None => say(reply::error(&id, INVALID_PARAMS, "level must be a level of RFC 5424, such as info")),
             },
-            _ => {
-                let key = (caller.era == Era::Handshake).then(|| caller.key_of(&id));
-                self.spawn_call(Call::new(self, running, caller, request, out), key, source, in_use);
-            }
+            _ => spawn_call(Call::new(self, running, caller, request, out), source, cancellable, in_use),
         }
         Ok(None)
     }
+}
 
-    /// With a `key`, a notification can cancel it.
-    fn spawn_call(&self, call: Call<E>, key: Option<String>, source: Outgoing, in_use: super::InUse<E>) {
-        let (mut cancellable, own_key) = (self.cancellable.lock(), key.clone());
-        let task = tokio::spawn(async move {
-            call.run(source).await;
-            if let Some(key) = own_key {
-                let mut cancellable = in_use.0.cancellable.lock();
-                // A later call may have taken the id.
-                if cancellable.get(&key).is_some_and(|task| task.id() == tokio::task::id()) {
-                    cancellable.remove(&key);
-                }
-            }
-            drop(in_use);
-        });
-        cancellable.extend(key.map(|key| (key, task.abort_handle())));
-    }
+fn spawn_call<E: Error>(call: Call<E>, source: Outgoing, cancellable: Cancellable, in_use: InUse<E>) {
+    tokio::spawn(async move {
+        cancellable.run(call.run(source)).await;
+        drop(in_use);
+    });
 }
 
 /// JSON if the answer is the first thing that is said, and otherwise events.

@@ -6,6 +6,7 @@
 mod attribution;
 mod call;
 mod caller;
+mod cancellation;
 pub mod channel;
 mod endpoint;
 mod handshake;
@@ -15,7 +16,6 @@ mod revisions;
 mod server;
 mod subscriptions;
 
-use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,6 +28,7 @@ use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep, timeout};
 
 pub use self::caller::{is_session, new_session};
+use self::cancellation::Cancellations;
 use self::channel::Channel;
 use self::handshake::Description;
 use self::listeners::Listeners;
@@ -69,6 +70,11 @@ pub trait Error: From<Fault> + Clone + Display + Send + Sync + 'static {
         self
     }
 
+    /// False if the server is not to blame, and may be tried again at once.
+    fn needs_backoff(&self) -> bool {
+        true
+    }
+
     /// The same, for a call that may have been carried out in part.
     fn after_sending(self) -> Self {
         self
@@ -87,8 +93,7 @@ pub struct Bridge<E> {
     life: Mutex<Life<E>>,
     listeners: Mutex<Listeners<E>>,
     questions: Arc<Questions<E>>,
-    /// The calls that a notification can cancel, by caller and id.
-    cancellable: Mutex<HashMap<String, AbortHandle>>,
+    cancellations: Cancellations,
 }
 
 struct Life<E> {
@@ -131,7 +136,7 @@ impl<E: Error> Bridge<E> {
             life: Mutex::new(Life { run: None, failed: None, backoff, requests: 0, used_at, is_closed: false }),
             listeners: Mutex::default(),
             questions: Questions::new(mailbox),
-            cancellable: Mutex::default(),
+            cancellations: Cancellations::default(),
         })
     }
 
@@ -264,7 +269,7 @@ impl<E: Error> Served<E> {
     }
 }
 
-impl<E: Clone> Life<E> {
+impl<E: Error> Life<E> {
     fn running(&self) -> Option<Arc<Running<E>>> {
         self.run.as_ref()?.started.borrow().clone()?.ok()
     }
@@ -275,7 +280,7 @@ impl<E: Clone> Life<E> {
 
     /// For the run's own task, which may have been stopped and replaced meanwhile.
     fn note_end(&mut self, failure: E, ran_for: Duration) {
-        if self.run.take_if(|run| run.task.id() == tokio::task::id()).is_some() {
+        if self.run.take_if(|run| run.task.id() == tokio::task::id()).is_some() && failure.needs_backoff() {
             let pause = if ran_for < STABLE { self.backoff } else { Duration::ZERO };
             self.failed = Some((failure, Instant::now() + pause));
             self.backoff = (2 * pause).clamp(Duration::from_secs(1), LONGEST_BACKOFF);

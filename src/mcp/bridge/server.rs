@@ -16,6 +16,7 @@ use super::caller::Caller;
 use super::channel::{Kind, Line, Received};
 use super::listeners::Listeners;
 use super::{Error, Fault};
+use crate::mcp::methods::Method;
 use crate::mcp::object::Object;
 use crate::mcp::reply::{self, INTERNAL_ERROR, METHOD_NOT_FOUND};
 use crate::mcp::transport::Outgoing;
@@ -57,6 +58,8 @@ struct Open<E> {
     began: Instant,
     /// The ids of the questions that its caller has yet to answer.
     questions: Vec<Value>,
+    /// Of the last question.
+    asked_at: Option<Instant>,
     cancelled_at: Option<Instant>,
 }
 
@@ -108,6 +111,7 @@ impl<E: Error> Server<E> {
             caller: caller.cloned(),
             began: Instant::now(),
             questions: Vec::new(),
+            asked_at: None,
             cancelled_at: None,
         };
         state.open.retain(|_, open| !open.is_forgotten());
@@ -163,6 +167,7 @@ impl<E: Error> Server<E> {
         if state.to_server.is_ok() {
             state.to_server = Err(failure);
         }
+        self.changed.notify_waiters();
     }
 
     /// Returns why the server has ended.
@@ -198,6 +203,8 @@ impl<E: Error> Server<E> {
             (Some(method), Some(id)) if method == "ping" => {
                 state.write(reply::result(&id, json!({})).to_string(), Kind::Other)
             }
+            // A server that logs what it gets would log a refusal too, which would pass for its answer to the call.
+            (Some(method), Some(_)) if Method::named(&method).is_some() => {}
             (Some(_), Some(_)) => state.place_question(message, None, Instant::now()),
             (Some(method), None) => {
                 if let Some(message) = state.pass_to_call(&method, message) {
@@ -222,7 +229,23 @@ impl<E> State<E> {
     fn conclude(&mut self, id: u64, answer: Result<Object, E>) {
         if let Some(open) = self.open.remove(&id) {
             drop(open.events.try_send(Event::Answer(answer)));
+            self.pass_on_questions(open);
             self.release_held();
+        }
+    }
+
+    /// A call that is answered while its question is open was a wrong guess. The next likeliest waits for the reply.
+    fn pass_on_questions(&mut self, Open { caller, questions, asked_at, .. }: Open<E>) {
+        let Some((caller, asked_at)) = caller.zip(asked_at).filter(|_| !questions.is_empty()) else {
+            return;
+        };
+        let mut calls = self.candidates(None);
+        calls.retain(|call| call.credential == caller.credential && call.began <= asked_at && !call.is_cancelled);
+        if let Attribution::To(call) = attribute(calls)
+            && let Some(open) = self.open.get_mut(&call)
+        {
+            open.questions.extend(questions);
+            open.asked_at = open.asked_at.max(Some(asked_at));
         }
     }
 
@@ -248,6 +271,7 @@ impl<E> State<E> {
                         && open.caller.as_ref().is_some_and(|caller| caller.can_answer(&question)) =>
                 {
                     open.questions.push(id);
+                    open.asked_at = Some(Instant::now());
                     drop(open.events.try_send(Event::Question(question)));
                 }
                 _ => self.refuse(&id, METHOD_NOT_FOUND, "The client does not answer this request."),
@@ -313,6 +337,18 @@ impl<E: Error> Sent<E> {
             if let Event::Answer(answer) = self.next().await {
                 return answer;
             }
+        }
+    }
+
+    /// Ready once the server waits for no reply to any of these questions.
+    pub async fn settled(&self, questions: &[Value]) {
+        let is_asked = |open: &Open<E>| open.questions.iter().any(|id| questions.contains(id));
+        loop {
+            let changed = self.server.changed.notified();
+            if !self.server.state.lock().open.values().any(is_asked) {
+                return;
+            }
+            changed.await;
         }
     }
 

@@ -166,9 +166,14 @@ impl View<'_> {
 }
 
 impl Owner {
-    /// Their own, or else the shared one.
+    /// The one that serves their calls. The shared one does not stand in for their own that has ended, since it may
+    /// have more rights, and bears another name.
     pub fn connection<'a>(&'a self, resource: &'a Resource) -> Option<&'a Connection> {
-        self.connections.iter().find(|own| own.resource_id == resource.id).or(resource.shared_connection.as_ref())
+        self.own_connection(resource).or(resource.shared_connection.as_ref()).filter(|it| !it.has_ended)
+    }
+
+    pub fn own_connection(&self, resource: &Resource) -> Option<&Connection> {
+        self.connections.iter().find(|own| own.resource_id == resource.id)
     }
 
     pub fn lacks_connection(&self, resource: &Resource) -> bool {

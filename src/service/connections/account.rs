@@ -11,7 +11,7 @@ use super::{Connections, Secret, note, subject_of};
 use crate::error::{Error, Result};
 use crate::service::model::{Actor, Connection, Resource};
 use crate::store::connections::{self, place};
-use crate::upstream::oauth::{Grant, Refresh};
+use crate::upstream::oauth::{Client, Grant, Refresh};
 use crate::upstream::{Account, Failure};
 
 /// Longer than a refresh can take. After it, the node that began one counts as dead.
@@ -40,24 +40,16 @@ impl Connections {
     }
 }
 
-/// In tasks of their own: a refresh that is dropped halfway would lose the new refresh token.
 impl Account for InUse {
+    /// In a task of its own: a refresh that is dropped halfway would lose the new refresh token.
     fn headers(&self, refused: Option<HeaderMap>) -> BoxFuture<'static, Result<HeaderMap, Failure>> {
         let task = tokio::spawn(self.clone().good_headers(refused));
         task.map(|headers| headers.map_err(|error| Error::Unavailable(error.into()))?).boxed()
     }
 
-    fn end(&self, refused: HeaderMap) -> BoxFuture<'static, Failure> {
-        let in_use = self.clone();
-        let task = tokio::spawn(async move {
-            match in_use.current().await? {
-                Some((current, secret)) if matches!(secret, Secret::Grant(_)) && secret.headers() == refused => {
-                    in_use.end_connection(&current, false).await
-                }
-                _ => Ok(()),
-            }
-        });
-        task.map(|ended| ended.ok().and_then(Result::err).map_or(Failure::Disconnected, Failure::from)).boxed()
+    /// The connection is kept, since the fault may be one tool's, or pass. Only an admin can mend the shared one.
+    fn refusal(&self, status: StatusCode) -> Failure {
+        if self.connection.user_id.is_some() { Failure::Disconnected } else { Failure::Refused(status) }
     }
 }
 
@@ -67,6 +59,10 @@ impl InUse {
         let headers = secret.headers();
         let is_refused = refused.as_ref() == Some(&headers);
         match secret {
+            // The resource has moved to another server on the same host.
+            Secret::Grant(grant) if !grant.is_for(self.resource.upstream.as_deref().unwrap_or_default()) => {
+                Err(self.refusal(StatusCode::UNAUTHORIZED))
+            }
             Secret::Grant(grant) if is_refused || grant.is_due(self.connections.clock.now()) => {
                 match self.refresh(&current, &grant).await {
                     // The token has some time left, and the server will say if it has not.
@@ -74,16 +70,12 @@ impl InUse {
                     renewed => renewed,
                 }
             }
-            // They are kept, since the fault may be the server's. Only an admin can mend the shared ones.
-            Secret::Values(_) if is_refused && current.user_id.is_none() => {
-                Err(Failure::Refused(StatusCode::UNAUTHORIZED))
-            }
-            Secret::Values(_) if is_refused => Err(Failure::Disconnected),
+            Secret::Values(_) if is_refused => Err(self.refusal(StatusCode::UNAUTHORIZED)),
             _ => Ok(headers),
         }
     }
 
-    /// `None` once it has been removed or replaced, as it is when the resource moves to another server.
+    /// `None` once it has ended, or has been removed or replaced.
     async fn current(&self) -> Result<Option<(Connection, Secret)>> {
         let view = self.connections.cache.view().await?;
         let current = match (&self.connection.user_id, view.resources.by_id(&self.resource.id)) {
@@ -96,8 +88,8 @@ impl InUse {
     }
 
     fn opened(&self, found: Option<Connection>) -> Result<Option<(Connection, Secret)>> {
-        let same =
-            found.filter(|found| found.id == self.connection.id && found.created_at == self.connection.created_at);
+        let Connection { id, created_at, .. } = &self.connection;
+        let same = found.filter(|found| found.id == *id && found.created_at == *created_at && !found.has_ended);
         same.map(|same| self.connections.open(&same).map(|secret| (same, secret))).transpose()
     }
 
@@ -119,14 +111,18 @@ impl InUse {
     }
 
     async fn refresh_alone(&self, known: &Connection, grant: &Grant) -> Result<HeaderMap, Failure> {
-        let oauth = self.connections.oauth(&self.resource).await?;
-        match oauth.refresh(grant, self.connections.clock.now()).await {
+        let (oauth, given) = (self.connections.oauth(&self.resource).await?, self.given_client().await?);
+        match oauth.refresh(grant, given, self.connections.clock.now()).await {
             Refresh::Renewed(renewed) => {
-                let renewed = Secret::Grant(renewed.into());
+                let renewed = Secret::Grant(renewed);
                 self.release_lease(known, Some(&renewed)).await?;
                 Ok(renewed.headers())
             }
-            Refresh::Refused { client_is_gone } => {
+            Refresh::Refused => {
+                self.release_lease(known, None).await?;
+                Err(self.refusal(StatusCode::UNAUTHORIZED))
+            }
+            Refresh::Ended { client_is_gone } => {
                 self.end_connection(known, client_is_gone).await?;
                 Err(Failure::Disconnected)
             }
@@ -135,6 +131,12 @@ impl InUse {
                 Err(Failure::Unreachable { cause, timed_out: false })
             }
         }
+    }
+
+    /// As it is now, which a stream that has long been open would not know.
+    async fn given_client(&self) -> Result<Option<Client>> {
+        let resources = &self.connections.resources;
+        resources.oauth_client(&*resources.current(&self.resource).await?)
     }
 
     async fn stored(&self) -> Result<Option<(Connection, Secret)>> {
@@ -166,11 +168,11 @@ impl InUse {
     /// Unless it has got another secret meanwhile.
     async fn end_connection(&self, known: &Connection, client_is_gone: bool) -> Result<()> {
         let mut change = self.connections.db.exclusive_change().await?;
-        if let Some(ended) = connections::delete(&mut change.tx, &known.id, Some(&known.sealed_secret)).await? {
-            if client_is_gone && self.resource.sealed_oauth_client.is_none() {
-                connections::set_last_client(&mut change.tx, &ended.resource_id, None).await?;
+        if connections::mark_ended(&mut change.tx, known).await? {
+            if client_is_gone {
+                connections::forget_registrations(&mut change.tx, Some(&known.resource_id)).await?;
             }
-            note(&mut change, &Actor::system(), "connection.ended", &ended)?;
+            note(&mut change, &Actor::system(), "connection.ended", known)?;
         }
         change.commit().await
     }

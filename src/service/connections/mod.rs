@@ -1,6 +1,7 @@
 //! Each user's own credential for an upstream. It is given in person, and only the upstream ever gets it back.
 
 mod account;
+mod probe;
 mod sign_in;
 
 use std::collections::BTreeMap;
@@ -57,6 +58,12 @@ pub struct Connectable {
     pub own: Option<Connection>,
 }
 
+/// A connection that has just been stored, and that the server has yet to accept.
+pub struct Made {
+    new: Connection,
+    replaced: Option<Connection>,
+}
+
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Secret {
@@ -85,7 +92,7 @@ impl Connections {
         let owner = view.owner(&session.user.id).await?;
         let connectable = |resource: &Arc<Resource>| {
             let (owner, kind) = (owner.as_ref()?, resource.connection_kind.clone()?);
-            let own = owner.connection(resource).filter(|connection| connection.user_id.is_some()).cloned();
+            let own = owner.own_connection(resource).cloned();
             let is_shown = own.is_some() || owner.access(resource).level.is_some() || session.person().is_admin();
             is_shown.then(|| Connectable { resource: Arc::clone(resource), kind, own })
         };
@@ -115,7 +122,7 @@ impl Connections {
         at: &Connectable,
         holder: Holder,
         typed: impl Fn(&str) -> &'a str,
-    ) -> Result<()> {
+    ) -> Result<Made> {
         let (names, is_header) = match &at.kind {
             ConnectionKind::Variables(names) => (names, false),
             ConnectionKind::Headers(names) => (names, true),
@@ -130,8 +137,25 @@ impl Connections {
             ));
         }
         let mut change = self.db.exclusive_change().await?;
-        self.store(&mut change, session, &at.resource, holder, &Secret::Values(values)).await?;
+        let made = self.store(&mut change, session, &at.resource, holder, &Secret::Values(values)).await?;
+        change.commit().await.map(|()| made)
+    }
+
+    /// Puts back what there was before, so that a mistyped credential does not cost the one that worked.
+    pub async fn take_back(&self, session: &Session, Made { new, replaced }: Made) -> Result<()> {
+        let mut change = self.db.exclusive_change().await?;
+        if connections::delete(&mut change.tx, &new.id, Some(new.created_at)).await?.is_some() {
+            if let Some(replaced) = replaced {
+                connections::save(&mut change.tx, &replaced).await?;
+            }
+            note(&mut change, session.person(), "connection.refused", &new)?;
+        }
         change.commit().await
+    }
+
+    /// Users' own, and the shared one.
+    pub async fn count(&self, resource: &Resource) -> Result<i64> {
+        Ok(connections::count_at(&mut self.db.reader(), &resource.id).await?)
     }
 
     /// An OAuth grant is revoked at its server too, if that can be done.
@@ -144,7 +168,7 @@ impl Connections {
         note(&mut change, session.person(), "connection.removed", &removed)?;
         change.commit().await?;
         if let Secret::Grant(grant) = self.open(&removed)?
-            && let Err(cause) = self.oauth(resource).await?.revoke(&grant).await
+            && let Err(cause) = self.oauth(resource).await?.revoke(&grant, self.resources.oauth_client(resource)?).await
         {
             tracing::warn!(resource = resource.name, "a removed connection was not revoked: {cause}");
         }
@@ -156,6 +180,7 @@ impl Connections {
         actor.require_admin()?;
         let mut change = self.db.exclusive_change().await?;
         let count = super::resources::forget_connections(&mut change, &resource.id).await?;
+        connections::forget_registrations(&mut change.tx, Some(&resource.id)).await?;
         change.record(actor, Event::new("connection.removed").resource(&resource.id).with("count", count))?;
         change.commit().await?;
         Ok(count)
@@ -184,7 +209,9 @@ impl Connections {
     pub(super) fn add_secrets(&self, connection: &Connection, secrets: &mut Secrets) -> Result<()> {
         match self.open(connection)? {
             Secret::Values(values) => values.iter().for_each(|(name, value)| secrets.add_users(name, value)),
-            Secret::Grant(grant) => secrets.add_credential(&grant.access_token),
+            Secret::Grant(grant) => {
+                grant.earlier_tokens.iter().chain([&grant.access_token]).for_each(|it| secrets.add_credential(it));
+            }
         }
         Ok(())
     }
@@ -197,7 +224,7 @@ impl Connections {
         resource: &Resource,
         holder: Holder,
         secret: &Secret,
-    ) -> Result<()> {
+    ) -> Result<Made> {
         let now = crate::store::resources::by_id(&mut change.tx, &resource.id).await?;
         if now.is_none_or(|now| {
             now.upstream != resource.upstream || now.connection_kind.as_deref() != resource.connection_kind.as_ref()
@@ -206,16 +233,19 @@ impl Connections {
         }
         let user_id = holder.user_in(session)?;
         let id = id_of(&resource.id, user_id);
-        let connection = Connection {
+        let replaced = connections::by_id(&mut change.tx, &id).await?;
+        let new = Connection {
             sealed_secret: self.master_key.seal_json(&place(&id), secret)?,
             id,
             resource_id: resource.id.clone(),
             user_id: user_id.map(str::to_owned),
             created_at: change.now,
             refreshing_until: None,
+            has_ended: false,
         };
-        connections::save(&mut change.tx, &connection).await?;
-        note(change, session.person(), "connection.made", &connection)
+        connections::save(&mut change.tx, &new).await?;
+        note(change, session.person(), "connection.made", &new)?;
+        Ok(Made { new, replaced })
     }
 
     fn open(&self, connection: &Connection) -> Result<Secret> {
@@ -226,6 +256,12 @@ impl Connections {
 
     async fn oauth(&self, resource: &Resource) -> Result<OAuth<'_>> {
         Ok(OAuth::of(&self.http_clients, self.resources.upstream_target(resource)?.0).await)
+    }
+}
+
+impl Made {
+    pub fn has_replaced_one(&self) -> bool {
+        self.replaced.as_ref().is_some_and(|replaced| !replaced.has_ended)
     }
 }
 

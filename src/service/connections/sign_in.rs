@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Connectable, Connections, Holder, Secret};
+use super::{Connectable, Connections, Holder, Made, Secret};
 use crate::crypto::random;
 use crate::error::{Error, Result, at};
 use crate::policy::params::Params;
@@ -60,8 +60,11 @@ impl Connections {
         let quota = Quota::per_minute(&["upstream sign-in", &session.user.id], SIGN_INS_A_MINUTE);
         self.limiter.take(&[quota], self.clock.now()).map_err(|exceeded| exceeded.of("too many sign-ins"))?;
         let oauth = self.oauth(resource).await?;
-        let issuer = self.discover(resource, &oauth, scope.as_deref()).await?;
-        let client = self.client_at(resource, &oauth, &issuer).await?;
+        let found = async {
+            let issuer = self.discover(resource, &oauth, scope.as_deref()).await?;
+            Ok((self.client_at(resource, &oauth, &issuer).await?, issuer))
+        };
+        let (client, issuer) = self.note_sign_in(resource, found.await).await?;
         let (state, verifier) = (hex::encode(random::<32>()?), hex::encode(random::<32>()?));
         let (location, sign_in) =
             oauth.begin(issuer, client, redirect_uri(resource), &state, verifier).map_err(at(""))?;
@@ -91,19 +94,19 @@ impl Connections {
         resource: &Resource,
         pending: &Pending,
         answer: &Params,
-    ) -> Result<()> {
+    ) -> Result<Made> {
         let grant =
             self.oauth(resource).await?.redeem(&pending.sign_in, answer, self.clock.now()).await.map_err(at(""))?;
         let SignIn { issuer, client, .. } = &pending.sign_in;
         let last = LastClient { issuer: issuer.clone(), redirect_uri: redirect_uri(resource), client: client.clone() };
         let sealed = self.master_key.seal_json(&last_client_place(&resource.id), &last)?;
         let mut change = self.db.exclusive_change().await?;
-        self.store(&mut change, session, resource, pending.holder, &Secret::Grant(grant.into())).await?;
+        let made = self.store(&mut change, session, resource, pending.holder, &Secret::Grant(grant.into())).await?;
         connections::set_last_client(&mut change.tx, &resource.id, Some(&sealed)).await?;
-        change.commit().await
+        change.commit().await.map(|()| made)
     }
 
-    async fn discover(&self, resource: &Resource, oauth: &OAuth<'_>, scope: Option<&str>) -> Result<Issuer> {
+    pub(super) async fn discover(&self, resource: &Resource, oauth: &OAuth<'_>, scope: Option<&str>) -> Result<Issuer> {
         let (url, headers) = self.resources.upstream_target(resource)?;
         oauth.discover(&self.http_clients.to(url, headers, None).await?, scope).await.map_err(at(""))
     }

@@ -58,7 +58,8 @@ impl Grants {
         let (ask, reply) = (&request.ask, &request.reply);
         let terms = Json(self.consented_terms(session, ask, resource, choice).await?);
         let config = self.cache.config().await?;
-        let may_connect_first = config.resources.by_id(&terms.resource_id).is_some_and(|it| it.needs_own_connection());
+        let may_connect_first =
+            config.resources.by_id(&terms.resource_id).is_some_and(|it| it.connection_kind.is_some());
         let chosen = serde_json::to_string(&terms).unwrap_or_default();
         let form = [&session.id, ticket, &ask.client.id, &reply.redirect_uri, &chosen].map(str::as_bytes);
         let seed = self.mac_key.tag("authorization code", &[form.as_slice(), &[&request.challenge.0]].concat());

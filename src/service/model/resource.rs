@@ -82,7 +82,12 @@ impl Resource {
 
     /// Whether the upstream can be reached only as a user who has connected.
     pub fn needs_own_connection(&self) -> bool {
-        self.connection_kind.is_some() && self.shared_connection.is_none()
+        self.connection_kind.is_some() && self.shared_account().is_none()
+    }
+
+    /// The shared connection, unless it has ended.
+    pub fn shared_account(&self) -> Option<&Connection> {
+        self.shared_connection.as_ref().filter(|shared| !shared.has_ended)
     }
 
     pub(in crate::service) fn speaking(self, protocol: Option<Protocol>) -> Self {

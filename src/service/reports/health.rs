@@ -9,7 +9,7 @@ use crate::store::health;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum UpstreamState {
     Up,
-    /// Its tools cannot be read, or the last call failed.
+    /// Its tools cannot be read, it has ended the shared connection, or the last call failed.
     Down,
     /// It cannot be asked before somebody has connected.
     Unconnected,
@@ -33,23 +33,22 @@ impl Reports {
         }
         self.usage.flush().await?;
         let row = health::of(&mut self.db.reader(), &resource.id, self.clock.now() - 7 * DAY).await?;
+        let has_ended = resource.shared_connection.as_ref().is_some_and(|shared| shared.has_ended);
+        let sealed = row.as_ref().and_then(|row| row.sealed_stderr.as_deref());
+        let stderr = sealed.map(|sealed| self.resources.open_stderr(&resource.id, sealed)).transpose()?;
         Ok(row.map(|row| {
             let state = match () {
-                _ if resource.import_fault.is_some() || row.last_failed_at > row.last_answered_at => {
+                _ if resource.import_fault.is_some() || has_ended || row.last_failed_at > row.last_answered_at => {
                     UpstreamState::Down
                 }
                 _ if resource.has_catalog => UpstreamState::Up,
                 _ if resource.needs_own_connection() => UpstreamState::Unconnected,
                 _ => UpstreamState::Unknown,
             };
-            let of_import = row.import_cause.or_else(|| resource.import_fault.clone());
-            let failed_at = row.last_failed_at.filter(|_| of_import.is_none());
-            Health {
-                state,
-                last_error: of_import.or(row.cause),
-                failed_at,
-                stderr: row.stderr.map(|lines| lines.0).unwrap_or_default(),
-            }
+            let ended = has_ended.then(|| "has ended the shared account's connection".to_owned());
+            let lasting = ended.or(row.import_cause).or_else(|| resource.import_fault.clone());
+            let failed_at = row.last_failed_at.filter(|_| lasting.is_none());
+            Health { state, last_error: lasting.or(row.cause), failed_at, stderr: stderr.unwrap_or_default() }
         }))
     }
 }

@@ -1,5 +1,8 @@
 //! An upstream that is a command, and what a resource asks of each user.
 
+use std::collections::BTreeSet;
+use std::mem::discriminant;
+
 use http::HeaderName;
 
 use super::{ResourceEdit, Resources};
@@ -9,8 +12,9 @@ use crate::policy::text;
 use crate::service::change::Change;
 use crate::service::model::{Actor, COMMAND_PREFIX, ConnectionKind, Event, Resource, names_command};
 use crate::store::changes::Subject;
+use crate::store::health;
 use crate::store::resources::ResourceRow;
-use crate::store::sealed::{command_place, oauth_client_place};
+use crate::store::sealed::{command_place, oauth_client_place, stderr_place};
 use crate::store::{Json, connections};
 use crate::upstream::oauth::Client;
 use crate::upstream::{Command, Variable, process};
@@ -26,6 +30,18 @@ impl Resources {
     pub fn command(&self, resource: &Resource) -> Result<Option<Command>> {
         let open = |sealed| self.master_key.open_json(&command_place(&resource.id), sealed);
         Ok(resource.sealed_command.as_deref().map(open).transpose()?)
+    }
+
+    /// Encrypted, since masking finds only the secrets that valetkey knows.
+    pub(in crate::service) async fn store_stderr(&self, resource_id: &str, lines: &[String]) -> Result<()> {
+        let sealed = self.master_key.seal_json(&stderr_place(resource_id), &lines)?;
+        let mut tx = self.db.begin().await?;
+        health::set_stderr(&mut tx, resource_id, Some(&sealed)).await?;
+        Ok(tx.commit().await?)
+    }
+
+    pub(in crate::service) fn open_stderr(&self, resource_id: &str, sealed: &[u8]) -> Result<Vec<String>> {
+        Ok(self.master_key.open_json(&stderr_place(resource_id), sealed)?)
     }
 
     pub(in crate::service) fn oauth_client(&self, resource: &Resource) -> Result<Option<Client>> {
@@ -63,6 +79,7 @@ impl Resources {
     ) -> Result<Event> {
         let before = row.connection_kind.clone();
         if let Some(kind) = &edit.connection_kind {
+            let kind = kind.clone().map(|kind| kind.following(before.as_deref()));
             row.connection_kind = kind.clone().map(Json);
             event = event.with("connection", kind.as_ref().map_or("none".into(), ConnectionKind::describe));
         }
@@ -81,7 +98,10 @@ impl Resources {
             row.sealed_oauth_client = Some(self.master_key.seal_json(&oauth_client_place(&row.id), &client)?);
             connections::set_last_client(&mut change.tx, &row.id, None).await?;
         }
-        if before.is_some() && (has_moved || before != row.connection_kind) {
+        let stay =
+            |before: &ConnectionKind| row.connection_kind.as_deref().is_some_and(|now| now.takes_the_same_as(before));
+        if before.is_some_and(|before| has_moved || !stay(&before)) {
+            connections::set_last_client(&mut change.tx, &row.id, None).await?;
             event = event.with("connections_removed", forget_connections(change, &row.id).await?);
         }
         Ok(event)
@@ -92,7 +112,6 @@ impl Resources {
 pub(in crate::service) async fn forget_connections(change: &mut Change, resource_id: &str) -> Result<u64> {
     change.evict(Subject::AllCredentialsUsersAndClients);
     change.evict(Subject::Resource(resource_id.to_owned()));
-    connections::set_last_client(&mut change.tx, resource_id, None).await?;
     Ok(connections::delete_all_at(&mut change.tx, resource_id).await?)
 }
 
@@ -133,6 +152,24 @@ impl ConnectionKind {
             Self::Variables(names) | Self::Headers(names) => names,
             Self::OAuth(_) => &[],
         }
+    }
+
+    /// A scope stays unless another is given. An empty one stands for the server's own choice.
+    fn following(self, before: Option<&Self>) -> Self {
+        match (self, before) {
+            (Self::OAuth(None), Some(before @ Self::OAuth(_))) => before.clone(),
+            (Self::OAuth(scope), _) => Self::OAuth(scope.filter(|scope| !scope.is_empty())),
+            (other, _) => other,
+        }
+    }
+
+    /// Whether a connection that was made for the other still fits.
+    fn takes_the_same_as(&self, other: &Self) -> bool {
+        let names = |kind: &Self| -> BTreeSet<String> {
+            let is_header = matches!(kind, Self::Headers(_));
+            kind.fields().iter().map(|name| if is_header { name.to_lowercase() } else { name.clone() }).collect()
+        };
+        discriminant(self) == discriminant(other) && names(self) == names(other)
     }
 
     pub fn describe(&self) -> String {

@@ -63,10 +63,12 @@ impl Resources {
         failure: Option<(&str, &str)>,
     ) -> Result<()> {
         let current = self.current(resource).await?;
-        // A new command may fail as the old one did, for another cause.
-        let is_known =
-            current.import_fault.as_deref() == failure.map(|(fault, _)| fault) && current.protocol == resource.protocol;
-        if is_known && (failure.is_none() || !resource.is_command()) {
+        let cause = match failure {
+            Some(_) => resources::import_cause(&mut self.db.reader(), &resource.id).await?,
+            None => None,
+        };
+        let (known, (fault, full)) = (current.import_fault.as_deref(), failure.unzip());
+        if known == fault && cause.as_deref() == full && current.protocol == resource.protocol {
             return Ok(());
         }
         let (mut change, row) = self.begin_import(&Actor::system(), resource).await?;

@@ -268,6 +268,9 @@ impl Resources {
     ) -> Result<()> {
         let event = event.resource(&row.id).with("name", &row.name);
         let (event, has_moved) = self.edit_upstream(actor, row, &edit, event)?;
+        if edit.command.is_some() || has_moved {
+            crate::store::health::set_stderr(&mut change.tx, &row.id, None).await?;
+        }
         let mut event = self.edit_connections(change, row, &edit, has_moved, event).await?;
         if let Some(catalog) = edit.catalog {
             refuse_built_in(row, "catalog", FIXED_CATALOG)?;

@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::command::check_command;
-use super::{Location, ResourceEdit, Resources};
+use super::{Command, Location, ResourceEdit, Resources};
 use crate::crypto::keys::MasterKey;
 use crate::error::{Error, Result};
 use crate::service::change::Database;
@@ -58,6 +58,25 @@ impl Resources {
         match location {
             Location::Command(command) => check_command(command),
             Location::Upstream(url) | Location::Uri(url) => parse_new_url(url).map(drop),
+        }
+    }
+
+    /// Whether adding this would give the same server, with the same credentials. An import may have added a slash.
+    pub fn has_upstream(&self, resource: &Resource, location: Location<'_>, headers: Option<&str>) -> Result<bool> {
+        match (location, self.command(resource)?) {
+            (Location::Command(given), Some(stored)) => {
+                Ok(Command { is_unconfined: given.is_unconfined, ..stored } == *given)
+            }
+            (Location::Upstream(url), None) if resource.upstream.is_some() => {
+                let [given, stored] = [parse_url(url)?, self.upstream_url(resource)?].map(|mut url| {
+                    let path = url.path().trim_end_matches('/').to_owned();
+                    url.set_path(&path);
+                    url
+                });
+                let headers = headers.map(parse_headers).transpose()?.unwrap_or_default();
+                Ok(given == stored && headers == self.upstream_headers(resource)?)
+            }
+            _ => Ok(false),
         }
     }
 

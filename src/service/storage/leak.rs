@@ -11,6 +11,7 @@ use crate::service::signing_keys::replace_signing_keys;
 use crate::service::spending::lower;
 use crate::store::Conn;
 use crate::store::changes::Subject;
+use crate::store::connections;
 use crate::store::instance::{self, leak};
 use crate::store::sealed::{self, MAC_KEY_PLACE};
 
@@ -45,6 +46,7 @@ pub(super) async fn replace_leaked(change: &mut Change, master_key: &MasterKey) 
         lower(change, charge, 0).await?;
     }
     leak::delete_tagged(&mut change.tx).await?;
+    connections::forget_registrations(&mut change.tx, None).await?;
 
     // With the old MAC key any used refresh token yields the newest, so none can be told from a forgery.
     let (mut revoked_grants, mut after) = (0, String::new());

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::StatusCode;
 use url::Url;
 
 use super::{Upstreams, connection_of};
@@ -154,7 +155,12 @@ impl Unread {
     }
 
     pub fn wants_credential(&self) -> bool {
-        matches!(self.failure, Some(Failure::Refused(http::StatusCode::UNAUTHORIZED) | Failure::Disconnected))
+        matches!(self.failure, Some(Failure::Refused(StatusCode::UNAUTHORIZED) | Failure::Disconnected))
+    }
+
+    /// Some servers answer a wrong one with 403.
+    pub fn refused_credential(&self) -> bool {
+        self.wants_credential() || matches!(self.failure, Some(Failure::Refused(StatusCode::FORBIDDEN)))
     }
 }
 
@@ -170,10 +176,10 @@ impl From<Unread> for Error {
     }
 }
 
-/// The first import believes the hints, because the operator chose the server. A variable that is no secret, such as
+/// The first import believes the hints, because the operator chose the server. A value that is no secret, such as
 /// a URL, may let a member choose what stands behind it.
 fn may_have_chosen_the_server(resource: &Resource, owner: &Owner) -> bool {
-    let can_steer = matches!(&resource.connection_kind, Some(ConnectionKind::Variables(names)) if !names.iter().all(|name| names_secret(name)));
+    let can_steer = !resource.connection_kind.iter().flat_map(ConnectionKind::fields).all(|name| names_secret(name));
     can_steer && owner.user.role != Role::Admin && owner.connection(resource).is_some_and(|it| it.user_id.is_some())
 }
 

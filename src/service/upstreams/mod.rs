@@ -153,7 +153,7 @@ impl Upstreams {
 }
 
 fn connection_of<'a>(resource: &'a Resource, owner: Option<&'a Owner>) -> Option<&'a Connection> {
-    owner.map_or(resource.shared_connection.as_ref(), |owner| owner.connection(resource))
+    owner.map_or(resource.shared_account(), |owner| owner.connection(resource))
 }
 
 fn key_of(resource: &Resource, owner: Option<&Owner>, is_sse: bool) -> Key {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{Upstreams, key_of};
 use crate::error::Result;
 use crate::service::cache::View;
-use crate::store::{audit, health};
+use crate::store::audit;
 use crate::upstream::Key;
 use crate::upstream::process::entries;
 
@@ -50,9 +50,7 @@ impl Upstreams {
     /// In the database, since the console and `resource show` may run anywhere.
     pub(super) async fn store_outputs(&self) -> Result<()> {
         for (resource_id, lines) in self.pool.take_outputs() {
-            let mut tx = self.db.begin().await?;
-            health::set_stderr(&mut tx, &resource_id, &lines).await?;
-            tx.commit().await?;
+            self.resources.store_stderr(&resource_id, &lines).await?;
         }
         Ok(())
     }

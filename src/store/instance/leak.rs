@@ -7,8 +7,16 @@ use crate::store::{Conn, Result};
 
 /// Their rows are found by a tag, or could have been made by whoever could forge one: a session, for one, by forging
 /// the step between a password and its code.
-const TAGGED: [&str; 7] =
-    ["recovery_codes", "sessions", "codes", "device_requests", "provider_trips", "continuations", "approvals"];
+const TAGGED: [&str; 8] = [
+    "recovery_codes",
+    "sessions",
+    "codes",
+    "device_requests",
+    "provider_trips",
+    "continuations",
+    "approvals",
+    "handovers",
+];
 
 pub async fn delete_tagged(tx: &mut Conn) -> Result<()> {
     for table in TAGGED {

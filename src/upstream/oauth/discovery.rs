@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::OAuth;
+use super::{OAuth, covers};
 use crate::http::challenge::Challenge;
 use crate::mcp::well_known;
 use crate::policy::text;
@@ -75,9 +75,7 @@ impl OAuth<'_> {
             return Ok(ResourceMetadata { resource: own.into(), authorization_servers, scopes_supported: None });
         };
         // Otherwise one server could have us fetch, and then hand it, a token for another.
-        let folder = |url: &Url| format!("{}/", url.path().trim_end_matches('/'));
-        let covers_it = |claimed: Url| claimed.origin() == own.origin() && folder(&own).starts_with(&folder(&claimed));
-        if !Url::parse(&metadata.resource).is_ok_and(covers_it) {
+        if !covers(&metadata.resource, &own) {
             return Err(format!(
                 "the server says that it is {:?}, which is not its URL here",
                 text::excerpt(&metadata.resource, 200)

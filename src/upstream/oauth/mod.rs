@@ -75,6 +75,12 @@ impl<'a> OAuth<'a> {
     }
 }
 
+/// Whether the server at `url` is this resource, or lies beneath it.
+fn covers(resource: &str, url: &Url) -> bool {
+    let folder = |url: &Url| format!("{}/", url.path().trim_end_matches('/'));
+    Url::parse(resource).is_ok_and(|it| it.origin() == url.origin() && folder(url).starts_with(&folder(&it)))
+}
+
 /// A name that cannot be resolved counts as public.
 async fn is_private(url: &Url) -> bool {
     let addresses: Vec<IpAddr> = match url.host() {

@@ -4,12 +4,13 @@
 
 use std::time::Duration;
 
-use http::{Method, StatusCode};
+use http::Method;
 use oauth2::{PkceCodeChallenge, PkceCodeVerifier};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use url::Url;
 
-use super::{Client, Issuer, OAuth, refusal};
+use super::{Client, Issuer, OAuth, covers, refusal};
 use crate::policy::params::Params;
 use crate::policy::text;
 use crate::policy::time::{DAY, Time};
@@ -17,6 +18,7 @@ use crate::policy::time::{DAY, Time};
 const TOKEN_ENDPOINT: &str = "token endpoint";
 /// How long before its end a token is replaced, unless that is more than a fifth of its life.
 const MARGIN: Duration = Duration::from_secs(30);
+const EARLIER_TOKENS: usize = 3;
 
 /// What is kept while the browser is at the authorization server.
 #[derive(Serialize, Deserialize)]
@@ -36,6 +38,8 @@ pub struct SignIn {
 #[serde(deny_unknown_fields)]
 pub struct Grant {
     pub access_token: String,
+    /// They may still work, and a stream that was opened with one can repeat it.
+    pub earlier_tokens: Vec<String>,
     refresh_token: Option<String>,
     renew_at: Option<Time>,
     client: Client,
@@ -45,12 +49,14 @@ pub struct Grant {
 }
 
 pub enum Refresh {
-    Renewed(Grant),
+    Renewed(Box<Grant>),
     /// The grant is over, and perhaps our registration too.
-    Refused {
+    Ended {
         client_is_gone: bool,
     },
-    /// The grant may still be good.
+    /// There is no new token, and nothing says for certain that the grant is over.
+    Refused,
+    /// An outage, or a fault that only the operator can mend.
     Failed(String),
 }
 
@@ -59,14 +65,28 @@ impl Grant {
         self.refresh_token.is_some() && self.renew_at.is_some_and(|renew_at| renew_at <= now)
     }
 
+    /// Whether its tokens were issued for the server at this URL.
+    pub fn is_for(&self, upstream: &str) -> bool {
+        Url::parse(upstream).is_ok_and(|upstream| covers(&self.resource, &upstream))
+    }
+
+    /// The operator's client has the secret that counts now, unless it is another client.
+    fn client_with(&self, given: Option<Client>) -> (Client, bool) {
+        let (mut client, given) = (self.client.clone(), given.filter(|given| given.id == self.client.id));
+        let is_given = given.map(|given| client.secret = given.secret).is_some();
+        (client, is_given)
+    }
+
     /// `None` unless the answer has a token that can go in a header.
-    fn with_tokens(self, answer: &Value, now: Time) -> Option<Self> {
+    fn with_tokens(mut self, answer: &Value, now: Time) -> Option<Self> {
         let token = |name: &str| answer[name].as_str().filter(|token| !token.is_empty()).map(str::to_owned);
         let access_token = token("access_token").filter(|token| token.bytes().all(|byte| byte.is_ascii_graphic()))?;
         let seconds = answer["expires_in"].as_u64().or_else(|| answer["expires_in"].as_str()?.parse().ok());
         let lifetime =
             seconds.filter(|seconds| *seconds > 0).map(|seconds| Duration::from_secs(seconds).min(3650 * DAY));
         let renew_at = lifetime.map(|lifetime| now + (lifetime - MARGIN.min(lifetime / 5)));
+        let earlier = std::iter::once(self.access_token).chain(self.earlier_tokens).filter(|token| !token.is_empty());
+        self.earlier_tokens = earlier.take(EARLIER_TOKENS).collect();
         Some(Self { access_token, refresh_token: token("refresh_token").or(self.refresh_token), renew_at, ..self })
     }
 }
@@ -140,6 +160,7 @@ impl OAuth<'_> {
             self.ask(TOKEN_ENDPOINT, Method::POST, token_endpoint, |request| client.post(request, form)).await?;
         let grant = Grant {
             access_token: String::new(),
+            earlier_tokens: Vec::new(),
             refresh_token: None,
             renew_at: None,
             client: client.clone(),
@@ -153,37 +174,48 @@ impl OAuth<'_> {
             .ok_or_else(|| refusal(TOKEN_ENDPOINT, status, &answer))
     }
 
-    pub async fn refresh(&self, grant: &Grant, now: Time) -> Refresh {
+    /// `given` is the client that the operator has given, if any.
+    pub async fn refresh(&self, grant: &Grant, given: Option<Client>, now: Time) -> Refresh {
         let Some(refresh_token) = &grant.refresh_token else {
-            return Refresh::Refused { client_is_gone: false };
+            let has_expired = grant.renew_at.is_some_and(|renew_at| renew_at <= now);
+            return if has_expired { Refresh::Ended { client_is_gone: false } } else { Refresh::Refused };
         };
+        let (client, is_given) = grant.client_with(given);
         let form =
             vec![("grant_type", "refresh_token"), ("refresh_token", refresh_token), ("resource", &grant.resource)];
-        let asked =
-            self.ask(TOKEN_ENDPOINT, Method::POST, &grant.token_endpoint, |request| grant.client.post(request, form));
+        let asked = self.ask(TOKEN_ENDPOINT, Method::POST, &grant.token_endpoint, |request| client.post(request, form));
         let (status, answer) = match asked.await {
             Ok(answered) => answered,
             Err(cause) => return Refresh::Failed(cause),
         };
-        let is_outage = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
-        match (grant.clone().with_tokens(&answer, now).filter(|_| status.is_success()), answer["error"].as_str()) {
-            (Some(renewed), _) => Refresh::Renewed(renewed),
-            (None, Some(code)) if !is_outage && !matches!(code, "temporarily_unavailable" | "server_error") => {
-                Refresh::Refused { client_is_gone: matches!(code, "invalid_client" | "unauthorized_client") }
+        if let Some(renewed) = grant.clone().with_tokens(&answer, now).filter(|_| status.is_success()) {
+            return Refresh::Renewed(renewed.into());
+        }
+        // GitHub refuses with 200, and Auth0 with 403. Its own words could quote the refresh token.
+        let is_refusal = matches!(status.as_u16(), 200 | 400 | 401 | 403);
+        let failed = || Refresh::Failed(refusal(TOKEN_ENDPOINT, status, &Value::Null));
+        match answer["error"].as_str().unwrap_or_default() {
+            _ if !is_refusal => failed(),
+            "temporarily_unavailable" | "server_error" => failed(),
+            "invalid_client" | "unauthorized_client" if is_given => {
+                Refresh::Failed("the server's token endpoint refuses the client that the operator gave".into())
             }
-            // Its own words could quote the refresh token.
-            (None, _) => Refresh::Failed(refusal(TOKEN_ENDPOINT, status, &Value::Null)),
+            "invalid_client" | "unauthorized_client" => Refresh::Ended { client_is_gone: true },
+            "invalid_grant" => Refresh::Ended { client_is_gone: false },
+            "" if status.is_success() => failed(),
+            _ => Refresh::Refused,
         }
     }
 
     /// RFC 7009, if the server has it.
-    pub async fn revoke(&self, grant: &Grant) -> Result<(), String> {
+    pub async fn revoke(&self, grant: &Grant, given: Option<Client>) -> Result<(), String> {
         const WHAT: &str = "revocation endpoint";
         let Some(endpoint) = &grant.revocation_endpoint else {
             return Ok(());
         };
         let form = vec![("token", grant.refresh_token.as_ref().unwrap_or(&grant.access_token).as_str())];
-        let (status, _) = self.ask(WHAT, Method::POST, endpoint, |request| grant.client.post(request, form)).await?;
+        let (client, _) = grant.client_with(given);
+        let (status, _) = self.ask(WHAT, Method::POST, endpoint, |request| client.post(request, form)).await?;
         if status.is_success() { Ok(()) } else { Err(refusal(WHAT, status, &Value::Null)) }
     }
 }

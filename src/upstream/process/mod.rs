@@ -6,6 +6,7 @@
 #[cfg(target_os = "linux")]
 mod confinement;
 mod environment;
+mod lines;
 mod output;
 #[cfg(unix)]
 pub mod supervisor;
@@ -25,11 +26,11 @@ use tokio::process::{Child, ChildStdin, ChildStdout};
 use tokio::sync::{mpsc, oneshot};
 
 pub use self::environment::Host;
+use self::lines::{Style, messages_in};
 pub use self::output::Output;
 use super::masking::Secrets;
 use super::{Failure, MAX_BRIDGED};
 use crate::mcp::bridge::channel::{Channel, Line, Received};
-use crate::mcp::object::Object;
 use crate::offload::compute;
 
 /// The first argument of the supervisor, and the variable that holds its [`Plan`].
@@ -103,8 +104,9 @@ pub(super) fn start(
     let plan = serde_json::to_string(&launch.plan).map_err(|error| not_started(error.to_string()))?;
     let mut command = tokio::process::Command::new(&launch.program);
     command.arg(SUPERVISE).env_clear().env(PLAN_VARIABLE, plan);
+    // Whoever kills valetkey by its name must leave this one, which ends the server's children.
     #[cfg(unix)]
-    command.arg0("valetkey");
+    command.arg0("mcp-supervisor");
     let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let mut child = spawned.map_err(|error| not_started(error.to_string()))?;
     let (Some(stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) else {
@@ -157,14 +159,18 @@ fn receive(
     output: Arc<Output>,
     ended: oneshot::Receiver<Option<ExitStatus>>,
 ) -> stream::BoxStream<'static, Received<Failure>> {
-    let state = (BufReader::with_capacity(READ_BUFFER, stdout), output, ended);
+    let state = (BufReader::with_capacity(READ_BUFFER, stdout), output, ended, Style::Unknown);
     let batches = stream::unfold(Some(state), async |state| {
-        let (mut stdout, output, ended): (BufReader<ChildStdout>, Arc<Output>, _) = state?;
+        let (mut stdout, output, ended, style): (BufReader<ChildStdout>, Arc<Output>, _, _) = state?;
         let cause = match read_line(&mut stdout, MAX_BRIDGED).await {
             Some((line, true)) => {
                 let for_noise = Arc::clone(&output);
-                let messages = compute(line.len(), move || messages_in(&line, &for_noise)).await.unwrap_or_default();
-                return Some((messages.into_iter().map(Received::Message).collect(), Some((stdout, output, ended))));
+                let read = compute(line.len(), move || messages_in(&line, style, &for_noise)).await;
+                let (messages, style) = read.unwrap_or((Vec::new(), style));
+                return Some((
+                    messages.into_iter().map(Received::Message).collect(),
+                    Some((stdout, output, ended, style)),
+                ));
             }
             Some((_, false)) => format!("it wrote a line of more than {} MiB", MAX_BRIDGED >> 20),
             None => output.last_words(ended.await.ok().flatten()),
@@ -172,23 +178,6 @@ fn receive(
         Some((vec![Received::Ended(Failure::Stopped { cause })], None))
     });
     batches.flat_map(stream::iter).boxed()
-}
-
-/// Anything else on a line is a banner or a log, and goes where standard error goes.
-fn messages_in(line: &[u8], output: &Arc<Output>) -> Vec<Object> {
-    let is_message = |it: &Object| it.has("jsonrpc") || (it.has("id") && (it.has("result") || it.has("error")));
-    let messages = |json: &[u8]| Object::each_in(json).into_iter().filter(is_message).collect::<Vec<_>>();
-    let found = messages(line);
-    if !found.is_empty() {
-        return found;
-    }
-    // A banner that ends no line runs into the next message, and a byte that is not UTF-8 spoils no more than itself.
-    let text = String::from_utf8_lossy(line);
-    let beginnings = memchr::memmem::find_iter(text.as_bytes(), br#"{""#).take(4);
-    let mended = beginnings.map(|at| (at, messages(text[at..].as_bytes()))).find(|(_, found)| !found.is_empty());
-    let (noise, found) = mended.unwrap_or((text.len(), Vec::new()));
-    output.push(text[..noise].as_bytes());
-    found
 }
 
 async fn wait(mut child: Child, output: &Arc<Output>) -> Option<ExitStatus> {

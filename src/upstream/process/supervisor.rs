@@ -111,6 +111,13 @@ fn become_server(plan: &Plan, temporary: &Path) -> Result<u8> {
     let (program, arguments) = plan.words.split_first().context("the command is empty")?;
     // On another node, or for another account, the operator's folder may not be there.
     if std::env::set_current_dir(&plan.directory).is_err() {
+        if plan.directory.is_absolute() {
+            drop(writeln!(
+                std::io::stderr(),
+                "{} cannot be entered, so it starts in its home",
+                plan.directory.display()
+            ));
+        }
         std::env::set_current_dir(&plan.home).context("cannot enter the home folder")?;
     }
     if let Some(_limits) = &plan.limits {

@@ -58,6 +58,7 @@ async fn a_secret_reaches_the_process_and_no_page_output_result_or_table() {
     let result = text_of(&env.reader().call("whoami").await.result());
     assert!(result.ends_with(" ***"), "{result}");
     let stored = format!("{:?}", crate::service::operations::dump(&env.app.database).await);
+    assert!(!stored.contains("starting with") && !stored.to_lowercase().contains(&hex::encode("starting with")));
     for text in [page, shown, stored] {
         let plain = [SECRET, "key-in-an-argument"].map(|secret| [secret.to_owned(), hex::encode(secret)]).concat();
         assert!(plain.iter().all(|secret| !text.to_lowercase().contains(secret)));
@@ -111,4 +112,9 @@ async fn serving_the_same_line_again_keeps_what_was_set_since() {
     drop(Process::serve(&database, &words).await);
     let after = cli("resource show default").await;
     assert!(["variables", "connection"].iter().all(|it| after[it] == before[it] && !after[it].is_null()), "{after}");
+
+    let refused =
+        run(database.command().args(["serve", "--listen", "127.0.0.1:0", "--unconfined", "--", "true"]), "").await;
+    assert!(refused.code == 1 && refused.stderr.contains("another command: TOKEN, KEY."), "{}", refused.stderr);
+    assert_eq!(cli("resource show default").await["upstream"], after["upstream"]);
 }

@@ -20,18 +20,23 @@ async fn import(app: &TestApp, text: &str) -> Ran {
 async fn a_block_as_people_keep_it_is_imported_and_replaced_and_importing_either_again_changes_nothing() {
     let (app, puppet, mock) = (TestApp::start().await, Puppet::new(Speaks::Oldest).await, Mock::start());
     let (arguments, url) =
-        (json!([&puppet.command("echo $0 >&2").words[1..], &["${input:api-key}".into()]].concat()), &mock.url);
+        (json!([&puppet.command("echo $0 $DOCS >&2").words[1..], &["${input:api-key}".into()]].concat()), &mock.url);
     let text = format!(
         "\u{FEFF}{{\r\n // Mine\r\n \"inputs\": [], \"servers\": {{
-            \"My Files\": {{ \"command\": \"bash \", \"args\": {arguments}, \"env\": {{ \"TOKEN\": \"${{input:api-key}}\", \"PORT\": 1, }}, }},
-            /* remote */ \"notes\": {{ \"type\": \"http\", \"url\": \"{url}\",
+            \"My Files\": {{ \"command\": \"bash \", \"args\": {arguments}, \"env\": {{ \"TOKEN\": \"${{input:api-key}}\", \"PORT\": 1, \"DOCS\": \"~/docs\", }}, }},
+            /* remote */ \"notes\": {{ \"type\": \"http\", \"url\": \"{url}\", \"disabledTools\": [\"a\"], \"oauth\": {{}},
                 \"headers\": {{ \"Authorization\": \"Bearer in-the-file\", \"X-Team\": \"${{TEAM:-blue}}\" }} }},
             \"old\": {{ \"command\": \"gone\", \"disabled\": true }},
         }} }}"
     );
     let printed = import(&app, &text).await;
     let entry = |name: &str| json!({ "type": "http", "url": format!("{}/mcp/{name}", app.issuer) });
-    assert_eq!(printed.json(), json!({ "servers": { "My Files": entry("my-files"), "notes": entry("notes") } }));
+    let (mut notes, old) = (entry("notes"), json!({ "command": "gone", "disabled": true }));
+    notes["disabledTools"] = json!(["a"]);
+    assert_eq!(printed.json(), json!({ "servers": { "My Files": entry("my-files"), "notes": notes, "old": old } }));
+    assert!(printed.stderr.contains(r#"leaves out ["oauth"]"#), "{}", printed.stderr);
+    let wrote = app.cli(&["resource", "show", "my-files"]).await["stderr"].to_string();
+    assert!(wrote.contains("/docs") && !wrote.contains('~'), "{wrote}");
     assert_eq!(puppet.runs()[0].token, "asked-for-once");
     assert!(!app.cli(&["resource", "show", "my-files"]).await.to_string().contains("asked-for-once"));
     let sent = mock.imports().pop().unwrap();
@@ -39,6 +44,10 @@ async fn a_block_as_people_keep_it_is_imported_and_replaced_and_importing_either
 
     for again in [&text, &printed.stdout] {
         assert_eq!(import(&app, again).await.json(), printed.json());
+    }
+    for (ours, anothers) in [("\"PORT\": 1", "\"PORT\": 2"), ("in-the-file", "another"), (url, &format!("{url}?a=b"))] {
+        let ran = import(&app, &text.replace(ours, anothers)).await;
+        assert!(ran.code == 1 && ran.stderr.contains("there is already a resource"), "{anothers}: {}", ran.stderr);
     }
     assert_eq!(app.audit("resource.added").await.len(), 2);
 }

@@ -1,12 +1,14 @@
 //! When a process starts and ends.
 
+use std::time::Duration;
+
 use reqwest::Method;
 use serde_json::json;
 
 use super::{Said, begin};
 use crate::gateway::env::TestEnv;
 use crate::gateway::puppet::{Puppet, Run, Speaks, is_gone};
-use crate::harness::{Database, Process, ResourceEdit, eventually, parse_catalog};
+use crate::harness::{Database, HOUR, Process, ResourceEdit, eventually, parse_catalog};
 
 fn run_of(puppet: &Puppet, whoami: &str) -> Run {
     puppet.runs().into_iter().find(|run| whoami.split(' ').next() == Some(&run.pid)).unwrap()
@@ -51,9 +53,13 @@ async fn at_the_bound_an_idle_process_makes_way_and_a_busy_one_does_not() {
     env.app.set("max_processes", "1").await;
     let (reply, call) = (begin(neighbour.calling("look")), puppet.next().await);
     run_of(&puppet, &first).is_gone().await;
-    env.reader().call("whoami").await.expect_refusal(503, -31503, "max_processes");
+    // As crashes, four would lead to a pause during which requests are refused.
+    for _ in 0..4 {
+        env.reader().call("whoami").await.expect_refusal(503, -31503, "max_processes");
+    }
     call.answer_text("done");
     reply.await.unwrap().expect_done();
+    env.reader().whoami().await;
 }
 
 #[tokio::test]
@@ -88,6 +94,32 @@ async fn a_crash_fails_its_call_and_counts_so_and_a_command_that_keeps_crashing_
     let shown = env.app.cli(&["resource", "show", "studio"]).await;
     assert_eq!(shown["upstream_state"], "down");
     assert_eq!(shown["last_error"], "could not be started: it exited with status 3: Error: no disk");
+}
+
+#[tokio::test]
+async fn a_call_that_is_cancelled_while_its_process_starts_is_never_sent() {
+    // With an old hint it is the reading of the tools that starts the process, and otherwise the call itself.
+    for age in [Duration::ZERO, HOUR] {
+        let (puppet, folder) = (Puppet::new(Speaks::Oldest).await, tempfile::tempdir().unwrap());
+        let (gate, waits) = (folder.path().join("gate"), folder.path().join("waits"));
+        let prelude = format!("while [ -e {} ]; do touch {}; sleep 0.05; done", gate.display(), waits.display());
+        let env = TestEnv::running(&puppet.command(&prelude), ResourceEdit::default()).await;
+        let client = env.creator().initialized(json!({})).await;
+        let first = run_of(&puppet, &client.whoami().await);
+        env.app.set("process_idle_timeout", "1s").await;
+        first.is_gone().await;
+        env.app.set("process_idle_timeout", "10m").await;
+        std::fs::write(&gate, "").unwrap();
+        env.app.clock.advance(age);
+
+        let cancelled = begin(client.calling("draw"));
+        eventually("it starts", async || waits.exists()).await;
+        client.tell(json!({ "method": "notifications/cancelled", "params": { "requestId": 1 } })).await;
+        std::fs::remove_file(&gate).unwrap();
+        cancelled.await.unwrap();
+        let _next = begin(client.calling("look"));
+        assert_eq!(puppet.next().await.message["params"]["name"], "look");
+    }
 }
 
 #[tokio::test]

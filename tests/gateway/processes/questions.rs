@@ -135,3 +135,38 @@ async fn a_question_of_a_call_that_was_cancelled_goes_to_no_other_credential() {
     looking.answer_text("seen");
     assert_eq!(looked.await.unwrap().messages().len(), 1);
 }
+
+#[tokio::test]
+async fn the_reply_reaches_the_server_although_the_question_was_put_to_another_call_of_the_client_that_has_ended() {
+    let (env, puppet) = Puppet::behind_gateway(Speaks::Oldest).await;
+    for is_stateless in [false, true] {
+        let client = if is_stateless { env.creator() } else { env.creator().initialized(forms()).await };
+        let calling = |id: u8| match is_stateless {
+            true => client.stateless("tools/call", json!({ "name": "look" }), forms()),
+            false => client.raw(
+                json!({ "jsonrpc": "2.0", "id": id, "method": "tools/call", "params": { "name": "look" } }).to_string(),
+            ),
+        };
+        let (mut first, first_call) = (Said::to(calling(1)), puppet.next().await);
+        let (mut second, second_call) = (Said::to(calling(2)), puppet.next().await);
+        ask(&first_call, "style");
+        // Whichever got the question is taken for the wrong guess.
+        let (mut said, guessed, asking, other) = tokio::select! {
+            said = &mut first => (said.unwrap(), first_call, second_call, second),
+            said = &mut second => (said.unwrap(), second_call, first_call, first),
+        };
+        let question = said.next().await;
+        guessed.answer_text("the other");
+        guessed.run.say(json!({ "id": "p", "method": "ping" }));
+        assert_eq!(puppet.next().await.message["id"], "p");
+        if is_stateless {
+            assert_eq!(text_of(&send(retry(&client, "look", &question["result"])).await.result()), "the other");
+        } else {
+            assert_eq!(text_of(&said.next().await["result"]), "the other");
+            client.tell(json!({ "id": question["id"], "result": { "action": "accept" } })).await;
+        }
+        assert_eq!(puppet.next().await.message["result"]["action"], "accept");
+        asking.answer_text("asked");
+        assert_eq!(text_of(&other.await.unwrap().next().await["result"]), "asked");
+    }
+}

@@ -138,3 +138,18 @@ async fn banners_logs_and_long_lines_break_no_call() {
     call.answer_text(&long);
     assert!(text_of(&reply.await.unwrap().result()) == long);
 }
+
+#[tokio::test]
+async fn a_log_of_the_request_or_of_what_looks_like_an_answer_is_no_message() {
+    let (env, puppet) = Puppet::behind_gateway(Speaks::Oldest).await;
+    let (reply, call) = (begin(env.reader().calling("look")), puppet.next().await);
+    let (request, like_an_answer) = (&call.message, json!({ "id": call.message["id"], "result": "passed" }));
+    let nested = json!({ "jsonrpc": "2.0", "id": request["id"], "result": {} });
+    call.run.write(format!(
+        "Received: {request}\n{request}\nThe API said {like_an_answer}\n{like_an_answer}\nGot {nested}\n"
+    ));
+    call.run.say(json!({ "id": "p", "method": "ping" }));
+    assert_eq!(puppet.next().await.message["id"], "p");
+    call.answer_text("done");
+    assert_eq!(text_of(&reply.await.unwrap().result()), "done");
+}

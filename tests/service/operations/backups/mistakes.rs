@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::env::{TestEnv, names};
-use crate::harness::{Level, PASSWORD, Role};
+use crate::harness::{Browser, ConnectionKind, Level, Location, PASSWORD, ResourceEdit, Role, serve};
 use crate::service::operations::{assert_refused, cli, dump, text};
 
 #[tokio::test]
@@ -106,6 +106,39 @@ async fn what_is_brought_back_comes_without_the_secrets_that_were_replaced_befor
     assert_eq!(names(&env.run("held --release").await["people"]), ["member", "other"]);
     assert!(!env.accepts_secret(&env.studio).await && !env.lets_in("other", PASSWORD).await);
     assert!(!env.takes_app("member", &app).await && !env.takes_code("member", &app.recovery_codes[0]).await);
+}
+
+#[tokio::test]
+async fn a_resource_is_brought_back_without_the_connections_that_were_removed_or_replaced() {
+    let (mut env, upstream) = (TestEnv::start().await, serve(axum::Router::new()).await);
+    let connection_kind = Some(Some(ConnectionKind::Headers(vec!["X-Key".into()])));
+    let edit = ResourceEdit { connection_kind, default_access: Some(Some(Level::Read)), ..ResourceEdit::default() };
+    env.add_resource("notes", Location::Upstream(&upstream), edit).await;
+    let connect = async |browser: &Browser, query: &str| {
+        let form = browser.get(&format!("/connections/notes{query}")).await.form("[name=X-Key]");
+        browser.submit(&form.set("X-Key", "open sesame")).await.expect(303);
+    };
+    let mut browsers = Vec::new();
+    for name in ["keeps", "removes", "replaces"] {
+        env.user(name, Role::Admin).await;
+        browsers.push(env.signed_in(name).await);
+        connect(&browsers[browsers.len() - 1], "").await;
+    }
+    connect(&browsers[0], "?shared=yes").await;
+    env.run("backup before.db").await;
+    for (browser, form) in [(&browsers[0], "[action*='remove?shared']"), (&browsers[1], "[action$=remove]")] {
+        browser.submit(&browser.get("/connections").await.form(form)).await.expect(303);
+    }
+    connect(&browsers[2], "").await;
+    env.run("resource delete notes").await;
+
+    env.alone("restore before.db --bring-back notes").await;
+    let count = async |condition: &str| {
+        let of_users = "SELECT COUNT(*) FROM connections LEFT JOIN users ON users.id = user_id";
+        env.database.number(&format!("{of_users} WHERE {condition}")).await
+    };
+    assert_eq!(count("TRUE").await, 2);
+    assert_eq!(count("name = 'keeps' AND NOT has_ended OR name = 'replaces' AND has_ended").await, 2);
 }
 
 #[tokio::test]

@@ -118,6 +118,17 @@ impl Merge {
         let other_client_secret = since("client_id", "'client.secret_rotated'");
         let other_client_keys = since("client_id", "'client.keys_replaced'");
         let other_resource_secret = since("resource_id", "'resource.secret_rotated'");
+        let connection_was = |events: &str| {
+            format!(
+                "(user_id IN back OR resource_id IN back) AND EXISTS (SELECT 1 FROM replaced.audit AS log
+                     WHERE log.resource_id = connections.resource_id AND log.id NOT IN (SELECT id FROM backup.audit)
+                       AND (detail ->> 'connections_removed' IS NOT NULL OR event IN ({events})
+                            AND (detail ->> 'count' IS NOT NULL
+                                 OR connections.user_id IS IIF(detail ->> 'shared', NULL, log.user_id))))"
+            )
+        };
+        let disconnected = connection_was("'connection.removed'");
+        let other_connection = connection_was("'connection.made', 'connection.ended'");
         // A credential whose row is there tells more than the log, by which even a refresh must end it: the backup
         // knows only a refresh token that has been used.
         self.run(&format!(
@@ -128,6 +139,8 @@ impl Merge {
              UPDATE main.users SET password_hash = NULL WHERE id IN {other_password};
              UPDATE main.authenticators SET sealed_seed = x'' WHERE user_id IN {other_authenticator};
              DELETE FROM main.recovery_codes WHERE user_id IN {other_codes} OR user_id IN {other_authenticator};
+             DELETE FROM main.connections WHERE {disconnected};
+             UPDATE main.connections SET has_ended = TRUE WHERE {other_connection};
              DELETE FROM main.identities WHERE user_id IN {unlinked};
              UPDATE main.clients SET metadata = json_remove(metadata, '$.jwks') WHERE id IN {other_client_keys};
              DELETE FROM main.secrets WHERE client_id IN {other_client_secret} OR resource_id IN {other_resource_secret}"

@@ -1,0 +1,211 @@
+//! What ends an OAuth connection and what does not, at a server whose token endpoint says what a test tells it to.
+
+use std::sync::{Arc, Mutex};
+
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use base64::prelude::*;
+use serde_json::{Value, json};
+
+use super::{asking_for, colleague, expect_link};
+use crate::gateway::env::TestEnv;
+use crate::gateway::mock::Mock;
+use crate::gateway::processes::text_of;
+use crate::gateway::puppet::tools;
+use crate::harness::{Browser, ConnectionKind, HOUR, Location, ResourceEdit, Role, TestApp, run, send, serve};
+
+#[derive(Default)]
+struct Notes {
+    /// In the place of the next token.
+    refusal: Option<(u16, Value)>,
+    /// Whether `/mcp` answers 401.
+    is_closed: bool,
+    issued: Vec<String>,
+    /// The `Authorization` header of the last request for a token, and of each call.
+    client: String,
+    calls: Vec<String>,
+}
+
+struct Pair {
+    env: TestEnv,
+    notes: Arc<Mutex<Notes>>,
+    origin: String,
+}
+
+fn header(headers: &HeaderMap, name: &str) -> String {
+    headers.get(name).map(|value| value.to_str().unwrap().into()).unwrap_or_default()
+}
+
+async fn metadata(headers: HeaderMap) -> Json<Value> {
+    let origin = format!("http://{}", header(&headers, "host"));
+    Json(json!({
+        "resource": format!("{origin}/mcp"), "authorization_servers": [origin], "issuer": origin,
+        "authorization_endpoint": format!("{origin}/authorize"), "token_endpoint": format!("{origin}/token"),
+        "code_challenge_methods_supported": ["S256"],
+    }))
+}
+
+async fn token(State(notes): State<Arc<Mutex<Notes>>>, headers: HeaderMap) -> Response {
+    let mut notes = notes.lock().unwrap();
+    notes.client = header(&headers, "authorization");
+    if let Some((status, body)) = notes.refusal.clone() {
+        return (StatusCode::from_u16(status).unwrap(), Json(body)).into_response();
+    }
+    let token = format!("access-token-{}", notes.issued.len());
+    notes.issued.push(token.clone());
+    Json(json!({ "access_token": token, "refresh_token": "again", "expires_in": 600 })).into_response()
+}
+
+/// Its tools show the first token that was issued.
+async fn mcp(State(notes): State<Arc<Mutex<Notes>>>, headers: HeaderMap, Json(message): Json<Value>) -> Response {
+    let mut notes = notes.lock().unwrap();
+    if notes.is_closed || !headers.contains_key("authorization") {
+        return StatusCode::UNAUTHORIZED.into_response();
+    }
+    if message["method"] == "tools/call" {
+        notes.calls.push(header(&headers, "authorization"));
+    }
+    let result = json!({
+        "supportedVersions": ["2026-07-28"], "tools": tools(), "content": [{ "type": "text", "text": notes.issued[0] }],
+    });
+    Json(json!({ "jsonrpc": "2.0", "id": message["id"], "result": result })).into_response()
+}
+
+impl Pair {
+    async fn connected() -> (Self, Browser) {
+        let (app, notes) = (TestApp::start().await, Arc::<Mutex<Notes>>::default());
+        let routes = Router::new().route("/.well-known/{*rest}", get(metadata)).route("/token", post(token));
+        let routes = routes.route("/mcp", post(mcp)).route("/other/mcp", post(mcp));
+        let origin = serve(routes.with_state(Arc::clone(&notes))).await;
+        let edit = ResourceEdit {
+            oauth_client: Some(("id", Some("first"))),
+            ..asking_for(ConnectionKind::OAuth(Some("a".into())))
+        };
+        let resource = app.add_resource("studio", Location::Upstream(&format!("{origin}/mcp")), edit).await;
+        let pair = Self { env: TestEnv::around(app, Mock::down(), resource).await, notes, origin };
+        let browser = pair.env.app.signed_in("owner").await;
+        sign_in(&browser, "").await;
+        (pair, browser)
+    }
+
+    /// The token has expired, and the token endpoint answers like this.
+    fn refuse(&self, refusal: Option<(u16, Value)>) {
+        let mut notes = self.notes.lock().unwrap();
+        (notes.is_closed, notes.refusal) = (refusal.is_some(), refusal);
+    }
+
+    async fn token_of_a_call(&self) -> String {
+        self.env.reader().whoami().await;
+        self.notes.lock().unwrap().calls.last().unwrap().clone()
+    }
+
+    async fn cli(&self, line: &str) -> String {
+        let ran = run(self.env.app.database.command().args(line.split(' ')), "").await;
+        assert_eq!(ran.code, 0, "{}", ran.stderr);
+        ran.stderr + &ran.stdout
+    }
+}
+
+async fn sign_in(browser: &Browser, query: &str) {
+    let form = browser.get(&format!("/connections/studio{query}")).await.form("button.primary");
+    let state = &browser.submit(&form).await.expect(303).redirect_params()["state"];
+    browser.get(&format!("/connections/studio/callback?code=c&state={state}")).await.expect(303);
+}
+
+#[tokio::test]
+async fn the_shared_account_does_not_stand_in_for_a_users_own_that_has_ended() {
+    let (pair, browser) = Pair::connected().await;
+    sign_in(&colleague(&pair.env, Role::Admin).await.1, "?shared=yes").await;
+    pair.refuse(Some((403, json!({ "error": "invalid_grant" }))));
+    expect_link(&pair.env, &pair.env.reader().call("whoami").await);
+    pair.refuse(None);
+    expect_link(&pair.env, &pair.env.reader().call("whoami").await);
+    assert!(pair.notes.lock().unwrap().calls.is_empty());
+
+    let page = browser.get("/connections").await;
+    assert!(page.text().contains("The server has ended it"));
+    browser.submit(&page.form("[action$=remove]")).await.expect(303);
+    assert_eq!(pair.token_of_a_call().await, "Bearer access-token-1");
+
+    pair.refuse(Some((400, json!({ "error": "invalid_grant" }))));
+    expect_link(&pair.env, &pair.env.reader().call("whoami").await);
+    let shown = pair.env.app.cli(&["resource", "show", "studio"]).await;
+    assert_eq!(shown["last_error"], "has ended the shared account's connection");
+}
+
+#[tokio::test]
+async fn a_grant_outlives_an_outage_an_unclear_refusal_and_a_401_of_the_server() {
+    let (pair, _) = Pair::connected().await;
+    for outage in [(404, json!({ "error": "Not Found" })), (503, json!({ "error": "invalid_grant" }))] {
+        pair.refuse(Some(outage));
+        pair.env.reader().call("whoami").await.expect_refusal(502, -31502, "try again later");
+    }
+    pair.refuse(Some((400, json!({ "detail": "refresh token expired" }))));
+    expect_link(&pair.env, &pair.env.reader().call("whoami").await);
+    pair.notes.lock().unwrap().refusal = None;
+    expect_link(&pair.env, &pair.env.reader().call("whoami").await);
+
+    pair.refuse(None);
+    assert_eq!(pair.token_of_a_call().await, "Bearer access-token-1");
+    assert_eq!(text_of(&pair.env.reader().call("whoami").await.result()), "***", "the earlier token may still work");
+}
+
+#[tokio::test]
+async fn a_grant_outlives_a_new_secret_of_the_operators_client_and_a_new_scope() {
+    let (pair, _) = Pair::connected().await;
+    pair.refuse(Some((401, json!({ "error": "invalid_client" }))));
+    pair.env.reader().call("whoami").await.expect_refusal(502, -31502, "try again later");
+
+    pair.refuse(None);
+    pair.env.edit(ResourceEdit { oauth_client: Some(("id", Some("second"))), ..ResourceEdit::default() }).await;
+    pair.cli("resource set studio --upstream-oauth").await;
+    let kind = async || {
+        pair.env.app.database.number("SELECT COUNT(*) FROM resources WHERE connection_kind LIKE '%\"a\"%'").await
+    };
+    assert_eq!(kind().await, 1);
+    pair.cli("resource set studio --upstream-oauth --upstream-scope b").await;
+    pair.env.app.clock.advance(HOUR);
+    assert_eq!(pair.token_of_a_call().await, "Bearer access-token-1");
+    assert_eq!(pair.notes.lock().unwrap().client, format!("Basic {}", BASE64_STANDARD.encode("id:second")));
+    assert!(pair.cli("resource set studio --user-header X-Key").await.contains("Connections removed: 1."));
+}
+
+#[tokio::test]
+async fn a_token_does_not_follow_to_another_server_on_the_same_host() {
+    let (pair, _) = Pair::connected().await;
+    let other = format!("{}/other/mcp", pair.origin);
+    pair.env.edit(ResourceEdit { upstream: Some(&other), ..ResourceEdit::default() }).await;
+    expect_link(&pair.env, &pair.env.reader().call("whoami").await);
+    assert!(pair.notes.lock().unwrap().calls.is_empty());
+}
+
+#[tokio::test]
+async fn a_call_whose_user_declines_to_connect_again_is_not_sent_again() {
+    let (pair, _) = Pair::connected().await;
+    let call =
+        |params| send(pair.env.reader().stateless("tools/call", params, json!({ "elicitation": { "url": {} } })));
+    pair.refuse(Some((400, json!({}))));
+    let state = call(json!({ "name": "whoami" })).await.result()["requestState"].clone();
+    pair.refuse(None);
+    let declined = json!({ "valetkey_connection": { "action": "decline" } });
+    expect_link(&pair.env, &call(json!({ "name": "whoami", "requestState": state, "inputResponses": declined })).await);
+    assert!(pair.notes.lock().unwrap().calls.is_empty());
+}
+
+#[tokio::test]
+async fn adding_says_whether_the_server_answers_and_has_a_sign_in_and_admins_see_the_last_cause() {
+    let (pair, _) = Pair::connected().await;
+    let (down, bare) = (Mock::down(), serve(Router::new()).await);
+    let last_error = async || pair.env.app.cli(&["resource", "show", "new"]).await["last_error"].to_string();
+    let added = pair.cli(&format!("resource add new --upstream-oauth --upstream {}", down.url)).await;
+    assert!(added.contains("cannot be reached") && last_error().await.contains("cannot be reached"), "{added}");
+    pair.cli(&format!("resource set new --upstream {bare}")).await;
+    assert!(last_error().await.contains("publishes no OAuth metadata"));
+    pair.cli(&format!("resource set new --upstream {}/other/mcp", pair.origin)).await;
+    assert!(last_error().await.contains("not its URL here"));
+    let moved = pair.cli(&format!("resource set new --upstream {}/mcp", pair.origin)).await;
+    assert!(moved.contains("The upstream answered.") && last_error().await == "null", "{moved}");
+}
