@@ -11,6 +11,8 @@ ALTER TABLE resources ADD COLUMN protocol TEXT;
 -- `import_fault` with what only an admin may see, and the last lines that a process wrote.
 ALTER TABLE resources ADD COLUMN import_cause TEXT;
 ALTER TABLE resources ADD COLUMN sealed_stderr BYTEA;
+-- Why the last person who tried could not connect, or nobody could when it was added.
+ALTER TABLE resources ADD COLUMN connect_fault TEXT;
 
 -- One user's own credential for one upstream or, with no user, the account that everybody shares.
 -- `id` is the resource's and the user's. While a node refreshes its token, no other does until `refreshing_until`.

@@ -21,7 +21,7 @@ use crate::policy::scope::Level;
 use crate::policy::text;
 use crate::service::management::page::Page;
 use crate::service::management::resources::{ActionRecord, Diagnosis, ListResources, ResourceRecord, ShowResource};
-use crate::service::model::{Config, Resource};
+use crate::service::model::{Config, ConnectionKind, Resource};
 use crate::service::resources::{Algorithm, Location, Opening, ResourceEdit, snippets};
 
 #[derive(Subcommand)]
@@ -247,6 +247,10 @@ impl Set {
         }
         if connections > 0 && service.connections.count(&after).await? == 0 {
             note(format_args!("Connections removed: {connections}. They were made for the upstream as it was."));
+        }
+        let signs_in = matches!(after.connection_kind, Some(ConnectionKind::OAuth(_)));
+        if signs_in && after.upstream != before.upstream && service.connections.count(&after).await? > 0 {
+            note("Those whose token was issued for the old path alone are asked to connect again.");
         }
         if after.uri != before.uri {
             note(

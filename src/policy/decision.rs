@@ -152,8 +152,8 @@ pub enum Denial {
     )]
     OutsideOwnersToolsets(Toolsets),
     #[error(
-        "This server needs the user's own account, and has none that it accepts. Nothing was done. Give the user this \
-         link, and when they have connected, list the tools and try again: {0}"
+        "This server needs the user's own account, and has none that it accepts for this. Nothing was done. Give the \
+         user this link, and when they have connected, list the tools and try again: {0}"
     )]
     ConnectionRequired(String),
     #[error("The limit of {limit} calls a minute is used up. Retry in {retry_after} seconds.")]

@@ -10,6 +10,7 @@ use crate::policy::text;
 
 /// Of the words and variables together.
 const MAX_SIZE: usize = 32 * 1024;
+const SHORTEST_EVERYWHERE: usize = 12;
 /// Whoever can talk to a container engine can mount any folder.
 const ENGINES: [&str; 3] = ["docker", "podman", "nerdctl"];
 
@@ -57,9 +58,15 @@ impl Command {
     /// As a shell would take it, with the secrets masked that can be told.
     pub fn shown(&self) -> String {
         let masked = |(word, secrets): (&String, Vec<String>)| {
-            secrets.iter().chain(&self.secrets).fold(word.clone(), |word, secret| match format!(":{secret}@") {
-                password if word.contains(&password) => word.replace(&password, &format!(":{MASK}@")),
-                _ => word.replace(secret, MASK),
+            // Where it stands is masked, since a short one occurs elsewhere too.
+            secrets.iter().chain(&self.secrets).fold(word.clone(), |word, secret| {
+                let places = [(":", "@"), ("=", ""), ("", "")]
+                    .map(|(before, after)| (format!("{before}{secret}{after}"), format!("{before}{MASK}{after}")));
+                let is_short = secret.len() < SHORTEST_EVERYWHERE;
+                match places.iter().find(|(written, _)| is_short && word.contains(written)) {
+                    Some((written, masked)) => word.replace(written, masked),
+                    None => word.replace(secret, MASK),
+                }
             })
         };
         let words: Vec<String> = self.words_with_secrets().map(masked).collect();
@@ -125,6 +132,7 @@ mod tests {
             (r#"server '{"apiKey":"abc"}'"#, r#"server '{"apiKey":"***"}'"#),
             ("server mongodb://app:abc@one:1,two:2/shop", "server 'mongodb://app:***@one:1,two:2/shop'"),
             ("server --dsn 'host=db password=abc'", "server --dsn 'host=db password=***'"),
+            ("server 'https://h1.example/v1?key=1'", "server 'https://h1.example/v1?key=***'"),
             ("server postgres://shop:shop@db/shop", "server 'postgres://shop:***@db/shop'"),
             ("server '--url=https://a.example/?api_key=abc&v=2'", "server '--url=https://a.example/?api_key=***&v=2'"),
         ] {

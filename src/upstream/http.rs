@@ -85,11 +85,19 @@ impl Endpoint {
         Ok(Self { url, ..self.clone() })
     }
 
-    /// How the server answers a request that does nothing.
-    pub async fn challenge(&self) -> Result<Option<Challenge>, Failure> {
+    /// The status of a request that does nothing.
+    pub async fn ping(&self) -> Result<StatusCode, Failure> {
+        let response = self.send_ping().await?;
+        redirect(response.status(), response.headers()).map_or(Ok(response.status()), Err)
+    }
+
+    pub(super) async fn challenge(&self) -> Result<Option<Challenge>, Failure> {
+        Ok(Challenge::of(self.send_ping().await?.headers()))
+    }
+
+    async fn send_ping(&self) -> reqwest::Result<reqwest::Response> {
         let request = self.client.post(self.url.clone()).headers(self.headers.clone()).header(ACCEPT, ACCEPTED);
-        let request = request.json(&json!({ "jsonrpc": "2.0", "id": 1, "method": "ping" }));
-        Ok(Challenge::of(request.timeout(2 * CONNECT_TIMEOUT).send().await?.headers()))
+        request.json(&json!({ "jsonrpc": "2.0", "id": 1, "method": "ping" })).timeout(2 * CONNECT_TIMEOUT).send().await
     }
 
     /// A 401 means that nothing was done, so the request is repeated once with a renewed token.
@@ -131,10 +139,7 @@ impl Endpoint {
         (*request.headers_mut(), *request.body_mut()) = (headers, body);
         let mut response = answer_of(self.client.execute(request).await?, Failure::from);
         let (status, headers) = (response.status(), response.headers());
-        if status.is_redirection() {
-            let location = headers.get(LOCATION).and_then(|value| value.to_str().ok()?.split('?').next());
-            return Err(Failure::Redirect { status, location: text::excerpt(location.unwrap_or_default(), 200) });
-        }
+        redirect(status, headers).map_or(Ok(()), Err)?;
         // Older releases of the Rust SDK give this status for a session that they do not know.
         if let Some(id) = session_id.filter(|_| status == StatusCode::UNAUTHORIZED) {
             let said = net::read_up_to(response.body_mut(), MAX_REFUSAL).await.unwrap_or_default();
@@ -157,6 +162,13 @@ impl Endpoint {
         }
         Ok(response)
     }
+}
+
+fn redirect(status: StatusCode, headers: &HeaderMap) -> Option<Failure> {
+    status.is_redirection().then(|| {
+        let location = headers.get(LOCATION).and_then(|value| value.to_str().ok()?.split('?').next());
+        Failure::Redirect { status, location: text::excerpt(location.unwrap_or_default(), 200) }
+    })
 }
 
 impl From<reqwest::Error> for Failure {

@@ -29,8 +29,8 @@ const SECRET_WORDS: &str = "pat pass pwd jwt";
 /// The last word in the name of what a person gives beside their secret.
 const SETTING_WORDS: &str = "account database dir domain email endpoint host id name org path port project ref region \
                              site subdomain team tenant uri url user username version workspace";
-/// Of letters and digits in a row, for a value that no person has chosen.
-const SHORTEST_RANDOM: usize = 12;
+/// They may follow the name of a secret.
+const STAGES: &str = "dev development live prod production sandbox staging test";
 
 #[derive(Clone, Default)]
 pub struct Secrets {
@@ -202,13 +202,14 @@ fn is_distinctive(value: &str) -> bool {
 
 /// Not every secret's name ends as one, as `API_KEY_PROD` and Azure's `?code=` show.
 pub(super) fn is_secret(name: &str, value: &str) -> bool {
-    let is_random = |run: &str| {
-        let digits = run.bytes().filter(u8::is_ascii_digit).count();
-        run.len() >= SHORTEST_RANDOM && (1..run.len()).contains(&digits)
-    };
-    let is_likely = words(name).iter().any(|word| names_secret(word))
-        || value.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random);
-    names_secret(name) || (is_likely && !names_setting(name))
+    let last = words(name).into_iter().rfind(|word| !is_among(STAGES, word)).unwrap_or_default();
+    names_secret(&last) || (!names_setting(name) && value.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random))
+}
+
+/// Of letters and digits in a row. A name that somebody chose, such as `Research2026Notes`, seldom changes between them.
+fn is_random(run: &str) -> bool {
+    let changes = run.as_bytes().windows(2).filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit()).count();
+    (run.len() >= 12 && changes >= 4) || (run.len() >= 24 && changes >= 2)
 }
 
 /// A session's id and a webhook's URL are as good as a password.
@@ -272,25 +273,32 @@ mod tests {
             ("DSN", "app:open-sesame@tcp(db:3306)/shop"),
             ("DSN", "host=db password='open-sesame'"),
             ("API_KEY_PROD", PW),
-            ("SLACK_WEBHOOK_URL", "https://hooks.example/open-sesame/T0123456789abc"),
+            ("SLACK_WEBHOOK_URL", "https://hooks.example/open-sesame/T01x23y456abc"),
         ] {
             let mut secrets = Secrets::default();
             secrets.add_named(name, value, false);
             let result = secrets.stream_mask().unwrap().push(format!("{value}\n").as_bytes());
             assert!(!secrets.hide(value).contains(PW) && !str::from_utf8(&result).unwrap().contains(PW), "{value}");
         }
-        let mut secrets = Secrets::default();
-        secrets.add_named("LICENCE", PW, false);
-        assert!(secrets.hide(PW) == MASK && secrets.stream_mask().is_none());
+        for (name, value) in [
+            ("LICENCE", PW),
+            ("VAULT", "Research2026Notes"),
+            ("PRIMARY_KEY_COLUMN", "created_at"),
+            ("AUTH_TYPE", "service_account"),
+        ] {
+            let mut secrets = Secrets::default();
+            secrets.add_named(name, value, false);
+            assert!(secrets.hide(value) == MASK && secrets.stream_mask().is_none(), "{name} is hidden only in logs");
+        }
     }
 
     #[test]
     fn a_random_value_is_masked_in_results_under_any_name_but_a_settings() {
-        let url = "https://U0ser1nameT0ken@a.example/?code=Fn99887766zzQ&api-version=2024-05-01&toolsets=repos,issues";
+        let url = "https://U0ser1nameT0ken@a.example/?code=Fn9q88x7766zzQ&api-version=2024-05-01&toolsets=repos,issues";
         let headers = [
-            ("x-access", "Acc0123456789zz"),
+            ("x-access", "Ac3c01d23e456zz"),
             ("cookie", "session=Sess0123456789; theme=dark"),
-            ("x-project-id", "p0123456789abcdef"),
+            ("x-project-id", "p01a23b456cdef"),
             ("x-model", "text-embedding-3-small"),
         ];
         let headers =
@@ -298,10 +306,10 @@ mod tests {
         let mut secrets = Secrets::of(&url.parse().unwrap(), &headers);
         secrets.add_users("X-Session-Id", "typed-by-the-user");
         let masked = |text: &str| secrets.stream_mask().unwrap().push(format!("{text}\n").as_bytes()) == b"***\n";
-        for secret in ["U0ser1nameT0ken", "Fn99887766zzQ", "Acc0123456789zz", "Sess0123456789", "typed-by-the-user"] {
+        for secret in ["U0ser1nameT0ken", "Fn9q88x7766zzQ", "Ac3c01d23e456zz", "Sess0123456789", "typed-by-the-user"] {
             assert!(masked(secret), "{secret}");
         }
-        for setting in ["2024-05-01", "repos,issues", "dark", "p0123456789abcdef", "text-embedding-3-small"] {
+        for setting in ["2024-05-01", "repos,issues", "dark", "p01a23b456cdef", "text-embedding-3-small"] {
             assert!(!masked(setting), "{setting}");
         }
     }

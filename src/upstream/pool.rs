@@ -99,7 +99,15 @@ impl Pool {
         self.bridges.lock().keys().cloned().collect()
     }
 
-    pub fn close(&self, key: &Key) {
+    /// A process is ended at once. Calls to a URL go on, as they do without a bridge, and learn why if they fail.
+    pub fn retire(&self, key: &Key) {
+        let is_busy = self.bridges.lock().get(key).is_some_and(|entry| !entry.is_process && entry.bridge.is_busy());
+        if !is_busy {
+            self.close(key);
+        }
+    }
+
+    fn close(&self, key: &Key) {
         let entry = self.bridges.lock().remove(key);
         entry.inspect(|entry| entry.bridge.close());
     }

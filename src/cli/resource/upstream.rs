@@ -169,7 +169,7 @@ pub async fn try_upstream(context: &Context, resource: &Resource, imports: bool,
     match resource.needs_own_connection() {
         true if resource.is_command() => return Trial::NotAsked,
         true => {
-            let probed = context.service.connections.probe(resource).await;
+            let probed = context.service.upstreams.probe(&context.operator, resource).await;
             return probed.map_or_else(|error| Trial::Failed(error.into()), |()| Trial::AwaitsConnection);
         }
         false => {}

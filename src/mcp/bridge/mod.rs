@@ -150,6 +150,10 @@ impl<E: Error> Bridge<E> {
         self.idle_time(&self.life.lock())
     }
 
+    pub fn is_busy(&self) -> bool {
+        self.life.lock().requests > 0
+    }
+
     /// The next request starts it again.
     pub fn stop_if_idle_for(&self, span: Duration) {
         let mut life = self.life.lock();

@@ -58,6 +58,8 @@ struct Open<E> {
     began: Instant,
     /// The ids of the questions that its caller has yet to answer.
     questions: Vec<Value>,
+    /// Those of calls that have ended, and that may have been this one's. That is too unsure to count it as waiting.
+    inherited: Vec<Value>,
     /// Of the last question.
     asked_at: Option<Instant>,
     cancelled_at: Option<Instant>,
@@ -111,6 +113,7 @@ impl<E: Error> Server<E> {
             caller: caller.cloned(),
             began: Instant::now(),
             questions: Vec::new(),
+            inherited: Vec::new(),
             asked_at: None,
             cancelled_at: None,
         };
@@ -234,8 +237,9 @@ impl<E> State<E> {
         }
     }
 
-    /// A call that is answered while its question is open was a wrong guess. The next likeliest waits for the reply.
-    fn pass_on_questions(&mut self, Open { caller, questions, asked_at, .. }: Open<E>) {
+    /// A call that is answered while its question is open may have been a wrong guess. The next likeliest keeps it open.
+    fn pass_on_questions(&mut self, Open { caller, questions, inherited, asked_at, .. }: Open<E>) {
+        let questions = [questions, inherited].concat();
         let Some((caller, asked_at)) = caller.zip(asked_at).filter(|_| !questions.is_empty()) else {
             return;
         };
@@ -244,7 +248,7 @@ impl<E> State<E> {
         if let Attribution::To(call) = attribute(calls)
             && let Some(open) = self.open.get_mut(&call)
         {
-            open.questions.extend(questions);
+            open.inherited.extend(questions.into_iter().take(MAX_QUESTIONS.saturating_sub(open.inherited.len())));
             open.asked_at = open.asked_at.max(Some(asked_at));
         }
     }
@@ -321,8 +325,9 @@ impl<E> State<E> {
     /// Returns the call that it was put to.
     fn withdraw_question(&mut self, id: &Value) -> Option<u64> {
         self.held.retain(|held| held.question.get::<Value>("id").as_ref() != Some(id));
-        let (call, open) = self.open.iter_mut().find(|(_, open)| open.questions.contains(id))?;
+        let (call, open) = self.open.iter_mut().find(|(_, open)| open.has_question(id))?;
         open.questions.retain(|open| open != id);
+        open.inherited.retain(|open| open != id);
         Some(*call)
     }
 }
@@ -342,7 +347,7 @@ impl<E: Error> Sent<E> {
 
     /// Ready once the server waits for no reply to any of these questions.
     pub async fn settled(&self, questions: &[Value]) {
-        let is_asked = |open: &Open<E>| open.questions.iter().any(|id| questions.contains(id));
+        let is_asked = |open: &Open<E>| questions.iter().any(|id| open.has_question(id));
         loop {
             let changed = self.server.changed.notified();
             if !self.server.state.lock().open.values().any(is_asked) {
@@ -369,9 +374,10 @@ impl<E: Error> Drop for Sent<E> {
         let Some(mut open) = state.open.remove(&self.id).filter(|_| self.cancels) else {
             return;
         };
-        let mut questions = std::mem::take(&mut open.questions);
+        let is_waiting = !open.questions.is_empty();
+        let mut questions: Vec<Value> = open.questions.drain(..).chain(open.inherited.drain(..)).collect();
         // One that was waiting for an answer gets an error for that, and has no more to ask.
-        if open.caller.is_some() && questions.is_empty() {
+        if open.caller.is_some() && !is_waiting {
             state.open.insert(self.id, Open { cancelled_at: Some(Instant::now()), ..open });
         }
         // A held question may have been this call's, and must not fall to the one that is left.
@@ -386,6 +392,10 @@ impl<E: Error> Drop for Sent<E> {
 }
 
 impl<E> Open<E> {
+    fn has_question(&self, id: &Value) -> bool {
+        self.questions.contains(id) || self.inherited.contains(id)
+    }
+
     fn is_forgotten(&self) -> bool {
         self.cancelled_at.is_some_and(|at| at.elapsed() >= AFTER_CANCELLING)
     }

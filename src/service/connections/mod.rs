@@ -1,7 +1,6 @@
 //! Each user's own credential for an upstream. It is given in person, and only the upstream ever gets it back.
 
 mod account;
-mod probe;
 mod sign_in;
 
 use std::collections::BTreeMap;
@@ -25,6 +24,7 @@ use crate::error::{Error, Result};
 use crate::policy::text;
 use crate::store::changes::Subject;
 use crate::store::connections::{self, id_of, place};
+use crate::store::health;
 use crate::upstream::HttpClients;
 use crate::upstream::masking::Secrets;
 use crate::upstream::oauth::{Grant, OAuth};
@@ -198,6 +198,14 @@ impl Connections {
         Ok(taken.and_then(|location| String::from_utf8(location).ok()))
     }
 
+    /// `fault` completes "The upstream ...". Otherwise only the person who tried would know that nobody can connect.
+    pub(super) async fn note_fault(&self, resource: &Resource, fault: Option<String>) -> Result<()> {
+        let fault = fault.map(|fault| text::excerpt(&fault, 400));
+        let mut tx = self.db.begin().await?;
+        health::set_connect_fault(&mut tx, &resource.id, fault.as_deref()).await?;
+        Ok(tx.commit().await?)
+    }
+
     /// For a process.
     pub(super) fn variables(&self, connection: &Connection) -> Result<BTreeMap<String, String>> {
         Ok(match self.open(connection)? {
@@ -244,6 +252,7 @@ impl Connections {
             has_ended: false,
         };
         connections::save(&mut change.tx, &new).await?;
+        health::set_connect_fault(&mut change.tx, &resource.id, None).await?;
         note(change, session.person(), "connection.made", &new)?;
         Ok(Made { new, replaced })
     }

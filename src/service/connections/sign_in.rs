@@ -45,6 +45,12 @@ impl Connections {
         Ok(self.discover(resource, &self.oauth(resource).await?, None).await.is_ok())
     }
 
+    /// The same, with the cause as an error, which is kept for admins.
+    pub(in crate::service) async fn check_sign_in(&self, resource: &Resource) -> Result<()> {
+        let found = self.discover(resource, &self.oauth(resource).await?, None).await;
+        self.note_sign_in(resource, found).await.map(drop)
+    }
+
     /// Returns where to send the browser.
     pub async fn begin_sign_in(
         &self,
@@ -106,7 +112,14 @@ impl Connections {
         change.commit().await.map(|()| made)
     }
 
-    pub(super) async fn discover(&self, resource: &Resource, oauth: &OAuth<'_>, scope: Option<&str>) -> Result<Issuer> {
+    async fn note_sign_in<T>(&self, resource: &Resource, outcome: Result<T>) -> Result<T> {
+        let fault =
+            outcome.as_ref().err().map(|error| format!("has no sign-in that works: {}", error.public_message()));
+        self.note_fault(resource, fault).await?;
+        outcome
+    }
+
+    async fn discover(&self, resource: &Resource, oauth: &OAuth<'_>, scope: Option<&str>) -> Result<Issuer> {
         let (url, headers) = self.resources.upstream_target(resource)?;
         oauth.discover(&self.http_clients.to(url, headers, None).await?, scope).await.map_err(at(""))
     }

@@ -42,11 +42,12 @@ impl Reports {
                     UpstreamState::Down
                 }
                 _ if resource.has_catalog => UpstreamState::Up,
+                _ if row.connect_fault.is_some() => UpstreamState::Down,
                 _ if resource.needs_own_connection() => UpstreamState::Unconnected,
                 _ => UpstreamState::Unknown,
             };
             let ended = has_ended.then(|| "has ended the shared account's connection".to_owned());
-            let lasting = ended.or(row.import_cause).or_else(|| resource.import_fault.clone());
+            let lasting = ended.or(row.import_cause).or_else(|| resource.import_fault.clone()).or(row.connect_fault);
             let failed_at = row.last_failed_at.filter(|_| lasting.is_none());
             Health { state, last_error: lasting.or(row.cause), failed_at, stderr: stderr.unwrap_or_default() }
         }))

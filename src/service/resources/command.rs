@@ -13,7 +13,7 @@ use crate::service::change::Change;
 use crate::service::model::{Actor, COMMAND_PREFIX, ConnectionKind, Event, Resource, names_command};
 use crate::store::changes::Subject;
 use crate::store::health;
-use crate::store::resources::ResourceRow;
+use crate::store::resources::{self, ResourceRow};
 use crate::store::sealed::{command_place, oauth_client_place, stderr_place};
 use crate::store::{Json, connections};
 use crate::upstream::oauth::Client;
@@ -97,6 +97,11 @@ impl Resources {
             let client = Client::given(id, secret.map(|secret| secret.trim().to_owned()));
             row.sealed_oauth_client = Some(self.master_key.seal_json(&oauth_client_place(&row.id), &client)?);
             connections::set_last_client(&mut change.tx, &row.id, None).await?;
+        }
+        // Nothing reads the tools again until somebody connects, so what failed before would go on showing.
+        if before != row.connection_kind || (before.is_some() && (has_moved || edit.command.is_some())) {
+            resources::note_import(&mut change.tx, &row.id, None, row.protocol).await?;
+            health::set_connect_fault(&mut change.tx, &row.id, None).await?;
         }
         let stay =
             |before: &ConnectionKind| row.connection_kind.as_deref().is_some_and(|now| now.takes_the_same_as(before));

@@ -17,7 +17,7 @@ use crate::service::model::{ConnectionKind, InPerson, Protocol, Resource, Role};
 use crate::upstream::masking::names_secret;
 use crate::upstream::{self, Failure, Upstream, sse};
 
-const MAX_REDIRECTS: usize = 5;
+pub(super) const MAX_REDIRECTS: usize = 5;
 
 /// On whose word, and as whom, the tools are read.
 #[derive(Clone, Copy, Default)]
@@ -188,7 +188,7 @@ fn bare_path(resource: &Resource) -> Option<&str> {
 }
 
 /// The path of a redirect that stays with the same server. Only the path is ever taken from it.
-fn path_within(url: &Url, location: &str) -> Option<String> {
+pub(super) fn path_within(url: &Url, location: &str) -> Option<String> {
     let target = url.join(location).ok()?;
     // Behind a proxy that ends TLS, a server often takes its own scheme for http.
     let has_lost_tls = url.scheme() == "https" && target.host() == url.host() && target.port() == url.port();

@@ -1,6 +1,7 @@
 //! Reaches the server behind a resource, in the way that it needs and as the user who is asking.
 
 mod imports;
+mod probe;
 mod upkeep;
 
 use std::path::PathBuf;

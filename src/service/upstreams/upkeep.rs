@@ -39,7 +39,7 @@ impl Upstreams {
             self.pool.tend(view.settings.process_idle_timeout);
             for key in keys {
                 if !is_current(&view, &key).await? {
-                    self.pool.close(&key);
+                    self.pool.retire(&key);
                 }
             }
         }

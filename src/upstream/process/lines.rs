@@ -23,12 +23,13 @@ pub(super) fn messages_in(line: &[u8], style: Style, output: &Arc<Output>) -> (V
     if found.is_empty() {
         // A byte that is not UTF-8 spoils no more than itself.
         let text = String::from_utf8_lossy(line);
-        // A banner that ends no line runs into the first answer. Later, what follows some text is a log of a message.
+        // Text that ends no line runs into the next message. Before the first answer, there is none to log.
         let after_banner = |at| {
-            let answer = Object::parse(text[at..].as_bytes()).filter(|it| it.has("jsonrpc") && is_answer(it))?;
-            Some((at, vec![answer]))
+            let message = Object::parse(text[at..].as_bytes()).filter(|it| it.has("jsonrpc"))?;
+            let is_log = introduces_a_value(&text[..at]) && !(style == Style::Unknown && is_answer(&message));
+            (!is_log).then(|| (at, vec![message]))
         };
-        let mut beginnings = text.match_indices(r#"{""#).take(if style == Style::Unknown { 4 } else { 0 });
+        let mut beginnings = text.match_indices(r#"{""#).take(4);
         let whole = Some((0, messages(text.as_bytes()))).filter(|(_, found)| !found.is_empty());
         let mended = whole.or_else(|| beginnings.find_map(|(at, _)| after_banner(at)));
         let noise;
@@ -38,4 +39,9 @@ pub(super) fn messages_in(line: &[u8], style: Style, output: &Arc<Output>) -> (V
     let shown =
         found.iter().find(|it| is_answer(it)).map(|it| if it.has("jsonrpc") { Style::Standard } else { Style::Bare });
     (found, if style == Style::Unknown { shown.unwrap_or(style) } else { style })
+}
+
+/// As `Received: ` and `Got ` do, and `Loading... ` and `100%` do not.
+fn introduces_a_value(text: &str) -> bool {
+    text.ends_with([' ', '\t', ':', '=']) && !text.trim_end().ends_with(['.', '!', '%'])
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use base64::prelude::*;
@@ -79,6 +79,7 @@ impl Pair {
         let (app, notes) = (TestApp::start().await, Arc::<Mutex<Notes>>::default());
         let routes = Router::new().route("/.well-known/{*rest}", get(metadata)).route("/token", post(token));
         let routes = routes.route("/mcp", post(mcp)).route("/other/mcp", post(mcp));
+        let routes = routes.route("/old", post(async || Redirect::temporary("/mcp")));
         let origin = serve(routes.with_state(Arc::clone(&notes))).await;
         let edit = ResourceEdit {
             oauth_client: Some(("id", Some("first"))),
@@ -118,10 +119,10 @@ async fn sign_in(browser: &Browser, query: &str) {
 #[tokio::test]
 async fn the_shared_account_does_not_stand_in_for_a_users_own_that_has_ended() {
     let (pair, browser) = Pair::connected().await;
-    sign_in(&colleague(&pair.env, Role::Admin).await.1, "?shared=yes").await;
     pair.refuse(Some((403, json!({ "error": "invalid_grant" }))));
     expect_link(&pair.env, &pair.env.reader().call("whoami").await);
     pair.refuse(None);
+    sign_in(&colleague(&pair.env, Role::Admin).await.1, "?shared=yes").await;
     expect_link(&pair.env, &pair.env.reader().call("whoami").await);
     assert!(pair.notes.lock().unwrap().calls.is_empty());
 
@@ -198,14 +199,17 @@ async fn a_call_whose_user_declines_to_connect_again_is_not_sent_again() {
 #[tokio::test]
 async fn adding_says_whether_the_server_answers_and_has_a_sign_in_and_admins_see_the_last_cause() {
     let (pair, _) = Pair::connected().await;
-    let (down, bare) = (Mock::down(), serve(Router::new()).await);
+    let (down, bare) = (Mock::down(), serve(Router::new().route("/", post(async || ()))).await);
     let last_error = async || pair.env.app.cli(&["resource", "show", "new"]).await["last_error"].to_string();
     let added = pair.cli(&format!("resource add new --upstream-oauth --upstream {}", down.url)).await;
     assert!(added.contains("cannot be reached") && last_error().await.contains("cannot be reached"), "{added}");
+    pair.cli(&format!("resource set new --upstream {bare}/wrong")).await;
+    assert!(last_error().await.contains("status 404"));
     pair.cli(&format!("resource set new --upstream {bare}")).await;
     assert!(last_error().await.contains("publishes no OAuth metadata"));
     pair.cli(&format!("resource set new --upstream {}/other/mcp", pair.origin)).await;
     assert!(last_error().await.contains("not its URL here"));
-    let moved = pair.cli(&format!("resource set new --upstream {}/mcp", pair.origin)).await;
+    let moved = pair.cli(&format!("resource set new --upstream {}/old", pair.origin)).await;
     assert!(moved.contains("The upstream answered.") && last_error().await == "null", "{moved}");
+    assert_eq!(pair.env.app.cli(&["resource", "show", "new"]).await["upstream"], format!("{}/mcp", pair.origin));
 }

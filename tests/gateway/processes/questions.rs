@@ -170,3 +170,23 @@ async fn the_reply_reaches_the_server_although_the_question_was_put_to_another_c
         assert_eq!(text_of(&other.await.unwrap().next().await["result"]), "asked");
     }
 }
+
+#[tokio::test]
+async fn a_question_that_its_call_has_left_open_does_not_send_another_calls_to_another_credential() {
+    let (env, puppet) = Puppet::behind_gateway(Speaks::Oldest).await;
+    let (creator, reader) = (env.creator().initialized(forms()).await, env.reader().initialized(forms()).await);
+    let second_session = env.creator().initialized(forms()).await;
+    let (mut first, first_call) = (Said::to(creator.calling("draw")), puppet.next().await);
+    let (mut second, second_call) = (Said::to(second_session.calling("draw")), puppet.next().await);
+    ask(&first_call, "left open");
+    let (_asked, ended, drawing, drawn) = tokio::select! {
+        said = &mut first => (said, first_call, second_call, second),
+        said = &mut second => (said, second_call, first_call, first),
+    };
+    ended.answer_text("no answer needed");
+    let (looked, looking) = (begin(reader.calling("look")), puppet.next().await);
+    ask(&drawing, "overwrite");
+    looking.answer_text("seen");
+    assert_eq!(looked.await.unwrap().messages().len(), 1);
+    assert_eq!(drawn.await.unwrap().next().await["params"]["message"], "overwrite");
+}

@@ -134,6 +134,7 @@ async fn banners_logs_and_long_lines_break_no_call() {
     let env = crate::gateway::env::TestEnv::running(&puppet.command(noisy), Default::default()).await;
     let (reply, call) = (begin(env.reader().calling("look")), puppet.next().await);
     call.run.write(*b"\xff\xfe not text\r\n\n");
+    call.run.write(*b"Downloading... 100%\r");
     let long = "y".repeat(20 << 20);
     call.answer_text(&long);
     assert!(text_of(&reply.await.unwrap().result()) == long);

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use axum::Router;
+use axum::http::{HeaderMap, StatusCode};
+
 use super::env::{TestEnv, names};
 use crate::harness::{Browser, ConnectionKind, Level, Location, PASSWORD, ResourceEdit, Role, serve};
 use crate::service::operations::{assert_refused, cli, dump, text};
@@ -110,7 +113,11 @@ async fn what_is_brought_back_comes_without_the_secrets_that_were_replaced_befor
 
 #[tokio::test]
 async fn a_resource_is_brought_back_without_the_connections_that_were_removed_or_replaced() {
-    let (mut env, upstream) = (TestEnv::start().await, serve(axum::Router::new()).await);
+    let answer = async |headers: HeaderMap| match headers["x-key"] == "mistyped" {
+        true => StatusCode::UNAUTHORIZED,
+        false => StatusCode::NOT_FOUND,
+    };
+    let (mut env, upstream) = (TestEnv::start().await, serve(Router::new().fallback(answer)).await);
     let connection_kind = Some(Some(ConnectionKind::Headers(vec!["X-Key".into()])));
     let edit = ResourceEdit { connection_kind, default_access: Some(Some(Level::Read)), ..ResourceEdit::default() };
     env.add_resource("notes", Location::Upstream(&upstream), edit).await;
@@ -130,6 +137,8 @@ async fn a_resource_is_brought_back_without_the_connections_that_were_removed_or
         browser.submit(&browser.get("/connections").await.form(form)).await.expect(303);
     }
     connect(&browsers[2], "").await;
+    let form = browsers[0].get("/connections/notes").await.form("[name=X-Key]");
+    browsers[0].submit(&form.set("X-Key", "mistyped")).await.expect(400);
     env.run("resource delete notes").await;
 
     env.alone("restore before.db --bring-back notes").await;

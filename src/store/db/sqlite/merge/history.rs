@@ -118,9 +118,11 @@ impl Merge {
         let other_client_secret = since("client_id", "'client.secret_rotated'");
         let other_client_keys = since("client_id", "'client.keys_replaced'");
         let other_resource_secret = since("resource_id", "'resource.secret_rotated'");
+        // A `connection.refused` takes back the `connection.made` before it.
         let connection_was = |events: &str| {
             format!(
-                "(user_id IN back OR resource_id IN back) AND EXISTS (SELECT 1 FROM replaced.audit AS log
+                "(user_id IN back OR resource_id IN back) AND 0 < (
+                     SELECT SUM(IIF(event = 'connection.refused', -1, 1)) FROM replaced.audit AS log
                      WHERE log.resource_id = connections.resource_id AND log.id NOT IN (SELECT id FROM backup.audit)
                        AND (detail ->> 'connections_removed' IS NOT NULL OR event IN ({events})
                             AND (detail ->> 'count' IS NOT NULL
@@ -128,7 +130,7 @@ impl Merge {
             )
         };
         let disconnected = connection_was("'connection.removed'");
-        let other_connection = connection_was("'connection.made', 'connection.ended'");
+        let other_connection = connection_was("'connection.made', 'connection.refused', 'connection.ended'");
         // A credential whose row is there tells more than the log, by which even a refresh must end it: the backup
         // knows only a refresh token that has been used.
         self.run(&format!(

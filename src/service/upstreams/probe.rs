@@ -1,0 +1,54 @@
+//! What can be learnt of a URL before anybody has connected: whether and where it answers, and where people sign in.
+
+use http::StatusCode;
+
+use super::Upstreams;
+use super::imports::{MAX_REDIRECTS, path_within};
+use crate::error::{Error, Result};
+use crate::service::model::{ConnectionKind, InPerson, Resource};
+use crate::upstream::{Endpoint, Failure, sse};
+
+impl Upstreams {
+    /// A redirect is followed now, since a token is later sent only to the path that it was issued for.
+    pub async fn probe(&self, admin: &InPerson, resource: &Resource) -> Result<()> {
+        admin.require_admin()?;
+        let mut tried = resource.clone();
+        for redirects in 0.. {
+            let (url, headers) = self.resources.upstream_target(&tried)?;
+            match answers(&self.http_clients.to(url.clone(), headers, None).await?).await {
+                Ok(()) => break,
+                Err(Failure::Redirect { location, .. })
+                    if redirects < MAX_REDIRECTS
+                        && let Some(path) = path_within(&url, &location) =>
+                {
+                    tried = tried.with_upstream_path(&path)?;
+                }
+                Err(failure) => {
+                    let cause = self.secrets_with(resource, None)?.hide(&failure.in_full());
+                    self.connections.note_fault(resource, Some(cause.clone())).await?;
+                    return Err(Error::invalid("upstream", format!("the upstream of {} {cause}", resource.name)));
+                }
+            }
+        }
+        if tried.upstream != resource.upstream {
+            self.resources.follow_redirect(Some(admin), resource, &tried).await?;
+        }
+        match resource.connection_kind {
+            Some(ConnectionKind::OAuth(_)) => self.connections.check_sign_in(&tried).await,
+            _ => self.connections.note_fault(resource, None).await,
+        }
+    }
+}
+
+/// A refusal is an answer, since the request has nobody's credential.
+async fn answers(endpoint: &Endpoint) -> Result<(), Failure> {
+    let answered = match endpoint.ping().await {
+        Ok(StatusCode::NOT_FOUND) => sse::open(endpoint).await.map(drop),
+        Ok(status) if status.is_server_error() => Err(Failure::not_mcp(status)),
+        answered => answered.map(drop),
+    };
+    match answered {
+        Err(Failure::Refused(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)) => Ok(()),
+        answered => answered,
+    }
+}
