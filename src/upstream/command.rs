@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::masking::{MASK, Secrets, is_secret, names_secret};
+use super::masking::{MASK, Secrets};
+use super::secret_values::{self, is_secret, names_secret};
 use crate::policy::text;
 
 /// Of the words and variables together.
 const MAX_SIZE: usize = 32 * 1024;
+/// A shorter secret may occur elsewhere in its word by chance, so only its own place is masked.
 const SHORTEST_EVERYWHERE: usize = 12;
 /// Whoever can talk to a container engine can mount any folder.
 const ENGINES: [&str; 3] = ["docker", "podman", "nerdctl"];
@@ -58,7 +60,6 @@ impl Command {
     /// As a shell would take it, with the secrets masked that can be told.
     pub fn shown(&self) -> String {
         let masked = |(word, secrets): (&String, Vec<String>)| {
-            // Where it stands is masked, since a short one occurs elsewhere too.
             secrets.iter().chain(&self.secrets).fold(word.clone(), |word, secret| {
                 let places = [(":", "@"), ("=", ""), ("", "")]
                     .map(|(before, after)| (format!("{before}{secret}{after}"), format!("{before}{MASK}{after}")));
@@ -93,7 +94,7 @@ impl Command {
             let named = word.split_once(['=', ':']).filter(|(name, _)| is_secret_name(name)).map(|(_, value)| value);
             let value = if follows_flag { Some(word.as_str()) } else { named };
             let mut secrets =
-                Secrets::within(word.split_once('=').filter(|(name, _)| is_name(name)).map_or(word, |it| it.1));
+                secret_values::within(word.split_once('=').filter(|(name, _)| is_name(name)).map_or(word, |it| it.1));
             secrets.extend(value.and_then(|value| value.rsplit(' ').next()).map(str::to_owned));
             secrets.retain(|secret| !secret.is_empty());
             secrets.dedup();
@@ -104,7 +105,7 @@ impl Command {
 
 impl Variable {
     pub fn may_be_secret(&self, name: &str) -> bool {
-        self.is_secret || is_secret(name, &self.value) || !Secrets::within(&self.value).is_empty()
+        self.is_secret || is_secret(name, &self.value) || !secret_values::within(&self.value).is_empty()
     }
 
     pub fn check_name(name: &str) -> Result<(), String> {

@@ -7,6 +7,7 @@ pub mod masking;
 pub mod oauth;
 mod pool;
 pub mod process;
+pub mod secret_values;
 pub mod sse;
 mod tools;
 

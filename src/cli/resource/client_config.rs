@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use crate::policy::text::is_among;
 
 use crate::service::resources::{Command, Location, Variable};
-use crate::upstream::masking::names_secret;
+use crate::upstream::secret_values::names_secret;
 
 /// Where the block stands: in most clients, in VS Code's `mcp.json`, and in its `settings.json`.
 const PLACES: [&[&str]; 3] = [&["mcpServers"], &["servers"], &["mcp", "servers"]];

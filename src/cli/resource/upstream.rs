@@ -46,7 +46,7 @@ pub struct AccountOptions {
     /// Each user signs in at the server, with OAuth
     #[arg(long, conflicts_with_all = ["user_env", "user_header"])]
     upstream_oauth: bool,
-    /// The scopes that new sign-ins ask for there [default, or if empty: those that the server names]
+    /// The scopes that new sign-ins ask for there. "" goes back to the default [default: those that the server names]
     #[arg(long, value_name = "SCOPES", requires = "upstream_oauth")]
     upstream_scope: Option<String>,
     /// valetkey's client id there, if it cannot register itself. Its redirect URI is ISSUER/connections/NAME/callback

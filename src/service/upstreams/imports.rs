@@ -14,7 +14,7 @@ use crate::policy::catalog::import::{Import, Tool};
 use crate::policy::text;
 use crate::service::cache::Owner;
 use crate::service::model::{ConnectionKind, InPerson, Protocol, Resource, Role};
-use crate::upstream::masking::names_secret;
+use crate::upstream::secret_values::names_secret;
 use crate::upstream::{self, Failure, Upstream, sse};
 
 pub(super) const MAX_REDIRECTS: usize = 5;

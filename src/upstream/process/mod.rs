@@ -29,7 +29,7 @@ pub use self::environment::Host;
 use self::lines::{Style, messages_in};
 pub use self::output::Output;
 use super::masking::Secrets;
-use super::{Failure, MAX_BRIDGED};
+use super::{Failure, MAX_BRIDGED, secret_values};
 use crate::mcp::bridge::channel::{Channel, Line, Received};
 use crate::offload::compute;
 
@@ -130,7 +130,7 @@ fn has_password_in_arguments() -> bool {
     let line = arguments.join(" ");
     let url =
         line.split("--database-url").nth(1).and_then(|rest| rest.trim_start_matches(['=', ' ']).split(' ').next());
-    url.is_some_and(|url| !Secrets::within(url).is_empty())
+    url.is_some_and(|url| !secret_values::within(url).is_empty())
 }
 
 /// Closing standard input is what ends the process, so that must happen even if it has stopped reading.
