@@ -245,11 +245,12 @@ impl Set {
         if upstream_header.is_none() {
             note_forgotten_header(context, &before, &after)?;
         }
-        if connections > 0 && service.connections.count(&after).await? == 0 {
+        let remaining = service.connections.count(&after).await?;
+        if connections > 0 && remaining == 0 {
             note(format_args!("Connections removed: {connections}. They were made for the upstream as it was."));
         }
         let signs_in = matches!(after.connection_kind, Some(ConnectionKind::OAuth(_)));
-        if signs_in && after.upstream != before.upstream && service.connections.count(&after).await? > 0 {
+        if signs_in && after.upstream != before.upstream && remaining > 0 {
             note("Those whose token was issued for the old path alone are asked to connect again.");
         }
         if after.uri != before.uri {

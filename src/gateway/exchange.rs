@@ -16,14 +16,13 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::buffer::Buffer;
-use super::cancellations::{self, Cancellable};
 use super::delivery::{Delivery, Dispatch};
 use super::framing::{self, Accepts};
 use super::metadata::behind_gateway;
 use super::relay::{Expected, Relay};
 use super::review::{Purpose, Review};
 use super::rounds::Paid;
-use super::watch::{Lifetime, Watch};
+use super::watch::{self, Lifetime, Watch};
 use super::{Gateway, MAX_WAITING, ResourceState, forward, ids};
 use crate::app::address::ClientAddress;
 use crate::app::bearer::{Admission, Bearer};
@@ -94,7 +93,7 @@ impl Exchange {
         // Before any wait, such as for a process to start.
         let call = message.as_deref().filter(|message| is_call(message));
         let key = call.and_then(|call| self.cancellation_key(call, &call.id));
-        let cancellable = key.map(|key| state.cancellations.open(&key));
+        let cancellable = key.map(|key| state.cancellations.open(key));
         let mut if_disconnected = None;
         if self.admission.caller.resource.connection_kind.is_some() {
             if_disconnected = Some(self.await_connection(&mut message).boxed().await?);
@@ -107,8 +106,8 @@ impl Exchange {
             self.admit_again().await?;
         }
 
-        if cancellable.as_ref().is_some_and(Cancellable::is_cancelled) {
-            return Err(cancellations::refusal());
+        if cancellable.as_ref().is_some_and(|call| call.cancelled_at().is_some()) {
+            return Err(watch::cancelled());
         }
         if self.lacks_connection()
             && let Some(answer) = if_disconnected

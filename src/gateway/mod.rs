@@ -4,7 +4,6 @@
 
 mod buffer;
 mod calls;
-mod cancellations;
 mod connecting;
 mod delivery;
 mod exchange;
@@ -32,6 +31,7 @@ use tokio::sync::Semaphore;
 
 use crate::app::App;
 use crate::http::open_cors;
+use crate::mcp::cancellations::Cancellations;
 use crate::service::Service;
 use crate::service::model::Resource;
 
@@ -48,7 +48,7 @@ pub struct Gateway {
 /// What this node keeps for one resource.
 struct ResourceState {
     waiting: Arc<Semaphore>,
-    cancellations: cancellations::Cancellations,
+    cancellations: Cancellations,
     slots: slots::ConcurrencySlots,
     imports: importer::Schedule,
 }
@@ -71,7 +71,7 @@ impl Default for ResourceState {
     fn default() -> Self {
         Self {
             waiting: Arc::new(Semaphore::new(MAX_WAITING)),
-            cancellations: cancellations::Cancellations::default(),
+            cancellations: Cancellations::default(),
             slots: slots::ConcurrencySlots::default(),
             imports: importer::Schedule::default(),
         }

@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Gateway;
-use super::cancellations::{self, Cancellable};
 use super::slots::Slot;
 use crate::app::bearer::Bearer;
+use crate::mcp::cancellations::Cancellable;
 use crate::mcp::refusal::Refusal;
 use crate::policy::decision::Denial;
 use crate::policy::time::Time;
@@ -23,6 +23,10 @@ use crate::upstream::Failure;
 
 /// With the cache's lease, this keeps a revocation's delay well under a second.
 const PAUSE: Duration = Duration::from_millis(250);
+/// A server never answers a cancelled call, and a client may leave it open. It is ended after this, which is for the
+/// server to hear of it first, and for a result that is on its way.
+const CANCELLING_GRACE: Duration = Duration::from_secs(2);
+const REQUEST_CANCELLED: i32 = -32800;
 
 /// What ends a request, besides revocation, narrowing and the end of its key or grant.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -96,8 +100,9 @@ impl Watch {
             let refusal = Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "The gateway is stopping. Connect again.");
             return Err(refusal.retry_after(Some(1)));
         }
-        if self.cancellable.as_ref().is_some_and(Cancellable::is_over) {
-            return Err(cancellations::refusal());
+        let cancelled_at = self.cancellable.as_ref().and_then(Cancellable::cancelled_at);
+        if cancelled_at.is_some_and(|at| at.elapsed() > CANCELLING_GRACE) {
+            return Err(cancelled());
         }
         let caller = match self.lifetime {
             Lifetime::Listening => self.bearer.admit(self.service()).await?.caller,
@@ -139,4 +144,8 @@ impl Watch {
             FailedCall { action: &self.counted_as, decided_at: self.allowed_at, fault, cause: &failure.in_full() };
         self.service().usage.note_failed_call(&self.caller, call);
     }
+}
+
+pub fn cancelled() -> Refusal {
+    Refusal::with_code(StatusCode::OK, REQUEST_CANCELLED, "The client cancelled this request.")
 }

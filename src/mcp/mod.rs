@@ -1,6 +1,7 @@
 //! The Model Context Protocol: its messages, a client, and a bridge between revisions. Nothing here knows of the service.
 
 pub mod bridge;
+pub mod cancellations;
 pub mod client;
 pub mod events;
 pub mod headers;

@@ -88,7 +88,8 @@ impl Endpoint {
     /// The status of a request that does nothing.
     pub async fn ping(&self) -> Result<StatusCode, Failure> {
         let response = self.send_ping().await?;
-        redirect(response.status(), response.headers()).map_or(Ok(response.status()), Err)
+        refuse_redirect(response.status(), response.headers())?;
+        Ok(response.status())
     }
 
     pub(super) async fn challenge(&self) -> Result<Option<Challenge>, Failure> {
@@ -139,7 +140,7 @@ impl Endpoint {
         (*request.headers_mut(), *request.body_mut()) = (headers, body);
         let mut response = answer_of(self.client.execute(request).await?, Failure::from);
         let (status, headers) = (response.status(), response.headers());
-        redirect(status, headers).map_or(Ok(()), Err)?;
+        refuse_redirect(status, headers)?;
         // Older releases of the Rust SDK give this status for a session that they do not know.
         if let Some(id) = session_id.filter(|_| status == StatusCode::UNAUTHORIZED) {
             let said = net::read_up_to(response.body_mut(), MAX_REFUSAL).await.unwrap_or_default();
@@ -164,11 +165,12 @@ impl Endpoint {
     }
 }
 
-fn redirect(status: StatusCode, headers: &HeaderMap) -> Option<Failure> {
-    status.is_redirection().then(|| {
-        let location = headers.get(LOCATION).and_then(|value| value.to_str().ok()?.split('?').next());
-        Failure::Redirect { status, location: text::excerpt(location.unwrap_or_default(), 200) }
-    })
+fn refuse_redirect(status: StatusCode, headers: &HeaderMap) -> Result<(), Failure> {
+    if !status.is_redirection() {
+        return Ok(());
+    }
+    let location = headers.get(LOCATION).and_then(|value| value.to_str().ok()?.split('?').next());
+    Err(Failure::Redirect { status, location: text::excerpt(location.unwrap_or_default(), 200) })
 }
 
 impl From<reqwest::Error> for Failure {

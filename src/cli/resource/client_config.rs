@@ -8,7 +8,6 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::policy::text::is_among;
-
 use crate::service::resources::{Command, Location, Variable};
 use crate::upstream::secret_values::names_secret;
 

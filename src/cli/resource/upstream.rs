@@ -166,13 +166,12 @@ pub async fn try_upstream(context: &Context, resource: &Resource, imports: bool,
             folder.display()
         ));
     }
-    match resource.needs_own_connection() {
-        true if resource.is_command() => return Trial::NotAsked,
-        true => {
-            let probed = context.service.upstreams.probe(&context.operator, resource).await;
-            return probed.map_or_else(|error| Trial::Failed(error.into()), |()| Trial::AwaitsConnection);
+    if resource.needs_own_connection() {
+        if resource.is_command() {
+            return Trial::NotAsked;
         }
-        false => {}
+        let probed = context.service.upstreams.probe(&context.operator, resource).await;
+        return probed.map_or_else(|error| Trial::Failed(error.into()), |()| Trial::AwaitsConnection);
     }
     let mut read = std::pin::pin!(async {
         if imports {

@@ -13,7 +13,6 @@ use tokio::sync::mpsc;
 
 use super::call::{Call, Request};
 use super::caller::{Caller, new_session};
-use super::cancellation::Cancellable;
 use super::listeners::tagged;
 use super::questions::{Reply, SPENT_STATE};
 use super::revisions::{agreed_version, discover_result, initialize_result, is_log_level};
@@ -21,6 +20,7 @@ use super::server::BACKLOG;
 use super::subscriptions::honoured;
 use super::{Bridge, Error, Fault, InUse, Out};
 use crate::mcp::Era;
+use crate::mcp::cancellations::{Cancellable, unless_cancelled};
 use crate::mcp::events::Event;
 use crate::mcp::object::Object;
 use crate::mcp::reply::{self, INVALID_PARAMS, METHOD_NOT_FOUND, MISSING_CAPABILITY, UNSUPPORTED_VERSION};
@@ -158,8 +158,8 @@ impl<E: Error> Bridge<E> {
         }
         drop(message);
         let in_use = self.in_use();
-        let cancellable = self.cancellations.open((caller.era == Era::Handshake).then(|| caller.key_of(&id)));
-        let Some(running) = cancellable.run(self.running(caller.era)).await.transpose()? else {
+        let cancellable = (caller.era == Era::Handshake).then(|| self.cancellations.open(caller.key_of(&id)));
+        let Some(running) = unless_cancelled(cancellable.as_ref(), self.running(caller.era)).await.transpose()? else {
             return Ok(None);
         };
         let (server, uri) = (&running.description, request.params.get::<String>("uri").unwrap_or_default());
@@ -214,9 +214,9 @@ impl<E: Error> Bridge<E> {
     }
 }
 
-fn spawn_call<E: Error>(call: Call<E>, source: Outgoing, cancellable: Cancellable, in_use: InUse<E>) {
+fn spawn_call<E: Error>(call: Call<E>, source: Outgoing, cancellable: Option<Cancellable>, in_use: InUse<E>) {
     tokio::spawn(async move {
-        cancellable.run(call.run(source)).await;
+        unless_cancelled(cancellable.as_ref(), call.run(source)).await;
         drop(in_use);
     });
 }

@@ -6,7 +6,6 @@
 mod attribution;
 mod call;
 mod caller;
-mod cancellation;
 pub mod channel;
 mod endpoint;
 mod handshake;
@@ -28,7 +27,6 @@ use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep, timeout};
 
 pub use self::caller::{is_session, new_session};
-use self::cancellation::Cancellations;
 use self::channel::Channel;
 use self::handshake::Description;
 use self::listeners::Listeners;
@@ -38,6 +36,7 @@ pub use self::revisions::agreed_version;
 use self::server::Server;
 use self::subscriptions::Subscriptions;
 use super::Era;
+use super::cancellations::Cancellations;
 use super::object::Object;
 
 /// A first start may download the server.

@@ -32,25 +32,24 @@ impl Reports {
             return Ok(None);
         }
         self.usage.flush().await?;
-        let row = health::of(&mut self.db.reader(), &resource.id, self.clock.now() - 7 * DAY).await?;
+        let Some(row) = health::of(&mut self.db.reader(), &resource.id, self.clock.now() - 7 * DAY).await? else {
+            return Ok(None);
+        };
         let has_ended = resource.shared_connection.as_ref().is_some_and(|shared| shared.has_ended);
-        let sealed = row.as_ref().and_then(|row| row.sealed_stderr.as_deref());
-        let stderr = sealed.map(|sealed| self.resources.open_stderr(&resource.id, sealed)).transpose()?;
-        Ok(row.map(|row| {
-            let state = match () {
-                _ if resource.import_fault.is_some() || has_ended || row.last_failed_at > row.last_answered_at => {
-                    UpstreamState::Down
-                }
-                _ if resource.has_catalog => UpstreamState::Up,
-                _ if row.connect_fault.is_some() => UpstreamState::Down,
-                _ if resource.needs_own_connection() => UpstreamState::Unconnected,
-                _ => UpstreamState::Unknown,
-            };
-            let ended = has_ended.then(|| "has ended the shared account's connection".to_owned());
-            let lasting = ended.or(row.import_cause).or_else(|| resource.import_fault.clone()).or(row.connect_fault);
-            let failed_at = row.last_failed_at.filter(|_| lasting.is_none());
-            Health { state, last_error: lasting.or(row.cause), failed_at, stderr: stderr.unwrap_or_default() }
-        }))
+        let state = match () {
+            _ if resource.import_fault.is_some() || has_ended || row.last_failed_at > row.last_answered_at => {
+                UpstreamState::Down
+            }
+            _ if resource.has_catalog => UpstreamState::Up,
+            _ if row.connect_fault.is_some() => UpstreamState::Down,
+            _ if resource.needs_own_connection() => UpstreamState::Unconnected,
+            _ => UpstreamState::Unknown,
+        };
+        let ended = has_ended.then(|| "has ended the shared account's connection".to_owned());
+        let lasting = ended.or(row.import_cause).or_else(|| resource.import_fault.clone()).or(row.connect_fault);
+        let failed_at = row.last_failed_at.filter(|_| lasting.is_none());
+        let stderr = row.sealed_stderr.map(|sealed| self.resources.open_stderr(&resource.id, &sealed)).transpose()?;
+        Ok(Some(Health { state, last_error: lasting.or(row.cause), failed_at, stderr: stderr.unwrap_or_default() }))
     }
 }
 

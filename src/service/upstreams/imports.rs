@@ -17,7 +17,7 @@ use crate::service::model::{ConnectionKind, InPerson, Protocol, Resource, Role};
 use crate::upstream::secret_values::names_secret;
 use crate::upstream::{self, Failure, Upstream, sse};
 
-pub(super) const MAX_REDIRECTS: usize = 5;
+const MAX_REDIRECTS: usize = 5;
 
 /// On whose word, and as whom, the tools are read.
 #[derive(Clone, Copy, Default)]
@@ -95,16 +95,21 @@ impl Upstreams {
                 Ok((tools, protocol)) => return Ok(Ok((Arc::unwrap_or_clone(tried).speaking(protocol), tools))),
                 Err(failure) => failure,
             };
-            let path = match &failure {
-                Failure::Redirect { location, .. } => path_within(&self.resources.upstream_url(&tried)?, location),
-                _ => None,
-            };
-            match path.filter(|_| redirects < MAX_REDIRECTS) {
-                Some(path) => tried = Arc::new(tried.with_upstream_path(&path)?),
+            match self.redirected(&tried, &failure, redirects)? {
+                Some(next) => tried = Arc::new(next),
                 None => return Ok(Err(failure)),
             }
             redirects += 1;
         }
+    }
+
+    /// Where to try next, if the failure is a redirect that may be followed after this many.
+    pub(super) fn redirected(&self, tried: &Resource, failure: &Failure, redirects: usize) -> Result<Option<Resource>> {
+        let Failure::Redirect { location, .. } = failure else {
+            return Ok(None);
+        };
+        let path = path_within(&self.resources.upstream_url(tried)?, location).filter(|_| redirects < MAX_REDIRECTS);
+        path.map(|path| tried.with_upstream_path(&path)).transpose()
     }
 
     /// The likelier one comes first, and its failure is the one that counts.
@@ -188,7 +193,7 @@ fn bare_path(resource: &Resource) -> Option<&str> {
 }
 
 /// The path of a redirect that stays with the same server. Only the path is ever taken from it.
-pub(super) fn path_within(url: &Url, location: &str) -> Option<String> {
+fn path_within(url: &Url, location: &str) -> Option<String> {
     let target = url.join(location).ok()?;
     // Behind a proxy that ends TLS, a server often takes its own scheme for http.
     let has_lost_tls = url.scheme() == "https" && target.host() == url.host() && target.port() == url.port();

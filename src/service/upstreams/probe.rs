@@ -3,7 +3,6 @@
 use http::StatusCode;
 
 use super::Upstreams;
-use super::imports::{MAX_REDIRECTS, path_within};
 use crate::error::{Error, Result};
 use crate::service::model::{ConnectionKind, InPerson, Resource};
 use crate::upstream::{Endpoint, Failure, sse};
@@ -15,20 +14,15 @@ impl Upstreams {
         let mut tried = resource.clone();
         for redirects in 0.. {
             let (url, headers) = self.resources.upstream_target(&tried)?;
-            match answers(&self.http_clients.to(url.clone(), headers, None).await?).await {
-                Ok(()) => break,
-                Err(Failure::Redirect { location, .. })
-                    if redirects < MAX_REDIRECTS
-                        && let Some(path) = path_within(&url, &location) =>
-                {
-                    tried = tried.with_upstream_path(&path)?;
-                }
-                Err(failure) => {
-                    let cause = self.secrets_with(resource, None)?.hide(&failure.in_full());
-                    self.connections.note_fault(resource, Some(cause.clone())).await?;
-                    return Err(Error::invalid("upstream", format!("the upstream of {} {cause}", resource.name)));
-                }
-            }
+            let Err(failure) = answers(&self.http_clients.to(url, headers, None).await?).await else {
+                break;
+            };
+            let Some(next) = self.redirected(&tried, &failure, redirects)? else {
+                let cause = self.secrets_with(resource, None)?.hide(&failure.in_full());
+                self.connections.note_fault(resource, Some(cause.clone())).await?;
+                return Err(Error::invalid("upstream", format!("the upstream of {} {cause}", resource.name)));
+            };
+            tried = next;
         }
         if tried.upstream != resource.upstream {
             self.resources.follow_redirect(Some(admin), resource, &tried).await?;

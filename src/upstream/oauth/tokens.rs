@@ -72,9 +72,12 @@ impl Grant {
 
     /// The operator's client has the secret that counts now, unless it is another client.
     fn client_with(&self, given: Option<Client>) -> (Client, bool) {
-        let (mut client, given) = (self.client.clone(), given.filter(|given| given.id == self.client.id));
-        let is_given = given.map(|given| client.secret = given.secret).is_some();
-        (client, is_given)
+        let mut client = self.client.clone();
+        let Some(given) = given.filter(|given| given.id == client.id) else {
+            return (client, false);
+        };
+        client.secret = given.secret;
+        (client, true)
     }
 
     /// `None` unless the answer has a token that can go in a header.
@@ -191,7 +194,7 @@ impl OAuth<'_> {
         if let Some(renewed) = grant.clone().with_tokens(&answer, now).filter(|_| status.is_success()) {
             return Refresh::Renewed(renewed.into());
         }
-        // GitHub refuses with 200, and Auth0 with 403. Its own words could quote the refresh token.
+        // Besides the 400 and 401 of RFC 6749, some servers refuse with 200 or 403. Their own words could quote the refresh token.
         let is_refusal = matches!(status.as_u16(), 200 | 400 | 401 | 403);
         let failed = || Refresh::Failed(refusal(TOKEN_ENDPOINT, status, &Value::Null));
         match answer["error"].as_str().unwrap_or_default() {

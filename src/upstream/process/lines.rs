@@ -1,5 +1,6 @@
 //! Tells the messages on a process's standard output from its banners and logs.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::Output;
@@ -14,31 +15,45 @@ pub(super) enum Style {
     Bare,
 }
 
-/// Returns the style as it is known then. Anything else on the line goes where standard error goes.
-pub(super) fn messages_in(line: &[u8], style: Style, output: &Arc<Output>) -> (Vec<Object>, Style) {
-    let is_answer = |it: &Object| it.has("id") && (it.has("result") || it.has("error"));
-    let is_message = |it: &Object| it.has("jsonrpc") || (style != Style::Standard && is_answer(it));
-    let messages = |json: &[u8]| Object::each_in(json).into_iter().filter(is_message).collect::<Vec<_>>();
-    let mut found = messages(line);
-    if found.is_empty() {
-        // A byte that is not UTF-8 spoils no more than itself.
-        let text = String::from_utf8_lossy(line);
-        // Text that ends no line runs into the next message. Before the first answer, there is none to log.
-        let after_banner = |at| {
-            let message = Object::parse(text[at..].as_bytes()).filter(|it| it.has("jsonrpc"))?;
-            let is_log = introduces_a_value(&text[..at]) && !(style == Style::Unknown && is_answer(&message));
-            (!is_log).then(|| (at, vec![message]))
-        };
-        let mut beginnings = text.match_indices(r#"{""#).take(4);
-        let whole = Some((0, messages(text.as_bytes()))).filter(|(_, found)| !found.is_empty());
-        let mended = whole.or_else(|| beginnings.find_map(|(at, _)| after_banner(at)));
-        let noise;
-        (noise, found) = mended.unwrap_or((text.len(), Vec::new()));
-        output.push(text[..noise].as_bytes());
+impl Style {
+    pub(super) fn after(self, messages: &[Object]) -> Self {
+        if self != Self::Unknown {
+            return self;
+        }
+        match messages.iter().find(|message| is_answer(message)) {
+            Some(answer) if answer.has("jsonrpc") => Self::Standard,
+            Some(_) => Self::Bare,
+            None => Self::Unknown,
+        }
     }
-    let shown =
-        found.iter().find(|it| is_answer(it)).map(|it| if it.has("jsonrpc") { Style::Standard } else { Style::Bare });
-    (found, if style == Style::Unknown { shown.unwrap_or(style) } else { style })
+}
+
+/// Anything else on the line goes where standard error goes.
+pub(super) fn messages_in(line: &[u8], style: Style, output: &Arc<Output>) -> Vec<Object> {
+    let is_message = |it: &Object| it.has("jsonrpc") || (style != Style::Standard && is_answer(it));
+    let found: Vec<_> = Object::each_in(line).into_iter().filter(is_message).collect();
+    if !found.is_empty() {
+        return found;
+    }
+    let text = match String::from_utf8_lossy(line) {
+        Cow::Borrowed(text) => text,
+        // A byte that is not UTF-8 spoils no more than itself.
+        Cow::Owned(mended) => return messages_in(mended.as_bytes(), style, output),
+    };
+    // Text that ends no line runs into the next message. Before the first answer, there is none to log.
+    let after_banner = |at| {
+        let message = Object::parse(&line[at..]).filter(|it| it.has("jsonrpc"))?;
+        let is_log = introduces_a_value(&text[..at]) && !(style == Style::Unknown && is_answer(&message));
+        (!is_log).then(|| (at, vec![message]))
+    };
+    let mended = text.match_indices(r#"{""#).take(4).find_map(|(at, _)| after_banner(at));
+    let (noise, found) = mended.unwrap_or((text.len(), Vec::new()));
+    output.push(&line[..noise]);
+    found
+}
+
+fn is_answer(message: &Object) -> bool {
+    message.has("id") && (message.has("result") || message.has("error"))
 }
 
 /// As `Received: ` and `Got ` do, and `Loading... ` and `100%` do not.

@@ -165,8 +165,9 @@ fn receive(
         let cause = match read_line(&mut stdout, MAX_BRIDGED).await {
             Some((line, true)) => {
                 let for_noise = Arc::clone(&output);
-                let read = compute(line.len(), move || messages_in(&line, style, &for_noise)).await;
-                let (messages, style) = read.unwrap_or((Vec::new(), style));
+                let messages =
+                    compute(line.len(), move || messages_in(&line, style, &for_noise)).await.unwrap_or_default();
+                let style = style.after(&messages);
                 return Some((
                     messages.into_iter().map(Received::Message).collect(),
                     Some((stdout, output, ended, style)),

@@ -1,5 +1,6 @@
 //! Signing in at an upstream. That is a second valetkey, which ends a grant whose refresh token is used twice.
 
+use axum::http::HeaderMap;
 use axum::routing::get;
 use axum::{Json, Router};
 use futures_util::future::join_all;
@@ -120,15 +121,20 @@ async fn a_given_client_is_used_where_none_can_register() {
     env.reader().whoami().await;
 }
 
-/// A server that is its own authorization server, and whose metadata a test bends.
+/// Both documents of a server that is its own authorization server.
+pub(super) fn metadata_for(headers: &HeaderMap) -> serde_json::Value {
+    let origin = format!("http://{}", headers["host"].to_str().unwrap());
+    json!({
+        "resource": format!("{origin}/mcp"), "authorization_servers": [origin], "issuer": origin,
+        "authorization_endpoint": format!("{origin}/authorize"), "token_endpoint": format!("{origin}/token"),
+        "code_challenge_methods_supported": ["S256"], "client_id_metadata_document_supported": true,
+    })
+}
+
+/// Such a server, whose metadata a test bends.
 async fn bent(bend: fn(&mut serde_json::Value)) -> String {
-    let metadata = async move |headers: axum::http::HeaderMap| {
-        let origin = format!("http://{}", headers["host"].to_str().unwrap());
-        let mut both = json!({
-            "resource": format!("{origin}/mcp"), "authorization_servers": [origin], "issuer": origin,
-            "authorization_endpoint": format!("{origin}/authorize"), "token_endpoint": format!("{origin}/token"),
-            "code_challenge_methods_supported": ["S256"], "client_id_metadata_document_supported": true,
-        });
+    let metadata = async move |headers: HeaderMap| {
+        let mut both = metadata_for(&headers);
         bend(&mut both);
         Json(both)
     };

@@ -10,6 +10,7 @@ use axum::{Json, Router};
 use base64::prelude::*;
 use serde_json::{Value, json};
 
+use super::oauth::metadata_for;
 use super::{asking_for, colleague, expect_link};
 use crate::gateway::env::TestEnv;
 use crate::gateway::mock::Mock;
@@ -40,12 +41,7 @@ fn header(headers: &HeaderMap, name: &str) -> String {
 }
 
 async fn metadata(headers: HeaderMap) -> Json<Value> {
-    let origin = format!("http://{}", header(&headers, "host"));
-    Json(json!({
-        "resource": format!("{origin}/mcp"), "authorization_servers": [origin], "issuer": origin,
-        "authorization_endpoint": format!("{origin}/authorize"), "token_endpoint": format!("{origin}/token"),
-        "code_challenge_methods_supported": ["S256"],
-    }))
+    Json(metadata_for(&headers))
 }
 
 async fn token(State(notes): State<Arc<Mutex<Notes>>>, headers: HeaderMap) -> Response {
