@@ -1,7 +1,11 @@
 """A standby may not have heard of a revocation, so a node answers nothing from a server that is read-only."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from studio import Studio, Verdict
 from waiting import eventually
+
+LARGEST_POOL = 6
 
 
 def set_read_only(postgres, state):
@@ -14,11 +18,17 @@ def backends(postgres):
     return set(postgres.column(f"SELECT pid FROM pg_stat_activity WHERE {others}"))
 
 
+def use_each_pool(studio, node):
+    assert studio.check(node, studio.create_key(node).secret) == Verdict.ALLOWED
+
+
 def test_a_database_that_turns_read_only_under_open_connections(deployment, postgres):
     node = deployment.start()
     studio = Studio(deployment).join(node)
     key = studio.create_key(node)
     assert studio.check(node, key.secret) == Verdict.ALLOWED
+    with ThreadPoolExecutor(2 * LARGEST_POOL) as threads:
+        list(threads.map(lambda _: use_each_pool(studio, node), range(4 * LARGEST_POOL)))
     before = backends(postgres)
 
     set_read_only(postgres, "on")
@@ -29,6 +39,9 @@ def test_a_database_that_turns_read_only_under_open_connections(deployment, post
 
     set_read_only(postgres, "off")
     node.wait_until_ready()
+    # A pool closes an old connection only when it is taken, one at a time.
+    for _ in range(LARGEST_POOL):
+        use_each_pool(studio, node)
     studio.press_revoke(node, key)
     assert studio.check(node, key.secret) == Verdict.REFUSED
     assert before and not before & backends(postgres)
