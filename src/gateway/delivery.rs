@@ -6,13 +6,16 @@ use axum::body::Bytes;
 use axum::http::{HeaderMap, Method};
 use axum::response::{IntoResponse, Response};
 use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::{Instant, timeout_at};
 
 use super::relay::{Relay, Stop};
 use super::review::Purpose;
+use super::watch::Watch;
 use super::{forward, masking};
 use crate::mcp::refusal::Refusal;
 use crate::mcp::transport::{Outgoing, Request, SendState, Transport};
 use crate::service::authorize::Allowed;
+use crate::service::model::ConnectionKind;
 use crate::service::spending::Reservation;
 use crate::upstream::masking::Secrets;
 use crate::upstream::{Failure, Upstream};
@@ -56,8 +59,9 @@ impl Delivery {
         let (watch, id) = (Arc::clone(&relay.watch), relay.id.clone());
         let is_list = relay.review.as_ref().is_some_and(|review| review.purpose == Purpose::List);
         let body = body.map(|bytes| Outgoing::new(bytes, dispatch.state.clone()));
+        let deadline = watch.patience().map(|patience| Instant::now() + patience);
         let answer = async {
-            let answer = upstream.send(Request { method, headers, body }).await?;
+            let answer = guarded(&watch, deadline, upstream.send(Request { method, headers, body })).await?;
             let headers = forward::upstreams_headers(
                 &watch.service().handles,
                 &watch.caller,
@@ -65,21 +69,17 @@ impl Delivery {
                 charge_id.as_deref(),
                 opens_urls,
             );
-            watch.service().upstreams.add_renewed_secret(&watch.caller, &mut secrets).await?;
-            let response = relay.answer(answer, &secrets).await?;
+            // A token may have been refreshed on the way.
+            if matches!(watch.caller.resource.connection_kind, Some(ConnectionKind::OAuth(_))) {
+                watch.service().upstreams.add_own_secrets(&watch.current_caller().await?, &mut secrets)?;
+            }
+            let response = guarded(&watch, deadline, relay.answer(answer, &secrets)).await?;
             Ok((headers, masking::without(&secrets, response)).into_response())
         };
-        let in_time = async {
-            match watch.patience() {
-                Some(patience) => tokio::time::timeout(patience, answer).await.unwrap_or(Err(Failure::Slow.into())),
-                None => answer.await,
-            }
-        };
-        let stop: Stop = match watch.guard(in_time).await {
-            Ok(Ok(response)) => return Ok(response),
-            Ok(Err(Stop::Failed(failure))) => failure.without(&secrets).into(),
-            Ok(Err(stop)) => stop,
-            Err(refusal) => refusal.into(),
+        let stop: Stop = match answer.await {
+            Ok(response) => return Ok(response),
+            Err(Stop::Failed(failure)) => failure.without(&secrets).into(),
+            Err(stop) => stop,
         };
         if let (Stop::Failed(Failure::Disconnected), Some(answer)) = (&stop, if_disconnected) {
             dispatch.reservation.undo().await;
@@ -116,4 +116,18 @@ impl Drop for Dispatch {
             self.reservation.keep();
         }
     }
+}
+
+async fn guarded<T>(
+    watch: &Watch,
+    deadline: Option<Instant>,
+    work: impl Future<Output = Result<T, impl Into<Stop>>>,
+) -> Result<T, Stop> {
+    let in_time = async {
+        match deadline {
+            Some(deadline) => timeout_at(deadline, work).await.map_err(|_| Failure::Slow)?.map_err(Into::into),
+            None => work.await.map_err(Into::into),
+        }
+    };
+    watch.guard(in_time).await?
 }

@@ -97,7 +97,7 @@ impl Review {
     /// What the caller gets for a message.
     pub async fn edit(self: &Arc<Self>, json: Vec<u8>) -> Result<Vec<u8>, Stop> {
         let (size, purpose, review) = (json.len(), self.purpose, Arc::clone(self));
-        // A task of its own, because the watch would rest it in the middle of a transaction.
+        // A task of its own, because the watch would suspend it in the middle of a transaction.
         let edit = async move {
             match compute(size, move || read(json, purpose)).await?? {
                 Reading::Answer(answer) => Ok(review.conclude(answer, size).await?),

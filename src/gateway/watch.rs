@@ -15,10 +15,10 @@ use crate::mcp::cancellations::Cancellable;
 use crate::mcp::refusal::Refusal;
 use crate::policy::decision::Denial;
 use crate::policy::time::Time;
-use crate::service::Service;
 use crate::service::caller::Caller;
 use crate::service::model::Resource;
 use crate::service::usage::{FailedCall, UpstreamFault};
+use crate::service::{Service, suspendable};
 use crate::upstream::Failure;
 
 /// With the cache's lease, this keeps a revocation's delay well under a second.
@@ -73,28 +73,33 @@ impl Watch {
         (self.lifetime != Lifetime::Call).then_some(self.upstream_timeout)
     }
 
-    /// Runs `work` for as long as the request stays allowed. It rests while we ask, so that nothing passes
-    /// during an outage, and must therefore hold no database connection.
+    /// Runs `work` for as long as the request stays allowed. It is suspended while we ask, so that nothing passes
+    /// during an outage.
     pub async fn guard<T>(&self, work: impl Future<Output = T>) -> Result<T, Refusal> {
-        let mut work = pin!(work);
+        let mut work = pin!(suspendable(work));
         let mut pause = pin!(sleep_until(self.admitted_at + PAUSE));
-        let mut is_resting = false;
         loop {
             tokio::select! {
                 biased;
                 () = &mut pause => {}
-                outcome = &mut work, if !is_resting => return Ok(outcome),
+                outcome = &mut work => return Ok(outcome),
             }
-            is_resting = match self.check().await {
-                Ok(()) => false,
-                Err(refusal) if refusal.is_outage() && self.lifetime == Lifetime::Call => true,
-                Err(refusal) => return Err(refusal),
-            };
+            self.current_caller().await?;
             pause.set(sleep(PAUSE));
         }
     }
 
-    async fn check(&self) -> Result<(), Refusal> {
+    /// Fails if the request may not go on. A call waits out an outage.
+    pub async fn current_caller(&self) -> Result<Caller, Refusal> {
+        loop {
+            match self.check().await {
+                Err(refusal) if refusal.is_outage() && self.lifetime == Lifetime::Call => sleep(PAUSE).await,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn check(&self) -> Result<Caller, Refusal> {
         // These would hold up a shutdown for ever. A call gets time to finish.
         if matches!(self.lifetime, Lifetime::Resumed | Lifetime::Listening) && *self.gateway.app.stopping.borrow() {
             let refusal = Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "The gateway is stopping. Connect again.");
@@ -117,7 +122,7 @@ impl Watch {
         let judged_by = std::mem::replace(&mut *self.uris_judged_by.lock(), Arc::clone(&caller.resource));
         let keeps_uris = Arc::ptr_eq(&judged_by, &caller.resource) || self.uris.iter().all(|uri| caller.may_read(uri));
         if keeps_reach && now.scope.includes(&before.scope) && keeps_uris {
-            return Ok(());
+            return Ok(caller);
         }
         let message = "What this credential may do was reduced while the request was open.";
         Err(Refusal::new(StatusCode::FORBIDDEN, message))

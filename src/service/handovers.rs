@@ -79,7 +79,7 @@ impl Handovers {
     }
 }
 
-/// In tasks of their own, because the gateway may rest or drop a request at any point.
+/// In tasks of their own, because the gateway may suspend or drop a request at any point.
 impl Mailbox for Handovers {
     fn expect(&self, address: String) -> BoxFuture<'static, BoxFuture<'static, Option<Vec<u8>>>> {
         let (handovers, (opening, opened), (taker, taken)) =

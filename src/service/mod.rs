@@ -65,6 +65,7 @@ use crate::crypto::keys::MacKey;
 use crate::error::Result;
 use crate::policy::time::Time;
 use crate::store::db::Sharing;
+pub(crate) use crate::store::db::suspension::suspendable;
 
 pub struct Service {
     node: Node,

@@ -4,6 +4,7 @@ pub mod copy;
 pub mod group;
 mod postgres;
 pub mod sqlite;
+pub mod suspension;
 mod watchdog;
 
 use std::path::{Path, PathBuf};
@@ -18,6 +19,7 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteRow};
 use sqlx::{AssertSqlSafe, FromRow, PgPool, Postgres, Sqlite, SqlitePool, Transaction};
 
 use self::sqlite::Claim;
+use self::suspension::debug_assert_not_suspendable;
 use self::watchdog::Watchdog;
 use super::statement::Statement;
 use super::values::Arg;
@@ -146,6 +148,7 @@ impl Db {
     }
 
     pub fn reader(&self) -> Conn {
+        debug_assert_not_suspendable();
         match self {
             Self::Sqlite(pools, _) => Conn::SqlitePool(pools.readers.clone()),
             Self::Postgres(pools, watchdog) => Conn::PostgresPool(pools.readers.clone(), Arc::clone(watchdog)),
@@ -154,6 +157,7 @@ impl Db {
 
     /// Every write is in a transaction. Never begin one, or use a reader, while holding another.
     pub async fn begin(&self) -> Result<Conn> {
+        debug_assert_not_suspendable();
         let db = self.clone();
         // A task of its own: a BEGIN that is cancelled halfway can leave its connection in the transaction.
         let begun = tokio::spawn(async move {

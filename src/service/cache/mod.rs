@@ -34,6 +34,7 @@ use crate::crypto::secret::Fingerprint;
 use crate::error::{Error, Result};
 use crate::policy::catalog::Catalog;
 use crate::store::changes::{self, Subject};
+use crate::store::db::suspension::debug_assert_not_suspendable;
 use crate::store::{self, Db};
 
 /// About a kibibyte each.
@@ -114,6 +115,7 @@ impl Cache {
     /// Returns once the cache may be read. The lease is measured against the moment of asking, so one renewal serves
     /// all who waited for it, however slow it was: a revocation that it missed had not returned when they began.
     async fn hold_lease(self: &Arc<Self>) -> Result<()> {
+        debug_assert_not_suspendable();
         let (lease, asked) = (*self.lease.lock(), Moment::now());
         match lease.map(|noted| noted.until(asked)).filter(|age| *age < LEASE) {
             Some(age) if age > LEASE / 2 => self.begin_renewal(),

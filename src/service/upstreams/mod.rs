@@ -15,7 +15,7 @@ use super::caller::Caller;
 use super::change::Database;
 use super::connections::Connections;
 use super::handovers::Handovers;
-use super::model::{Connection, ConnectionKind, Protocol, Resource};
+use super::model::{Connection, Protocol, Resource};
 use super::node::Node;
 use super::resources::Resources;
 use crate::crypto::secret::Fingerprint;
@@ -76,14 +76,9 @@ impl Upstreams {
         self.secrets_with(&caller.resource, caller.owner.connection(&caller.resource))
     }
 
-    /// For when the upstream has answered, since a token may have been refreshed on the way.
-    pub async fn add_renewed_secret(&self, caller: &Caller, secrets: &mut Secrets) -> Result<()> {
-        if !matches!(caller.resource.connection_kind, Some(ConnectionKind::OAuth(_))) {
-            return Ok(());
-        }
-        let view = self.cache.view().await?;
-        let (owner, resource) = (view.owner(&caller.owner.user.id).await?, view.resources.by_id(&caller.resource.id));
-        let connection = resource.and_then(|resource| connection_of(resource, owner.as_deref()));
+    /// Those of the caller's connection alone.
+    pub fn add_own_secrets(&self, caller: &Caller, secrets: &mut Secrets) -> Result<()> {
+        let connection = caller.owner.connection(&caller.resource);
         connection.map_or(Ok(()), |connection| self.connections.add_secrets(connection, secrets))
     }
 
