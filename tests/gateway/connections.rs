@@ -11,7 +11,7 @@ use crate::gateway::mock::{Mock, result};
 use crate::gateway::processes::{begin, names, text_of};
 use crate::gateway::puppet::{Puppet, Speaks, tools};
 use crate::harness::{
-    Browser, ConnectionKind, Level, Location, REDIRECT_URI, Reply, ResourceEdit, Role, TestApp, send,
+    Browser, ConnectionKind, Level, Location, MINUTE, REDIRECT_URI, Reply, ResourceEdit, Role, TestApp, send,
 };
 
 const OWN: &str = "the-owners-own-token";
@@ -233,8 +233,25 @@ async fn a_refused_value_is_not_kept_and_costs_no_working_one_and_a_403_is_that_
         env.app.cli(&["resource", "show", "studio"]).await["upstream_state"].clone()
     };
     assert_eq!(state().await, "up");
-    env.app.clock.advance(crate::harness::MINUTE / 60);
+    env.app.clock.advance(MINUTE / 60);
     env.mock.answer(StatusCode::TOO_MANY_REQUESTS);
     env.creator().call("draw").await.expect(429);
     assert_eq!(state().await, "down");
+}
+
+#[tokio::test]
+async fn a_code_lasts_ten_minutes_only_for_a_person_who_has_yet_to_connect() {
+    let env = with_header().await;
+    let (browser, client_id) = (env.app.signed_in("owner").await, env.app.public_client().await);
+    let allow = async || {
+        let consent = browser.get(&env.app.authorize_path(&client_id, &[])).await.form("[name=decision]");
+        browser.submit(&consent.set("decision", "allow")).await.expect(303)
+    };
+    let redeem_later = async |back: Reply| {
+        env.app.clock.advance(6 * MINUTE);
+        env.app.redeem(&client_id, &back.redirect_params()["code"]).await
+    };
+    let connected = connect(&browser, allow().await.header("location").unwrap(), "Authorization", OWN).await;
+    redeem_later(connected).await.expect(200);
+    assert_eq!(redeem_later(allow().await).await.expect(400).json()["error"], "invalid_grant");
 }

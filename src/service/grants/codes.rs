@@ -57,9 +57,9 @@ impl Grants {
         }
         let (ask, reply) = (&request.ask, &request.reply);
         let terms = Json(self.consented_terms(session, ask, resource, choice).await?);
-        let config = self.cache.config().await?;
-        let may_connect_first =
-            config.resources.by_id(&terms.resource_id).is_some_and(|it| it.connection_kind.is_some());
+        let view = self.cache.view().await?;
+        let owner_at = view.owner(&session.user.id).await?.zip(view.resources.by_id(&terms.resource_id));
+        let connects_first = owner_at.is_some_and(|(owner, resource)| owner.lacks_connection(resource));
         let chosen = serde_json::to_string(&terms).unwrap_or_default();
         let form = [&session.id, ticket, &ask.client.id, &reply.redirect_uri, &chosen].map(str::as_bytes);
         let seed = self.mac_key.tag("authorization code", &[form.as_slice(), &[&request.challenge.0]].concat());
@@ -78,7 +78,7 @@ impl Grants {
             redirect_uri: reply.redirect_uri.clone(),
             challenge: request.challenge,
             grant_id: None,
-            expires_at: change.now + if may_connect_first { LONGEST_CODE_LIFETIME } else { CODE_LIFETIME },
+            expires_at: change.now + if connects_first { LONGEST_CODE_LIFETIME } else { CODE_LIFETIME },
         };
         if codes::insert(&mut change.tx, &code).await? {
             let event = ask.event("consent.given", session).resource(&code.terms.resource_id);
