@@ -117,8 +117,10 @@ async fn a_call_that_is_cancelled_while_its_process_starts_is_never_sent() {
         client.tell(json!({ "method": "notifications/cancelled", "params": { "requestId": 1 } })).await;
         std::fs::remove_file(&gate).unwrap();
         cancelled.await.unwrap();
-        let _next = begin(client.calling("look"));
-        assert_eq!(puppet.next().await.message["params"]["name"], "look");
+        let (reply, next) = (begin(client.calling("look")), puppet.next().await);
+        assert_eq!(next.message["params"]["name"], "look");
+        next.answer_text("done");
+        reply.await.unwrap().expect_done();
     }
 }
 
