@@ -5,6 +5,7 @@ use std::path::Path;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection};
 use tempfile::TempDir;
 
+use super::deadline::Deadline;
 use super::panics::PanicWatch;
 use super::{Clock, Options, template};
 
@@ -14,6 +15,7 @@ pub struct Database {
     folder: TempDir,
     postgres: Option<Postgres>,
     _panics: PanicWatch,
+    _deadline: Deadline,
 }
 
 struct Postgres {
@@ -59,7 +61,12 @@ impl Database {
 
     /// For tests of what only SQLite has, such as the master key's file.
     pub fn sqlite() -> Self {
-        Self { folder: tempfile::tempdir().unwrap(), postgres: None, _panics: PanicWatch::start() }
+        Self {
+            folder: tempfile::tempdir().unwrap(),
+            postgres: None,
+            _panics: PanicWatch::start(),
+            _deadline: Deadline::start(),
+        }
     }
 
     pub fn folder(&self) -> &Path {

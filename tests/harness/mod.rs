@@ -17,6 +17,7 @@ mod clients;
 mod command;
 mod credentials;
 mod database;
+mod deadline;
 mod instance;
 pub mod jwt;
 mod loopback;
