@@ -1,5 +1,6 @@
 //! Upstreams that speak HTTP+SSE.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use axum::body::Body;
@@ -10,16 +11,21 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use crate::gateway::env::TestEnv;
+use crate::gateway::env::{TestEnv, in_time};
 use crate::gateway::mock::Mock;
 use crate::gateway::processes::{names, text_of};
 use crate::gateway::puppet::tools;
-use crate::harness::{Level, Location, ResourceEdit, TestApp, run, send, serve};
+use crate::harness::{Level, Location, ResourceEdit, TestApp, eventually, run, send, serve};
 
 type Streams = Arc<Mutex<Vec<Option<mpsc::UnboundedSender<std::io::Result<String>>>>>>;
 
 /// Its tools answer with the number of their stream, except `look`, which ends that.
 async fn server(path: &str, messages_at: String) -> String {
+    holding(path, messages_at, Arc::default()).await
+}
+
+/// While `holds` is set, it leaves the POST of `notifications/initialized` unanswered.
+async fn holding(path: &str, messages_at: String, holds: Arc<AtomicBool>) -> String {
     let (streams, for_posts) = (Streams::default(), |streams: &Streams| Arc::clone(streams));
     let open = for_posts(&streams);
     let listen = async move || {
@@ -34,6 +40,9 @@ async fn server(path: &str, messages_at: String) -> String {
         )
     };
     let take = async move |Path(number): Path<usize>, Json(message): Json<Value>| {
+        if message["method"] == "notifications/initialized" && holds.load(Ordering::Relaxed) {
+            std::future::pending::<()>().await;
+        }
         let (stream, text) = (
             &mut streams.lock().unwrap()[number],
             json!({ "content": [{ "type": "text", "text": number.to_string() }] }),
@@ -54,12 +63,20 @@ async fn server(path: &str, messages_at: String) -> String {
     serve(Router::new().route(path, get(listen)).route("/messages/{number}", post(take))).await + path
 }
 
-#[tokio::test]
-async fn it_is_found_out_and_each_user_gets_a_stream_that_is_opened_again_when_it_ends() {
+/// Returns once the gateway has read its tools.
+async fn in_front_of(url: &str) -> TestEnv {
     let app = TestApp::start().await;
     let edit = ResourceEdit { default_access: Some(Some(Level::Create)), ..ResourceEdit::default() };
-    let resource = app.add_resource("studio", Location::Upstream(&server("/events", String::new()).await), edit).await;
+    let resource = app.add_resource("studio", Location::Upstream(url), edit).await;
     let env = TestEnv::around(app, Mock::down(), resource).await;
+    let lists_them = async || env.reader().ask("tools/list", json!({})).await.body.contains("whoami");
+    eventually("the tools are listed", lists_them).await;
+    env
+}
+
+#[tokio::test]
+async fn it_is_found_out_and_each_user_gets_a_stream_that_is_opened_again_when_it_ends() {
+    let env = in_front_of(&server("/events", String::new()).await).await;
     let client = env.reader().initialized(json!({})).await;
     assert_eq!(names(&client.ask("tools/list", json!({})).await.result()), ["whoami", "look"]);
     let own = client.whoami().await;
@@ -81,4 +98,13 @@ async fn its_headers_go_to_no_other_origin_that_it_names() {
     let ran = run(app.database.command().args(add), "X-Key: open sesame\r\nX-Team: blue\r\n").await;
     assert!(ran.stderr.contains("another origin"), "{}", ran.stderr);
     assert!(elsewhere.imports().is_empty());
+}
+
+#[tokio::test]
+async fn a_confirmation_whose_post_is_never_answered_does_not_hold_calls_for_good() {
+    let holds = Arc::<AtomicBool>::default();
+    let env = in_front_of(&holding("/events", String::new(), Arc::clone(&holds)).await).await;
+    let neighbour = env.neighbour().await;
+    holds.store(true, Ordering::Relaxed);
+    in_time(neighbour.whoami()).await;
 }

@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::timeout;
 
 use super::Error;
 use crate::mcp::client::{Client, Fault};
@@ -17,6 +19,8 @@ use crate::mcp::transport::Transport;
 
 /// Messages that wait for the server to take them.
 const BACKLOG: usize = 4096;
+/// Every later message waits for the confirmation, but no longer than this.
+const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// It is closed by dropping both halves.
 pub struct Channel<E> {
@@ -118,7 +122,7 @@ async fn post_each<E: Error, Posted>(
             _ => {}
         });
         match kind {
-            Kind::Confirmation => posted.await,
+            Kind::Confirmation => drop(timeout(CONFIRMATION_TIMEOUT, posted).await),
             Kind::Request(id) => drop(requests.insert(id, tasks.spawn(posted))),
             // Since 2026-07-28, closing a request's stream is what cancels it.
             Kind::Cancellation(id) => drop((requests.remove(&id).map(|task| task.abort()), tasks.spawn(posted))),
