@@ -61,7 +61,13 @@ impl Delivery {
         let body = body.map(|bytes| Outgoing::new(bytes, dispatch.state.clone()));
         let deadline = watch.patience().map(|patience| Instant::now() + patience);
         let answer = async {
-            let answer = guarded(&watch, deadline, upstream.send(Request { method, headers, body })).await?;
+            let sent = guarded(&watch, deadline, upstream.send(Request { method, headers, body })).await;
+            // A token may have been refreshed on the way, and a failure can quote it too.
+            let has_token = matches!(watch.caller.resource.connection_kind, Some(ConnectionKind::OAuth(_)));
+            if has_token && !matches!(sent, Err(Stop::Refused(_))) {
+                watch.service().upstreams.add_own_secrets(&watch.current_caller().await?, &mut secrets)?;
+            }
+            let answer = sent?;
             let headers = forward::upstreams_headers(
                 &watch.service().handles,
                 &watch.caller,
@@ -69,10 +75,6 @@ impl Delivery {
                 charge_id.as_deref(),
                 opens_urls,
             );
-            // A token may have been refreshed on the way.
-            if matches!(watch.caller.resource.connection_kind, Some(ConnectionKind::OAuth(_))) {
-                watch.service().upstreams.add_own_secrets(&watch.current_caller().await?, &mut secrets)?;
-            }
             let response = guarded(&watch, deadline, relay.answer(answer, &secrets)).await?;
             Ok((headers, masking::without(&secrets, response)).into_response())
         };

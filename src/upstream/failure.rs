@@ -63,8 +63,11 @@ impl Failure {
         match self {
             Self::NotStarted { cause } => Self::NotStarted { cause: hide(cause) },
             Self::Stopped { cause } => Self::Stopped { cause: hide(cause) },
+            Self::Unreachable { cause, timed_out } => Self::Unreachable { cause: hide(cause), timed_out },
+            Self::Broken { cause } => Self::Broken { cause: hide(cause) },
+            Self::Redirect { status, location } => Self::Redirect { status, location: hide(location) },
             Self::Unreadable(said) => Self::Unreadable(hide(said)),
-            other => other,
+            Self::Full | Self::Closed | Self::Disconnected | Self::Slow | Self::Refused(_) | Self::TooLarge => self,
         }
     }
 

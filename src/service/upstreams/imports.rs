@@ -45,10 +45,7 @@ impl Upstreams {
 
     /// Reads the tools, and stores where they were found or why they were not. Returns the resource as it is then.
     pub async fn read_tools(&self, reader: Reader<'_>, resource: &Resource) -> Result<(Resource, Vec<Tool>), Unread> {
-        let owner = match reader.user_id {
-            Some(id) => self.cache.view().await?.owner(id).await?.filter(|owner| !owner.user.disabled),
-            None => None,
-        };
+        let owner = self.owner_for(reader).await?;
         let found = self.find_tools(resource, owner.as_deref()).await?;
         self.store_outputs().await?;
         let failure = match found {
@@ -70,7 +67,14 @@ impl Upstreams {
             Err(failure) => failure,
         };
         let connection = connection_of(resource, owner.as_deref());
-        let secrets = self.secrets_with(resource, connection)?;
+        let mut secrets = self.secrets_with(resource, connection)?;
+        // A token may have been refreshed on the way.
+        let (config, owner_now) = (self.cache.config().await?, self.owner_for(reader).await?);
+        if let Some(renewed) =
+            config.resources.by_id(&resource.id).and_then(|now| connection_of(now, owner_now.as_deref()))
+        {
+            self.connections.add_secrets(renewed, &mut secrets)?;
+        }
         let cause = text::excerpt(&secrets.hide(&failure.in_full()), 400);
         // What fails with one person's credential says nothing about a server that has worked for others.
         let is_personal = connection.is_some_and(|connection| connection.user_id.is_some()) && resource.has_catalog;
@@ -80,6 +84,13 @@ impl Upstreams {
         }
         let message = format!("the tools of {} were not imported: its upstream {cause}", resource.name);
         Err(Unread { error: Error::invalid("upstream", message), failure: Some(failure) })
+    }
+
+    async fn owner_for(&self, reader: Reader<'_>) -> Result<Option<Arc<Owner>>> {
+        let Some(id) = reader.user_id else {
+            return Ok(None);
+        };
+        Ok(self.cache.view().await?.owner(id).await?.filter(|owner| !owner.user.disabled))
     }
 
     /// Follows redirects within the upstream's origin, and stores nothing.

@@ -1,7 +1,7 @@
 //! Keeps the database out of work that may be suspended.
 //!
-//! A future that is not polled holds on to its connection or its turn to read, and its timeouts stand still. Whoever
-//! suspended it, and then needs the same, waits for ever.
+//! A future that is not polled holds on to its connection or its slot in the cache, and its timeouts stand still.
+//! Whoever suspended it, and then needs the same, waits for ever.
 
 tokio::task_local! {
     static SUSPENDABLE: ();

@@ -14,7 +14,6 @@ use super::oauth::metadata_for;
 use super::{asking_for, colleague, expect_link};
 use crate::gateway::env::TestEnv;
 use crate::gateway::mock::Mock;
-use crate::gateway::processes::text_of;
 use crate::gateway::puppet::tools;
 use crate::harness::{Browser, ConnectionKind, HOUR, Location, ResourceEdit, Role, TestApp, run, send, serve};
 
@@ -24,6 +23,10 @@ struct Notes {
     refusal: Option<(u16, Value)>,
     /// Whether `/mcp` answers 401.
     is_closed: bool,
+    /// A header to which it does so in any case.
+    expired: String,
+    /// Whether it redirects to an address that holds the token.
+    redirects: bool,
     issued: Vec<String>,
     /// The `Authorization` header of the last request for a token, and of each call.
     client: String,
@@ -55,17 +58,21 @@ async fn token(State(notes): State<Arc<Mutex<Notes>>>, headers: HeaderMap) -> Re
     Json(json!({ "access_token": token, "refresh_token": "again", "expires_in": 600 })).into_response()
 }
 
-/// Its tools show the first token that was issued.
+/// Its tools show the first token that was issued and the one that they got.
 async fn mcp(State(notes): State<Arc<Mutex<Notes>>>, headers: HeaderMap, Json(message): Json<Value>) -> Response {
-    let mut notes = notes.lock().unwrap();
-    if notes.is_closed || !headers.contains_key("authorization") {
+    let (mut notes, got) = (notes.lock().unwrap(), header(&headers, "authorization"));
+    if notes.is_closed || got.is_empty() || got == notes.expired {
         return StatusCode::UNAUTHORIZED.into_response();
     }
+    if notes.redirects {
+        return Redirect::temporary(&got.replace("Bearer ", "http://elsewhere.invalid/")).into_response();
+    }
+    let text = format!("{}, {got}", notes.issued[0]);
     if message["method"] == "tools/call" {
-        notes.calls.push(header(&headers, "authorization"));
+        notes.calls.push(got);
     }
     let result = json!({
-        "supportedVersions": ["2026-07-28"], "tools": tools(), "content": [{ "type": "text", "text": notes.issued[0] }],
+        "supportedVersions": ["2026-07-28"], "tools": tools(), "content": [{ "type": "text", "text": text }],
     });
     Json(json!({ "jsonrpc": "2.0", "id": message["id"], "result": result })).into_response()
 }
@@ -85,6 +92,9 @@ impl Pair {
         let pair = Self { env: TestEnv::around(app, Mock::down(), resource).await, notes, origin };
         let browser = pair.env.app.signed_in("owner").await;
         sign_in(&browser, "").await;
+        // The first call has the tools read. If that failed, it would be tried again behind the test's back.
+        pair.env.reader().whoami().await;
+        pair.notes.lock().unwrap().calls.clear();
         (pair, browser)
     }
 
@@ -147,7 +157,34 @@ async fn a_grant_outlives_an_outage_an_unclear_refusal_and_a_401_of_the_server()
 
     pair.refuse(None);
     assert_eq!(pair.token_of_a_call().await, "Bearer access-token-1");
-    assert_eq!(text_of(&pair.env.reader().call("whoami").await.result()), "***", "the earlier token may still work");
+}
+
+#[tokio::test]
+async fn a_token_that_is_refreshed_during_a_call_is_masked_in_its_result_and_its_failure() {
+    let (pair, _) = Pair::connected().await;
+    let expire = |number: u8| pair.notes.lock().unwrap().expired = format!("Bearer access-token-{number}");
+    expire(0);
+    assert_eq!(pair.env.reader().whoami().await, "***, Bearer ***");
+    assert_eq!(pair.env.reader().whoami().await, "***, Bearer ***", "the earlier token may still work");
+
+    pair.notes.lock().unwrap().redirects = true;
+    expire(1);
+    pair.env.reader().call("whoami").await.expect_refusal(502, -31502, "redirect");
+    pair.env.app.flush_usage().await;
+    let shown = pair.env.app.cli(&["resource", "show", "studio"]).await["last_error"].to_string();
+    assert!(shown.contains("elsewhere.invalid/***"), "{shown}");
+}
+
+#[tokio::test]
+async fn so_is_one_that_is_refreshed_during_an_import() {
+    let (pair, _) = Pair::connected().await;
+    sign_in(&colleague(&pair.env, Role::Admin).await.1, "?shared=yes").await;
+    {
+        let mut notes = pair.notes.lock().unwrap();
+        (notes.expired, notes.redirects) = ("Bearer access-token-1".into(), true);
+    }
+    let ran = run(pair.env.app.database.command().args(["catalog", "import", "studio"]), "").await;
+    assert!(ran.code == 1 && ran.stderr.contains("elsewhere.invalid/***"), "{}", ran.stderr);
 }
 
 #[tokio::test]
