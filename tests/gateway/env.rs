@@ -217,9 +217,12 @@ pub async fn in_time<T>(work: impl Future<Output = T>) -> T {
 /// Reads a stream until `wanted` has come, and returns all that was read.
 pub async fn read_until(stream: &mut reqwest::Response, wanted: &str) -> String {
     let mut text = String::new();
-    while !text.contains(wanted) {
-        let chunk = in_time(stream.chunk()).await.unwrap().unwrap_or_else(|| panic!("ended before {wanted}: {text}"));
-        text.push_str(str::from_utf8(&chunk).unwrap());
-    }
+    let read = async {
+        while !text.contains(wanted) {
+            let chunk = stream.chunk().await.unwrap().unwrap_or_else(|| panic!("ended before {wanted}: {text}"));
+            text.push_str(str::from_utf8(&chunk).unwrap());
+        }
+    };
+    in_time(read).await;
     text
 }

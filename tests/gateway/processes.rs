@@ -51,6 +51,10 @@ impl Said {
     }
 
     pub async fn next(&mut self) -> Value {
+        in_time(self.read()).await
+    }
+
+    async fn read(&mut self) -> Value {
         loop {
             while let Some((event, rest)) = self.text.clone().split_once("\n\n") {
                 self.text = rest.into();
@@ -58,7 +62,7 @@ impl Said {
                     return serde_json::from_str(data).unwrap();
                 }
             }
-            match in_time(self.response.chunk()).await.unwrap() {
+            match self.response.chunk().await.unwrap() {
                 Some(chunk) => self.text += str::from_utf8(&chunk).unwrap(),
                 None => return serde_json::from_str(&std::mem::take(&mut self.text)).unwrap_or_default(),
             }

@@ -42,6 +42,7 @@ async fn an_idle_process_ends_although_a_session_listens_and_the_session_goes_on
     reply.await.unwrap().expect_done();
     call.run.is_gone().await;
 
+    env.app.set("process_idle_timeout", "10m").await;
     run_of(&puppet, &client.whoami().await).say(json!({ "method": "notifications/tools/list_changed" }));
     assert_eq!(listening.next().await["method"], "notifications/tools/list_changed");
 }
