@@ -61,13 +61,8 @@ impl Delivery {
         let body = body.map(|bytes| Outgoing::new(bytes, dispatch.state.clone()));
         let deadline = watch.patience().map(|patience| Instant::now() + patience);
         let answer = async {
-            let sent = guarded(&watch, deadline, upstream.send(Request { method, headers, body })).await;
-            // A token may have been refreshed on the way, and a failure can quote it too.
-            let has_token = matches!(watch.caller.resource.connection_kind, Some(ConnectionKind::OAuth(_)));
-            if has_token && !matches!(sent, Err(Stop::Refused(_))) {
-                watch.service().upstreams.add_own_secrets(&watch.current_caller().await?, &mut secrets)?;
-            }
-            let answer = sent?;
+            let answer = guarded(&watch, deadline, upstream.send(Request { method, headers, body })).await?;
+            add_renewed_token(&watch, &mut secrets).await?;
             let headers = forward::upstreams_headers(
                 &watch.service().handles,
                 &watch.caller,
@@ -80,7 +75,6 @@ impl Delivery {
         };
         let stop: Stop = match answer.await {
             Ok(response) => return Ok(response),
-            Err(Stop::Failed(failure)) => failure.without(&secrets).into(),
             Err(stop) => stop,
         };
         if let (Stop::Failed(Failure::Disconnected), Some(answer)) = (&stop, if_disconnected) {
@@ -93,14 +87,19 @@ impl Delivery {
             Stop::Failed(failure) => failure.precedes_work(),
             Stop::Refused(_) => false,
         };
-        let refusal = stop.into_refusal(&watch);
-        if dispatch.state.withdraw() || was_turned_away {
+        let has_not_run = dispatch.state.withdraw() || was_turned_away;
+        if has_not_run {
             // Before the answer, so that a client that repeats the call at once finds its approval.
             dispatch.reservation.undo().await;
-            return Err(refusal.about(&id));
         }
+        // After the undoing, since this can wait and be refused.
+        let stop = match stop {
+            Stop::Failed(_) => add_renewed_token(&watch, &mut secrets).await.err().unwrap_or(stop),
+            stop => stop,
+        };
+        let refusal = stop.into_refusal(&watch, &secrets);
         // Asking for a list again does no harm.
-        Err(if is_list { refusal.about(&id) } else { refusal.after_sending(&id) })
+        Err(if has_not_run || is_list { refusal.about(&id) } else { refusal.after_sending(&id) })
     }
 }
 
@@ -118,6 +117,14 @@ impl Drop for Dispatch {
             self.reservation.keep();
         }
     }
+}
+
+/// A token may have been refreshed on the way, and both an answer and a failure can quote it.
+async fn add_renewed_token(watch: &Watch, secrets: &mut Secrets) -> Result<(), Stop> {
+    if matches!(watch.caller.resource.connection_kind, Some(ConnectionKind::OAuth(_))) {
+        watch.service().upstreams.add_own_secrets(&watch.current_caller().await?, secrets)?;
+    }
+    Ok(())
 }
 
 async fn guarded<T>(

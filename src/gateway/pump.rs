@@ -19,6 +19,7 @@ use crate::mcp::events::{Event, Position, Reader};
 use crate::net;
 use crate::offload::{SMALL, compute};
 use crate::policy::text::without_bom;
+use crate::upstream::masking::Secrets;
 use crate::upstream::{Answer, Failure};
 
 pub const KEEP_ALIVE: &[u8] = b": keep-alive\n\n";
@@ -64,12 +65,19 @@ enum Cut {
 impl Pump {
     /// A task does the carrying, so that a caller who has stopped reading is cut off like any other.
     /// An event stream comes with a `binder`. `start` has been read from the upstream already.
-    pub fn start(relay: Relay, upstream: Answer, binder: Option<EventIdBinder>, start: Bytes) -> Body {
+    pub fn start(
+        relay: Relay,
+        upstream: Answer,
+        binder: Option<EventIdBinder>,
+        start: Bytes,
+        secrets: &Secrets,
+    ) -> Body {
         let ((caller, mut chunks), (finish, finished)) = (mpsc::channel(1), oneshot::channel());
         let (restorer, Relay { watch, review, id, .. }) = (relay.restorer(), relay);
         let (received, sent, tail) = Default::default();
         let events = binder.map(|binder| Events { binder, received, sent, tail });
         let mut pump = Self { watch: Arc::clone(&watch), upstream, caller: caller.clone(), restorer, events };
+        let secrets = secrets.clone();
         let carry = async move {
             let outcome = tokio::select! {
                 outcome = watch.guard(pump.run(review, start)) => outcome,
@@ -81,8 +89,8 @@ impl Pump {
                 Err(Cut::CallerLeft) => return,
                 // Servers and proxies drop a stream that only listens as a matter of course.
                 Err(Cut::UpstreamLeft(_)) if watch.lifetime == Lifetime::Listening || id.is_null() => return,
-                Err(Cut::UpstreamLeft(failure)) => return watch.note_failure(&failure),
-                Err(Cut::Stopped(stop)) => match stop.into_refusal(&watch) {
+                Err(Cut::UpstreamLeft(failure)) => return watch.note_failure(&failure.without(&secrets)),
+                Err(Cut::Stopped(stop)) => match stop.into_refusal(&watch, &secrets) {
                     _ if !between_events => return,
                     _ if id.is_null() => Bytes::new(),
                     // Without an answer, a client would wait until its own time is up.

@@ -85,10 +85,12 @@ impl Relay {
             // Clients wait for this very status, where servers also send 200 or 204.
             _ if self.expected == Expected::Receipt && status.is_success() => StatusCode::ACCEPTED.into_response(),
             None => status.into_response(),
-            Some(Format::Json) => (status, [(CONTENT_TYPE, JSON)], self.json(answer, start).await?).into_response(),
+            Some(Format::Json) => {
+                (status, [(CONTENT_TYPE, JSON)], self.json(answer, start, secrets).await?).into_response()
+            }
             Some(Format::Events) => {
                 let binder = self.binder(answer.headers());
-                (status, EVENT_HEADERS, Pump::start(self, answer, Some(binder), start.into())).into_response()
+                (status, EVENT_HEADERS, Pump::start(self, answer, Some(binder), start.into(), secrets)).into_response()
             }
         };
         if status.is_success() {
@@ -108,7 +110,7 @@ impl Relay {
         let said = Object::parse(json).filter(|said| said.has("result") || said.get::<Object>("error").is_some());
         let is_long_json = body.len() > SHORT_ANSWER && Format::beginning_with(&body) == Some(Format::Json);
         let response = if is_long_json {
-            (status, [(CONTENT_TYPE, JSON)], self.json(answer, body).await?).into_response()
+            (status, [(CONTENT_TYPE, JSON)], self.json(answer, body, secrets).await?).into_response()
         } else if said.is_some() {
             (status, [(CONTENT_TYPE, JSON)], self.whole(body).await?).into_response()
         } else {
@@ -125,7 +127,7 @@ impl Relay {
     }
 
     /// `start` has been read already.
-    async fn json(mut self, mut answer: Answer, mut start: Vec<u8>) -> Result<Body, Stop> {
+    async fn json(mut self, mut answer: Answer, mut start: Vec<u8>, secrets: &Secrets) -> Result<Body, Stop> {
         let is_short = answer.body().size_hint().exact().is_some_and(|length| length <= SHORT_ANSWER as u64);
         let limit = self.review.as_ref().map(|review| review.limit()).or(is_short.then_some(SHORT_ANSWER));
         let mut buffer = Buffer::of(&self.watch, &self.watch.gateway.overdrafts.review);
@@ -141,7 +143,7 @@ impl Relay {
                 return Err(Failure::TooLarge.into());
             }
         }
-        Ok(Pump::start(self, answer, None, buffer.hand_over(start)))
+        Ok(Pump::start(self, answer, None, buffer.hand_over(start), secrets))
     }
 
     /// An answer that has been read to its end.
@@ -197,9 +199,10 @@ impl Format {
 
 impl Stop {
     /// Counts a failure as one.
-    pub fn into_refusal(self, watch: &Watch) -> Refusal {
+    pub fn into_refusal(self, watch: &Watch, secrets: &Secrets) -> Refusal {
         match self {
             Self::Failed(failure) => {
+                let failure = failure.without(secrets);
                 watch.note_failure(&failure);
                 failure.into()
             }

@@ -26,6 +26,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Uvicorn and Node close an idle connection after five seconds, and a call that meets the closing is lost.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_REFUSAL: usize = 4096;
+/// It is cut short only once its secrets are masked, so that none survives in part.
+const MAX_LOCATION: usize = 20_000;
 
 /// Built at first use, because loading the system's roots is slow and plain HTTP needs none.
 pub struct HttpClients {
@@ -170,7 +172,7 @@ fn refuse_redirect(status: StatusCode, headers: &HeaderMap) -> Result<(), Failur
         return Ok(());
     }
     let location = headers.get(LOCATION).and_then(|value| value.to_str().ok()?.split('?').next());
-    Err(Failure::Redirect { status, location: text::excerpt(location.unwrap_or_default(), 200) })
+    Err(Failure::Redirect { status, location: text::excerpt(location.unwrap_or_default(), MAX_LOCATION) })
 }
 
 impl From<reqwest::Error> for Failure {

@@ -2,10 +2,12 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::Path;
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Redirect};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
@@ -13,9 +15,11 @@ use tokio::sync::mpsc;
 
 use crate::gateway::env::{TestEnv, in_time};
 use crate::gateway::mock::Mock;
-use crate::gateway::processes::{names, text_of};
+use crate::gateway::processes::{Said, names, text_of};
 use crate::gateway::puppet::tools;
 use crate::harness::{Level, Location, ResourceEdit, TestApp, eventually, run, send, serve};
+
+const SECRET: &str = "s3cr3t-of-the-operator";
 
 type Streams = Arc<Mutex<Vec<Option<mpsc::UnboundedSender<std::io::Result<String>>>>>>;
 
@@ -24,7 +28,8 @@ async fn server(path: &str, messages_at: String) -> String {
     holding(path, messages_at, Arc::default()).await
 }
 
-/// While `holds` is set, it leaves the POST of `notifications/initialized` unanswered.
+/// While `holds` is set, it leaves the POST of `notifications/initialized` unanswered. That of a call which wants
+/// progress gets a redirect, once the progress has been sent and `holds` is unset.
 async fn holding(path: &str, messages_at: String, holds: Arc<AtomicBool>) -> String {
     let (streams, for_posts) = (Streams::default(), |streams: &Streams| Arc::clone(streams));
     let open = for_posts(&streams);
@@ -43,6 +48,14 @@ async fn holding(path: &str, messages_at: String, holds: Arc<AtomicBool>) -> Str
         if message["method"] == "notifications/initialized" && holds.load(Ordering::Relaxed) {
             std::future::pending::<()>().await;
         }
+        if let Some(token) = message.pointer("/params/_meta/progressToken") {
+            let progress = json!({ "method": "notifications/progress", "params": { "progressToken": token } });
+            streams.lock().unwrap()[number].as_ref().unwrap().send(Ok(format!("data: {progress}\n\n"))).unwrap();
+            while holds.load(Ordering::Relaxed) {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+            return Redirect::temporary(&format!("/as/{SECRET}")).into_response();
+        }
         let (stream, text) = (
             &mut streams.lock().unwrap()[number],
             json!({ "content": [{ "type": "text", "text": number.to_string() }] }),
@@ -58,7 +71,7 @@ async fn holding(path: &str, messages_at: String, holds: Arc<AtomicBool>) -> Str
             let answer = json!({ "jsonrpc": "2.0", "id": message["id"], "result": result });
             stream.as_ref().unwrap().send(Ok(format!("event: message\ndata: {answer}\n\n"))).unwrap();
         }
-        StatusCode::ACCEPTED
+        StatusCode::ACCEPTED.into_response()
     };
     serve(Router::new().route(path, get(listen)).route("/messages/{number}", post(take))).await + path
 }
@@ -107,4 +120,24 @@ async fn a_confirmation_whose_post_is_never_answered_does_not_hold_calls_for_goo
     let neighbour = env.neighbour().await;
     holds.store(true, Ordering::Relaxed);
     in_time(neighbour.whoami()).await;
+}
+
+#[tokio::test]
+async fn a_failure_that_comes_after_progress_is_recorded_without_the_secret() {
+    let holds = Arc::<AtomicBool>::default();
+    let url = holding("/events", String::new(), Arc::clone(&holds)).await;
+    let env = in_front_of(&format!("{url}?token={SECRET}")).await;
+    env.reader().whoami().await;
+    holds.store(true, Ordering::Relaxed);
+    let call = env.reader().request("tools/call", json!({ "name": "whoami", "_meta": { "progressToken": 1 } }));
+    let mut said = Said::to(call).await.unwrap();
+    assert_eq!(said.next().await["method"], "notifications/progress");
+    holds.store(false, Ordering::Relaxed);
+
+    let last_error = async || {
+        env.app.flush_usage().await;
+        env.app.cli(&["resource", "show", "studio"]).await["last_error"].to_string()
+    };
+    eventually("the failure is recorded", async || last_error().await.contains("redirect")).await;
+    assert!(last_error().await.contains("/as/***"));
 }

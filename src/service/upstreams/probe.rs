@@ -18,7 +18,7 @@ impl Upstreams {
                 break;
             };
             let Some(next) = self.redirected(&tried, &failure, redirects)? else {
-                let cause = self.secrets_with(resource, None)?.hide(&failure.in_full());
+                let cause = failure.without(&self.secrets_with(resource, None)?).in_full();
                 self.connections.note_fault(resource, Some(cause.clone())).await?;
                 return Err(Error::invalid("upstream", format!("the upstream of {} {cause}", resource.name)));
             };

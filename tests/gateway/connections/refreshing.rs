@@ -25,7 +25,7 @@ struct Notes {
     is_closed: bool,
     /// A header to which it does so in any case.
     expired: String,
-    /// Whether it redirects to an address that holds the token.
+    /// Whether it redirects to a long address that ends in the token.
     redirects: bool,
     issued: Vec<String>,
     /// The `Authorization` header of the last request for a token, and of each call.
@@ -65,7 +65,8 @@ async fn mcp(State(notes): State<Arc<Mutex<Notes>>>, headers: HeaderMap, Json(me
         return StatusCode::UNAUTHORIZED.into_response();
     }
     if notes.redirects {
-        return Redirect::temporary(&got.replace("Bearer ", "http://elsewhere.invalid/")).into_response();
+        return Redirect::temporary(&got.replace("Bearer ", &format!("http://elsewhere.invalid/{}/", "x".repeat(165))))
+            .into_response();
     }
     let text = format!("{}, {got}", notes.issued[0]);
     if message["method"] == "tools/call" {
@@ -172,7 +173,7 @@ async fn a_token_that_is_refreshed_during_a_call_is_masked_in_its_result_and_its
     pair.env.reader().call("whoami").await.expect_refusal(502, -31502, "redirect");
     pair.env.app.flush_usage().await;
     let shown = pair.env.app.cli(&["resource", "show", "studio"]).await["last_error"].to_string();
-    assert!(shown.contains("elsewhere.invalid/***"), "{shown}");
+    assert!(shown.contains("x/***"), "{shown}");
 }
 
 #[tokio::test]
@@ -184,7 +185,7 @@ async fn so_is_one_that_is_refreshed_during_an_import() {
         (notes.expired, notes.redirects) = ("Bearer access-token-1".into(), true);
     }
     let ran = run(pair.env.app.database.command().args(["catalog", "import", "studio"]), "").await;
-    assert!(ran.code == 1 && ran.stderr.contains("elsewhere.invalid/***"), "{}", ran.stderr);
+    assert!(ran.code == 1 && ran.stderr.contains("x/***"), "{}", ran.stderr);
 }
 
 #[tokio::test]
