@@ -17,7 +17,7 @@ use crate::gateway::env::{TestEnv, in_time};
 use crate::gateway::mock::Mock;
 use crate::gateway::processes::{Said, names, text_of};
 use crate::gateway::puppet::tools;
-use crate::harness::{Level, Location, ResourceEdit, TestApp, eventually, run, send, serve};
+use crate::harness::{Location, TestApp, eventually, run, send, serve};
 
 const SECRET: &str = "s3cr3t-of-the-operator";
 
@@ -79,8 +79,7 @@ async fn holding(path: &str, messages_at: String, holds: Arc<AtomicBool>) -> Str
 /// Returns once the gateway has read its tools.
 async fn in_front_of(url: &str) -> TestEnv {
     let app = TestApp::start().await;
-    let edit = ResourceEdit { default_access: Some(Some(Level::Create)), ..ResourceEdit::default() };
-    let resource = app.add_resource("studio", Location::Upstream(url), edit).await;
+    let resource = app.resource_at("studio", Location::Upstream(url), None).await;
     let env = TestEnv::around(app, Mock::down(), resource).await;
     let lists_them = async || env.reader().ask("tools/list", json!({})).await.body.contains("whoami");
     eventually("the tools are listed", lists_them).await;
