@@ -13,7 +13,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from harness import PATIENCE_SECONDS, ROOT, Program, Valetkey, free_port, running, serving
+from harness import PATIENCE_SECONDS, ROOT, Program, Valetkey, running, serving
+from ports import free_port
 from upstream import CALL, Upstream, upstream_url
 
 # Not the proxy's own address, so that the two can be told apart.

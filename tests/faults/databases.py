@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from harness import PATIENCE_SECONDS, free_port
+from harness import PATIENCE_SECONDS
+from ports import free_port
 from waiting import eventually
 
 

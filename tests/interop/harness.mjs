@@ -3,6 +3,7 @@
 
 import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
+import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import { existsSync, mkdtempSync, rmSync } from "node:fs";
 import { connect, createServer } from "node:net";
@@ -25,13 +26,20 @@ export function python(virtualenv = "current") {
   return join(process.env.INTEROP_VENVS ?? join(HERE, ".venvs"), virtualenv, "bin/python");
 }
 
-/** For a program whose address must be registered before it starts. */
+/** For a program whose address must be known before it starts. `ports.py` explains the range and the claim. */
 export async function freePort() {
-  const listener = createServer().listen(0, "127.0.0.1");
-  await once(listener, "listening");
-  const { port } = listener.address();
-  await once(listener.close(), "close");
-  return port;
+  for (;;) {
+    const port = 20_000 + 2 * randomInt(5_000);
+    try {
+      await once(createServer().listen(port + 1, "127.0.0.1").unref(), "listening");
+      const probe = createServer().listen(port, "127.0.0.1");
+      await once(probe, "listening");
+      await once(probe.close(), "close");
+      return port;
+    } catch (error) {
+      if (error.code !== "EADDRINUSE") throw error;
+    }
+  }
 }
 
 const cleanUps = new WeakMap();

@@ -32,12 +32,6 @@ def python(virtualenv: str = "current") -> str:
     return str(Path(os.environ.get("INTEROP_VENVS", HERE / ".venvs"), virtualenv, "bin/python"))
 
 
-def free_port() -> int:
-    """For a program whose address must be registered before it starts."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
-
-
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """Ours, without the variables that could point a test at a developer's real database."""
     return {name: value for name, value in os.environ.items() if not name.startswith("VALETKEY_")} | dict(extra or {})

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from harness import Valetkey, free_port, python, running
+from harness import Valetkey, python, running
+from ports import free_port
 
 TOOL = """
 @server.tool()

@@ -21,7 +21,8 @@ from mcp.types import (
     TextContent,
 )
 
-from harness import HERE, PATIENCE_SECONDS, free_port, python, running, serving
+from harness import HERE, PATIENCE_SECONDS, python, running, serving
+from ports import free_port
 
 pytestmark = pytest.mark.anyio
 

@@ -7,7 +7,8 @@ from mcp import Client, MCPError
 from mcp.client.oauth import BrowserAuth
 from mcp.types import ElicitResult
 
-from harness import HERE, PATIENCE_SECONDS, free_port, python, running, sign_in
+from harness import HERE, PATIENCE_SECONDS, python, running, sign_in
+from ports import free_port
 
 pytestmark = pytest.mark.anyio
 

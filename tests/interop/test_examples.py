@@ -15,7 +15,8 @@ from mcp import Client, MCPError
 from mcp.client.oauth import BearerAuth, BrowserAuth
 from mcp.types import ElicitResult
 
-from harness import BINARY, HERE, ROOT, Valetkey, consent, free_port, python, running, serving, sign_in
+from harness import BINARY, HERE, ROOT, Valetkey, consent, python, running, serving, sign_in
+from ports import free_port
 
 pytestmark = pytest.mark.anyio
 

@@ -11,7 +11,8 @@ from mcp import Client
 from mcp.client.oauth import BearerAuth, BrowserAuth
 from mcp.types import ElicitResult
 
-from harness import HERE, PATIENCE_SECONDS, consent, free_port, python, running, serving, sign_in
+from harness import HERE, PATIENCE_SECONDS, consent, python, running, serving, sign_in
+from ports import free_port
 
 pytestmark = pytest.mark.anyio
 

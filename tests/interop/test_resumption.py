@@ -11,7 +11,8 @@ import pytest
 from mcp import Client
 from mcp.client.oauth import BearerAuth
 
-from harness import HERE, PATIENCE_SECONDS, free_port, python, running, serving
+from harness import HERE, PATIENCE_SECONDS, python, running, serving
+from ports import free_port
 
 pytestmark = pytest.mark.anyio
 
