@@ -119,11 +119,11 @@ class Valetkey:
 
 
 @contextmanager
-def serving(*flags: str | Path, env: Mapping[str, str] | None = None) -> Iterator[Valetkey]:
+def serving(*flags: str | Path, env: Mapping[str, str] | None = None, port: int = 0) -> Iterator[Valetkey]:
     """A service of its own, with an empty data folder and a free port."""
     with TemporaryDirectory() as folder:
-        data_dir = Path(folder, "data")
-        with running(BINARY, "serve", "--listen", "127.0.0.1:0", "--data-dir", data_dir, *flags, env=env) as program:
+        data_dir, address = Path(folder, "data"), f"127.0.0.1:{port}"
+        with running(BINARY, "serve", "--listen", address, "--data-dir", data_dir, *flags, env=env) as program:
             yield Valetkey(program.wait_for_output(r"Issuer: +(\S+)\s")[1], data_dir, program)
 
 

@@ -49,7 +49,8 @@ class Example:
 
 @contextmanager
 def started(command, catalog=CATALOG, path="/mcp", **overrides):
-    with serving() as valetkey:
+    # A test kills this one, and no other server may then answer at its port.
+    with serving(port=free_port()) as valetkey:
         valetkey.add_user("member")
         port = free_port()
         uri = f"http://127.0.0.1:{port}{path}"
