@@ -15,7 +15,6 @@ use super::{forward, masking};
 use crate::mcp::refusal::Refusal;
 use crate::mcp::transport::{Outgoing, Request, SendState, Transport};
 use crate::service::authorize::Allowed;
-use crate::service::model::ConnectionKind;
 use crate::service::spending::Reservation;
 use crate::upstream::masking::Secrets;
 use crate::upstream::{Failure, Upstream};
@@ -46,7 +45,7 @@ impl Delivery {
     pub async fn run(self, relay: Relay) -> Result<Response, Refusal> {
         let Self {
             upstream,
-            mut secrets,
+            secrets,
             method,
             headers,
             body,
@@ -62,7 +61,6 @@ impl Delivery {
         let deadline = watch.patience().map(|patience| Instant::now() + patience);
         let answer = async {
             let answer = guarded(&watch, deadline, upstream.send(Request { method, headers, body })).await?;
-            add_renewed_token(&watch, &mut secrets).await?;
             let headers = forward::upstreams_headers(
                 &watch.service().handles,
                 &watch.caller,
@@ -92,11 +90,6 @@ impl Delivery {
             // Before the answer, so that a client that repeats the call at once finds its approval.
             dispatch.reservation.undo().await;
         }
-        // After the undoing, since this can wait and be refused.
-        let stop = match stop {
-            Stop::Failed(_) => add_renewed_token(&watch, &mut secrets).await.err().unwrap_or(stop),
-            stop => stop,
-        };
         let refusal = stop.into_refusal(&watch, &secrets);
         // Asking for a list again does no harm.
         Err(if has_not_run || is_list { refusal.about(&id) } else { refusal.after_sending(&id) })
@@ -117,14 +110,6 @@ impl Drop for Dispatch {
             self.reservation.keep();
         }
     }
-}
-
-/// A token may have been refreshed on the way, and both an answer and a failure can quote it.
-async fn add_renewed_token(watch: &Watch, secrets: &mut Secrets) -> Result<(), Stop> {
-    if matches!(watch.caller.resource.connection_kind, Some(ConnectionKind::OAuth(_))) {
-        watch.service().upstreams.add_own_secrets(&watch.current_caller().await?, secrets)?;
-    }
-    Ok(())
 }
 
 async fn guarded<T>(

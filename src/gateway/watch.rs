@@ -84,22 +84,18 @@ impl Watch {
                 () = &mut pause => {}
                 outcome = &mut work => return Ok(outcome),
             }
-            self.current_caller().await?;
+            // A call waits out an outage.
+            while let Err(refusal) = self.check().await {
+                if !refusal.is_outage() || self.lifetime != Lifetime::Call {
+                    return Err(refusal);
+                }
+                sleep(PAUSE).await;
+            }
             pause.set(sleep(PAUSE));
         }
     }
 
-    /// Fails if the request may not go on. A call waits out an outage.
-    pub async fn current_caller(&self) -> Result<Caller, Refusal> {
-        loop {
-            match self.check().await {
-                Err(refusal) if refusal.is_outage() && self.lifetime == Lifetime::Call => sleep(PAUSE).await,
-                outcome => return outcome,
-            }
-        }
-    }
-
-    async fn check(&self) -> Result<Caller, Refusal> {
+    async fn check(&self) -> Result<(), Refusal> {
         // These would hold up a shutdown for ever. A call gets time to finish.
         if matches!(self.lifetime, Lifetime::Resumed | Lifetime::Listening) && *self.gateway.app.stopping.borrow() {
             let refusal = Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "The gateway is stopping. Connect again.");
@@ -122,7 +118,7 @@ impl Watch {
         let judged_by = std::mem::replace(&mut *self.uris_judged_by.lock(), Arc::clone(&caller.resource));
         let keeps_uris = Arc::ptr_eq(&judged_by, &caller.resource) || self.uris.iter().all(|uri| caller.may_read(uri));
         if keeps_reach && now.scope.includes(&before.scope) && keeps_uris {
-            return Ok(caller);
+            return Ok(());
         }
         let message = "What this credential may do was reduced while the request was open.";
         Err(Refusal::new(StatusCode::FORBIDDEN, message))

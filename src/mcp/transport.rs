@@ -3,12 +3,13 @@
 //! The terms are those of Streamable HTTP, which is what callers speak. Another transport translates to them.
 
 use std::fmt::Display;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use axum::body::Bytes;
 use http::{HeaderMap, Method};
 use http_body_util::BodyExt;
 use http_body_util::combinators::BoxBody;
+use parking_lot::Mutex;
 
 pub trait Transport: Send + Sync + 'static {
     type Error: Display + Send + Sync + 'static;
@@ -40,7 +41,7 @@ pub struct Outgoing {
 
 /// Whether a message has left. The transport and whoever gives up may ask at once, and the first decides.
 #[derive(Clone, Default)]
-pub struct SendState(Arc<OnceLock<bool>>);
+pub struct SendState(Arc<Mutex<Option<bool>>>);
 
 impl Outgoing {
     pub fn new(bytes: Bytes, state: SendState) -> Self {
@@ -58,14 +59,19 @@ impl Outgoing {
 
     /// For a transport that is about to write it. `None` if it has been withdrawn.
     pub fn take(self) -> Option<Bytes> {
-        self.state.0.get_or_init(|| true).then_some(self.bytes)
+        self.state.0.lock().get_or_insert(true).then_some(self.bytes)
+    }
+
+    /// For a transport whose server has turned it away unread. It can be withdrawn until it is taken again.
+    pub fn put_back(&self) {
+        self.state.0.lock().take_if(|has_left| *has_left);
     }
 }
 
 impl SendState {
     /// Whether the message has not left, in which case it now never will.
     pub fn withdraw(&self) -> bool {
-        !self.0.get_or_init(|| false)
+        !*self.0.lock().get_or_insert(false)
     }
 }
 

@@ -17,7 +17,7 @@ use super::failure::Failure;
 use crate::error::{Error, Result};
 use crate::fetch::Fetcher;
 use crate::http::challenge::Challenge;
-use crate::mcp::transport::{Request, answer_of};
+use crate::mcp::transport::{Outgoing, Request, answer_of};
 use crate::mcp::{ACCEPTED, SESSION_HEADER, session};
 use crate::net;
 use crate::policy::text;
@@ -113,7 +113,10 @@ impl Endpoint {
             let is_renewed = refused.is_some();
             let own = account.headers(refused).await?;
             match Box::pin(self.send_with(request.clone(), &own)).await {
-                Err(Failure::Refused(StatusCode::UNAUTHORIZED)) if !is_renewed => refused = Some(own),
+                Err(Failure::Refused(StatusCode::UNAUTHORIZED)) if !is_renewed => {
+                    request.body.iter().for_each(Outgoing::put_back);
+                    refused = Some(own);
+                }
                 Err(Failure::Refused(status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN))) => {
                     return Err(account.refusal(status));
                 }

@@ -3,6 +3,7 @@
 use http::HeaderMap;
 use memchr::memmem;
 use serde_json::Value;
+use tokio::sync::watch;
 use url::Url;
 
 use super::secret_values::{decoded, in_url, is_distinctive, is_secret, names_setting, within};
@@ -19,10 +20,13 @@ pub struct Secrets {
     credentials: Vec<String>,
     /// The query's parameters, each as `name=`.
     names: Vec<String>,
+    /// Credentials that are refreshed while these are in use.
+    tokens: Option<watch::Receiver<Vec<String>>>,
 }
 
 /// Replaces credentials in a stream of JSON, wherever its chunks end.
 pub struct StreamMask {
+    secrets: Secrets,
     spellings: Vec<Vec<u8>>,
     /// What may be the beginning of one.
     held: Vec<u8>,
@@ -80,16 +84,26 @@ impl Secrets {
         self.credentials.extend(is_distinctive(value).then(|| value.to_owned()));
     }
 
+    pub fn follow(&mut self, tokens: watch::Receiver<Vec<String>>) {
+        self.tokens = Some(tokens);
+    }
+
+    fn tokens(&self) -> Vec<String> {
+        self.tokens.as_ref().map(|tokens| tokens.borrow().clone()).unwrap_or_default()
+    }
+
     fn add(&mut self, value: &str) {
         self.values.extend((value.len() >= SHORTEST_SECRET).then(|| value.to_owned()));
     }
 
     pub fn is_empty(&self) -> bool {
-        self.values.is_empty() && self.names.is_empty()
+        self.values.is_empty() && self.names.is_empty() && self.tokens.is_none()
     }
 
     pub fn hide(&self, text: &str) -> String {
-        let mut spellings: Vec<String> = self.values.iter().flat_map(|value| spellings(value)).collect();
+        let tokens = self.tokens();
+        let values = self.values.iter().chain(tokens.iter().filter(|token| token.len() >= SHORTEST_SECRET));
+        let mut spellings: Vec<String> = values.flat_map(|value| spellings(value)).collect();
         spellings.sort_by_key(|spelling| std::cmp::Reverse(spelling.len()));
         let text = spellings.iter().fold(text.to_owned(), |text, value| text.replace(value, MASK));
         self.names.iter().fold(text, |text, name| hide_parameter(&text, name))
@@ -106,17 +120,28 @@ impl Secrets {
 
     /// `None` if there is nothing to hide in results.
     pub fn stream_mask(&self) -> Option<StreamMask> {
+        let is_needed = !self.credentials.is_empty() || self.tokens.is_some();
+        is_needed.then(|| StreamMask { secrets: self.clone(), spellings: self.spellings_in_json(), held: Vec::new() })
+    }
+
+    /// The longest first.
+    fn spellings_in_json(&self) -> Vec<Vec<u8>> {
+        let tokens = self.tokens();
+        let credentials = self.credentials.iter().chain(tokens.iter().filter(|token| is_distinctive(token)));
         // Within JSON a credential is escaped at least once.
-        let escaped = self.credentials.iter().flat_map(|value| spellings(value).into_iter().skip(1));
+        let escaped = credentials.flat_map(|value| spellings(value).into_iter().skip(1));
         let mut spellings: Vec<Vec<u8>> = escaped.map(String::into_bytes).collect();
         spellings.sort_by(|one, other| (other.len(), other).cmp(&(one.len(), one)));
         spellings.dedup();
-        (!spellings.is_empty()).then(|| StreamMask { spellings, held: Vec::new() })
+        spellings
     }
 }
 
 impl StreamMask {
     pub fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
+        if self.secrets.tokens.as_mut().is_some_and(|tokens| tokens.borrow_and_update().has_changed()) {
+            self.spellings = self.secrets.spellings_in_json();
+        }
         let mut text = [&self.held, chunk].concat();
         for spelling in &self.spellings {
             let (mut masked, mut copied) = (Vec::new(), 0);

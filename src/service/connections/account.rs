@@ -56,7 +56,7 @@ impl Account for InUse {
 impl InUse {
     async fn good_headers(self, refused: Option<HeaderMap>) -> Result<HeaderMap, Failure> {
         let (current, secret) = self.current().await?.ok_or(Failure::Disconnected)?;
-        let headers = secret.headers();
+        let headers = self.headers_of(&secret);
         let is_refused = refused.as_ref() == Some(&headers);
         match secret {
             // The resource has moved to another server on the same host.
@@ -100,7 +100,7 @@ impl InUse {
             let (stored, secret) = self.stored().await?.ok_or(Failure::Disconnected)?;
             if stored.sealed_secret != known.sealed_secret {
                 self.connections.cache.newest_config().await?;
-                return Ok(secret.headers());
+                return Ok(self.headers_of(&secret));
             }
             if self.take_lease(&stored).await? {
                 return self.refresh_alone(known, grant).await;
@@ -116,7 +116,7 @@ impl InUse {
             Refresh::Renewed(renewed) => {
                 let renewed = Secret::Grant(renewed);
                 self.release_lease(known, Some(&renewed)).await?;
-                Ok(renewed.headers())
+                Ok(self.headers_of(&renewed))
             }
             Refresh::Refused => {
                 self.release_lease(known, None).await?;
@@ -161,7 +161,7 @@ impl InUse {
         connections::end_refresh(&mut change.tx, known, sealed.as_ref().unwrap_or(&known.sealed_secret)).await?;
         change.evict(subject_of(known));
         change.commit_without_waiting().await?;
-        // The answer that the new token brings is masked with what the cache holds.
+        // The next request takes its token from the cache.
         self.connections.cache.newest_config().await.map(drop)
     }
 
@@ -176,18 +176,18 @@ impl InUse {
         }
         change.commit().await
     }
-}
 
-impl Secret {
-    fn headers(&self) -> HeaderMap {
+    /// A token is masked from now on, before the server can have seen it.
+    fn headers_of(&self, secret: &Secret) -> HeaderMap {
         let header = |name: &str, value: &str| {
             let mut value = HeaderValue::from_str(value).ok()?;
             value.set_sensitive(true);
             Some((name.parse::<HeaderName>().ok()?, value))
         };
-        match self {
-            Self::Values(values) => values.iter().filter_map(|(name, value)| header(name, value)).collect(),
-            Self::Grant(grant) => {
+        match secret {
+            Secret::Values(values) => values.iter().filter_map(|(name, value)| header(name, value)).collect(),
+            Secret::Grant(grant) => {
+                self.connections.used_tokens.note(&self.connection.id, &grant.access_token);
                 header("authorization", &format!("Bearer {}", grant.access_token)).into_iter().collect()
             }
         }

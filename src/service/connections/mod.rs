@@ -2,6 +2,7 @@
 
 mod account;
 mod sign_in;
+mod used_tokens;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use self::sign_in::Pending;
+use self::used_tokens::UsedTokens;
 use super::accounts::Session;
 use super::cache::Cache;
 use super::change::{Change, Database};
@@ -40,6 +42,7 @@ pub struct Connections {
     limiter: Arc<Limiter>,
     http_clients: Arc<HttpClients>,
     handovers: Handovers,
+    used_tokens: UsedTokens,
     resources: Arc<Resources>,
 }
 
@@ -82,6 +85,7 @@ impl Connections {
             limiter: Arc::clone(&node.call_limiter),
             http_clients: Arc::clone(&node.http_clients),
             handovers: Handovers::new(node),
+            used_tokens: UsedTokens::default(),
             resources: Arc::clone(resources),
         })
     }
@@ -219,6 +223,7 @@ impl Connections {
             Secret::Values(values) => values.iter().for_each(|(name, value)| secrets.add_users(name, value)),
             Secret::Grant(grant) => {
                 grant.earlier_tokens.iter().chain([&grant.access_token]).for_each(|it| secrets.add_credential(it));
+                secrets.follow(self.used_tokens.subscribe(&connection.id));
             }
         }
         Ok(())

@@ -46,11 +46,16 @@ impl Upstreams {
     /// Reads the tools, and stores where they were found or why they were not. Returns the resource as it is then.
     pub async fn read_tools(&self, reader: Reader<'_>, resource: &Resource) -> Result<(Resource, Vec<Tool>), Unread> {
         let owner = self.owner_for(reader).await?;
+        let connection = connection_of(resource, owner.as_deref());
+        // Before the requests, so that they include a token that is refreshed on the way.
+        let secrets = self.secrets_with(resource, connection)?;
         let found = self.find_tools(resource, owner.as_deref()).await?;
         self.store_outputs().await?;
         let failure = match found {
             Ok((found, mut tools)) => {
-                if !resource.has_catalog && owner.is_some_and(|owner| may_have_chosen_the_server(resource, &owner)) {
+                if !resource.has_catalog
+                    && owner.as_ref().is_some_and(|owner| may_have_chosen_the_server(resource, owner))
+                {
                     tools.iter_mut().for_each(|tool| tool.hint = tool.hint.max(Hint::Writes));
                 }
                 // A server that has worked may redirect only for a while, so then it takes an admin to move it by more than
@@ -66,15 +71,6 @@ impl Upstreams {
             }
             Err(failure) => failure,
         };
-        let connection = connection_of(resource, owner.as_deref());
-        let mut secrets = self.secrets_with(resource, connection)?;
-        // A token may have been refreshed on the way.
-        let (config, owner_now) = (self.cache.config().await?, self.owner_for(reader).await?);
-        if let Some(renewed) =
-            config.resources.by_id(&resource.id).and_then(|now| connection_of(now, owner_now.as_deref()))
-        {
-            self.connections.add_secrets(renewed, &mut secrets)?;
-        }
         let cause = text::excerpt(&secrets.hide(&failure.in_full()), 400);
         // What fails with one person's credential says nothing about a server that has worked for others.
         let is_personal = connection.is_some_and(|connection| connection.user_id.is_some()) && resource.has_catalog;

@@ -76,12 +76,6 @@ impl Upstreams {
         self.secrets_with(&caller.resource, caller.owner.connection(&caller.resource))
     }
 
-    /// Those of the caller's connection alone.
-    pub fn add_own_secrets(&self, caller: &Caller, secrets: &mut Secrets) -> Result<()> {
-        let connection = caller.owner.connection(&caller.resource);
-        connection.map_or(Ok(()), |connection| self.connections.add_secrets(connection, secrets))
-    }
-
     fn secrets_with(&self, resource: &Resource, connection: Option<&Connection>) -> Result<Secrets> {
         let mut secrets = self.resources.upstream_secrets(resource)?;
         connection.map(|connection| self.connections.add_secrets(connection, &mut secrets)).transpose()?;

@@ -2,25 +2,35 @@
 
 use std::sync::{Arc, Mutex};
 
+use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use base64::prelude::*;
+use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
+use tokio::sync::oneshot;
 
 use super::oauth::metadata_for;
 use super::{asking_for, colleague, expect_link};
-use crate::gateway::env::TestEnv;
+use crate::gateway::env::{TestEnv, in_time, read_until};
 use crate::gateway::mock::Mock;
 use crate::gateway::puppet::tools;
-use crate::harness::{Browser, ConnectionKind, HOUR, Location, ResourceEdit, Role, TestApp, run, send, serve};
+use crate::harness::{
+    Browser, Choice, ConnectionKind, HOUR, Level, Limits, Location, ResourceEdit, Role, TestApp, eventually, run, send,
+    serve,
+};
 
 #[derive(Default)]
 struct Notes {
     /// In the place of the next token.
     refusal: Option<(u16, Value)>,
+    /// The next request for a token is answered only once this has come, or its sender is gone.
+    token_waits_for: Option<oneshot::Receiver<()>>,
+    /// The next call gets a stream, which ends with this event.
+    last_event: Option<oneshot::Receiver<String>>,
     /// Whether `/mcp` answers 401.
     is_closed: bool,
     /// A header to which it does so in any case.
@@ -48,6 +58,10 @@ async fn metadata(headers: HeaderMap) -> Json<Value> {
 }
 
 async fn token(State(notes): State<Arc<Mutex<Notes>>>, headers: HeaderMap) -> Response {
+    let awaited = notes.lock().unwrap().token_waits_for.take();
+    if let Some(awaited) = awaited {
+        awaited.await.ok();
+    }
     let mut notes = notes.lock().unwrap();
     notes.client = header(&headers, "authorization");
     if let Some((status, body)) = notes.refusal.clone() {
@@ -71,6 +85,10 @@ async fn mcp(State(notes): State<Arc<Mutex<Notes>>>, headers: HeaderMap, Json(me
     let text = format!("{}, {got}", notes.issued[0]);
     if message["method"] == "tools/call" {
         notes.calls.push(got);
+        if let Some(last) = notes.last_event.take() {
+            let events = stream::iter([Ok(": begun\n\n".into())]).chain(stream::once(last));
+            return ([("content-type", "text/event-stream")], Body::from_stream(events)).into_response();
+        }
     }
     let result = json!({
         "supportedVersions": ["2026-07-28"], "tools": tools(), "content": [{ "type": "text", "text": text }],
@@ -186,6 +204,47 @@ async fn so_is_one_that_is_refreshed_during_an_import() {
     }
     let ran = run(pair.env.app.database.command().args(["catalog", "import", "studio"]), "").await;
     assert!(ran.code == 1 && ran.stderr.contains("x/***"), "{}", ran.stderr);
+}
+
+#[tokio::test]
+async fn so_is_one_that_is_refreshed_while_a_stream_is_open() {
+    let (pair, _) = Pair::connected().await;
+    let (end, last_event) = oneshot::channel();
+    pair.notes.lock().unwrap().last_event = Some(last_event);
+    let mut open = pair.env.reader().request("tools/call", json!({ "name": "whoami" })).send().await.unwrap();
+    read_until(&mut open, "begun").await;
+
+    pair.env.app.clock.advance(HOUR);
+    let log = json!({ "jsonrpc": "2.0", "method": "notifications/message", "params": { "data": pair.token_of_a_call().await } });
+    assert_eq!(log["params"]["data"], "Bearer access-token-1");
+    end.send(format!("data: {log}\n\n")).unwrap();
+    let rest = in_time(open.text()).await.unwrap();
+    assert!(rest.contains("Bearer ***"), "{rest}");
+}
+
+#[tokio::test]
+async fn a_call_that_was_turned_away_and_ends_during_the_refresh_costs_nothing() {
+    let (Pair { env, notes, .. }, _) = Pair::connected().await;
+    env.set_catalog("[actions.whoami]\nlevel = 'create'\nprice = 40").await;
+    let limits = Limits { budget: Some(200), auto_approve: 40, ..Limits::default() };
+    let choice = Choice { level: Level::Create, limits, ..Choice::default() };
+    let key = env.app.key_with(&env.owner, &env.resource, choice).await;
+    let spent = async || env.app.database.number("SELECT CAST(COALESCE(SUM(amount), 0) AS BIGINT) FROM charges").await;
+
+    notes.lock().unwrap().expired = "Bearer access-token-0".into();
+    env.client(&key.secret).whoami().await;
+    assert_eq!(spent().await, 40, "a call that is repeated is paid for");
+
+    let (_answer, awaited) = oneshot::channel();
+    {
+        let mut notes = notes.lock().unwrap();
+        (notes.expired, notes.token_waits_for) = ("Bearer access-token-1".into(), Some(awaited));
+    }
+    let call = tokio::spawn(send(env.client(&key.secret).request("tools/call", json!({ "name": "whoami" }))));
+    eventually("the refresh begins", async || notes.lock().unwrap().token_waits_for.is_none()).await;
+    env.revoke(&key.id).await;
+    let reply = in_time(call).await.unwrap();
+    assert_eq!((spent().await, notes.lock().unwrap().calls.len()), (40, 1), "{}", reply.body);
 }
 
 #[tokio::test]
