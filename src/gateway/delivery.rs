@@ -45,7 +45,7 @@ impl Delivery {
     pub async fn run(self, relay: Relay) -> Result<Response, Refusal> {
         let Self {
             upstream,
-            secrets,
+            mut secrets,
             method,
             headers,
             body,
@@ -61,6 +61,7 @@ impl Delivery {
         let deadline = watch.patience().map(|patience| Instant::now() + patience);
         let answer = async {
             let answer = guarded(&watch, deadline, upstream.send(Request { method, headers, body })).await?;
+            secrets.keep_tokens();
             let headers = forward::upstreams_headers(
                 &watch.service().handles,
                 &watch.caller,

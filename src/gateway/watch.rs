@@ -109,6 +109,7 @@ impl Watch {
             Lifetime::Listening => self.bearer.admit(self.service()).await?.caller,
             _ => self.bearer.readmit(self.service(), &self.caller).await?,
         };
+        self.service().upstreams.note_refresh(&self.caller, &caller)?;
         let (before, now) = (self.caller.authority(), caller.authority());
         // A tool is asked for by name, so that renaming its toolset does not end its call.
         let keeps_reach = match &self.action {

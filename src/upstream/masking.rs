@@ -88,6 +88,11 @@ impl Secrets {
         self.tokens = Some(tokens);
     }
 
+    /// For a request that has been sent: its own token is among them, and newer ones would push it out.
+    pub fn keep_tokens(&mut self) {
+        self.tokens().iter().for_each(|token| self.add_credential(token));
+    }
+
     fn tokens(&self) -> Vec<String> {
         self.tokens.as_ref().map(|tokens| tokens.borrow().clone()).unwrap_or_default()
     }

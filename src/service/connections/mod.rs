@@ -229,6 +229,13 @@ impl Connections {
         Ok(())
     }
 
+    pub(super) fn note_token(&self, connection: &Connection) -> Result<()> {
+        if let Secret::Grant(grant) = self.open(connection)? {
+            self.used_tokens.note(&connection.id, &grant.access_token);
+        }
+        Ok(())
+    }
+
     /// The change must be exclusive, so that the secret is not stored for a server that has just taken this one's place.
     async fn store(
         &self,

@@ -1,4 +1,4 @@
-//! Tells whoever masks an upstream's answers of each token that this node sends there, since one may be new.
+//! Tells whoever masks an upstream's answers of each token that comes into use meanwhile.
 
 use std::collections::HashMap;
 

@@ -47,7 +47,7 @@ impl Upstreams {
     pub async fn read_tools(&self, reader: Reader<'_>, resource: &Resource) -> Result<(Resource, Vec<Tool>), Unread> {
         let owner = self.owner_for(reader).await?;
         let connection = connection_of(resource, owner.as_deref());
-        // Before the requests, so that they include a token that is refreshed on the way.
+        // Taken first, to include a token that is refreshed on the way.
         let secrets = self.secrets_with(resource, connection)?;
         let found = self.find_tools(resource, owner.as_deref()).await?;
         self.store_outputs().await?;

@@ -76,6 +76,14 @@ impl Upstreams {
         self.secrets_with(&caller.resource, caller.owner.connection(&caller.resource))
     }
 
+    /// For a request that is still open, since another node may have refreshed its token.
+    pub fn note_refresh(&self, began: &Caller, now: &Caller) -> Result<()> {
+        match [began, now].map(|caller| caller.owner.connection(&caller.resource)) {
+            [Some(began), Some(now)] if began.sealed_secret != now.sealed_secret => self.connections.note_token(now),
+            _ => Ok(()),
+        }
+    }
+
     fn secrets_with(&self, resource: &Resource, connection: Option<&Connection>) -> Result<Secrets> {
         let mut secrets = self.resources.upstream_secrets(resource)?;
         connection.map(|connection| self.connections.add_secrets(connection, &mut secrets)).transpose()?;

@@ -1,5 +1,6 @@
 //! What ends an OAuth connection and what does not, at a server whose token endpoint says what a test tells it to.
 
+use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
 use axum::body::Body;
@@ -11,7 +12,7 @@ use axum::{Json, Router};
 use base64::prelude::*;
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 
 use super::oauth::metadata_for;
 use super::{asking_for, colleague, expect_link};
@@ -29,8 +30,8 @@ struct Notes {
     refusal: Option<(u16, Value)>,
     /// The next request for a token is answered only once this has come, or its sender is gone.
     token_waits_for: Option<oneshot::Receiver<()>>,
-    /// The next call gets a stream, which ends with this event.
-    last_event: Option<oneshot::Receiver<String>>,
+    /// The next call gets a stream of these.
+    events: Option<mpsc::UnboundedReceiver<String>>,
     /// Whether `/mcp` answers 401.
     is_closed: bool,
     /// A header to which it does so in any case.
@@ -85,8 +86,8 @@ async fn mcp(State(notes): State<Arc<Mutex<Notes>>>, headers: HeaderMap, Json(me
     let text = format!("{}, {got}", notes.issued[0]);
     if message["method"] == "tools/call" {
         notes.calls.push(got);
-        if let Some(last) = notes.last_event.take() {
-            let events = stream::iter([Ok(": begun\n\n".into())]).chain(stream::once(last));
+        if let Some(mut events) = notes.events.take() {
+            let events = stream::poll_fn(move |context| events.poll_recv(context)).map(Ok::<_, Infallible>);
             return ([("content-type", "text/event-stream")], Body::from_stream(events)).into_response();
         }
     }
@@ -123,6 +124,22 @@ impl Pair {
         (notes.is_closed, notes.refusal) = (refusal.is_some(), refusal);
     }
 
+    fn expire_latest(&self) {
+        let mut notes = self.notes.lock().unwrap();
+        notes.expired = format!("Bearer {}", notes.issued.last().unwrap());
+    }
+
+    /// A call that is sent with a token that it has had to refresh.
+    async fn open_stream(&self) -> (reqwest::Response, mpsc::UnboundedSender<String>) {
+        let (sender, events) = mpsc::unbounded_channel();
+        self.notes.lock().unwrap().events = Some(events);
+        self.expire_latest();
+        sender.send(log("begun")).unwrap();
+        let mut open = self.env.reader().request("tools/call", json!({ "name": "whoami" })).send().await.unwrap();
+        read_until(&mut open, "begun").await;
+        (open, sender)
+    }
+
     async fn token_of_a_call(&self) -> String {
         self.env.reader().whoami().await;
         self.notes.lock().unwrap().calls.last().unwrap().clone()
@@ -133,6 +150,10 @@ impl Pair {
         assert_eq!(ran.code, 0, "{}", ran.stderr);
         ran.stderr + &ran.stdout
     }
+}
+
+fn log(text: &str) -> String {
+    format!("data: {}\n\n", json!({ "jsonrpc": "2.0", "method": "notifications/message", "params": { "data": text } }))
 }
 
 async fn sign_in(browser: &Browser, query: &str) {
@@ -181,13 +202,12 @@ async fn a_grant_outlives_an_outage_an_unclear_refusal_and_a_401_of_the_server()
 #[tokio::test]
 async fn a_token_that_is_refreshed_during_a_call_is_masked_in_its_result_and_its_failure() {
     let (pair, _) = Pair::connected().await;
-    let expire = |number: u8| pair.notes.lock().unwrap().expired = format!("Bearer access-token-{number}");
-    expire(0);
+    pair.expire_latest();
     assert_eq!(pair.env.reader().whoami().await, "***, Bearer ***");
     assert_eq!(pair.env.reader().whoami().await, "***, Bearer ***", "the earlier token may still work");
 
     pair.notes.lock().unwrap().redirects = true;
-    expire(1);
+    pair.expire_latest();
     pair.env.reader().call("whoami").await.expect_refusal(502, -31502, "redirect");
     pair.env.app.flush_usage().await;
     let shown = pair.env.app.cli(&["resource", "show", "studio"]).await["last_error"].to_string();
@@ -207,19 +227,31 @@ async fn so_is_one_that_is_refreshed_during_an_import() {
 }
 
 #[tokio::test]
-async fn so_is_one_that_is_refreshed_while_a_stream_is_open() {
+async fn a_stream_masks_its_own_token_and_the_latest_however_many_are_refreshed_while_it_is_open() {
     let (pair, _) = Pair::connected().await;
-    let (end, last_event) = oneshot::channel();
-    pair.notes.lock().unwrap().last_event = Some(last_event);
-    let mut open = pair.env.reader().request("tools/call", json!({ "name": "whoami" })).send().await.unwrap();
-    read_until(&mut open, "begun").await;
+    let (mut open, events) = pair.open_stream().await;
+    for _ in 2..=12 {
+        pair.expire_latest();
+        pair.env.reader().whoami().await;
+    }
+    assert_eq!(pair.token_of_a_call().await, "Bearer access-token-12");
+    events.send(log("access-token-1, access-token-12, end")).unwrap();
+    let shown = read_until(&mut open, ", end").await;
+    assert!(shown.contains("\"***, ***, end"), "{shown}");
+}
 
-    pair.env.app.clock.advance(HOUR);
-    let log = json!({ "jsonrpc": "2.0", "method": "notifications/message", "params": { "data": pair.token_of_a_call().await } });
-    assert_eq!(log["params"]["data"], "Bearer access-token-1");
-    end.send(format!("data: {log}\n\n")).unwrap();
-    let rest = in_time(open.text()).await.unwrap();
-    assert!(rest.contains("Bearer ***"), "{rest}");
+#[tokio::test]
+async fn a_stream_comes_to_mask_a_token_that_another_node_has_refreshed() {
+    let (pair, _) = Pair::connected().await;
+    let (mut open, events) = pair.open_stream().await;
+    pair.expire_latest();
+    let other_node = pair.env.app.second_node().await;
+    pair.env.reader().on(&other_node).whoami().await;
+    let is_masked = async || {
+        events.send(log("access-token-2, end")).unwrap();
+        read_until(&mut open, ", end").await.contains("***, end")
+    };
+    eventually("the token is masked", is_masked).await;
 }
 
 #[tokio::test]
@@ -243,8 +275,8 @@ async fn a_call_that_was_turned_away_and_ends_during_the_refresh_costs_nothing()
     let call = tokio::spawn(send(env.client(&key.secret).request("tools/call", json!({ "name": "whoami" }))));
     eventually("the refresh begins", async || notes.lock().unwrap().token_waits_for.is_none()).await;
     env.revoke(&key.id).await;
-    let reply = in_time(call).await.unwrap();
-    assert_eq!((spent().await, notes.lock().unwrap().calls.len()), (40, 1), "{}", reply.body);
+    in_time(call).await.unwrap().expect_refusal(401, -31401, "revoked");
+    assert_eq!((spent().await, notes.lock().unwrap().calls.len()), (40, 1));
 }
 
 #[tokio::test]
