@@ -69,6 +69,7 @@ impl Delivery {
                 charge_id.as_deref(),
                 opens_urls,
             );
+            // A new guard checks a slow answer's caller at once, and so learns of a token from another node.
             let response = guarded(&watch, deadline, relay.answer(answer, &secrets)).await?;
             Ok((headers, masking::without(&secrets, response)).into_response())
         };

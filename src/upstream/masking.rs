@@ -1,5 +1,7 @@
 //! Hides an upstream's own credentials in what it says.
 
+use std::borrow::Cow;
+
 use http::HeaderMap;
 use memchr::memmem;
 use serde_json::Value;
@@ -90,11 +92,16 @@ impl Secrets {
 
     /// For a request that has been sent: its own token is among them, and newer ones would push it out.
     pub fn keep_tokens(&mut self) {
-        self.tokens().iter().for_each(|token| self.add_credential(token));
+        let tokens = self.tokens.as_ref().map(|tokens| tokens.borrow().clone());
+        tokens.iter().flatten().for_each(|token| self.add_credential(token));
     }
 
-    fn tokens(&self) -> Vec<String> {
-        self.tokens.as_ref().map(|tokens| tokens.borrow().clone()).unwrap_or_default()
+    fn with_tokens(&self) -> Cow<'_, Self> {
+        let mut secrets = Cow::Borrowed(self);
+        if self.tokens.is_some() {
+            secrets.to_mut().keep_tokens();
+        }
+        secrets
     }
 
     fn add(&mut self, value: &str) {
@@ -106,9 +113,7 @@ impl Secrets {
     }
 
     pub fn hide(&self, text: &str) -> String {
-        let tokens = self.tokens();
-        let values = self.values.iter().chain(tokens.iter().filter(|token| token.len() >= SHORTEST_SECRET));
-        let mut spellings: Vec<String> = values.flat_map(|value| spellings(value)).collect();
+        let mut spellings: Vec<String> = self.with_tokens().values.iter().flat_map(|value| spellings(value)).collect();
         spellings.sort_by_key(|spelling| std::cmp::Reverse(spelling.len()));
         let text = spellings.iter().fold(text.to_owned(), |text, value| text.replace(value, MASK));
         self.names.iter().fold(text, |text, name| hide_parameter(&text, name))
@@ -131,10 +136,9 @@ impl Secrets {
 
     /// The longest first.
     fn spellings_in_json(&self) -> Vec<Vec<u8>> {
-        let tokens = self.tokens();
-        let credentials = self.credentials.iter().chain(tokens.iter().filter(|token| is_distinctive(token)));
+        let secrets = self.with_tokens();
         // Within JSON a credential is escaped at least once.
-        let escaped = credentials.flat_map(|value| spellings(value).into_iter().skip(1));
+        let escaped = secrets.credentials.iter().flat_map(|value| spellings(value).into_iter().skip(1));
         let mut spellings: Vec<Vec<u8>> = escaped.map(String::into_bytes).collect();
         spellings.sort_by(|one, other| (other.len(), other).cmp(&(one.len(), one)));
         spellings.dedup();

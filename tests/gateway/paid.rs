@@ -7,7 +7,7 @@ use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
 use crate::gateway::env::{Client, TestEnv, in_time, message};
-use crate::harness::{Choice, Level, Limits, MINUTE, Reply, ResourceEdit, eventually, send};
+use crate::harness::{Choice, Level, Limits, MINUTE, Reply, ResourceEdit, TestKey, eventually, send};
 
 const PRICES: &str =
     "[actions.render]\nlevel = 'create'\nprice = 40\n[actions.erase]\nlevel = 'create'\napproval = true";
@@ -34,13 +34,17 @@ async fn decide(env: &TestEnv, text_with_link: &str, allow: bool) {
 }
 
 /// A key that needs no approval for `render`.
-async fn script(env: &TestEnv) -> Client {
+pub async fn script_key(env: &TestEnv) -> TestKey {
     let limits = Limits { budget: Some(200), auto_approve: 40, ..Limits::default() };
     let choice = Choice { level: Level::Create, limits, ..Choice::default() };
-    env.client(&env.app.key_with(&env.owner, &env.resource, choice).await.secret)
+    env.app.key_with(&env.owner, &env.resource, choice).await
 }
 
-async fn spent(env: &TestEnv) -> i64 {
+async fn script(env: &TestEnv) -> Client {
+    env.client(&script_key(env).await.secret)
+}
+
+pub async fn spent(env: &TestEnv) -> i64 {
     env.app.database.number("SELECT CAST(COALESCE(SUM(amount), 0) AS BIGINT) FROM charges").await
 }
 

@@ -45,7 +45,10 @@ impl Upstreams {
 
     /// Reads the tools, and stores where they were found or why they were not. Returns the resource as it is then.
     pub async fn read_tools(&self, reader: Reader<'_>, resource: &Resource) -> Result<(Resource, Vec<Tool>), Unread> {
-        let owner = self.owner_for(reader).await?;
+        let owner = match reader.user_id {
+            Some(id) => self.cache.view().await?.owner(id).await?.filter(|owner| !owner.user.disabled),
+            None => None,
+        };
         let connection = connection_of(resource, owner.as_deref());
         // Taken first, to include a token that is refreshed on the way.
         let secrets = self.secrets_with(resource, connection)?;
@@ -80,13 +83,6 @@ impl Upstreams {
         }
         let message = format!("the tools of {} were not imported: its upstream {cause}", resource.name);
         Err(Unread { error: Error::invalid("upstream", message), failure: Some(failure) })
-    }
-
-    async fn owner_for(&self, reader: Reader<'_>) -> Result<Option<Arc<Owner>>> {
-        let Some(id) = reader.user_id else {
-            return Ok(None);
-        };
-        Ok(self.cache.view().await?.owner(id).await?.filter(|owner| !owner.user.disabled))
     }
 
     /// Follows redirects within the upstream's origin, and stores nothing.

@@ -18,10 +18,10 @@ use super::oauth::metadata_for;
 use super::{asking_for, colleague, expect_link};
 use crate::gateway::env::{TestEnv, in_time, read_until};
 use crate::gateway::mock::Mock;
+use crate::gateway::paid::{script_key, spent};
 use crate::gateway::puppet::tools;
 use crate::harness::{
-    Browser, Choice, ConnectionKind, HOUR, Level, Limits, Location, ResourceEdit, Role, TestApp, eventually, run, send,
-    serve,
+    Browser, ConnectionKind, HOUR, Location, ResourceEdit, Role, TestApp, eventually, run, send, serve,
 };
 
 #[derive(Default)]
@@ -258,14 +258,11 @@ async fn a_stream_comes_to_mask_a_token_that_another_node_has_refreshed() {
 async fn a_call_that_was_turned_away_and_ends_during_the_refresh_costs_nothing() {
     let (Pair { env, notes, .. }, _) = Pair::connected().await;
     env.set_catalog("[actions.whoami]\nlevel = 'create'\nprice = 40").await;
-    let limits = Limits { budget: Some(200), auto_approve: 40, ..Limits::default() };
-    let choice = Choice { level: Level::Create, limits, ..Choice::default() };
-    let key = env.app.key_with(&env.owner, &env.resource, choice).await;
-    let spent = async || env.app.database.number("SELECT CAST(COALESCE(SUM(amount), 0) AS BIGINT) FROM charges").await;
+    let key = script_key(&env).await;
 
     notes.lock().unwrap().expired = "Bearer access-token-0".into();
     env.client(&key.secret).whoami().await;
-    assert_eq!(spent().await, 40, "a call that is repeated is paid for");
+    assert_eq!(spent(&env).await, 40, "a call that is repeated is paid for");
 
     let (_answer, awaited) = oneshot::channel();
     {
@@ -276,7 +273,7 @@ async fn a_call_that_was_turned_away_and_ends_during_the_refresh_costs_nothing()
     eventually("the refresh begins", async || notes.lock().unwrap().token_waits_for.is_none()).await;
     env.revoke(&key.id).await;
     in_time(call).await.unwrap().expect_refusal(401, -31401, "revoked");
-    assert_eq!((spent().await, notes.lock().unwrap().calls.len()), (40, 1));
+    assert_eq!((spent(&env).await, notes.lock().unwrap().calls.len()), (40, 1));
 }
 
 #[tokio::test]
