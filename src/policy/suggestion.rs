@@ -1,0 +1,124 @@
+//! What level, approval and toolset a tool probably needs, for an admin to accept or change.
+//!
+//! A wrong `read` hands a writing tool to read-only keys, while a wrong `create` costs the admin a click. So `read`
+//! takes a sign of reading and no sign of writing in the name, the description or the schema.
+
+mod description;
+mod grouping;
+mod name;
+mod schema;
+mod vocabulary;
+mod words;
+
+use serde_json::Value;
+
+use self::description::Opening;
+pub use self::grouping::toolsets;
+use self::name::Says;
+pub use self::name::{destroys, writes};
+use self::vocabulary::Act;
+use crate::policy::catalog::Hint;
+use crate::policy::scope::Level;
+
+/// A tool as its server lists it.
+#[derive(Clone, Copy, Debug)]
+pub struct Described<'a> {
+    pub name: &'a str,
+    pub description: &'a str,
+    /// Its `inputSchema`, or `Null`.
+    pub schema: &'a Value,
+    /// `None` if the tool has no annotations.
+    pub hint: Option<Hint>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Suggestion {
+    pub level: Level,
+    pub approval: bool,
+    /// One sentence for an admin. Of the server's text it quotes only single words of letters and digits.
+    pub reason: String,
+}
+
+pub fn suggest(tool: &Described<'_>) -> Suggestion {
+    let name = name::says(tool.name);
+    match tool.hint {
+        Some(Hint::Destructive) => Suggestion::approved("its server marks it as destructive"),
+        Some(Hint::ReadOnly) => despite_hint(&name, tool.schema),
+        Some(Hint::Writes) => {
+            deletion(&name, tool).unwrap_or_else(|| Suggestion::create("its server says that it writes"))
+        }
+        None => deletion(&name, tool).unwrap_or_else(|| without_hint(&name, tool)),
+    }
+}
+
+/// Only a plain sign overrules the server: it may well run its queries in a read-only transaction.
+fn despite_hint(name: &Says, schema: &Value) -> Suggestion {
+    let but = |sign: &str| format!("its server marks it as read-only, but {sign}");
+    match (name, schema::sign(schema)) {
+        (Says::Does(Act::Destroy, word), _) => Suggestion::approved(&but(&named(word))),
+        (_, Some(sign)) if sign.act == Act::Destroy => Suggestion::approved(&but(&sign.clause)),
+        (Says::Does(Act::Write, word), _) => Suggestion::create(&but(&named(word))),
+        (_, Some(sign)) if sign.act == Act::Write => Suggestion::create(&but(&sign.clause)),
+        _ => Suggestion::read("its server marks it as read-only"),
+    }
+}
+
+fn deletion(name: &Says, tool: &Described<'_>) -> Option<Suggestion> {
+    let clause = match (name, description::opening(tool.description)) {
+        (Says::Does(Act::Destroy, word), _) => named(word),
+        (_, Opening::Does(Act::Destroy, word)) => described(&word),
+        _ => schema::sign(tool.schema).filter(|sign| sign.act == Act::Destroy)?.clause,
+    };
+    Some(Suggestion::approved(&clause))
+}
+
+fn without_hint(name: &Says, tool: &Described<'_>) -> Suggestion {
+    let opening = description::opening(tool.description);
+    let reading = match (name, &opening) {
+        (Says::Does(Act::Read, word), _) => named(word),
+        (Says::Does(_, word), _) => return Suggestion::create(&named(word)),
+        (_, Opening::Does(Act::Read, word)) => described(word),
+        (Says::Perhaps(word), _) => return Suggestion::create(&named(word)),
+        (Says::Facts(word), _) => named(word),
+        (Says::Nothing, Opening::Does(_, word)) => return Suggestion::create(&described(word)),
+        (Says::Nothing, Opening::Unclear) => return Suggestion::create("nothing says that it only reads"),
+    };
+    let objection = schema::sign(tool.schema)
+        .map(|sign| sign.clause)
+        .or_else(|| description::side_effect(tool.description).map(|word| described(&word)))
+        .or_else(|| open_query(tool));
+    match objection {
+        Some(objection) => Suggestion::create(&format!("{reading}, but {objection}")),
+        None => Suggestion::read(&format!("{reading}, and nothing says that it writes")),
+    }
+}
+
+/// A query in SQL or the like can write, whatever the tool that takes it is called.
+fn open_query(tool: &Described<'_>) -> Option<String> {
+    let language = name::query_language(tool.name, tool.description)?;
+    Some(format!("a query in \"{language}\" can write"))
+}
+
+fn named(word: &str) -> String {
+    format!("its name says \"{word}\"")
+}
+
+fn described(word: &str) -> String {
+    format!("its description says \"{word}\"")
+}
+
+impl Suggestion {
+    fn read(clause: &str) -> Self {
+        Self { level: Level::Read, ..Self::create(clause) }
+    }
+
+    fn create(clause: &str) -> Self {
+        let mut letters = clause.chars();
+        let reason = letters.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(letters).chain(['.']);
+        Self { level: Level::Create, approval: false, reason: reason.collect() }
+    }
+
+    fn approved(clause: &str) -> Self {
+        Self { approval: true, ..Self::create(clause) }
+    }
+}
