@@ -5,14 +5,18 @@
 
 mod description;
 mod grouping;
+mod idioms;
 mod name;
+mod query;
 mod schema;
+#[cfg(test)]
+mod tests;
 mod vocabulary;
 mod words;
 
 use serde_json::Value;
 
-use self::description::Opening;
+use self::description::{Description, Opening};
 pub use self::grouping::toolsets;
 use self::name::Says;
 pub use self::name::{destroys, writes};
@@ -64,7 +68,7 @@ fn despite_hint(name: &Says, schema: &Value) -> Suggestion {
 }
 
 fn deletion(name: &Says, tool: &Described<'_>) -> Option<Suggestion> {
-    let clause = match (name, description::opening(tool.description)) {
+    let clause = match (name, Description::new(tool.description).opening()) {
         (Says::Does(Act::Destroy, word), _) => named(word),
         (_, Opening::Does(Act::Destroy, word)) => described(&word),
         _ => schema::sign(tool.schema).filter(|sign| sign.act == Act::Destroy)?.clause,
@@ -73,30 +77,26 @@ fn deletion(name: &Says, tool: &Described<'_>) -> Option<Suggestion> {
 }
 
 fn without_hint(name: &Says, tool: &Described<'_>) -> Suggestion {
-    let opening = description::opening(tool.description);
+    let description = Description::new(tool.description);
+    let opening = description.opening();
     let reading = match (name, &opening) {
         (Says::Does(Act::Read, word), _) => named(word),
         (Says::Does(_, word), _) => return Suggestion::create(&named(word)),
         (_, Opening::Does(Act::Read, word)) => described(word),
         (Says::Perhaps(word), _) => return Suggestion::create(&named(word)),
-        (Says::Facts(word), _) => named(word),
-        (Says::Nothing, Opening::Does(_, word)) => return Suggestion::create(&described(word)),
+        (Says::Facts(word), Opening::Does(_, verb)) if description::is_mild(verb) => named(word),
+        (_, Opening::Does(_, word)) => return Suggestion::create(&described(word)),
+        (Says::Facts(word), Opening::Unclear) => named(word),
         (Says::Nothing, Opening::Unclear) => return Suggestion::create("nothing says that it only reads"),
     };
     let objection = schema::sign(tool.schema)
         .map(|sign| sign.clause)
-        .or_else(|| description::side_effect(tool.description).map(|word| described(&word)))
-        .or_else(|| open_query(tool));
+        .or_else(|| description.side_effect().map(|word| format!("it is described with \"{word}\"")))
+        .or_else(|| query::open(tool.name, &description, tool.schema));
     match objection {
         Some(objection) => Suggestion::create(&format!("{reading}, but {objection}")),
         None => Suggestion::read(&format!("{reading}, and nothing says that it writes")),
     }
-}
-
-/// A query in SQL or the like can write, whatever the tool that takes it is called.
-fn open_query(tool: &Described<'_>) -> Option<String> {
-    let language = name::query_language(tool.name, tool.description)?;
-    Some(format!("a query in \"{language}\" can write"))
 }
 
 fn named(word: &str) -> String {

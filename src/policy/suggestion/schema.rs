@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::name::{self, Says};
-use super::vocabulary::Act;
+use super::vocabulary::{Act, verb};
 use super::words;
 use crate::policy::text::is_among;
 
@@ -12,12 +12,14 @@ const MAX_CHOICES: usize = 128;
 const MAX_NOTE_CHARS: usize = 400;
 
 /// Arguments that choose among a tool's operations.
-const SELECTORS: &str = "action operation op command cmd subcommand method mode verb aktion vorgang befehl";
+const SELECTORS: &str = "action operation op command cmd subcommand method http_method request_method mode verb aktion \
+    vorgang befehl";
 /// Arguments that hold a program.
-const PROGRAMS: &str = "sql statement statements cypher gremlin sparql graphql mutation script javascript command \
-    commands cmd shell befehl";
+const PROGRAMS: &str = "mutation script javascript commands shell";
 /// Switches that only a writing tool needs.
 const SAFEGUARDS: &str = "dry_run dryrun confirm overwrite idempotency_key commit_message";
+/// What a switch begins with, if it makes a reading tool write: `create_if_missing`, `mark_as_read`.
+const SWITCHES: &str = "create delete save write mark update persist send fix autofix ack acknowledge consume";
 const OUTPUTS: &str = "output out save dest destination download export ziel ausgabe";
 const PLACES: &str = "path file filename filepath dir directory folder pfad datei";
 
@@ -34,6 +36,22 @@ pub fn sign(schema: &Value) -> Option<Sign> {
         .filter_map(|(name, argument)| judge(name, argument, schema))
         .rev()
         .max_by_key(|it| it.act)
+}
+
+/// The one of `languages` in which an argument holds a statement.
+pub fn statement(schema: &Value, languages: &str) -> Option<String> {
+    arguments(schema).into_iter().find_map(|(name, argument)| {
+        let name = words::of_name(name);
+        let holds_statement = |word: &String| is_among("query queries statement statements", word);
+        if !name.iter().all(|word| holds_statement(word) || is_among(languages, word)) {
+            return None;
+        }
+        name.into_iter().chain(note(argument).into_iter().take(6)).find(|word| is_among(languages, word))
+    })
+}
+
+fn note(argument: &Value) -> Vec<String> {
+    words::of_text(words::head(argument.get("description").and_then(Value::as_str).unwrap_or_default(), MAX_NOTE_CHARS))
 }
 
 /// Those of every alternative too, and of objects and arrays within, breadth first.
@@ -63,51 +81,54 @@ fn judge(name: &str, argument: &Value, schema: &Value) -> Option<Sign> {
     let words = words::of_name(name);
     let (first, last) = (words.first()?.as_str(), words.last()?.as_str());
     let whole = words.join("_");
-    let note = words::head(argument.get("description").and_then(Value::as_str).unwrap_or_default(), MAX_NOTE_CHARS);
-    let note: Vec<String> = note.split(|c: char| !c.is_alphanumeric()).map(words::folded).collect();
-    let mentions = |list: &str| note.iter().find(|word| is_among(list, word));
-    let sign = |act, clause| Some(Sign { act, clause });
-    let choices = choices(argument, schema);
+    let takes = |word: &str| Some(Sign { act: Act::Run, clause: format!("it takes \"{word}\"") });
 
-    if is_among(SELECTORS, &whole) || whole == "http_method" {
-        let offered = if choices.is_empty() { note.iter().map(String::as_str).collect() } else { choices.clone() };
-        let worst = offered.into_iter().filter_map(operation).rev().max_by_key(|(act, _)| *act);
-        if let Some((act, word)) = worst {
-            let act = if choices.is_empty() { Act::Run } else { act };
-            return sign(act, format!("its argument \"{last}\" can be \"{word}\""));
-        }
-        if choices.is_empty() && last == "method" {
-            return sign(Act::Run, "its caller chooses the method".into());
-        }
+    if is_among(SELECTORS, &whole) {
+        return selector(last, &note(argument), &choices(argument, schema));
     }
-    if is_among(SAFEGUARDS, &whole) {
-        return sign(Act::Run, format!("it takes \"{whole}\""));
+    if is_among(SAFEGUARDS, &whole) || is_among(PROGRAMS, &whole) && choices(argument, schema).is_empty() {
+        return takes(&whole);
     }
-    if argument.get("type").is_some_and(|kind| kind == "boolean") {
-        return match name::says(name) {
-            Says::Does(Act::Write | Act::Destroy, word) if word == first => {
-                sign(Act::Run, format!("it has a switch that says \"{word}\""))
-            }
-            _ => None,
-        };
+    if is_switch(argument) {
+        let verb = words.iter().find(|word| *word != "auto").filter(|word| is_among(SWITCHES, word))?;
+        return Some(Sign { act: Act::Run, clause: format!("it has a switch that says \"{verb}\"") });
     }
-    let is_place = is_among(PLACES, last);
-    if is_among(OUTPUTS, first) && (is_place || whole == "save_to" || whole == "save_as")
-        || is_place && mentions("save saved write written speichern").is_some()
-    {
-        return sign(Act::Write, "it takes a path to write to".into());
-    }
-    if choices.is_empty() && is_among(PROGRAMS, &whole) {
-        return sign(Act::Run, format!("it takes \"{whole}\""));
-    }
-    None
+    let is_output = is_among("save_to save_as outfile outdir", &whole)
+        || is_among(PLACES, last)
+            && (is_among(OUTPUTS, first)
+                || note(argument).iter().take(12).any(|word| is_among("save write speichern", word)));
+    is_output.then(|| Sign { act: Act::Write, clause: "it takes a path to write to".into() })
 }
 
-fn operation(choice: &str) -> Option<(Act, String)> {
+fn is_switch(argument: &Value) -> bool {
+    let mut forms = [argument].into_iter().chain(alternatives(argument)).take(MAX_CHOICES);
+    forms.any(|form| form.get("type").is_some_and(|kind| kind == "boolean"))
+}
+
+fn selector(name: &str, note: &[String], choices: &[&str]) -> Option<Sign> {
+    // An audit log is filtered by action, and a list of requests by method.
+    if note.iter().take(3).any(|word| is_among("filter filters", word)) {
+        return None;
+    }
+    let can_be = |act, word| Sign { act, clause: format!("its argument \"{name}\" can be \"{word}\"") };
+    if !choices.is_empty() {
+        let operations = choices.iter().filter_map(|choice| operation(name, choice));
+        return operations.rev().max_by_key(|(act, _)| *act).map(|(act, word)| can_be(act, word));
+    }
+    // Prose is no list of choices, so what it mentions is never a plain sign.
+    let mentioned = note.iter().filter_map(|word| operation(name, word)).find(|(act, _)| *act > Act::Run);
+    let open = || (name != "mode").then(|| Sign { act: Act::Run, clause: format!("its caller chooses the {name}") });
+    mentioned.map(|(_, word)| can_be(Act::Run, word)).or_else(open)
+}
+
+fn operation(selector: &str, choice: &str) -> Option<(Act, String)> {
     match name::says(choice) {
-        Says::Does(act, word) if act > Act::Read => Some((act, word)),
-        Says::Perhaps(word) if is_among("post patch close merge start stop", &word) => Some((Act::Write, word)),
-        _ => None,
+        Says::Does(Act::Read, _) => None,
+        // A mode is more often a way to read: `clean`, `merge`, `new`.
+        Says::Does(_, word) if selector == "mode" && verb(&word).is_some_and(|it| it.also_noun) => None,
+        Says::Does(act, word) => Some((act, word)),
+        Says::Perhaps(word) if selector != "mode" && name::writes(choice) => Some((Act::Run, word)),
+        Says::Perhaps(_) | Says::Facts(_) | Says::Nothing => None,
     }
 }
 

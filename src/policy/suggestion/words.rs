@@ -6,7 +6,9 @@ const MAX_NAME_CHARS: usize = 256;
 /// A word ends at punctuation and where capitals say so: `getAPIKey`, `listURLs`.
 pub fn of_name(name: &str) -> Vec<String> {
     let mut words = Vec::new();
-    for part in head(name, MAX_NAME_CHARS).split(|c: char| !c.is_alphanumeric()) {
+    // An umlaut may come as a vowel and a combining diaeresis.
+    let name = head(name, MAX_NAME_CHARS).replace('\u{308}', "e");
+    for part in name.split(|c: char| !c.is_alphanumeric()) {
         let letters: Vec<char> = part.chars().collect();
         let mut start = 0;
         for end in (1..=letters.len()).filter(|end| *end == letters.len() || begins_word(&letters, *end)) {
@@ -59,4 +61,13 @@ pub fn singular(word: &str) -> String {
     } else {
         without("s").to_owned()
     }
+}
+
+/// The words of a sentence, and its commas. `create_user` stays one word: it names another tool.
+pub fn of_text(text: &str) -> Vec<String> {
+    let text = text.replace(',', " , ");
+    text.split(|c: char| !c.is_alphanumeric() && c != '_' && c != ',')
+        .filter(|word| !word.is_empty())
+        .map(folded)
+        .collect()
 }

@@ -1,0 +1,112 @@
+//! Writing and spending that a description mentions, though it begins by reading.
+
+use super::{REPORTING, has_object, inflected, report, until, without_preamble};
+use crate::policy::suggestion::vocabulary::{Act, is_conjunction, verb};
+use crate::policy::suggestion::words::singular;
+use crate::policy::text::is_among;
+
+const NEGATIONS: &str = "not no never without cannot t nor neither nicht kein keine ohne nie";
+/// What follows these is an example, a condition or a purpose, not what the tool does.
+const ASIDES: &str = "before including like such whether who that which how when eg e";
+
+/// Verbs of writing or running that commonly describe how a tool reads: "Load the page".
+const MILD: &str = "answer accept resolve load track print pull open select scan convert download render capture \
+    request use call test build crawl authenticate perform do take process";
+/// Words that turn a verb of reading into one of writing, if they follow it closely.
+const TURNS: &[(&str, &str)] = &[
+    ("check", "off checkbox checkboxes radio"),
+    ("list", "sale"),
+    ("extract", "archive zip tarball"),
+    ("show", "dialog popup toast"),
+    ("download", "disk local locally directory folder"),
+];
+
+/// The word of a sentence that says so.
+pub fn find(sentence: &[String], is_first: bool) -> Option<&String> {
+    let sentence = until(without_condition(sentence), NEGATIONS);
+    let said = without_preamble(sentence);
+    let active = || turned(said).or_else(|| leading(said, is_first)).or_else(|| joined(said));
+    let is_about_the_tool = is_first || is_statement(sentence);
+    is_about_the_tool.then(active).flatten().or_else(|| passive(sentence)).or_else(|| spending(sentence))
+}
+
+pub fn is_mild(verb: &str) -> bool {
+    is_among(MILD, &singular(verb))
+}
+
+/// "If there is none, creates one".
+fn without_condition(sentence: &[String]) -> &[String] {
+    let is_conditional = sentence.first().is_some_and(|word| is_among("if when falls wenn", word));
+    let comma = sentence.iter().position(|word| word == ",").filter(|_| is_conditional);
+    comma.map_or(sentence, |at| &sentence[at + 1..])
+}
+
+/// "Creates ..." and "It will create ...". An imperative speaks to the caller: "Set `all` to see more".
+fn is_statement(sentence: &[String]) -> bool {
+    let said = without_preamble(sentence);
+    let has = |words: &str| sentence[..sentence.len() - said.len()].iter().any(|word| is_among(words, word));
+    let is_third_person =
+        |word: &String| verb(word).is_none() && (inflected(word).is_some() || is_among(REPORTING, &singular(word)));
+    !has("use used you to for") && (has("will can also") || said.first().is_some_and(is_third_person))
+}
+
+fn turned(said: &[String]) -> Option<&String> {
+    let (word, rest) = said.split_first()?;
+    let (_, turns) = TURNS.iter().find(|(verb, _)| *verb == singular(word))?;
+    rest.iter().take(6).find(|word| is_among(turns, word))
+}
+
+/// The verb that a sentence begins with. Later sentences also begin with nouns: "Tags are optional".
+fn leading(said: &[String], is_first: bool) -> Option<&String> {
+    let (word, rest) = said.split_first()?;
+    let verb = inflected(word).filter(|_| !is_mild(word) && report(said).is_none())?;
+    let is_http_get = rest.iter().take(3).any(|word| word == "get") && is_among("make send", &singular(word));
+    let writes =
+        if is_first { verb.act > Act::Read } else { verb.act > Act::Run && (!verb.also_noun || has_object(rest)) };
+    (writes && !is_http_get).then_some(word)
+}
+
+/// A further verb of the sentence: "... and marks them as read", "..., creating it if needed".
+fn joined(said: &[String]) -> Option<&String> {
+    let said = until(said, ASIDES);
+    let opener = said.first()?;
+    let is_filler = |word: &&String| is_among("also automatically optionally permanently will can", word);
+    let mut starts = said.iter().enumerate().filter(|(_, word)| is_conjunction(word) || *word == ",");
+    starts.find_map(|(at, _)| {
+        let clause = &said[at + 1..];
+        let (word, rest) = clause[clause.iter().take_while(is_filler).count()..].split_first()?;
+        let participle = || word.strip_suffix("ing").and_then(|stem| verb(stem).or_else(|| verb(&format!("{stem}e"))));
+        let verb = inflected(word).or_else(|| participle().filter(|_| has_object(rest)))?;
+        let base = singular(word);
+        let writes = (verb.act > Act::Run || is_among("run execute", &base)) && !is_mild(word);
+        // Without an object, a plural far from the opening verb is a noun: "Lists commits and updates".
+        let is_plural = base != *word;
+        let is_verb = has_object(rest)
+            || !is_plural && (!verb.also_noun || at == 1 || base == "fix")
+            || opener.ends_with('s') && (at == 1 || !verb.also_noun && !rest.is_empty() && base != "update");
+        (writes && is_verb).then_some(word)
+    })
+}
+
+/// "The label will be deleted" and "The result is saved to a file".
+fn passive(sentence: &[String]) -> Option<&String> {
+    let said = until(sentence, ASIDES);
+    let is_foretold = |words: &[String]| match words {
+        [first, second, ..] if first == "will" => second == "be",
+        [first, second, ..] => is_among("is are", first) && is_among("then automatically also", second),
+        _ => false,
+    };
+    let is_change = |word: &str| is_among("created deleted removed saved written marked overwritten charged", word);
+    let foretold = said.windows(3).find(|words| is_foretold(words) && is_change(&words[2])).and_then(<[_]>::last);
+    let is_stored =
+        |words: &&[String]| is_among("is are", &words[0]) && is_among("saved written", &words[1]) && words[2] == "to";
+    foretold.or_else(|| said.windows(3).find(is_stored)?.get(1))
+}
+
+/// "Costs 5 credits".
+fn spending(sentence: &[String]) -> Option<&String> {
+    let at =
+        sentence.iter().position(|word| is_among("costs consumes spends deducts charges kostet verbraucht", word))?;
+    let mut price = sentence[at + 1..].iter().take(3);
+    price.any(|word| is_among("credit credits money usd usdc sats guthaben", word)).then_some(&sentence[at])
+}

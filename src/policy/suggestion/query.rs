@@ -1,0 +1,30 @@
+//! Tools that pass on a query, which can write whatever the tool is called.
+
+use serde_json::Value;
+
+use super::description::Description;
+use super::{schema, words};
+use crate::policy::text::is_among;
+
+const LANGUAGES: &str = "sql cypher graphql gql sparql gremlin cql aql n1ql partiql surrealql dql";
+const DATABASES: &str = "database db datenbank mysql postgres postgresql pg sqlite mssql mariadb oracle duckdb \
+    clickhouse snowflake bigquery redshift athena trino neo4j";
+const QUERIES: &str = "query abfrage abfragen";
+
+/// Why the tool seems to take any query. A description that promises `SELECT` only is not believed: servers tend to
+/// check that by the first word.
+pub fn open(name: &str, description: &Description, schema: &Value) -> Option<String> {
+    let name = words::of_name(name);
+    if let Some(language) = schema::statement(schema, LANGUAGES) {
+        return Some(format!("it takes a statement in \"{language}\", which can write"));
+    }
+    let is_about_queries = name.iter().any(|word| is_among("get list describe explain validate search show", word));
+    if is_about_queries || !name.iter().any(|word| is_among(QUERIES, word) || is_among(LANGUAGES, word)) {
+        return None;
+    }
+    let is_bare = name.len() == 1 && description.first().is_empty();
+    let mut words = name.iter().chain(description.first());
+    let is_open =
+        is_bare || words.any(|word| [LANGUAGES, DATABASES, "raw arbitrary"].iter().any(|list| is_among(list, word)));
+    is_open.then(|| "a database query can write".to_owned())
+}
