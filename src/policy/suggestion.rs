@@ -3,6 +3,7 @@
 //! A wrong `read` hands a writing tool to read-only keys, while a wrong `create` costs the admin a click. So `read`
 //! takes a sign of reading and no sign of writing in the name, the description or the schema.
 
+mod computation;
 mod description;
 mod grouping;
 mod idioms;
@@ -78,24 +79,36 @@ fn deletion(name: &Says, tool: &Described<'_>) -> Option<Suggestion> {
 
 fn without_hint(name: &Says, tool: &Described<'_>) -> Suggestion {
     let description = Description::new(tool.description);
-    let opening = description.opening();
-    let reading = match (name, &opening) {
-        (Says::Does(Act::Read, word), _) => named(word),
-        (Says::Does(_, word), _) => return Suggestion::create(&named(word)),
-        (_, Opening::Does(Act::Read, word)) => described(word),
-        (Says::Perhaps(word), _) => return Suggestion::create(&named(word)),
-        (Says::Facts(word), Opening::Does(_, verb)) if description::is_mild(verb) => named(word),
-        (_, Opening::Does(_, word)) => return Suggestion::create(&described(word)),
-        (Says::Facts(word), Opening::Unclear) => named(word),
-        (Says::Nothing, Opening::Unclear) => return Suggestion::create("nothing says that it only reads"),
+    let computes = computation::verb(tool.name, name, &description);
+    let reading = match computes {
+        Some(verb) => format!("it seems only to {verb} a value"),
+        None => match sign_of_reading(name, &description.opening()) {
+            Ok(reading) => reading,
+            Err(writing) => return Suggestion::create(&writing),
+        },
     };
+    let side_effect = || description.side_effects().find(|word| Some(words::singular(word).as_str()) != computes);
     let objection = schema::sign(tool.schema)
         .map(|sign| sign.clause)
-        .or_else(|| description.side_effect().map(|word| format!("it is described with \"{word}\"")))
+        .or_else(|| side_effect().map(|word| format!("its description also says \"{word}\"")))
         .or_else(|| query::open(tool.name, &description, tool.schema));
     match objection {
         Some(objection) => Suggestion::create(&format!("{reading}, but {objection}")),
         None => Suggestion::read(&format!("{reading}, and nothing says that it writes")),
+    }
+}
+
+/// A clear name decides, and the description decides for an unclear one. The error says why the tool is no read.
+fn sign_of_reading(name: &Says, opening: &Opening) -> Result<String, String> {
+    match (name, opening) {
+        (Says::Does(Act::Read, word), _) => Ok(named(word)),
+        (Says::Does(_, word), _) => Err(named(word)),
+        (_, Opening::Does(Act::Read, word)) => Ok(described(word)),
+        (Says::Perhaps(word), _) => Err(named(word)),
+        (Says::Facts(word), Opening::Does(_, verb)) if description::is_mild(verb) => Ok(named(word)),
+        (_, Opening::Does(_, word)) => Err(described(word)),
+        (Says::Facts(word), Opening::Unclear) => Ok(named(word)),
+        (Says::Nothing, Opening::Unclear) => Err("nothing says that it only reads".into()),
     }
 }
 

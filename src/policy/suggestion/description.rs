@@ -16,12 +16,12 @@ const PREAMBLE: &str = "this the a an tool function endpoint method api use used
 const DETERMINERS: &str = "it them the a an all each one its their sie es ihn den die das ein eine einen alle";
 
 /// Verbs that report in a sentence, though they would not in a name.
-const REPORTING: &str = "return compute extract scrape detect identify liefert liest gibt ruft listet zeigt sucht \
-    findet holt prueft";
+const REPORTING: &str = "return compute extract scrape detect identify investigate liefert liest gibt ruft listet \
+    zeigt sucht findet holt prueft";
 /// Verbs that leave it to their object what is done. They read if that is one of `REPORTS`: "Perform a search".
 const LIGHT: &str = "perform do conduct run execute generate provide give display report fuehrt";
 const REPORTS: &str = "search lookup information detail overview summary instruction documentation statistic insight \
-    promql logql traceql jql suche";
+    log metric promql logql traceql jql suche";
 
 /// What the description begins by saying, with the word that says so.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,10 +70,10 @@ impl Description {
         }
     }
 
-    /// A word by which the tool itself writes or spends, as opposed to advice such as "Use the id to delete it".
-    pub fn side_effect(&self) -> Option<&str> {
-        let mut sentences = self.sentences.iter().enumerate();
-        sentences.find_map(|(index, sentence)| effects::find(sentence, index == 0)).map(String::as_str)
+    /// Words by which the tool itself writes or spends, as opposed to advice such as "Use the id to delete it".
+    pub fn side_effects(&self) -> impl Iterator<Item = &str> {
+        let sentences = self.sentences.iter().enumerate();
+        sentences.flat_map(|(index, sentence)| effects::find(sentence, index == 0)).map(String::as_str)
     }
 }
 
@@ -120,5 +120,5 @@ fn infinitive(said: &[String]) -> Option<(Verb, &String)> {
 /// The object of a light verb, if it is a report.
 fn report(said: &[String]) -> Option<&String> {
     let (_, rest) = said.split_first().filter(|(word, _)| is_among(LIGHT, &singular(word)))?;
-    until(rest, "and or to on in with").iter().take(4).find(|word| is_among(REPORTS, &singular(word)))
+    until(rest, "and or to on in with from for").iter().take(4).find(|word| is_among(REPORTS, &singular(word)))
 }

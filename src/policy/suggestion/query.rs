@@ -8,7 +8,7 @@ use crate::policy::text::is_among;
 
 const LANGUAGES: &str = "sql cypher graphql gql sparql gremlin cql aql n1ql partiql surrealql dql";
 const DATABASES: &str = "database db datenbank mysql postgres postgresql pg sqlite mssql mariadb oracle duckdb \
-    clickhouse snowflake bigquery redshift athena trino neo4j";
+    clickhouse snowflake bigquery redshift athena trino neo4j influxdb cassandra";
 const QUERIES: &str = "query abfrage abfragen";
 
 /// Why the tool seems to take any query. A description that promises `SELECT` only is not believed: servers tend to
@@ -18,12 +18,20 @@ pub fn open(name: &str, description: &Description, schema: &Value) -> Option<Str
     if let Some(language) = schema::statement(schema, LANGUAGES) {
         return Some(format!("it takes a statement in \"{language}\", which can write"));
     }
+    let first = description.first();
+    let is_given_one = |words: &[String]| {
+        is_among("a an any", &words[0]) && is_among(LANGUAGES, &words[1]) && is_among("query statement", &words[2])
+    };
+    // Explaining or timing a statement may run it.
+    if first.windows(3).any(is_given_one) {
+        return Some("it takes a database query, which can write".into());
+    }
     let is_about_queries = name.iter().any(|word| is_among("get list describe explain validate search show", word));
     if is_about_queries || !name.iter().any(|word| is_among(QUERIES, word) || is_among(LANGUAGES, word)) {
         return None;
     }
-    let is_bare = name.len() == 1 && description.first().is_empty();
-    let mut words = name.iter().chain(description.first());
+    let is_bare = name.len() == 1 && first.is_empty();
+    let mut words = name.iter().chain(first);
     let is_open =
         is_bare || words.any(|word| [LANGUAGES, DATABASES, "raw arbitrary"].iter().any(|list| is_among(list, word)));
     is_open.then(|| "a database query can write".to_owned())

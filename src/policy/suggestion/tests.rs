@@ -81,6 +81,8 @@ fn a_side_effect_in_the_description_outweighs_a_reading_name() {
         "Get a parcel. This will also delete its label.",
         "Get a parcel. Its label will be saved in the archive.",
         "Get a parcel. Its label is saved to a file.",
+        "Get a parcel, paid via x402",
+        "Get the timings of a SQL query",
         "Get a parcel. Costs 2 credits.",
         "Download the label to a local directory",
         "Liest ein Paket und löscht es danach.",
@@ -97,12 +99,31 @@ fn advice_denials_and_nouns_are_no_side_effects() {
         "Get a parcel. Set `all` to see more.",
         "Get a parcel. Does not create, change or delete anything.",
         "Get a parcel before you edit and send it",
+        "START HERE to see parcels",
+        "Get a parcel. Shows its weight, upgrade options and route.",
         "Lists a parcel's scans and updates",
         "Get a parcel with its tags, comments and labels",
         "Get a parcel\nArgs:\n  Deletes are listed too",
     ] {
         assert_all(Level::Read, &[("get_parcel", description)]);
     }
+}
+
+#[test]
+fn computing_a_value_is_reading() {
+    assert_all(
+        Level::Read,
+        &[("convert_weight", "Convert between units"), ("digest", "Generates a SHA-256 hash"), ("format_json", "")],
+    );
+    assert_all(
+        Level::Create,
+        &[
+            ("convert_lead", "Convert a lead to a customer"),
+            ("convert_label", "Convert HTML to a PDF file"),
+            ("convert_label", "Convert HTML to Markdown and publish it"),
+            ("generate_invoice", ""),
+        ],
+    );
 }
 
 #[test]

@@ -31,7 +31,7 @@ const RUNNING: &str = "execute exec invoke eval evaluate perform generate manage
     automate simulate ausfuehren aufrufen generieren verwalten fuehre generiere";
 const RUNNING_OR_NOUN: &str = "run call request command shell bash script proxy batch test build render crawl scroll \
     open use select switch process trigger export download capture record scan convert ask chat act do go exportieren \
-    herunterladen oeffnen prompt take";
+    herunterladen oeffnen prompt take replay visit";
 
 const WRITING: &str = "add append prepend create edit insert modify move overwrite publish unpublish put rename \
     replace save send submit update upload upsert write cancel apply approve reject accept decline assign unassign \
@@ -91,7 +91,7 @@ pub fn verb(word: &str) -> Option<Verb> {
     VERBS.get(word).copied().or_else(|| {
         // Undoing or repeating a change is a change, though no deletion: `unresolve`, `redeploy`, `undelete`.
         let base = ["un", "re"].into_iter().find_map(|prefix| word.strip_prefix(prefix))?;
-        let changes = base.len() > 3 && word != "return" && VERBS.get(base)?.act >= Act::Write;
+        let changes = base.len() > 3 && !matches!(word, "return" | "replay") && VERBS.get(base)?.act >= Act::Write;
         changes.then_some(Verb { act: Act::Write, also_noun: false })
     })
 }

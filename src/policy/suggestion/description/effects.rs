@@ -11,7 +11,7 @@ const ASIDES: &str = "before including like such whether who that which how when
 
 /// Verbs of writing or running that commonly describe how a tool reads: "Load the page".
 const MILD: &str = "answer accept resolve load track print pull open select scan convert download render capture \
-    request use call test build crawl authenticate perform do take process";
+    request use call test build crawl authenticate visit perform do take process";
 /// Words that turn a verb of reading into one of writing, if they follow it closely.
 const TURNS: &[(&str, &str)] = &[
     ("check", "off checkbox checkboxes radio"),
@@ -21,13 +21,13 @@ const TURNS: &[(&str, &str)] = &[
     ("download", "disk local locally directory folder"),
 ];
 
-/// The word of a sentence that says so.
-pub fn find(sentence: &[String], is_first: bool) -> Option<&String> {
+/// The words of a sentence that say so.
+pub fn find(sentence: &[String], is_first: bool) -> impl Iterator<Item = &String> {
     let sentence = until(without_condition(sentence), NEGATIONS);
     let said = without_preamble(sentence);
-    let active = || turned(said).or_else(|| leading(said, is_first)).or_else(|| joined(said));
+    let active = || [turned(said), leading(said, is_first), joined(said)];
     let is_about_the_tool = is_first || is_statement(sentence);
-    is_about_the_tool.then(active).flatten().or_else(|| passive(sentence)).or_else(|| spending(sentence))
+    is_about_the_tool.then(active).into_iter().flatten().chain([passive(sentence), spending(sentence)]).flatten()
 }
 
 pub fn is_mild(verb: &str) -> bool {
@@ -47,7 +47,7 @@ fn is_statement(sentence: &[String]) -> bool {
     let has = |words: &str| sentence[..sentence.len() - said.len()].iter().any(|word| is_among(words, word));
     let is_third_person =
         |word: &String| verb(word).is_none() && (inflected(word).is_some() || is_among(REPORTING, &singular(word)));
-    !has("use used you to for") && (has("will can also") || said.first().is_some_and(is_third_person))
+    !has("use used you user users to for") && (has("will can also") || said.first().is_some_and(is_third_person))
 }
 
 fn turned(said: &[String]) -> Option<&String> {
@@ -63,7 +63,8 @@ fn leading(said: &[String], is_first: bool) -> Option<&String> {
     let is_http_get = rest.iter().take(3).any(|word| word == "get") && is_among("make send", &singular(word));
     let writes =
         if is_first { verb.act > Act::Read } else { verb.act > Act::Run && (!verb.also_noun || has_object(rest)) };
-    (writes && !is_http_get).then_some(word)
+    let is_signpost = rest.first().is_some_and(|next| next == "here");
+    (writes && !is_http_get && !is_signpost).then_some(word)
 }
 
 /// A further verb of the sentence: "... and marks them as read", "..., creating it if needed".
@@ -79,11 +80,15 @@ fn joined(said: &[String]) -> Option<&String> {
         let verb = inflected(word).or_else(|| participle().filter(|_| has_object(rest)))?;
         let base = singular(word);
         let writes = (verb.act > Act::Run || is_among("run execute", &base)) && !is_mild(word);
-        // Without an object, a plural far from the opening verb is a noun: "Lists commits and updates".
-        let is_plural = base != *word;
-        let is_verb = has_object(rest)
-            || !is_plural && (!verb.also_noun || at == 1 || base == "fix")
-            || opener.ends_with('s') && (at == 1 || !verb.also_noun && !rest.is_empty() && base != "update");
+        // "List, create, or close ...".
+        let is_in_a_row = said[..at].iter().all(|it| it == "," || is_conjunction(it) || inflected(it).is_some());
+        // "... its weight, upgrade options and route", but "..., save to disk".
+        let is_listed_noun = said[at] == "," && rest.first().is_none_or(|next| next != "to");
+        // "Lists commits and updates".
+        let is_plural_noun = base != *word && (rest.is_empty() || base == "update");
+        let agrees = (base != *word) == opener.ends_with('s');
+        let is_noun = !is_in_a_row && (verb.also_noun || is_listed_noun || is_plural_noun);
+        let is_verb = has_object(rest) || agrees && !is_noun;
         (writes && is_verb).then_some(word)
     })
 }
@@ -103,8 +108,13 @@ fn passive(sentence: &[String]) -> Option<&String> {
     foretold.or_else(|| said.windows(3).find(is_stored)?.get(1))
 }
 
-/// "Costs 5 credits".
+/// "Costs 5 credits", or payment for each call by the x402 protocol.
 fn spending(sentence: &[String]) -> Option<&String> {
+    if let Some([_, protocol]) =
+        sentence.windows(2).find(|words| is_among("using via", &words[0]) && words[1] == "x402")
+    {
+        return Some(protocol);
+    }
     let at =
         sentence.iter().position(|word| is_among("costs consumes spends deducts charges kostet verbraucht", word))?;
     let mut price = sentence[at + 1..].iter().take(3);
