@@ -12,14 +12,15 @@ const MAX_CHOICES: usize = 128;
 const MAX_NOTE_CHARS: usize = 400;
 
 /// Arguments that choose among a tool's operations.
-const SELECTORS: &str = "action operation op command cmd subcommand method http_method request_method mode verb aktion \
-    vorgang befehl";
+const SELECTORS: &str = "action actions operation op command cmd subcommand method http_method request_method mode \
+    verb aktion vorgang befehl";
 /// Arguments that hold a program.
 const PROGRAMS: &str = "mutation script javascript commands shell";
 /// Switches that only a writing tool needs.
 const SAFEGUARDS: &str = "dry_run dryrun confirm overwrite idempotency_key commit_message";
 /// What a switch begins with, if it makes a reading tool write: `create_if_missing`, `mark_as_read`.
-const SWITCHES: &str = "create delete save write mark update persist send fix autofix ack acknowledge consume";
+const SWITCHES: &str = "create delete reset purge save write mark update persist send fix autofix ack acknowledge \
+    consume";
 const OUTPUTS: &str = "output out save dest destination download export ziel ausgabe";
 const PLACES: &str = "path file filename filepath dir directory folder pfad datei";
 

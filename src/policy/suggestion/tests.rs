@@ -147,6 +147,8 @@ fn arguments_can_make_a_reading_tool_write() {
         json!({"create_if_missing": {"type": "boolean"}}),
         json!({"dryRun": {"type": "boolean"}}),
         json!({"script": {}}),
+        json!({"actions": {"type": "array"}}),
+        json!({"reset": {"type": "boolean"}}),
     ] {
         assert_eq!(hinted("fetch", "", arguments.clone(), None).level, Level::Create, "{arguments}");
     }
@@ -249,7 +251,8 @@ fn assert_toolsets(pairs: &str) {
 #[test]
 fn tools_are_grouped_by_what_they_work_on() {
     assert_toolsets(
-        "acme_get_parcel:parcels acme_add_parcel_note:parcels acmeParcelsList:parcels acme_merge_pull_request:pull_requests \
+        "acme_get_parcel:parcels acme_add_parcel_note:parcels acmeParcelsList:parcels \
+         acme_merge_pull_request:pull_requests \
          acme_list_prs:pull_requests acme_create_delivery:deliveries acme_cancel_delivery:deliveries acme_whoami:",
     );
     assert_toolsets("web_click:input web_hover:input web_navigate:navigation web_go_back:navigation web_close:");

@@ -11,7 +11,7 @@ const ASIDES: &str = "before including like such whether who that which how when
 
 /// Verbs of writing or running that commonly describe how a tool reads: "Load the page".
 const MILD: &str = "answer accept resolve load track print pull open select scan convert download render capture \
-    request use call test build crawl authenticate visit perform do take process";
+    request use call test build crawl authenticate prioritize visit perform do take process";
 /// Words that turn a verb of reading into one of writing, if they follow it closely.
 const TURNS: &[(&str, &str)] = &[
     ("check", "off checkbox checkboxes radio"),
