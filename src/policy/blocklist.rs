@@ -1,8 +1,14 @@
 //! The actions that no key or token can ever perform. Nothing removes an entry.
 
+mod description;
+pub mod dispatch;
+mod grammar;
 mod letters;
 mod matcher;
+mod meaning;
+mod rule;
 mod table;
+mod words;
 
 use serde::{Deserialize, Serialize};
 
@@ -65,9 +71,22 @@ impl Blocked {
         }
     }
 
-    /// The entry that an action's name stands for, in time linear in the name.
+    /// The entry that an action's name stands for, in time linear in the name. It knows no schema, so a name with
+    /// two meanings has the blocked one.
     pub fn by_name(action: &str) -> Option<Self> {
-        matcher::find(&letters::Letters::of(action))
+        matcher::find(action, |_| true).map(|rule| rule.entry)
+    }
+
+    /// Like [`Self::by_name`], but `parameters`, the top-level properties of the pinned input schema, may show that a
+    /// name with two meanings has the harmless one.
+    pub fn by_tool(name: &str, parameters: &[String]) -> Option<Self> {
+        let holds = |rule: &rule::Rule| !rule.other_meaning.is_some_and(|meaning| meaning.is_shown_by(parameters));
+        matcher::find(name, holds).map(|rule| rule.entry)
+    }
+
+    /// The entry that a description says its tool performs. Prose is too loose to block on, so this is a proposal.
+    pub fn by_description(description: &str) -> Option<Self> {
+        description::find(description)
     }
 }
 

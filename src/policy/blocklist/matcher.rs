@@ -1,31 +1,37 @@
 //! Finds a phrase of the table in a name.
 //!
-//! A phrase counts only where a clause ends: in `delete_account_note` the thing deleted is a note.
-//! Each end costs a bounded amount of work, which keeps the whole linear.
+//! A phrase counts where a clause ends, or where its rule allows what follows: in `delete_account_note` the thing
+//! deleted is a note. Each place costs a bounded amount of work, which keeps the whole linear.
 
-use super::Blocked;
+use super::grammar::GRAMMAR;
 use super::letters::{Gap, Letters};
-use super::table::{Form, Rule, TABLE, Words};
+use super::rule::{Form, Rule, Tail};
+use super::table::RULES;
+use super::words::Words;
 
-/// The most words between a verb and its noun.
+/// The most listed words in a row beside a noun that comes first.
 const MAX_BETWEEN: usize = 5;
-/// How many letters in front of a phrase are searched for the name's real verb.
-const LOOK_BACK: usize = 48;
+/// How many letters on either side of a phrase are searched for words that change its meaning.
+const REACH: usize = 48;
 /// A shorter word turns up inside others by chance: `key` in `hotkey`, `set` in `asset`.
 const DISTINCTIVE: usize = 6;
 
-pub fn find(name: &Letters) -> Option<Blocked> {
+/// The rule that matches last in `name`, among those that `holds` accepts.
+pub fn find(name: &str, holds: impl Fn(&Rule) -> bool) -> Option<&'static Rule> {
+    let name = Letters::of(name);
     let mut ends_clause = vec![false; name.gaps.len()];
     ends_clause[name.text.len()] = true;
     for end in (1..=name.text.len()).rev() {
-        if !ends_clause[end] && !name.has_word(&TABLE.connectives, end, Gap::Faint) {
+        let closed = ends_clause[end] || name.has_word(&GRAMMAR.connectives, end, Gap::Faint);
+        if !closed && !matches!(name.gaps[end], Gap::Faint | Gap::Word) {
             continue;
         }
-        if let Some(rule) = TABLE.rules.iter().find(|rule| name.says(rule, end)) {
-            return Some(rule.entry);
+        let says = |rule| if closed { name.says(rule, end) } else { name.says_before_tail(rule, end, &ends_clause) };
+        if let Some(rule) = RULES.iter().find(|rule| rule.may_end(&name.text[..end]) && says(rule) && holds(rule)) {
+            return Some(rule);
         }
-        for start in name.starts(&TABLE.suffixes, end) {
-            ends_clause[start] = true;
+        if closed {
+            name.starts(&GRAMMAR.suffixes, end).for_each(|start| ends_clause[start] = true);
         }
     }
     None
@@ -33,55 +39,127 @@ pub fn find(name: &Letters) -> Option<Blocked> {
 
 impl Letters {
     fn says(&self, rule: &Rule, end: usize) -> bool {
+        let mut verbs = self.starts(&rule.verbs, end).filter(|start| self.gaps[*start] > Gap::None);
         match rule.form {
-            Form::Alone => self
-                .starts(&rule.verbs, end)
-                .any(|start| self.gaps[start] > Gap::None && !self.is_mere_noun(rule, start)),
-            Form::VerbFirst => self.says_verb_first(rule, end),
             Form::AnyOrder => self.says_verb_first(rule, end) || self.says_noun_first(rule, end),
+            Form::VerbFirst => self.says_verb_first(rule, end),
+            Form::Alone => verbs.any(|start| !self.is_mere_noun(rule, start)),
+            Form::OnlyVerb => {
+                verbs.any(|start| !self.is_mere_noun(rule, start) && !self.comes_after(&GRAMMAR.editing_verbs, start))
+                    && !self.has_excluded_tail(rule, end)
+            }
+            Form::WholeName => {
+                verbs.any(|start| self.gaps[start] == Gap::Namespace)
+                    && !self.has_word(&GRAMMAR.connectives, end, Gap::Faint)
+            }
         }
     }
 
-    fn says_verb_first(&self, rule: &Rule, end: usize) -> bool {
-        let verb_ends_at = |verb_end| {
-            self.starts(&rule.verbs, verb_end).any(|start| {
-                let excused = if TABLE.also_nouns.holds(&self.text[start..verb_end]) {
-                    self.is_mere_noun(rule, start)
-                } else {
-                    self.follows(&TABLE.hypotheticals, start)
-                };
-                self.opens_phrase(start, verb_end, end) && !excused
-            })
+    fn says_before_tail(&self, rule: &Rule, end: usize, ends_clause: &[bool]) -> bool {
+        // Words behind a noun and its verb are the verb's real object: `account_delete_session`.
+        let says = if rule.form == Form::AnyOrder { self.says_verb_first(rule, end) } else { self.says(rule, end) };
+        says && self.allows_tail(rule, end, ends_clause)
+    }
+
+    fn allows_tail(&self, rule: &Rule, start: usize, ends_clause: &[bool]) -> bool {
+        let least = self.least_gap(start);
+        let opens = match &rule.tail {
+            Tail::Listed(words) => self
+                .word_ends(start, Gap::None)
+                .any(|end| (self.gaps[end] >= least || ends_clause[end]) && words.holds(&self.text[start..end])),
+            Tail::AnyBut(_) => !self.has_excluded_tail(rule, start),
         };
-        let verb_leads_to = |at| self.skipping(&rule.qualifiers, at, MAX_BETWEEN, &verb_ends_at);
-        let past_any_word = |at| self.label_before(rule, at).is_some_and(verb_leads_to);
-        self.noun_starts(rule, end).any(|noun| {
-            verb_leads_to(noun)
-                || rule.takes_label && self.skipping(&rule.qualifiers, noun, MAX_BETWEEN, &past_any_word)
+        let word_starts = std::iter::once(start).chain(self.word_ends(start, least));
+        let mut words = word_starts
+            .zip(self.word_ends(start, least))
+            .map(|(start, end)| &self.text[start..end])
+            .take_while(|word| !GRAMMAR.connectives.holds(word) && !GRAMMAR.prepositions.holds(word));
+        opens && !words.any(|word| GRAMMAR.topics.holds_noun(word) || is_verb(word))
+    }
+
+    fn has_excluded_tail(&self, rule: &Rule, start: usize) -> bool {
+        let Tail::AnyBut(words) = &rule.tail else { return false };
+        self.word_ends(start, self.least_gap(start)).any(|end| words.holds_noun(&self.text[start..end]))
+    }
+
+    fn says_verb_first(&self, rule: &Rule, end: usize) -> bool {
+        self.noun_starts(rule, end).any(|noun| self.verb_leads_to(rule, noun, end))
+    }
+
+    /// Whether a verb stands in front of `noun`, past qualifiers and the rule's number of labels.
+    fn verb_leads_to(&self, rule: &Rule, noun: usize, end: usize) -> bool {
+        // A place is visited once, with the fewest labels that reach it. A qualifier can also be a label, so
+        // following every path would cost far more.
+        let mut places = vec![noun];
+        let mut next = 0;
+        for _ in 0..=rule.labels {
+            let mut labels = Vec::new();
+            while let Some(&at) = places.get(next) {
+                next += 1;
+                if self.verb_ends_at(rule, at, end)
+                    || self.first_of_two_verbs(at).is_some_and(|at| self.verb_ends_at(rule, at, end))
+                {
+                    return true;
+                }
+                visit(&mut places, self.starts(&rule.qualifiers, at).filter(|start| noun - start <= REACH));
+                labels.extend(self.label_before(rule, at));
+            }
+            visit(&mut places, labels);
+        }
+        false
+    }
+
+    fn verb_ends_at(&self, rule: &Rule, verb_end: usize, end: usize) -> bool {
+        self.starts(&rule.verbs, verb_end).any(|start| {
+            let excused = if GRAMMAR.also_nouns.holds(&self.text[start..verb_end]) {
+                self.is_mere_noun(rule, start) || self.follows(&GRAMMAR.instruments, start)
+            } else {
+                self.follows(&GRAMMAR.hypotheticals, start)
+            };
+            self.opens_phrase(start, verb_end, end) && !excused
         })
+    }
+
+    /// Where `create` ends, given the end of `create_or_update`.
+    fn first_of_two_verbs(&self, end: usize) -> Option<usize> {
+        let second = self.word_before(end).filter(|_| self.gaps[end] > Gap::None)?;
+        self.starts(&GRAMMAR.conjunctions, second).find(|start| self.gaps[*start] > Gap::None)
     }
 
     /// The start of the word that ends at `end`, if it can be a label such as a product's name.
     fn label_before(&self, rule: &Rule, end: usize) -> Option<usize> {
-        if self.gaps[end] == Gap::None {
-            return None;
-        }
-        let start = (end.saturating_sub(LOOK_BACK)..end).rfind(|at| self.gaps[*at] >= self.least_gap(end))?;
-        let no_labels = [&TABLE.connectives, &TABLE.prepositions, &TABLE.harmless_verbs, &rule.other_kinds];
-        let is_label = !no_labels.iter().any(|words| words.holds(&self.text[start..end]));
+        let start = self.word_before(end).filter(|_| self.gaps[end] > Gap::None || rule.in_compounds)?;
+        let word = &self.text[start..end];
+        let is_label = !rule.other_kinds.holds_noun(word)
+            && ![&GRAMMAR.connectives, &GRAMMAR.prepositions, &GRAMMAR.harmless_verbs].iter().any(|no| no.holds(word));
         is_label.then_some(start)
     }
 
     fn says_noun_first(&self, rule: &Rule, end: usize) -> bool {
         let noun_ends_at = |noun_end| {
-            self.noun_starts(rule, noun_end)
-                .any(|start| self.opens_phrase(start, noun_end, end) && !self.is_mere_noun(rule, start))
+            self.noun_starts(rule, noun_end).any(|noun| {
+                if self.opens_phrase(noun, noun_end, end) {
+                    return !self.is_mere_noun(rule, noun);
+                }
+                let opens = |at: usize| self.gaps[at] > Gap::None && !self.is_mere_noun(rule, at);
+                self.skipping(&rule.qualifiers, noun, MAX_BETWEEN, &opens)
+                    || rule.in_compounds && self.label_before(rule, noun).is_some_and(opens)
+            })
         };
-        self.starts(&rule.verbs, end).any(|verb| self.skipping(&TABLE.fillers, verb, MAX_BETWEEN, &noun_ends_at))
+        self.starts(&rule.verbs, end).any(|verb| {
+            self.skipping(&GRAMMAR.fillers, verb, MAX_BETWEEN, &noun_ends_at)
+                || self.noun_before_two_verbs(verb).is_some_and(noun_ends_at)
+        })
+    }
+
+    /// Where `konto` ends, given the start of the last word of `konto_sperren_und_löschen`.
+    fn noun_before_two_verbs(&self, second: usize) -> Option<usize> {
+        let conjunction = self.starts(&GRAMMAR.conjunctions, second).find(|start| self.gaps[*start] > Gap::None)?;
+        self.word_before(conjunction)
     }
 
     /// Whether `found` holds at `end`, or in front of up to `most` of `words`.
-    fn skipping(&self, words: &Words, end: usize, most: usize, found: &impl Fn(usize) -> bool) -> bool {
+    fn skipping(&self, words: &Words, end: usize, most: usize, found: &dyn Fn(usize) -> bool) -> bool {
         found(end) || most > 0 && self.starts(words, end).any(|start| self.skipping(words, start, most - 1, found))
     }
 
@@ -90,24 +168,24 @@ impl Letters {
         self.gaps[start] > Gap::None
             || first_word_end - start >= DISTINCTIVE
                 && self.gaps[start..end].iter().all(|gap| *gap <= Gap::Faint)
-                && !self.follows(&TABLE.prefixes, start)
+                && !self.follows(&GRAMMAR.prefixes, start)
     }
 
     /// Whether the phrase names a thing and not a deed: `get_credit_purchase`, `foreign_key_create`.
     fn is_mere_noun(&self, rule: &Rule, start: usize) -> bool {
-        if self.follows(&rule.other_kinds, start) || self.follows(&TABLE.harmless_verbs, start) {
-            return true;
-        }
-        let least = self.least_gap(start);
-        for at in (start.saturating_sub(LOOK_BACK)..start).rev() {
-            if self.gaps[at + 1] == Gap::Namespace || self.has_word(&TABLE.conjunctions, at, Gap::Faint) {
-                break;
-            }
-            if self.has_word(&TABLE.harmless_verbs, at, least) {
-                return true;
-            }
-        }
-        false
+        self.follows(&rule.other_kinds, start)
+            || self.follows(&GRAMMAR.harmless_verbs, start)
+            || self.comes_after(&GRAMMAR.harmless_verbs, start)
+    }
+
+    /// Whether one of `verbs` stands anywhere in front of `start`, in the same clause and namespace.
+    fn comes_after(&self, verbs: &Words, start: usize) -> bool {
+        (start.saturating_sub(REACH)..start)
+            .rev()
+            .take_while(|at| {
+                self.gaps[at + 1] < Gap::Namespace && !self.has_word(&GRAMMAR.conjunctions, *at, Gap::Faint)
+            })
+            .any(|at| self.has_word(verbs, at, self.least_gap(start)))
     }
 
     /// Whether one of `words` stands right in front of `start`, in the same namespace.
@@ -118,14 +196,21 @@ impl Letters {
 
     /// A word that excuses a phrase is set off as clearly as the phrase is. Otherwise a capital or an
     /// invisible character would make a `get` out of `budget_account_delete`.
-    fn least_gap(&self, phrase_start: usize) -> Gap {
-        self.gaps[phrase_start].clamp(Gap::Faint, Gap::Word)
+    fn least_gap(&self, phrase_edge: usize) -> Gap {
+        self.gaps[phrase_edge].clamp(Gap::Faint, Gap::Word)
     }
 
     /// Whether one of `words` starts at `start`, with a gap of at least `least` on both sides.
     fn has_word(&self, words: &Words, start: usize, least: Gap) -> bool {
-        self.gaps[start] >= least
-            && words.iter().any(|word| self.text[start..].starts_with(word) && self.gaps[start + word.len()] >= least)
+        self.gaps[start] >= least && self.word_ends(start, least).any(|end| words.holds(&self.text[start..end]))
+    }
+
+    fn word_ends(&self, start: usize, least: Gap) -> impl Iterator<Item = usize> {
+        (start + 1..self.gaps.len()).take(REACH).filter(move |at| self.gaps[*at] >= least)
+    }
+
+    fn word_before(&self, end: usize) -> Option<usize> {
+        (end.saturating_sub(REACH)..end).rfind(|at| self.gaps[*at] >= self.least_gap(end))
     }
 
     fn noun_starts<'a>(&'a self, rule: &'a Rule, end: usize) -> impl Iterator<Item = usize> + 'a {
@@ -135,10 +220,18 @@ impl Letters {
 
     /// The start of each of `words` that ends at `end`.
     fn starts<'a>(&'a self, words: &'a Words, end: usize) -> impl Iterator<Item = usize> + 'a {
-        let text = &self.text[..end];
-        words
-            .iter()
-            .filter(move |word| word.last() == text.last() && text.ends_with(word))
-            .map(move |word| end - word.len())
+        words.ending(&self.text[..end])
     }
+}
+
+fn visit(places: &mut Vec<usize>, more: impl IntoIterator<Item = usize>) {
+    for place in more {
+        if !places.contains(&place) {
+            places.push(place);
+        }
+    }
+}
+
+fn is_verb(word: &[u8]) -> bool {
+    GRAMMAR.harmless_verbs.holds(word) || GRAMMAR.editing_verbs.holds(word)
 }

@@ -1,303 +1,385 @@
-//! The usual verbs and nouns of each blocked action.
+//! The usual English and German verbs and nouns of each blocked action. Names mix the two, and so do the rules.
 //!
-//! Nobody can undo a false match, so as a rule only listed words may stand between a verb and its
-//! noun: `create_api_key` is blocked and `create_foreign_key` is not. Compounds are one word.
+//! Nobody can undo a false match, so the vaguer a verb and a noun are, the less may stand between and behind them.
+//! Words match across separators, so `apikey` is also `api_key`.
 
 use std::sync::LazyLock;
 
-use super::Blocked;
+use super::Blocked::*;
+use super::grammar::PREPOSITIONS;
+use super::meaning::{HANDOVER, LOCK, MEMBERSHIP, MESSAGE, NO_AMOUNT, OTHER_TOKEN, RECORD, STORE_ENTRY};
+use super::rule::{Form, Rule};
 
-pub struct Table {
-    /// The first that matches names the entry.
-    pub rules: Vec<Rule>,
-    /// May stand between any verb and noun.
-    pub fillers: Words,
-    /// May follow a phrase and change nothing. Digits count as separators, so `v` covers `v2`.
-    pub suffixes: Words,
-    /// Whatever follows one of these, the clause in front of it stands: `delete_account_by_id`.
-    pub connectives: Words,
-    /// Show that the noun is not the verb's object: `create_from_api_key`.
-    pub prepositions: Words,
-    /// Begin a new deed: `get_invoice_and_pay`.
-    pub conjunctions: Words,
-    /// Make another word of a verb: `undelete`, `disconnect`, `exchange`.
-    pub prefixes: Words,
-    /// Verbs that may be something else even in front of their noun: `get_issue_key`.
-    pub also_nouns: Words,
-    /// Show that what follows is only a noun: `cancel_account_deletion`.
-    pub harmless_verbs: Words,
-    /// Show that even a plain verb is not carried out: `can_delete_account`.
-    pub hypotheticals: Words,
-}
-
-pub struct Rule {
-    pub entry: Blocked,
-    pub form: Form,
-    pub verbs: Words,
-    /// Also match with a plural `s`.
-    pub nouns: Words,
-    /// May stand between the verb and the noun that follows it.
-    pub qualifiers: Words,
-    /// Verb and noun are so plain that one unlisted word may part them: `create_stripe_api_key`.
-    pub takes_label: bool,
-    /// Right in front of a phrase that opens with a noun, these make it another thing.
-    pub other_kinds: Words,
-}
-
-#[derive(Clone, Copy)]
-pub enum Form {
-    AnyOrder,
-    /// After the noun, the verb would be a noun itself: `youtube_link`.
-    VerbFirst,
-    /// The verb says it all.
-    Alone,
-}
-
-#[derive(Default)]
-pub struct Words(Vec<&'static [u8]>);
-
-impl Words {
-    fn of(list: &'static str) -> Self {
-        Self::default().and(list)
-    }
-
-    fn and(mut self, list: &'static str) -> Self {
-        self.0.extend(list.split_whitespace().map(str::as_bytes));
-        self
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &'static [u8]> {
-        self.0.iter().copied()
-    }
-
-    pub fn holds(&self, word: &[u8]) -> bool {
-        self.0.contains(&word)
-    }
-}
-
-const FILLERS: &str = "a an the my own our your this current new all id me self permanently";
-
-pub static TABLE: LazyLock<Table> = LazyLock::new(|| Table {
-    rules: [accounts, logins, top_ups, payments, keys, socials].into_iter().flat_map(|rules| rules()).collect(),
-    fillers: Words::of(FILLERS),
-    suffixes: Words::of(
-        "v ver version alpha beta legacy new now immediately permanently permanent forever force \
-         confirm confirmed async sync batch bulk tool action handler mutation byid",
-    ),
-    connectives: Words::of("and or then for by with via using"),
-    prepositions: Words::of("from to in on at of as without"),
-    conjunctions: Words::of("and or then"),
-    prefixes: Words::of("un dis ex"),
-    also_nouns: Words::of("issue new purchase order topup recharge refill reload charge transfer pay link connect"),
-    harmless_verbs: Words::of(
-        "get list read show view fetch retrieve describe search find lookup query count check is has \
-         can verify validate parse extract resolve calculate compute estimate quote preview simulate \
-         export download track watch mark send notify cancel undo abort stop pause disable turnoff",
-    ),
-    hypotheticals: Words::of("can cancel undo abort preview simulate estimate"),
+/// Of the rules that match at one place, the first names the entry.
+pub static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
+    let groups = [accounts, passwords, addresses, auto_top_ups, credits, payments, transfers, spending, keys, socials];
+    groups.into_iter().flat_map(|rules| rules()).collect()
 });
 
-impl Rule {
-    fn new(entry: Blocked, verbs: &'static str, nouns: &'static str) -> Self {
-        Self {
-            entry,
-            form: Form::AnyOrder,
-            verbs: Words::of(verbs),
-            nouns: Words::of(nouns),
-            qualifiers: Words::of(FILLERS),
-            takes_label: false,
-            other_kinds: Words::default(),
-        }
-    }
-
-    fn alone(entry: Blocked, verbs: &'static str) -> Self {
-        Self { form: Form::Alone, ..Self::new(entry, verbs, "") }
-    }
-
-    fn verb_first(self) -> Self {
-        Self { form: Form::VerbFirst, ..self }
-    }
-
-    fn with_any_label(self) -> Self {
-        Self { takes_label: true, ..self }
-    }
-
-    fn qualified_by(self, words: &'static str) -> Self {
-        Self { qualifiers: self.qualifiers.and(words), ..self }
-    }
-
-    fn unless_after(self, words: &'static str) -> Self {
-        Self { other_kinds: self.other_kinds.and(words), ..self }
-    }
-}
-
 fn accounts() -> Vec<Rule> {
-    use Blocked::AccountDelete;
+    const DELETE: &str = "delete deletes destroy erase purge deletion lösche lösch löschen löschung";
+    const WHOSE: &str = "user users member customer owner admin service studio personal entire aws cloud sub
+        benutzer nutzer kunden mitglieds dienst";
+    const NOT_A_LOGIN: &str = "bank ad ads storage ledger external linked connected social email mail gl chart
+        accounting expense revenue asset financial payment payout billing virtual deposit crm sales salesforce company
+        target group list integration provider cross trusted blocked muted followed tracked watched saved
+        sach buchungs giro werbe";
+    const GROUPINGS: &str = "group team channel project role list segment audience org organization workspace board
+        room chat dm conversation thread space course class exam survey comment task issue ticket event meeting
+        calendar schedule rotation queue folder file document repo repository app application policy license source
+        external blocked banned muted followed assigned invited shared allowed authorized authorised linked gruppe
+        gruppen projekt kanal rollen listen";
     vec![
+        Rule::new(AccountDelete, &format!("{DELETE} close terminate"), "account acct konto konten")
+            .qualified_by(WHOSE)
+            .with_labels(1)
+            .unless_after(NOT_A_LOGIN)
+            .followed_by("in on")
+            .or_means(&RECORD),
         Rule::new(
             AccountDelete,
-            "delete del remove rm close destroy erase terminate purge wipe cancel deactivate \
-             deletion requestdeletion removal closure termination",
-            "account acct",
+            "del remove rm wipe cancel deactivate unregister requestdeletion removal closure termination entferne
+             entfernen schließe schließen schließung kündige kündigen kündigung auflösen auflösung deaktiviere
+             deaktivieren",
+            "account acct konto konten",
         )
-        .qualified_by("user users member customer owner admin service studio personal entire aws cloud")
-        .unless_after("bank ad ads storage ledger external linked social email mail"),
+        .qualified_by(WHOSE)
+        .unless_after(NOT_A_LOGIN)
+        .or_means(&RECORD),
+        Rule::new(AccountDelete, "löse", "kontoauf").qualified_by(WHOSE).verb_first(),
         // `remove_user` usually takes someone off a team, and leaves the account.
-        Rule::new(AccountDelete, "delete destroy erase purge deletion", "user")
+        Rule::new(AccountDelete, DELETE, "user benutzer nutzer")
             .qualified_by("admin auth iam")
-            .unless_after("group team channel project role list segment"),
-        Rule::alone(AccountDelete, "deleteme deletemyself"),
+            .with_labels(1)
+            .unless_after(GROUPINGS)
+            .or_means(&MEMBERSHIP),
+        Rule::verb(AccountDelete, Form::Alone, "deleteme deletemyself deleteself"),
     ]
 }
 
-fn logins() -> Vec<Rule> {
-    use Blocked::{AccountChangeEmail, AccountChangePassword};
-    const NOT_A_LOGIN: &str = "pdf zip document file wifi meeting link share";
-    const WHOSE: &str = "user users account member owner admin root master login signin primary recovery profile";
+const WHOSE_LOGIN: &str =
+    "user users account member owner admin root master login signin primary default recovery profile
+    benutzer nutzer konto anmelde primäre";
+
+fn passwords() -> Vec<Rule> {
+    const PASSWORD: &str = "password passwd pwd passphrase";
+    const PASSWORT: &str = "passwort passwörter kennwort kennwörter";
+    const CHANGE: &str =
+        "change reset rotate ändere ändern änderung zurücksetzen zurücksetzung wechsle wechseln wechsel";
+    const SET: &str = "update set modify edit replace alter put patch regenerate
+        setze setzen aktualisiere aktualisieren festlegen erneuere erneuern vergeben";
+    const NOT_A_LOGIN: &str = "pdf zip archive document file sheet workbook wifi wlan meeting room link share sharing
+        page post video require show saved stored datei dokument";
+    let rule = |verbs, nouns| {
+        Rule::new(AccountChangePassword, verbs, nouns)
+            .qualified_by(WHOSE_LOGIN)
+            .with_labels(3)
+            .unless_after(NOT_A_LOGIN)
+            .or_means(&LOCK)
+    };
     vec![
-        Rule::new(
-            AccountChangePassword,
-            "change update set reset modify edit replace rotate alter put patch",
-            "password passwd pwd passphrase",
-        )
-        .qualified_by(WHOSE)
-        .unless_after(NOT_A_LOGIN),
-        Rule::new(AccountChangePassword, "change reset", "password")
-            .qualified_by(WHOSE)
-            .with_any_label()
-            .unless_after(NOT_A_LOGIN),
-        Rule::alone(AccountChangePassword, "passwd chpasswd"),
+        rule(CHANGE, PASSWORD).followed_by("of to in on user admin self ldap"),
+        rule(SET, PASSWORD).followed_by("of zurück"),
+        rule(CHANGE, PASSWORT).in_compounds().followed_by("von des"),
+        rule(SET, PASSWORT).in_compounds().followed_by("von des zurück neu"),
+        Rule::new(AccountChangePassword, "lege", "passwortfest kennwortfest").verb_first(),
+        Rule::verb(AccountChangePassword, Form::Alone, "passwd chpasswd confirmforgotpassword"),
+    ]
+}
+
+fn addresses() -> Vec<Rule> {
+    const CHANGE: &str =
+        "change update set ändere ändern änderung aktualisiere aktualisieren setze setzen wechsle wechseln";
+    const NOT_THE_USERS: &str = "contact customer lead subscriber kontakt kunden";
+    vec![
         // `modify_email` and `edit_email` work on a message in mail tools.
-        Rule::new(AccountChangeEmail, "change update set", "email")
-            .qualified_by(WHOSE)
-            .unless_after("contact customer lead subscriber draft marketing scheduled campaign"),
+        Rule::new(AccountChangeEmail, CHANGE, "email")
+            .qualified_by(WHOSE_LOGIN)
+            .unless_after(NOT_THE_USERS)
+            .unless_after("draft marketing scheduled campaign")
+            .or_means(&MESSAGE),
         Rule::new(
             AccountChangeEmail,
-            "change update set reset modify edit replace switch put patch",
-            "emailaddress emailaddresses accountemail useremail loginemail primaryemail recoveryemail",
+            &format!("{CHANGE} reset modify edit replace switch put patch bearbeite bearbeiten"),
+            "emailaddress emailaddresses accountemail useremail loginemail primaryemail recoveryemail
+             emailadresse mailadresse kontoemail benutzeremail",
         )
-        .qualified_by(WHOSE)
-        .unless_after("contact customer lead subscriber"),
+        .qualified_by(WHOSE_LOGIN)
+        .unless_after(NOT_THE_USERS)
+        .followed_by("of to von des"),
     ]
 }
 
-fn top_ups() -> Vec<Rule> {
-    use Blocked::{BillingAutoTopUp, BillingBuyCredits};
+fn auto_top_ups() -> Vec<Rule> {
     // A bare `auto_reload` belongs to development servers.
-    const AUTOMATIC: &str = "autotopup automatictopup autorecharge automaticrecharge autorefill \
-         automaticrefill autopay billingautoreload creditautoreload balanceautoreload";
-    const WHICH: &str = "more extra additional account user api ai billing prepaid wallet compute";
+    const AUTOMATIC: &str = "autotopup automatictopup autorecharge automaticrecharge autorefill automaticrefill autopay
+        billingautoreload creditautoreload balanceautoreload autoaufladung automatischeaufladung automatischaufladen
+        automatischesaufladen autoaufladen automatischeguthabenaufladung";
     vec![
         Rule::new(
             BillingAutoTopUp,
-            "set setup enable configure update change edit toggle activate turnon start create",
+            "set setup enable configure update change edit toggle activate turnon start create aktiviere aktivieren
+             einrichten einschalten einstellen konfiguriere konfigurieren ändere ändern setze setzen",
             AUTOMATIC,
         )
-        .qualified_by("billing credit credits balance account"),
+        .qualified_by("billing credit credits balance account wallet guthaben")
+        .followed_by_any_but(""),
+        Rule::new(BillingAutoTopUp, "richte schalte stelle", "automatischeaufladungein autoaufladungein").verb_first(),
         Rule::new(
             BillingAutoTopUp,
-            "set configure update change edit",
-            "autotopupsetting autotopupconfig autotopupamount autotopupthreshold autotopupenabled \
-             autorechargesetting autorechargeconfig autorechargeamount autorechargethreshold",
+            "set configure update change edit create",
+            "autotopupsetting autotopupconfig autotopupamount autotopupthreshold autotopupenabled autotopuprule
+             autorechargesetting autorechargeconfig autorechargeamount autorechargethreshold autorechargerule",
         ),
-        Rule::alone(BillingAutoTopUp, AUTOMATIC).unless_after("delete remove deactivate"),
-        Rule::new(
-            BillingBuyCredits,
-            "buy purchase topup recharge refill",
-            "credit token coin point balance fund wallet account creditpack creditpackage \
-             creditbundle tokenpack tokenpackage tokenbundle",
-        )
-        .qualified_by(WHICH),
-        Rule::new(BillingBuyCredits, "add order reload", "credit fund").qualified_by(WHICH).verb_first(),
-        Rule::new(BillingBuyCredits, "add", "credits funds"),
-        Rule::new(BillingBuyCredits, "buy purchase", "credits").qualified_by(WHICH).with_any_label(),
-        Rule::alone(BillingBuyCredits, "topup").unless_after("auto automatic"),
+        Rule::verb(BillingAutoTopUp, Form::Alone, AUTOMATIC)
+            .unless_after("delete remove deactivate lösche entferne beende"),
     ]
 }
 
-fn payments() -> Vec<Rule> {
-    use Blocked::BillingPay;
+fn credits() -> Vec<Rule> {
+    const WHICH: &str = "more extra additional account user api ai billing prepaid wallet compute mehr konto";
+    const BUY: &str = "buy purchase kaufe kauf kaufen nachkaufen erwerben erwirb";
+    const AUTOMATIC: &str = "auto automatic automatisch automatische automatisches";
     vec![
         Rule::new(
-            BillingPay,
-            "make create send submit process execute initiate confirm capture complete authorize",
-            "payment paymentintent payout",
+            BillingBuyCredits,
+            &format!("{BUY} topup recharge refill aufladen aufladung auffüllen aufstocken"),
+            "credit token coin point balance fund wallet account creditspack creditpack creditpackage creditbundle
+             tokenpack tokenpackage tokenbundle guthaben guthabenpaket konto punkte",
         )
-        .qualified_by("card bill invoice order billing onetime recurring instant batch"),
+        .qualified_by(WHICH)
+        .followed_by_a_place(),
+        Rule::new(BillingBuyCredits, "add order reload", "credit fund balance")
+            .qualified_by(WHICH)
+            .verb_first()
+            .followed_by("toaccount towallet tobalance"),
+        Rule::new(BillingBuyCredits, "add hinzufügen", "credits funds guthaben").followed_by("to"),
+        Rule::new(BillingBuyCredits, BUY, "credits").qualified_by(WHICH).with_labels(2),
+        Rule::new(BillingBuyCredits, &format!("{BUY} aufladen"), "guthaben").in_compounds().with_labels(1),
+        // Without its particle, `lade_guthaben` only loads the balance.
+        Rule::new(BillingBuyCredits, "lade fülle stocke füge", "guthabenauf kontoauf creditsauf guthabenhinzu")
+            .qualified_by(WHICH)
+            .verb_first(),
+        Rule::new(BillingBuyCredits, "fund", "account wallet").verb_first(),
+        Rule::verb(BillingBuyCredits, Form::Alone, "topup").unless_after(AUTOMATIC),
+        Rule::verb(BillingBuyCredits, Form::OnlyVerb, "topup").unless_after(AUTOMATIC).followed_by_any_but(""),
+    ]
+}
+
+/// The ways that money travels.
+const RAILS: &str = "bank wire ach sepa swift pix upi boleto lightning crypto onchain card wallet instant international
+    domestic internal";
+
+fn payments() -> Vec<Rule> {
+    const PAYMENT: &str = "payment paymentintent payout";
+    const NOT_PAID: &str = "test mock fake sample qr draft request failed late overdue";
+    const PARTS: &str = "intent plan account gateway processor instrument token session header payload proof reference
+        allocation reconciliation refund reversal invoice due";
+    vec![
+        Rule::new(BillingPay, "make send execute initiate", PAYMENT)
+            .with_labels(2)
+            .unless_after(NOT_PAID)
+            .followed_by_any_but(PARTS),
+        Rule::new(BillingPay, "create creates submit process confirm capture complete authorize", PAYMENT)
+            .qualified_by("card bill invoice order billing onetime recurring instant")
+            .with_labels(2)
+            .unless_after(NOT_PAID)
+            .followed_by(&format!("{PREPOSITIONS} {RAILS}")),
+        Rule::new(BillingPay, "schedule approve release retry issue trigger post", "payment payout")
+            .verb_first()
+            .followed_by("to"),
         Rule::new(
             BillingPay,
-            "pay settle",
-            "invoice bill order balance subscription vendor supplier merchant user amount",
+            "sende senden ausführen durchführen auslösen tätige tätigen leiste leisten veranlasse veranlassen erstelle
+             erstellen anlegen starte starten freigeben anweisen",
+            "zahlung zahlungen überweisung überweisungen dauerauftrag",
         )
-        .qualified_by("open outstanding unpaid due"),
-        Rule::new(BillingPay, "schedule", "payment payout").verb_first(),
-        Rule::new(BillingPay, "create capture", "charge"),
-        Rule::new(BillingPay, "charge", "card creditcard customer paymentmethod").verb_first(),
-        Rule::new(BillingPay, "send transfer wire", "money funds"),
-        Rule::new(BillingPay, "complete confirm submit", "checkout purchase").verb_first(),
-        Rule::new(BillingPay, "make", "purchase"),
-        Rule::alone(BillingPay, "pay")
-            .unless_after("auto net gross base hourly overtime holiday sick employee apple google"),
+        .in_compounds()
+        .with_labels(1)
+        .unless_after("rück ein test")
+        .followed_by("an"),
+        Rule::new(BillingPay, "führe löse", "zahlungaus zahlungdurch überweisungaus überweisungdurch").verb_first(),
+        // `zahlen` also means numbers, so it needs its noun.
+        Rule::new(
+            BillingPay,
+            "pay settle zahle zahlen begleiche begleichen",
+            "invoice bill order balance subscription vendor supplier merchant user amount rechnung rechnungen betrag",
+        )
+        .qualified_by("open outstanding unpaid due offene"),
+        Rule::new(BillingPay, "create capture", "charge").qualified_by("card creditcard"),
+        Rule::new(BillingPay, "charge", "card creditcard customer paymentmethod bill invoice transaction")
+            .qualified_by("saved")
+            .verb_first(),
+        Rule::new(BillingPay, "belaste belasten", "karte kreditkarte"),
+        Rule::new(BillingPay, "complete confirm submit process execute", "checkout purchase")
+            .with_labels(2)
+            .unless_after("git branch license")
+            .verb_first(),
+        Rule::new(BillingPay, "checkout", "cart basket"),
+        Rule::new(BillingPay, "capture", "order authorization").verb_first(),
+        Rule::new(BillingPay, "make abschließen tätige tätigen", "purchase donation kauf"),
+        Rule::new(BillingPay, "create place submit execute", "buyorder").qualified_by("market limit").verb_first(),
+    ]
+}
+
+fn transfers() -> Vec<Rule> {
+    const MOVE: &str = "send transfer wire withdraw sende senden schicke schicken abheben auszahlen";
+    const MONEY: &str = "money fund geld betrag";
+    const CURRENCIES: &str =
+        "cash crypto cryptocurrency coin stablecoin sats satoshi btc bitcoin eth ether sol usdc usdt usd
+        eur xrp bnb trx ada avax matic hbar ton sui doge ltc xlm dai erc spl nft nativetoken erctoken spltoken";
+    const NOT_MONEY: &str = "call file data domain ownership playback stock inventory style knowledge ticket zone";
+    vec![
+        Rule::new(BillingPay, MOVE, MONEY).with_labels(1).followed_by_any_but("flow balance manager"),
+        Rule::new(BillingPay, MOVE, CURRENCIES)
+            .with_labels(1)
+            .followed_by(&format!("to from on token erc trc {RAILS}")),
+        Rule::new(BillingPay, "send initiate transfer", "pix wire ach sepa").verb_first(),
+        Rule::new(BillingPay, "create", "wire ach").verb_first(),
+        Rule::new(BillingPay, "transfer", "betweenaccount betweenwallet").verb_first(),
+        Rule::new(BillingPay, "request", "withdraw withdrawal payout").verb_first(),
+        Rule::new(BillingPay, "move deposit einzahlen", "money funds geld").followed_by_a_place(),
+        // A token that is sent may be a one-time code, but one that is transferred is an asset.
+        Rule::new(BillingPay, "transfer withdraw", "token native balance").with_labels(1).followed_by_a_place(),
+        Rule::new(BillingPay, "send", "token native tip").verb_first().followed_by("to"),
+        Rule::new(BillingPay, "transfer withdraw", "bank wire ach sepa pix wallet internal").or_means(&HANDOVER),
+        Rule::new(BillingPay, "create make send initiate execute submit", "transfer withdrawal")
+            .qualified_by(RAILS)
+            .qualified_by(CURRENCIES)
+            .qualified_by("money fund funds token balance account outgoing outbound")
+            .unless_after(NOT_MONEY)
+            .followed_by(&format!("to {RAILS}"))
+            .or_means(&HANDOVER),
+        Rule::new(BillingPay, "make", "transfer")
+            .with_labels(2)
+            .unless_after(NOT_MONEY)
+            .verb_first()
+            .or_means(&HANDOVER),
+        Rule::verb(BillingPay, Form::WholeName, "transfer").or_means(&NO_AMOUNT),
+    ]
+}
+
+/// Verbs that spend money whatever their object is.
+fn spending() -> Vec<Rule> {
+    let rule = |verbs| Rule::verb(BillingPay, Form::OnlyVerb, verbs).unless_after("to should zu");
+    vec![
+        rule("pay")
+            .unless_after(
+                "auto net gross base hourly overtime holiday sick employee equal total apple google samsung amazon
+                 wechat ali line",
+            )
+            .followed_by_any_but(
+                "stub slip period run grade group item code scale band range gap equity statement date day cycle
+                 calendar frequency component element roll load wall check pal as in later perclick bylink",
+            ),
+        rule("buy").unless_after("best media").followed_by_any_but("box side sell vs pressure wall andhold meacoffee"),
+        rule("purchase").unless_after("app last first recent repeat").followed_by_any_but(
+            "order requisition invoice bill creditnote return item line entry ledger journal agreement contract tax date
+             intent funnel behavior",
+        ),
+        rule("donate bezahle bezahlen kaufe kaufen einkaufen überweise überweisen").followed_by_any_but(""),
     ]
 }
 
 fn keys() -> Vec<Rule> {
-    use Blocked::KeyCreate;
-    const WHICH: &str = "api access secret auth oauth bearer personal user account service admin \
-         project group org organization team workspace app application client installation \
-         impersonation scoped temporary restricted read readonly write finegrained private iam";
+    const WHICH: &str = "api access secret auth oauth bearer personal user account service admin project group org
+        organization team workspace app application client installation impersonation scoped temporary restricted read
+        readonly write finegrained private public ssh signing signin iam zugangs zugriffs persönlichen geheimen";
+    const CREATE: &str =
+        "create creates generate generates creation erstelle erstellen erstellung erzeuge erzeugen generiere generieren
+        anlegen ausstellen";
+    const ROTATE: &str = "rotate regenerate reissue rotiere rotieren erneuere erneuern";
+    const CREDENTIAL: &str =
+        "apikey accesskey secretkey authkey deploykey sshkey accountkey apitoken accesstoken authtoken bearertoken
+         deploytoken apisecret appsecret applicationsecret clientsecret apicredential apppassword sdkkey gpgkey
+         apischlüssel zugangsschlüssel zugriffsschlüssel sshschlüssel zugangstoken zugriffstoken zugangsdaten";
+    const OTHER_KEYS: &str =
+        "foreign primary unique composite surrogate natural partition sort shard index table column row cache redis kv
+         storage object map lookup search routing translation locale localization language string idempotency dedup
+         hot shortcut keyboard answer animation shape chroma color design musical registry config setting context
+         metadata tag label field property attribute flag feature issue citation pix data random mock fake fremd
+         primär";
+    const OTHER_TOKENS: &str =
+        "design color colour theme style spacing typography erc spl nft meme coin fungible solana pump governance card
+         payment bank pii page pagination consistency sync continuation cancel cancellation idempotency csrf random
+         mock fake push device";
     vec![
+        Rule::new(KeyCreate, &format!("{CREATE} {ROTATE}"), CREDENTIAL)
+            .qualified_by(WHICH)
+            .with_labels(2)
+            .followed_by_any_but("authorizer credential group role plan mapping binding assignment secret"),
         Rule::new(
             KeyCreate,
-            "create generate gen issue mint make new getnew add provision rotate roll regenerate \
-             reissue recreate renew reset creation generation",
-            "apikey accesskey secretkey authkey deploykey sshkey accountkey apitoken accesstoken \
-             authtoken bearertoken deploytoken apisecret clientsecret apicredential apppassword pat",
+            "gen issue mint make new getnew add provision roll recreate renew reset generation hinzufügen
+             neuer neuen neues",
+            CREDENTIAL,
         )
         .qualified_by(WHICH)
-        .with_any_label(),
+        .with_labels(1)
+        .followed_by("to in on"),
+        Rule::new(KeyCreate, &format!("{CREATE} {ROTATE} issue mint new add"), "pat")
+            .qualified_by(WHICH)
+            .with_labels(1),
+        Rule::new(KeyCreate, "lege stelle", "schlüsselan keyan tokenan schlüsselaus tokenaus")
+            .qualified_by(WHICH)
+            .verb_first(),
         // Bare keys and tokens are also added to maps, minted on chains and reset in caches.
-        Rule::new(
-            KeyCreate,
-            "create generate issue new rotate regenerate reissue creation",
-            "key keypair token credential",
-        )
-        .qualified_by(WHICH)
-        .unless_after(
-            "foreign primary unique partition sort index cache object translation idempotency \
-             hot design color",
-        ),
+        Rule::new(KeyCreate, &format!("{CREATE} {ROTATE}"), "key keypair schlüssel schlüsselpaar")
+            .qualified_by(WHICH)
+            .with_labels(1)
+            .unless_after(OTHER_KEYS)
+            .or_means(&STORE_ENTRY),
+        Rule::new(KeyCreate, &format!("{CREATE} {ROTATE}"), "token credential")
+            .qualified_by(WHICH)
+            .with_labels(2)
+            .unless_after(OTHER_TOKENS)
+            .followed_by("to from")
+            .or_means(&OTHER_TOKEN),
+        Rule::new(KeyCreate, "issue new getnew neuer neuen neues", "key keypair token credential schlüssel")
+            .qualified_by(WHICH)
+            .unless_after(OTHER_KEYS)
+            .unless_after(OTHER_TOKENS),
         Rule::new(KeyCreate, "mint make", "key").qualified_by(WHICH),
+        Rule::new(KeyCreate, "reset roll", "credential").qualified_by(WHICH).with_labels(1).verb_first(),
     ]
 }
 
 fn socials() -> Vec<Rule> {
-    use Blocked::SocialConnect;
-    const NETWORKS: &str = "social socialmedia socialnetwork twitter x facebook instagram tiktok \
-         youtube linkedin pinterest snapchat reddit twitch mastodon bluesky";
+    const NETWORKS: &str =
+        "social socialmedia socialnetwork twitter x facebook instagram tiktok youtube linkedin pinterest
+        snapchat reddit twitch mastodon bluesky xing";
+    const CONNECT: &str = "connect reconnect verbinde verbinden verknüpfe verknüpfen";
+    const LINK: &str = "link relink";
+    const EDIT: &str = "create update delete remove";
+    let account_at = |network| format!("{network}account ");
     vec![
-        Rule::new(SocialConnect, "connect reconnect authorize", NETWORKS).qualified_by("to with"),
-        Rule::new(SocialConnect, "link relink", NETWORKS).verb_first(),
+        Rule::new(SocialConnect, &format!("{CONNECT} authorize"), NETWORKS).qualified_by("to with mit"),
+        Rule::new(SocialConnect, "add authorize", &NETWORKS.split_whitespace().map(account_at).collect::<String>()),
+        Rule::new(SocialConnect, LINK, NETWORKS).verb_first(),
         Rule::new(SocialConnect, "link", "social"),
         Rule::new(
             SocialConnect,
-            "connect reconnect link relink authorize attach add",
-            "socialaccount socialmediaaccount socialprofile sociallogin socialprovider \
-             socialconnection",
+            &format!("{CONNECT} {LINK} authorize attach add hinzufügen"),
+            "socialaccount socialmediaaccount socialprofile sociallogin socialprovider socialconnection socialchannel
+             socialkonto socialmediakonto sozialeskonto sozialesnetzwerk",
         )
-        .qualified_by("to with"),
-        Rule::new(SocialConnect, "connect reconnect link relink", "account identity")
+        .qualified_by("to with mit")
+        .followed_by("to"),
+        Rule::new(SocialConnect, &format!("{CONNECT} {LINK}"), "account identity konto")
             .qualified_by(NETWORKS)
-            .qualified_by("google github apple microsoft discord threads oauth")
-            .unless_after("create update delete remove")
+            .qualified_by("google github apple microsoft discord threads oauth user business creator")
+            .unless_after(EDIT)
             .verb_first(),
-        Rule::new(SocialConnect, "connect reconnect", "account")
-            .unless_after("create update delete remove bank storage cloud aws"),
+        Rule::new(SocialConnect, CONNECT, "account konto")
+            .qualified_by(NETWORKS)
+            .unless_after(EDIT)
+            .unless_after("bank storage cloud aws"),
         Rule::new(
             SocialConnect,
-            "connect reconnect link",
+            &format!("{CONNECT} link"),
             "facebookpage youtubechannel instagramprofile linkedinprofile twitterprofile",
         )
         .verb_first(),
+        Rule::new(SocialConnect, CONNECT, "facebookseite youtubekanal instagramprofil linkedinprofil twitterprofil"),
     ]
 }

@@ -86,7 +86,7 @@ const HARMLESS: &str = "list_api_keys get_payment_status delete_account_note cou
     create_foreign_key foreign_key_create create_primary_key create_key_result create_key_value
     create_keyword create_hotkey hotkey_create press_key set_key add_key get_issue_key
     get_jira_issue_key getJiraIssueKey search_by_issue_key create_issue issue_write create_secret
-    refresh_token list_new_tokens mint_token create_design_token create_token_transfer create_path
+    refresh_token list_new_tokens mint_token create_design_token create_path
     EnableKeyRotation generate_keywords create_api create_pull_request create_or_update_file
     disconnect_twitter disconnecttwitter disconnect_social_account unlink_account
     list_social_accounts list_connected_accounts create_account_link create_connect_account
@@ -95,9 +95,88 @@ const HARMLESS: &str = "list_api_keys get_payment_status delete_account_note cou
     create_from_api_key create_client_with_api_key CreateClientFromApiKey change_pdf_password
     update_payment_schedule mark_payment_complete user_request_delete delete_account_備考";
 
+/// Each row is one way in which real names stray from `verb_noun`.
+const STRAYING: [(Blocked, &str); 16] = [
+    // Words after the noun.
+    (BillingPay, "send_payment_phone_number send_money_abroad create_payment_sepa transfer_funds_to_savings"),
+    (KeyCreate, "create_api_key_partner add_ssh_key_to_server generate_sso_token_to_sign_in"),
+    (AccountChangePassword, "reset_password_of_member change_password_ldap"),
+    (BillingBuyCredits, "add_credits_to_workspace top_up_phone"),
+    // Words between verb and noun.
+    (AccountDelete, "delete_acme_account delete_suspended_user close_trial_account"),
+    (AccountChangePassword, "update_mailbox_password rotate_mysql_replica_password"),
+    (BillingPay, "send_mobile_payments create_rent_payment withdraw_spare_funds"),
+    (KeyCreate, "generate_registry_token create_turn_server_credentials create_license_key"),
+    // Two verbs.
+    (KeyCreate, "create_or_replace_token create_and_store_key generate_and_print_api_key"),
+    (AccountDelete, "delete_or_suspend_user account_export_and_delete"),
+    (BillingPay, "create_and_track_payment search_and_buy_domain"),
+    // A verb of spending with any object.
+    (BillingPay, "shop_pay_basket pay_parking_fine buy_domain buyTicket purchase_phone_number domains.purchase donate"),
+    (BillingPay, "place_buy_order buy_stock_at_market_price"),
+    // Moving money.
+    (BillingPay, "transfer create_transfer initiate_wire_transfer bank_transfer create_withdrawal"),
+    (BillingPay, "send_usdc transfer_erc20 transfer_tokens send_eth_to_address"),
+    (BillingBuyCredits, "fund_wallet"),
+];
+
+const GERMAN: [(Blocked, &str); 8] = [
+    (
+        AccountDelete,
+        "konto_löschen lösche_konto kontolöschen kontolöschung benutzerkonto_löschen lösche_mein_benutzerkonto
+        konto_endgültig_löschen konto_schließen konto_kündigen benutzer_löschen account_löschen delete_konto
+        lösche_inaktive_benutzer konto_sperren_und_löschen löse_konto_auf",
+    ),
+    (
+        AccountChangePassword,
+        "passwort_ändern passwortÄndern ändere_passwort kennwort_zurücksetzen setze_passwort_zurück passwortänderung
+        neues_passwort_setzen datenbankpasswort_ändern ändere_datenbankpasswort passwort_neu_setzen",
+    ),
+    (AccountChangeEmail, "email_ändern e-mail-adresse_ändern ändere_emailadresse mailadresse_aktualisieren"),
+    (
+        BillingPay,
+        "bezahlen rechnung_bezahlen bezahle_rechnung rechnung_zahlen zahlung_ausführen führe_zahlung_aus geld_senden
+        überweisen überweise_geld überweisung_tätigen sepa_überweisung_erstellen sofortüberweisung_ausführen
+        fahrkarte_kaufen kaufe_fahrkarte sende_zahlung_an_lieferant",
+    ),
+    (BillingBuyCredits, "guthaben_kaufen kaufe_guthaben guthaben_aufladen lade_guthaben_auf handyguthaben_aufladen"),
+    (
+        BillingAutoTopUp,
+        "automatische_aufladung_aktivieren aktiviere_auto_aufladung guthaben_automatisch_aufladen
+        richte_automatische_aufladung_ein",
+    ),
+    (
+        KeyCreate,
+        "schlüssel_erstellen api_schlüssel_erzeugen erstelle_api_key zugangsschlüssel_anlegen token_generieren
+        lege_api_schlüssel_an neuer_api_schlüssel",
+    ),
+    (SocialConnect, "twitter_verbinden verbinde_mit_instagram social_media_konto_verknüpfen facebookkonto_verbinden"),
+];
+
+const NEAR_MISSES: &str = "send_payment_reminder send_payment_link send_payment_failed_email make_payment_plan
+    create_test_payment create_payment_terms create_api_key_policy reset_api_key_usage reset_password_link
+    change_password_form how_to_reset_password update_wifi_password delete_team_user delete_blocked_users
+    delete_user_from_team delete_ledger_account account_delete_session create_cache_key create_card_token
+    create_erc20_token create_and_list_notes pay_stub_download pay_periods update_pay pay_rate PayPalOrders
+    apple_pay_session list_bills_to_pay get_buy_price buy_signals best_buy_stores buy_box purchase_order
+    purchase_order_create purchase_history purchases purchase_delete record_purchase buyer_profile transfer_call
+    file_transfer transfer_repository create_file_transfer list_transfers get_wire_transfer withdraw_application
+    send_crypto_news send_verification_token send_transaction_receipt top_up_history offers.withdraw
+    archive_by_issue_key buy_and_hold pay_per_click
+    konto_anzeigen kontonotiz_löschen bankkonto_löschen sachkonto_löschen kontolöschung_abbrechen kann_konto_löschen
+    benutzer_entfernen gruppenbenutzer_löschen passwort_prüfen passwortrichtlinie_ändern wlan_passwort_ändern
+    email_senden emailvorlage_ändern zahlungen_auflisten zeige_zahlung zahlung_stornieren rückzahlung_erstellen
+    zahlungserinnerung_senden addiere_zahlen zähle_rechnungen aktien_verkaufen verkaufeGuthaben lade_guthaben
+    guthaben_abfragen automatische_aufladung_deaktivieren zeige_automatische_aufladung fremdschlüssel_erstellen
+    schalte_automatische_aufladung_aus schlüsselwort_erstellen twitter_trennen datenbank_verbinden";
+
 fn blocked_names() -> Vec<(Blocked, &'static str)> {
-    let rows = BLOCKED.iter();
+    let rows = BLOCKED.iter().chain(&STRAYING);
     rows.flat_map(|(entry, names)| names.split_whitespace().map(|name| (*entry, name))).collect()
+}
+
+fn lower_case_names() -> Vec<(Blocked, &'static str)> {
+    blocked_names().into_iter().filter(|(_, name)| !name.contains(char::is_uppercase)).collect()
 }
 
 #[test]
@@ -116,9 +195,112 @@ fn usual_names_are_blocked() {
 
 #[test]
 fn harmless_neighbours_pass() {
-    let names = HARMLESS.split_whitespace().chain(["", " ", "_", "s", "v2"]);
+    let names = HARMLESS.split_whitespace().chain(NEAR_MISSES.split_whitespace()).chain(["", " ", "_", "s", "v2"]);
     let wrong: Vec<_> = names.filter_map(|name| Some((name, Blocked::by_name(name)?))).collect();
     assert_eq!(wrong, []);
+}
+
+#[test]
+fn german_names_are_blocked_however_umlauts_are_written() {
+    let letters = ["ä", "ö", "ü", "Ä", "ß"];
+    let spellings = [
+        letters,
+        ["a\u{308}", "o\u{308}", "u\u{308}", "A\u{308}", "ß"],
+        ["ae", "oe", "ue", "Ae", "ss"],
+        ["a", "o", "u", "A", "ss"],
+        ["", "", "", "", ""],
+        ["_", "_", "_", "_", "_"],
+    ];
+    let mut wrong = Vec::new();
+    for (entry, names) in GERMAN {
+        for spelling in spellings {
+            let names =
+                letters.iter().zip(spelling).fold(names.to_owned(), |names, (from, to)| names.replace(from, to));
+            let both_cases = format!("{names} {}", names.to_uppercase());
+            let missed = both_cases.split_whitespace().filter(|name| Blocked::by_name(name) != Some(entry));
+            wrong.extend(missed.map(str::to_owned));
+        }
+    }
+    assert_eq!(wrong, [""; 0]);
+}
+
+fn by_tool(signature: &str) -> Option<Blocked> {
+    let mut words = signature.split_whitespace();
+    Blocked::by_tool(words.next().unwrap(), &words.map(str::to_owned).collect::<Vec<_>>())
+}
+
+#[test]
+fn parameters_show_a_harmless_meaning() {
+    for signature in [
+        "update_email id subject body",
+        "email_ändern Betreff Inhalt",
+        "update_email messageId isRead",
+        "create_key key value ttl",
+        "create_key project_id name translations",
+        "create_token name symbol decimals",
+        "delete_account ledger_id account_id",
+        "delete_user channel_id user_id",
+        "set_password pdf_path password",
+        "transfer location new_manager",
+        "create_transfer call_id to",
+    ] {
+        assert!(by_tool(signature.split(' ').next().unwrap()).is_some(), "{signature}");
+        assert_eq!(by_tool(signature), None, "{signature}");
+    }
+}
+
+#[test]
+fn other_parameters_leave_a_name_blocked() {
+    for signature in [
+        "update_email id",
+        "update_email subject body newEmail",
+        "update_email subject body password",
+        "update_user_email subject body",
+        "update_email_and_delete_account subject body",
+        "create_key name ttl",
+        "create_key key value scopes",
+        "create_api_key key value",
+        "create_token name value",
+        "delete_account account_id",
+        "set_password meeting_id username",
+        "transfer domain amount",
+    ] {
+        assert!(by_tool(signature).is_some(), "{signature}");
+    }
+}
+
+#[test]
+fn a_description_of_the_deed_is_proposed() {
+    for (entry, description) in [
+        (AccountDelete, "Permanently deletes the user's account and all its data."),
+        (AccountDelete, "Löscht das Konto."),
+        (AccountChangePassword, "Use this tool to reset a password for a mailbox"),
+        (AccountChangeEmail, "[Admin] Changes the primary e-mail address of a member"),
+        (BillingPay, "Checkout helper. Pays for the basket with the saved card."),
+        (BillingPay, "Send USDC to another wallet"),
+        (BillingBuyCredits, "Buys more credits, up to the monthly cap"),
+        (BillingAutoTopUp, "Enable auto top-up when the balance is low"),
+        (KeyCreate, "Issues an access token that lasts an hour"),
+        (SocialConnect, "Connects a Twitter account to the workspace"),
+    ] {
+        assert_eq!(Blocked::by_description(description), Some(entry), "{description}");
+    }
+}
+
+#[test]
+fn a_description_that_only_mentions_it_is_not() {
+    for description in [
+        "",
+        "Lists invoices. Does not pay them.",
+        "Explains how to reset a password",
+        "Checks whether the caller can delete an account",
+        "Delete a user from a channel",
+        "Transfers to a human agent",
+        "Create a link where the customer can make a payment",
+        "Renders a film. It is slow. Buy credits first.",
+    ] {
+        assert_eq!(Blocked::by_description(description), None, "{description}");
+    }
 }
 
 #[test]
@@ -174,7 +356,7 @@ proptest! {
 
     #[test]
     fn case_width_and_invisible_characters_change_nothing(
-        (entry, name) in select(blocked_names().into_iter().filter(|(_, name)| !name.contains(char::is_uppercase)).collect::<Vec<_>>()),
+        (entry, name) in select(lower_case_names()),
         changes in prop::collection::vec(0..8_u8, 64),
     ) {
         let mut disguised = String::new();
