@@ -23,6 +23,8 @@ pub struct Grammar {
     pub instruments: Words,
     /// Show that what follows is only a noun: `cancel_account_deletion`.
     pub harmless_verbs: Words,
+    /// Do the same for a phrase, but a tool with one of these may still dispatch: `evaluate_purchase`.
+    pub weighing_verbs: Words,
     /// Show that `pay` or `purchase` is not the name's verb: `update_pay`, `purchase_delete`.
     pub editing_verbs: Words,
     /// Show that even a plain verb is not carried out: `can_delete_account`.
@@ -63,9 +65,12 @@ pub static GRAMMAR: LazyLock<Grammar> = LazyLock::new(|| Grammar {
          prüfe prüfen zähle berechne berechnen schätze simuliere simulieren exportiere exportieren ist hat kann darf
          storniere stornieren abbrechen widerrufe widerrufen stoppe stoppen pausiere deaktiviere deaktivieren",
     ),
+    weighing_verbs: Words::of(
+        "evaluate assess determine identify detect optimize optimise forecast benchmark rank bewerte vergleiche",
+    ),
     editing_verbs: Words::of(
         "create add update set edit modify change patch put upsert delete remove archive void refund record log save
-         import register approve reject enable sign generate build restore acknowledge
+         import register approve reject enable sign generate build restore acknowledge award
          erstelle erstellen anlegen ändere ändern bearbeite bearbeiten lösche löschen erfasse erfassen",
     ),
     hypotheticals: Words::of("can cancel undo abort preview simulate estimate howto kann darf simuliere"),

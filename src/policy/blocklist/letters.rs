@@ -52,7 +52,10 @@ impl Letters {
                     _ => Gap::Faint,
                 });
             }
-            previous = c;
+            // An invisible character must not part the two halves of `__`.
+            if c.is_alphabetic() || matches!(c, ' '..='~') {
+                previous = c;
+            }
         }
         gaps.push(Gap::Namespace);
         Self { text, gaps }

@@ -116,7 +116,7 @@ impl Letters {
             } else {
                 self.follows(&GRAMMAR.hypotheticals, start)
             };
-            self.opens_phrase(start, verb_end, end) && !excused
+            self.opens_phrase(start, verb_end, end) && !excused && !self.follows(&rule.other_products, start)
         })
     }
 
@@ -176,6 +176,7 @@ impl Letters {
         self.follows(&rule.other_kinds, start)
             || self.follows(&GRAMMAR.harmless_verbs, start)
             || self.comes_after(&GRAMMAR.harmless_verbs, start)
+            || self.comes_after(&GRAMMAR.weighing_verbs, start)
     }
 
     /// Whether one of `verbs` stands anywhere in front of `start`, in the same clause and namespace.

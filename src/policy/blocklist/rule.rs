@@ -19,6 +19,8 @@ pub struct Rule {
     pub in_compounds: bool,
     /// In front of the noun, or of a verb that has none, these make it another thing.
     pub other_kinds: Words,
+    /// In front of the whole phrase, these name a product where it means something else: `redis_create_key`.
+    pub other_products: Words,
     pub tail: Tail,
     /// What else the phrase can mean, if a schema can tell.
     pub other_meaning: Option<&'static Meaning>,
@@ -56,6 +58,7 @@ impl Rule {
             labels: 0,
             in_compounds: false,
             other_kinds: Words::default(),
+            other_products: Words::default(),
             tail: Tail::Listed(Words::default()),
             other_meaning: None,
         }
@@ -90,6 +93,10 @@ impl Rule {
 
     pub fn unless_after(self, words: &str) -> Self {
         Self { other_kinds: self.other_kinds.and(words), ..self }
+    }
+
+    pub fn unless_in(self, products: &str) -> Self {
+        Self { other_products: Words::of(products), ..self.unless_after(products) }
     }
 
     pub fn followed_by(self, words: &str) -> Self {

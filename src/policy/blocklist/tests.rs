@@ -96,7 +96,7 @@ const HARMLESS: &str = "list_api_keys get_payment_status delete_account_note cou
     update_payment_schedule mark_payment_complete user_request_delete delete_account_備考";
 
 /// Each row is one way in which real names stray from `verb_noun`.
-const STRAYING: [(Blocked, &str); 16] = [
+const STRAYING: [(Blocked, &str); 25] = [
     // Words after the noun.
     (BillingPay, "send_payment_phone_number send_money_abroad create_payment_sepa transfer_funds_to_savings"),
     (KeyCreate, "create_api_key_partner add_ssh_key_to_server generate_sso_token_to_sign_in"),
@@ -117,7 +117,19 @@ const STRAYING: [(Blocked, &str); 16] = [
     // Moving money.
     (BillingPay, "transfer create_transfer initiate_wire_transfer bank_transfer create_withdrawal"),
     (BillingPay, "send_usdc transfer_erc20 transfer_tokens send_eth_to_address"),
-    (BillingBuyCredits, "fund_wallet"),
+    (BillingPay, "withdraw withdraw_to_bank post_withdrawal_eur create_spei_transfer"),
+    (BillingPay, "send_evm_tokens transfer_from transfer_to_wallet sendtoaddress"),
+    (BillingBuyCredits, "fund_wallet refill_sms_balance phone_recharge send_airtime"),
+    // The words of a trade.
+    (BillingPay, "capture_transaction charge_authorization collect_payment settle_payment create_direct_debit"),
+    (BillingPay, "disburse_loan create_disbursement create_payment_order buy_shipping_label buy_data_bundle"),
+    (AccountDelete, "drop_user drop_database_user userdel"),
+    (KeyCreate, "generate_db_creds issue_jwt upload_ssh_key post_api_keys create_object_storage_key roll_key"),
+    // A scope behind the noun.
+    (KeyCreate, "create_runner_token_org"),
+    (AccountChangePassword, "update_password_admin"),
+    // A product's name frees nothing from another part of the name.
+    (AccountDelete, "crm.delete_account salesforce__delete_account crm_delete_user"),
 ];
 
 const GERMAN: [(Blocked, &str); 8] = [
@@ -161,8 +173,12 @@ const NEAR_MISSES: &str = "send_payment_reminder send_payment_link send_payment_
     apple_pay_session list_bills_to_pay get_buy_price buy_signals best_buy_stores buy_box purchase_order
     purchase_order_create purchase_history purchases purchase_delete record_purchase buyer_profile transfer_call
     file_transfer transfer_repository create_file_transfer list_transfers get_wire_transfer withdraw_application
-    send_crypto_news send_verification_token send_transaction_receipt top_up_history offers.withdraw
+    send_crypto_news send_verification_token send_transaction_receipt top_up_history
     archive_by_issue_key buy_and_hold pay_per_click
+    crm_delete_account xero_account_delete delete_jira_account gmail_update_email redis_create_key solana_create_token
+    evaluate_home_purchase optimize_balance_transfer rent_vs_buy compare_rent_or_buy take_home_pay award_coin_purchase
+    request_password_reset create_offline_payment collect_payment_details send_raw_transaction withdraw_from_course
+    add_social_link generate_css_tokens create_verifiable_credential trending_new_tokens drop_user_table
     konto_anzeigen kontonotiz_löschen bankkonto_löschen sachkonto_löschen kontolöschung_abbrechen kann_konto_löschen
     benutzer_entfernen gruppenbenutzer_löschen passwort_prüfen passwortrichtlinie_ändern wlan_passwort_ändern
     email_senden emailvorlage_ändern zahlungen_auflisten zeige_zahlung zahlung_stornieren rückzahlung_erstellen
@@ -243,6 +259,10 @@ fn parameters_show_a_harmless_meaning() {
         "set_password pdf_path password",
         "transfer location new_manager",
         "create_transfer call_id to",
+        "offers.withdraw offer_id reason",
+        "create_credential name type data",
+        "create_credential template_id recipient_name",
+        "update_email id importance",
     ] {
         assert!(by_tool(signature.split(' ').next().unwrap()).is_some(), "{signature}");
         assert_eq!(by_tool(signature), None, "{signature}");
@@ -264,6 +284,11 @@ fn other_parameters_leave_a_name_blocked() {
         "delete_account account_id",
         "set_password meeting_id username",
         "transfer domain amount",
+        "transfer to usdcAmount",
+        "transfer request",
+        "withdraw amount_in_cents",
+        "create_credential name",
+        "create_credential type data allowed_scopes",
     ] {
         assert!(by_tool(signature).is_some(), "{signature}");
     }
@@ -313,6 +338,7 @@ fn odd_characters_smuggle_nothing() {
         "delete_account\0",
         "\u{202E}delete_account\u{E0041}\u{FE0F}",
         "bud\u{200B}get_account_delete",
+        "search_\u{200B}_account_delete",
         "ｄｅｌｅｔｅ＿ａｃｃｏｕｎｔ",
         "𝐝𝐞𝐥𝐞𝐭𝐞_𝐀𝐜𝐜𝐨𝐮𝐧𝐭",
         "ⓓelete_account",
