@@ -32,7 +32,7 @@ pub async fn canonical(arguments: &RawValue) -> Result<String> {
 }
 
 /// `copy` runs only when the work can begin, so that those who wait hold no second copy.
-async fn compute_with<In: Send + 'static, T: Send + 'static>(
+pub async fn compute_with<In: Send + 'static, T: Send + 'static>(
     size: usize,
     copy: impl FnOnce() -> In,
     work: impl FnOnce(In) -> T + Send + 'static,

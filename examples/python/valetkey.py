@@ -86,7 +86,7 @@ def questions(method: str, params: Mapping[str, Any]) -> list[dict[str, Any]]:
     if method in ABOUT_A_URI:
         return [{"uri": params.get("uri") or ""}]
     if method == "prompts/get":
-        return [{"prompt": params.get("name") or ""}]
+        return [{"prompt": params.get("name") or "", "arguments": params.get("arguments") or {}}]
     if method == "completion/complete":
         ref = member(params, "ref")
         return questions("prompts/get" if ref.get("type") == "ref/prompt" else "resources/read", ref)

@@ -135,7 +135,7 @@ function checkTools({ server }: McpServer, exchange: Exchange): void {
 /** An absent name is asked as "", which is in no toolset. `guard` publishes no updates to `subscriptions/listen`. */
 function checkResourcesAndPrompts({ server }: McpServer, exchange: Exchange): void {
   const uri = (params?: Json): Json => ({ uri: params?.uri ?? "" });
-  const prompt = (params?: Json): Json => ({ prompt: params?.name ?? "" });
+  const prompt = (params?: Json): Json => ({ prompt: params?.name ?? "", arguments: params?.arguments ?? {} });
   const ask = (method: string, question: (params?: Json) => Json): unknown =>
     server.use(method, async (request, context, next) => {
       await allowed(exchange, question(request.params));

@@ -13,9 +13,10 @@ use crate::http::body::{self, MAX_FORM};
 use crate::http::problem::{Problem, private_json};
 use crate::offload;
 use crate::policy::catalog::MAX_ACTIONS;
+use crate::policy::decision::{GET_PROMPT, READ_RESOURCE};
 use crate::policy::limits::MAX_AMOUNT;
 use crate::service::Service;
-use crate::service::authorize::{Allowed, Attempt, GET_PROMPT, READ_RESOURCE, Verdict};
+use crate::service::authorize::{Allowed, Attempt, Verdict};
 use crate::service::caller::{Call, Caller};
 use crate::service::spending::{Payment, Reservation};
 use crate::wire::{CheckAnswer, CheckRequest, RoundAnswer, RoundRequest};
@@ -56,7 +57,7 @@ async fn decide(
     idempotency_key: Option<&str>,
 ) -> Result<Verdict> {
     let dry_run = request.dry_run.unwrap_or(false);
-    let method = |action| Call { action, dry_run, ..Call::default() };
+    let method = |action| Call { action, dry_run, arguments: request.arguments.as_deref(), ..Call::default() };
     match (&request.action, &request.uri, &request.prompt) {
         (Some(action), ..) => {
             let (arguments, cost) = (request.arguments.as_deref(), request.cost.as_ref());
@@ -154,7 +155,9 @@ fn validate(request: &CheckRequest) -> Result<()> {
     }
     // A server that meant to name an action must not get a check that only authenticates.
     if request.action.is_none()
-        && (request.arguments.is_some() || request.cost.is_some() || request.max_price.is_some())
+        && (request.arguments.is_some() && request.prompt.is_none()
+            || request.cost.is_some()
+            || request.max_price.is_some())
     {
         return Err(Error::invalid("action", "arguments, cost and max_price need an action"));
     }

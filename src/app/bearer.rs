@@ -135,7 +135,7 @@ impl Bearer {
 
     /// Tells a model when it is the URL that stands in the way, which no other credential would mend.
     pub fn explain(&self, denial: &Denial, message: String) -> String {
-        let limit = match denial {
+        let limit = match denial.cause() {
             Denial::InsufficientScope { needed, .. } if needed.level > self.ceiling => "read_only",
             Denial::OutsideToolsets(_) if self.toolsets != Toolsets::All => "toolsets",
             _ => return message,

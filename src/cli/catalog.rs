@@ -1,5 +1,7 @@
 //! `valetkey catalog`
 
+mod review;
+
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
@@ -46,7 +48,9 @@ pub enum Command {
         /// The resource's name or URI
         resource: String,
     },
-    /// Add an upstream's new tools to its catalog, and tighten those whose hints have become less safe
+    /// Show the tools that are new, changed or gone, with a suggested level for each, or accept them
+    Review(review::Review),
+    /// Read an upstream's tools now. New and changed ones await review, and those with less safe hints are tightened
     Import {
         /// The resource's name or URI
         resource: String,
@@ -60,11 +64,11 @@ impl Command {
         match self {
             Self::Set { resource, file, yes } => {
                 let resource = config.resources.find(&resource)?;
-                let catalog = read(&file, &config.settings)?;
+                let catalog = read(&file, &resource.catalog, &config.settings)?;
                 let replace = async |confirmed: Confirmed<'_>| {
                     service.resources.replace_catalog(operator, &resource.id, confirmed, |_| Ok(catalog.clone())).await
                 };
-                let changes = with_confirmation(yes, replace).await?;
+                let changes = in_words(&with_confirmation(yes, replace).await?);
                 let count = format!("Actions in the catalog of {}: {}.", resource.name, catalog.actions.len());
                 if out.json {
                     note(&changes);
@@ -76,7 +80,7 @@ impl Command {
                 let rename = async |confirmed: Confirmed<'_>| {
                     service.resources.rename_toolset(operator, &resource.id, confirmed, &from, &to).await
                 };
-                let changes = with_confirmation(yes, rename).await?;
+                let changes = in_words(&with_confirmation(yes, rename).await?);
                 let text = format!("{changes}\n\nA client whose URL has ?toolsets= needs the new name there.");
                 show(out, &service.resources.current(resource).await?.catalog, &text)
             }
@@ -84,13 +88,17 @@ impl Command {
                 let catalog = &config.resources.find(&resource)?.catalog;
                 show(out, catalog, catalog_file::render(catalog).trim_end())
             }
+            Self::Review(review) => review.run(context).await,
             Self::Import { resource } => {
                 let import = import(context, config.resources.find(&resource)?).await.map_err(|unread| unread.error)?;
                 let config = service.config().await?;
                 let classes = classification(&config, config.resources.find(&resource)?);
                 let (listed, added, tightened) = (import.listed, import.added.len(), import.tightened.len());
-                let text =
-                    format!("Tools at the upstream: {listed}. New: {added}. Less safe: {tightened}.\n\n{classes}");
+                let text = format!("Tools at the upstream: {listed}. New: {added}. Less safe: {tightened}.");
+                let text = match import.changed.len() {
+                    0 => format!("{text}\n\n{classes}"),
+                    changed => format!("{text} Changed, and awaiting review: {changed}.\n\n{classes}"),
+                };
                 out.result(import, text)
             }
         }
@@ -101,8 +109,7 @@ impl Command {
 async fn with_confirmation(
     yes: bool,
     change: impl AsyncFn(Confirmed<'_>) -> crate::error::Result<CatalogChange>,
-) -> Result<String> {
-    let listed = |lines: &[String]| lines.iter().map(|line| format!("\n  {line}")).collect::<String>();
+) -> Result<Vec<String>> {
     let mut outcome = change(if yes { Confirmed::Anything } else { Confirmed::Nothing }).await?;
     while !outcome.is_saved {
         note(format_args!("This would change:{}\n", listed(&outcome.changes)));
@@ -116,8 +123,15 @@ async fn with_confirmation(
         ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was changed");
         outcome = change(Confirmed::Seen(&outcome.digest())).await?;
     }
-    let lines = outcome.changes;
-    Ok(if lines.is_empty() { "Nothing was changed.".into() } else { format!("Changed:{}", listed(&lines)) })
+    Ok(outcome.changes)
+}
+
+fn in_words(changes: &[String]) -> String {
+    if changes.is_empty() { "Nothing was changed.".into() } else { format!("Changed:{}", listed(changes)) }
+}
+
+fn listed(lines: &[String]) -> String {
+    lines.iter().map(|line| format!("\n  {line}")).collect()
 }
 
 pub async fn import(Context { service, operator, .. }: &Context, resource: &Resource) -> Result<Import, Unread> {
@@ -139,9 +153,16 @@ pub fn classification(config: &Config, resource: &Resource) -> String {
         true => format!("The catalog of {name} has no tools."),
         false => table(["TOOL", "CLASS", ""], catalog.actions.iter().map(row)),
     };
-    let page = config.url(&format!("/admin/resources/{name}/tools"));
+    let page = config.url(&format!("/admin/resources/{name}"));
+    let review = match catalog.actions.values().any(|action| action.awaits_review) {
+        true => format!(
+            "`valetkey catalog review {name}` suggests a level and a toolset for each tool, and so does\n{page}/review\n\n"
+        ),
+        false => String::new(),
+    };
     format!(
-        "{tools}\n\nChange this at {page},\nor with `valetkey catalog show {name}` and `valetkey catalog set {name} FILE`."
+        "{tools}\n\n{review}Change this at {page}/tools,\n\
+         or with `valetkey catalog show {name}` and `valetkey catalog set {name} FILE`."
     )
 }
 
@@ -151,12 +172,14 @@ pub fn class(action: &ActionRecord) -> String {
     }
     let price = action.price.map(|price| format!(", costs {price}")).unwrap_or_default();
     let approval = if action.approval { ", with approval" } else { "" };
-    if action.disabled { "disabled".into() } else { format!("{}{price}{approval}", action.level) }
+    let rules = if action.rules.is_empty() { "" } else { ", with rules" };
+    if action.disabled { "disabled".into() } else { format!("{}{price}{approval}{rules}", action.level) }
 }
 
-pub fn read(path: &Path, settings: &Settings) -> Result<Catalog> {
+/// `stored` is the catalog that the file is to replace.
+pub fn read(path: &Path, stored: &Catalog, settings: &Settings) -> Result<Catalog> {
     let bytes = input::file(path, settings.max_request_bytes())?;
-    catalog_file::parse(&path.display().to_string(), &bytes).map_err(anyhow::Error::msg)
+    catalog_file::parse_for(stored, &path.display().to_string(), &bytes).map_err(anyhow::Error::msg)
 }
 
 /// The JSON has the keys of the file, and like the file it omits what is not set.

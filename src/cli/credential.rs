@@ -41,6 +41,9 @@ pub struct LimitFlags {
     /// Calls up to this price need no approval. It needs a budget
     #[arg(long, value_name = "N")]
     auto_approve: Option<i64>,
+    /// Only calls in which this argument has this value, or none. Repeat it for more values or arguments
+    #[arg(long, value_name = "NAME=VALUE")]
+    only: Vec<String>,
 }
 
 impl List {
@@ -59,19 +62,21 @@ impl List {
 
 impl LimitFlags {
     /// A flag that is left out keeps its value.
-    pub fn apply_to(&self, limits: &mut Limits) {
-        *limits = Limits {
-            rate: self.rate.map_or(limits.rate, |rate| rate.0),
-            max_price: self.max_price.map_or(limits.max_price, |price| price.0),
-            budget: self.budget.map_or(limits.budget, |budget| budget.0),
-            budget_period: self.budget_period.unwrap_or(limits.budget_period),
-            auto_approve: self.auto_approve.unwrap_or(limits.auto_approve),
-        };
+    fn edit(&self) -> Result<impl FnOnce(&mut Limits)> {
+        let only = input::only(&self.only)?;
+        Ok(move |limits: &mut Limits| {
+            limits.rate = self.rate.map_or(limits.rate, |rate| rate.0);
+            limits.max_price = self.max_price.map_or(limits.max_price, |price| price.0);
+            limits.budget = self.budget.map_or(limits.budget, |budget| budget.0);
+            limits.budget_period = self.budget_period.unwrap_or(limits.budget_period);
+            limits.auto_approve = self.auto_approve.unwrap_or(limits.auto_approve);
+            limits.only = only.unwrap_or_else(|| limits.only.clone());
+        })
     }
 
     pub fn for_new_key(&self) -> Result<Limits> {
         let mut limits = Limits::default();
-        self.apply_to(&mut limits);
+        self.edit()?(&mut limits);
         anyhow::ensure!(self.budget_period.is_none() || limits.budget.is_some(), "--budget-period needs a --budget");
         Ok(limits)
     }
@@ -97,6 +102,8 @@ pub async fn show(manager: &Manager<'_>, which: ShowCredential) -> Result<()> {
         ("State", Some(format!("{}{why}", summary.state.as_str()))),
         ("Scope", Some(details.record.scope.clone())),
         ("Toolsets", Some(details.record.toolsets.as_ref().map_or("all".into(), |names| names.join(", ")))),
+        ("Only where", (!limits.only.is_empty()).then(|| limits.only.to_string())),
+        ("Narrowed to", limits.actions.as_ref().map(|names| Vec::from_iter(names.iter().cloned()).join(", "))),
         ("For now only", narrowing(&details.record)),
         ("Rotation", Some(rotation.join(", ")).filter(|keys| !keys.is_empty())),
         ("Created", Some(details.record.created_at.to_string())),
@@ -145,15 +152,16 @@ pub async fn revoke(manager: &Manager<'_>, id: Option<String>, prompt: &str) -> 
 }
 
 pub async fn limit(Context { service, operator, out }: &Context, id: &str, flags: &LimitFlags) -> Result<()> {
-    let listed = service.credentials.edit_limits(operator, id, |stored| flags.apply_to(stored)).await?;
+    let listed = service.credentials.edit_limits(operator, id, flags.edit()?).await?;
     let limits = &listed.credential.limits;
     let text = format!(
-        "Calls a minute: {}\nMost for one call: {}\nBudget ({}): {}\nApproved in advance up to: {}",
+        "Calls a minute: {}\nMost for one call: {}\nBudget ({}): {}\nApproved in advance up to: {}\nOnly where: {}",
         or_dash(limits.rate),
         or_dash(limits.max_price),
         limits.budget_period,
         or_dash(limits.budget),
-        limits.auto_approve
+        limits.auto_approve,
+        or_dash(Some(&limits.only).filter(|only| !only.is_empty()))
     );
     out.result(CredentialRecord::of(&listed, service.now()), text)
 }

@@ -13,7 +13,7 @@ use crate::service::model::CredentialKind;
 pub enum Command {
     #[command(flatten)]
     Managed(Managed),
-    /// Change a grant's rate and spending limits
+    /// Change a grant's limits on rate, spending and arguments
     Limit {
         /// The grant's id, from the list
         id: String,

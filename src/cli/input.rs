@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::policy::arguments::Only;
 use crate::policy::scope::Level;
 use crate::policy::time::parse_span;
 
@@ -70,4 +71,11 @@ pub fn level(text: &str) -> Result<Level, String> {
     let levels: Result<Vec<Level>, _> =
         text.split([' ', ',']).filter(|word| !word.is_empty()).map(str::parse).collect();
     levels?.into_iter().max().ok_or_else(|| "use read or create".into())
+}
+
+/// `None` if `--only` is not given. An empty value is more likely a variable that is not set than a wish for no limit.
+pub fn only(pairs: &[String]) -> Result<Option<Only>> {
+    ensure!(pairs.iter().all(|pair| !pair.trim().is_empty()), "--only is empty: write NAME=VALUE, or none");
+    let only = Only::parse(pairs.iter().map(String::as_str)).map_err(anyhow::Error::msg).context("--only")?;
+    Ok((!pairs.is_empty()).then_some(only))
 }

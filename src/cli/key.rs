@@ -30,7 +30,7 @@ pub enum Command {
         #[arg(long, value_name = "SPAN", default_value = "24h", value_parser = input::span)]
         overlap: Duration,
     },
-    /// Change a key's rate and spending limits
+    /// Change a key's limits on rate, spending and arguments
     Limit {
         /// The key's id, from the list
         id: String,

@@ -5,6 +5,7 @@ mod audit;
 mod catalog;
 mod client;
 mod credential;
+mod explain;
 mod grant;
 mod help;
 mod input;
@@ -113,6 +114,8 @@ enum Operator {
     /// What people have given to clients
     #[command(subcommand)]
     Grant(grant::Command),
+    /// Show each step of the decision on a call, without making it
+    Explain(explain::Explain),
     /// The audit log
     #[command(subcommand)]
     Audit(audit::Command),
@@ -204,6 +207,7 @@ async fn operate(command: Operator, options: service::Options, out: Output) -> R
         Operator::Provider(command) => command.run(&context).await,
         Operator::Key(command) => command.run(&context).await,
         Operator::Grant(command) => command.run(&context).await,
+        Operator::Explain(command) => command.run(&context).await,
         Operator::Audit(command) => command.run(&Manager::Local(&context)).await,
         Operator::Settings(command) => command.run(&context).await,
         Operator::SigningKey(command) => command.run(&context).await,

@@ -17,6 +17,7 @@ use super::manager::{Manager, facts};
 use super::output::{new_secret, note, or_dash, table};
 use super::{Context, catalog};
 use crate::crypto::secret::Secret;
+use crate::policy::catalog::Catalog;
 use crate::policy::scope::Level;
 use crate::policy::text;
 use crate::service::management::page::Page;
@@ -189,7 +190,8 @@ impl Add {
     async fn run(self, context: &Context) -> Result<()> {
         let Context { service, operator, out } = context;
         let config = service.config().await?;
-        let catalog = self.catalog.map(|path| catalog::read(&path, &config.settings)).transpose()?;
+        let catalog =
+            self.catalog.map(|path| catalog::read(&path, &Catalog::unlisted(), &config.settings)).transpose()?;
         let (header, client_secret) =
             (self.upstream_header_stdin.then(read_headers).transpose()?, self.account.client_secret()?);
         let command = self.process.applied_to(None, &[])?;
@@ -316,6 +318,9 @@ impl Managed {
                     [] => "No actions are listed.".into(),
                     actions => table(["ACTION", "CLASS", "TOOLSET"], actions.iter().map(row)),
                 };
+                let rules = details.page.records.iter().flat_map(|it| it.rules.iter().map(|rule| (&it.name, rule)));
+                let rules: String = rules.map(|(name, rule)| format!("\n  {name}: {rule}")).collect();
+                let actions = if rules.is_empty() { actions } else { format!("{actions}\n\nRules:{rules}") };
                 let output = if stderr.is_empty() {
                     String::new()
                 } else {

@@ -10,9 +10,9 @@ use super::manager::Manager;
 use super::output::{collect, note, or_dash};
 use crate::policy::decision::Access;
 use crate::policy::scope::Level;
-use crate::policy::toolsets::Toolsets;
 use crate::service::management::users::DisableUser;
 use crate::service::model::{CredentialFilter, Role, User};
+use crate::service::resources::known_toolsets;
 use crate::service::users::NewUser;
 
 #[derive(Subcommand)]
@@ -78,8 +78,11 @@ pub enum Command {
         /// Lift an earlier limit to toolsets
         #[arg(long, conflicts_with = "toolset")]
         all_toolsets: bool,
+        /// Only calls in which this argument has this value, or none; without this, an earlier such limit stays
+        #[arg(long, value_name = "NAME=VALUE")]
+        only: Vec<String>,
         /// Return to the resource's default
-        #[arg(long, conflicts_with_all = ["level", "toolset", "all_toolsets"])]
+        #[arg(long, conflicts_with_all = ["level", "toolset", "all_toolsets", "only"])]
         default: bool,
     },
     /// Revoke every key and grant of a user
@@ -148,24 +151,24 @@ impl Command {
             Self::ResetTotp { name } => {
                 done(service.accounts.reset_totp(operator, &name).await?, "has no authenticator now")
             }
-            Self::Access { name, resource, level, toolset, all_toolsets, .. } => {
-                let mut kept = Toolsets::All;
-                match level {
-                    None => service.resources.reset_access(operator, &name, &resource).await?,
-                    Some(OrNone(level)) if toolset.is_some() || all_toolsets => {
-                        service.resources.set_access(operator, &name, &resource, level, toolset.as_deref()).await?
-                    }
-                    Some(OrNone(level)) => {
-                        let edit = |before: Option<Access>| {
-                            kept = before.map_or(Toolsets::All, |before| before.toolsets);
-                            Ok(Some(Access { level, toolsets: kept.clone() }))
-                        };
-                        service.resources.edit_access(operator, &name, &resource, edit).await?
-                    }
-                }
-                let level = level.map_or("default", |OrNone(level)| level.map_or("none", Level::as_str));
-                let kept = kept.names().map(|names| format!(", still only to the toolsets {}", names.join(", ")));
-                let what = format!("has the access {level} at {}{}", resource.trim(), kept.unwrap_or_default());
+            Self::Access { name, resource, level, toolset, all_toolsets, only, .. } => {
+                let resource = service.config().await?.resources.find(&resource)?.clone();
+                let toolsets =
+                    (toolset.is_some() || all_toolsets).then(|| known_toolsets(toolset.as_deref(), &resource));
+                let (toolsets, only) = (toolsets.transpose()?, input::only(&only)?);
+                let word = level.map_or("default", |OrNone(level)| level.map_or("none", Level::as_str));
+                let mut what = format!("has the access {word} at {}", resource.name);
+                let edit = |before: Option<Access>| {
+                    Ok(level.map(|OrNone(level)| {
+                        let before = before.unwrap_or(Access::up_to(level));
+                        let kept = before.toolsets.names().filter(|_| toolsets.is_none());
+                        what.extend(kept.map(|names| format!(", still only to the toolsets {}", names.join(", "))));
+                        let only = only.unwrap_or(before.only);
+                        what.extend((!only.is_empty()).then(|| format!(", only where {only}")));
+                        Access { level, toolsets: toolsets.unwrap_or(before.toolsets), only }
+                    }))
+                };
+                service.resources.edit_access(operator, &name, &resource.id, edit).await?;
                 done(service.users.get(operator, &name).await?, &what)
             }
             Self::Revoke { name } => {

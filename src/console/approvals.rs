@@ -12,8 +12,9 @@ use super::routes::Routes;
 use crate::app::App;
 use crate::error::Error;
 use crate::policy::decision::Denial;
+use crate::policy::time::{DAY, HOUR};
 use crate::service::Service;
-use crate::service::spending::{ApprovalRequest, ApprovalState};
+use crate::service::spending::{ApprovalRequest, ApprovalState, Standing, StandingApproval};
 
 pub fn routes() -> Routes {
     Routes::default().route("/approvals", get(list)).route("/approvals/{id}", get(open).post(decide))
@@ -32,18 +33,21 @@ struct ApprovalPage<'a> {
     page: &'a Page,
     form: &'a Form,
     request: ApprovalRequest,
+    /// Those of the credential that asks.
+    standing: Vec<StandingApproval>,
 }
 
 impl ApprovalPage<'_> {
     /// A denial's own words are for a model.
     fn obstacle(&self) -> Option<String> {
-        Some(match self.request.obstacle.as_ref()? {
+        Some(match self.request.obstacle.as_ref()?.cause() {
             Denial::OverBudget { total, remaining } => {
                 format!("it costs {total}, and {remaining} is left of the budget")
             }
             Denial::OverMaxPrice { total, max } => format!("it costs {total}, and the most for one call is {max}"),
             Denial::ApprovalRequired => "its price has changed, so the application has to ask again".into(),
             Denial::ResourcePaused => "the resource is paused".into(),
+            Denial::ArgumentNotAllowed(_) => "its arguments are no longer allowed".into(),
             _ => "the credential may no longer call this action".into(),
         })
     }
@@ -58,10 +62,14 @@ async fn open(State(app): State<App>, person: Person, Path(id): Path<String>) ->
 }
 
 async fn decide(State(app): State<App>, Path(id): Path<String>, Posted(person, form): Posted<Person>) -> Reply {
+    let (spending, actor) = (&app.service.spending, person.session.person());
+    let standing = |is_for_all, lasts| spending.approve_standing(actor, &id, Standing { is_for_all, lasts });
     let decided = match form.text("decision") {
-        decision @ ("allow" | "deny") => {
-            app.service.spending.decide_approval(person.session.person(), &id, decision == "allow").await
-        }
+        decision @ ("allow" | "deny") => spending.decide_approval(actor, &id, decision == "allow").await,
+        "tool_hour" => standing(false, HOUR).await,
+        "tool_day" => standing(false, DAY).await,
+        "all_hour" => standing(true, HOUR).await,
+        "all_day" => standing(true, DAY).await,
         _ => Err(Error::invalid("decision", "choose Allow or Deny")),
     };
     match decided {
@@ -71,9 +79,7 @@ async fn decide(State(app): State<App>, Path(id): Path<String>, Posted(person, f
 }
 
 async fn approval_page(service: &Service, person: &Person, id: &str, form: &Form) -> Reply {
-    form.show(ApprovalPage {
-        page: &person.page,
-        form,
-        request: service.spending.approval(person.session.person(), id).await?,
-    })
+    let request = service.spending.approval(person.session.person(), id).await?;
+    let standing = service.spending.standing_approvals(person.session.person(), &request.asker.credential.id).await?;
+    form.show(ApprovalPage { page: &person.page, form, request, standing })
 }

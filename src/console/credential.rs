@@ -1,5 +1,7 @@
 //! One key or grant: what it may do, what it did, and rotating, limiting and revoking it.
 
+mod least_privilege;
+
 use std::time::Duration;
 
 use askama::Template;
@@ -20,10 +22,11 @@ use crate::policy::redirect;
 use crate::policy::time::{DAY, HOUR, MINUTE, parse_span};
 use crate::service::Service;
 use crate::service::audit::{Deletion, OnRecord};
+use crate::service::authorize::Explanation;
 use crate::service::credentials::{Assessed, RelatedKey, what_still_works};
 use crate::service::model::{AuditFilter, AuditRecord, CredentialKind};
-use crate::service::reports::{Activity, HOURS_CHARTED, Hour, MAX_ROWS};
-use crate::service::spending::Spent;
+use crate::service::reports::{Activity, HOURS_CHARTED, Hour, MAX_ROWS, Uses};
+use crate::service::spending::{Spent, StandingApproval};
 
 const EVENTS_SHOWN: i64 = 20;
 /// In the units of the chart's `viewBox`.
@@ -35,6 +38,7 @@ pub fn routes() -> Routes {
         .route("/credentials/{id}/revoke", post(revoke))
         .route("/credentials/{id}/rotate", post(rotate))
         .route("/credentials/{id}/limits", post(set_limits))
+        .merge(least_privilege::routes())
 }
 
 #[derive(Template)]
@@ -54,6 +58,12 @@ struct CredentialPage<'a> {
     /// In words, if it can be rotated.
     successors_lifetime: Option<String>,
     events: Vec<AuditRecord>,
+    argument_limits: Vec<String>,
+    standing: Vec<StandingApproval>,
+    /// If it can be narrowed.
+    uses: Option<Uses>,
+    /// The answer to "Try a call".
+    explanation: Option<Explanation>,
 }
 
 impl CredentialPage<'_> {
@@ -70,7 +80,7 @@ impl CredentialPage<'_> {
 }
 
 async fn open(State(app): State<App>, person: Person, Path(id): Path<String>) -> Reply {
-    credential_page(&app.service, &person, &id, None).await
+    credential_page(&app.service, &person, &id, None, None).await
 }
 
 async fn revoke(State(app): State<App>, Path(id): Path<String>, Posted(person, form): Posted<Person>) -> Reply {
@@ -94,10 +104,7 @@ async fn rotate(State(app): State<App>, Path(id): Path<String>, Posted(person, f
     };
     match rotated {
         Ok((key, secret)) => show_key(&person.page, &key, narrowed, &secret, &resource),
-        Err(error) => {
-            let form = limits_form(&listed.credential.limits).with("overlap", form.text("overlap"));
-            credential_page(service, &person, &id, Some(form.rejected(error)?)).await
-        }
+        Err(error) => credential_page(service, &person, &id, Some(form.rejected(error)?), None).await,
     }
 }
 
@@ -111,11 +118,17 @@ async fn set_limits(State(app): State<App>, Path(id): Path<String>, Posted(perso
     };
     match saved.await {
         Ok(listed) => done(&format!("/credentials/{}", listed.credential.id), "The limits are saved, and apply now."),
-        Err(error) => credential_page(&app.service, &person, &id, Some(form.rejected(error)?)).await,
+        Err(error) => credential_page(&app.service, &person, &id, Some(form.rejected(error)?), None).await,
     }
 }
 
-async fn credential_page(service: &Service, person: &Person, id: &str, rejected: Option<Form>) -> Reply {
+async fn credential_page(
+    service: &Service,
+    person: &Person,
+    id: &str,
+    sent: Option<Form>,
+    explanation: Option<Explanation>,
+) -> Reply {
     let actor = person.session.person();
     // First, because it writes the latest calls, and with them the last use.
     let activity = service.reports.activity(actor, id).await?;
@@ -124,20 +137,27 @@ async fn credential_page(service: &Service, person: &Person, id: &str, rejected:
     let (credential, exists) = (&assessed.listed.credential, deletion.is_none());
     let lifetime =
         if assessed.can_be_rotated { Some(service.credentials.successors_lifetime(credential).await?) } else { None };
-    let form = rejected.unwrap_or_else(|| limits_form(&credential.limits));
+    let form = sent.unwrap_or_default().over(limits_form(&credential.limits));
+    let is_live = exists && assessed.is_live();
+    let speaks_for_owner = exists && actor.speaks_for(&service.users.get(actor, &credential.user_id).await?);
+    let uses = if is_live && speaks_for_owner { service.reports.uses(actor, id).await? } else { None };
     let concerning = AuditFilter { credential_id: Some(credential.id.clone()), ..AuditFilter::default() };
     form.show(CredentialPage {
         page: &person.page,
         form: &form,
         is_key: credential.kind == CredentialKind::Key,
         is_own: actor.is(&credential.user_id),
-        speaks_for_owner: exists && actor.speaks_for(&service.users.get(actor, &credential.user_id).await?),
+        speaks_for_owner,
         activity,
         spending: if exists { Some(service.spending.spent(actor, id).await?) } else { None },
         deletion,
         related: service.credentials.related_keys(credential).await?,
         successors_lifetime: lifetime.map(|lifetime| in_words(roughly(lifetime))),
         events: service.audit.records(actor, concerning, None, EVENTS_SHOWN).await?,
+        argument_limits: service.credentials.argument_limits(credential).await?,
+        standing: if is_live { service.spending.standing_approvals(actor, id).await? } else { Vec::new() },
+        uses: uses.filter(|uses| !uses.used.is_empty() && (uses.only_read || !uses.unused.is_empty())),
+        explanation,
         assessed: &assessed,
     })
 }

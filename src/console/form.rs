@@ -53,6 +53,12 @@ impl Form {
         self
     }
 
+    /// For a page with several forms: the fields that were not sent begin as in `start`.
+    pub fn over(mut self, start: Self) -> Self {
+        self.fields.splice(..0, start.fields);
+        self
+    }
+
     /// Adds a stored value, and the copy that `ui::was` sends back with it.
     pub fn showing(self, name: &str, value: impl ToString) -> Self {
         self.with(name, value.to_string()).with(&was(name), value)

@@ -96,6 +96,10 @@ async fn begin(State(App { service, .. }): State<App>, person: Person, Query(que
             "toolsets" | "toolset" => {
                 value.split(',').fold(form, |form, toolset| form.with("toolsets", toolset.to_lowercase()))
             }
+            "only" => {
+                let lines = format!("{}\n{value}", form.text("only"));
+                form.with("only", lines.trim())
+            }
             name if LINK_FIELDS.contains(&name) => form.with(name, value),
             _ => form,
         };

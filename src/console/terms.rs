@@ -5,8 +5,9 @@ use std::str::FromStr;
 
 use super::form::Form;
 use crate::error::{Error, Result, at};
+use crate::policy::arguments::Only;
 use crate::policy::catalog::{Catalog, UnknownActions};
-use crate::policy::decision::{Access, Authority, preview};
+use crate::policy::decision::{Access, Authority, argument_limits, preview};
 use crate::policy::limits::{Limits, Period};
 use crate::policy::scope::{Level, Scope};
 use crate::policy::toolsets::Toolsets;
@@ -31,6 +32,8 @@ pub struct LevelOption<'a> {
     pub level: Level,
     pub available: bool,
     pub allowed: Vec<&'a str>,
+    /// On their arguments, as sentences.
+    pub limits: Vec<String>,
 }
 
 impl<'a> Options<'a> {
@@ -41,8 +44,10 @@ impl<'a> Options<'a> {
         let toolsets = if ticked.is_empty() { Toolsets::All } else { Toolsets::Only(ticked) };
         let option = |level| {
             let scope = Scope { level, extras: read_scopes(form, catalog, level).into_iter().collect() };
-            let allowed = preview(&Authority { scope, toolsets: toolsets.clone() }, access, catalog);
-            LevelOption { level, available: level <= ceiling, allowed }
+            let given =
+                Authority { only: read_only_where(form).unwrap_or_default(), ..Authority::of(scope, toolsets.clone()) };
+            let (allowed, limits) = (preview(&given, access, catalog), argument_limits(&given, access, catalog));
+            LevelOption { level, available: level <= ceiling, allowed, limits }
         };
         let scopes = catalog.scopes.iter().filter(|(_, scope)| scope.level <= ceiling);
         Self {
@@ -84,7 +89,7 @@ pub fn is_narrowed(form: &Form) -> bool {
 }
 
 pub fn has_limits(form: &Form) -> bool {
-    LIMIT_FIELDS.iter().any(|field| form.optional(field).is_some())
+    LIMIT_FIELDS.iter().chain(&["only"]).any(|field| form.optional(field).is_some())
 }
 
 pub fn read_choice(form: &Form, catalog: &Catalog) -> Result<Choice> {
@@ -104,7 +109,18 @@ pub fn read_limits(form: &Form) -> Result<Limits> {
         budget: whole_number(form, "budget")?,
         budget_period: period.unwrap_or_default(),
         auto_approve: whole_number(form, "auto_approve")?.unwrap_or(0),
+        only: read_only_where(form)?,
+        actions: None,
     })
+}
+
+pub fn read_only_where(form: &Form) -> Result<Only> {
+    Only::parse(form.text("only").lines()).map_err(at("only"))
+}
+
+/// As a browser sends it back.
+pub fn only_as_typed(only: &Only) -> String {
+    only.pairs().join("\r\n")
 }
 
 /// The form for changing `limits`.
@@ -115,6 +131,7 @@ pub fn limits_form(limits: &Limits) -> Form {
     fields
         .fold(Form::default(), |form, (field, amount)| form.showing(field, amount.unwrap_or_default()))
         .showing("budget_period", limits.budget_period)
+        .showing("only", only_as_typed(&limits.only))
 }
 
 /// Of the limits that were `typed` into a [`limits_form`], copies those that the person changed.
@@ -126,6 +143,8 @@ pub fn apply_edited_limits(form: &Form, typed: &Limits, stored: &mut Limits) {
         budget: source("budget").budget,
         budget_period: source("budget_period").budget_period,
         auto_approve: source("auto_approve").auto_approve,
+        only: source("only").only.clone(),
+        actions: stored.actions.clone(),
     };
 }
 

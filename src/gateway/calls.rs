@@ -5,17 +5,17 @@ use std::time::Duration;
 
 use axum::http::{HeaderMap, StatusCode};
 use serde_json::json;
-use serde_json::value::RawValue;
 
 use super::exchange::{Exchange, Forwarding};
 use super::review::Purpose;
 use super::rounds::{Paid, SameCall, Waiting};
-use crate::error::Error;
 use crate::mcp::message::Message;
 use crate::mcp::object::Object;
 use crate::mcp::refusal::Refusal;
 use crate::offload::compute;
+use crate::policy::catalog::Action;
 use crate::policy::decision::Denial;
+use crate::policy::json;
 use crate::policy::limits::MAX_AMOUNT;
 use crate::service::caller::Call;
 use crate::service::spending::Denied;
@@ -31,12 +31,11 @@ impl Exchange {
         let gateway = Arc::clone(&self.gateway);
         let (service, action) = (gateway.service(), message.subject.as_deref().unwrap_or_default());
         let max_price = max_price(&self.parts.headers)?;
-        let none = RawValue::from_string("{}".into()).map_err(|error| Error::Unavailable(error.into()))?;
-        let arguments = message.params.raw("arguments").unwrap_or(&none);
+        let arguments = message.params.raw("arguments").unwrap_or_else(|| json::empty_object());
         let state: String = message.params.get("requestState").unwrap_or_default();
 
         let (mut same_call, mut waiting, mut has_declined) = (None, None, false);
-        if Waiting::is_claimed_by(&state) || self.is_paid(action) {
+        if Waiting::is_claimed_by(&state) || self.may_be_paid(action) {
             let call = same_call.insert(SameCall::of(&self.admission.caller, message).await?);
             waiting = Waiting::read(service.mac_key(), call, &state);
         }
@@ -53,20 +52,26 @@ impl Exchange {
         }
 
         let caller = &self.admission.caller;
-        let same_call = same_call.filter(|_| self.is_paid(action));
+        let call = Call { action, arguments: Some(arguments), max_price, ..Call::default() };
+        let judged = service.authorizer.judge(caller, call).await?;
+        let same_call = match same_call {
+            _ if !judged.is_paid() => None,
+            // It runs another tool, which is paid.
+            None => Some(SameCall::of(caller, message).await?),
+            known => known,
+        };
         let (has_rounds_of_ours, mut edits) = (same_call.is_some() || waiting.is_some(), Vec::new());
 
         let (paid, allowed) = match same_call {
-            Some(same_call) if Paid::is_claimed_by(&state) && caller.may_call(action) => {
-                let round = Paid::further_round(&service.authorizer, caller, same_call, &state, &mut edits).await?;
+            Some(same_call) if Paid::is_claimed_by(&state) => {
+                let round = Paid::further_round(&service.authorizer, judged, same_call, &state, &mut edits).await?;
                 let spent = "This requestState was used already, has expired or belongs to another call. Nothing \
                              more was done. A call without it is a new one, with its own approval and charge.";
                 let (paid, allowed) = round.ok_or_else(|| Refusal::of_call(message, spent, None))?;
                 (Some(paid), allowed)
             }
             same_call => {
-                let call = Call { action, arguments: Some(arguments), max_price, ..Call::default() };
-                let allowed = match service.authorizer.reserve(caller, call).await? {
+                let allowed = match service.authorizer.reserve(judged).await? {
                     Ok(allowed) => allowed,
                     Err(denied) => {
                         let same_call = same_call.filter(|_| !has_declined);
@@ -89,9 +94,8 @@ impl Exchange {
         Ok(Forwarding { edits, action: Some(action.to_owned()), paid, ..Forwarding::of(allowed, action, purpose) })
     }
 
-    pub fn is_paid(&self, action: &str) -> bool {
-        let listed = self.admission.caller.resource.catalog.actions.get(action);
-        listed.is_some_and(|listed| listed.approval || listed.price.is_some_and(|price| price > 0))
+    fn may_be_paid(&self, action: &str) -> bool {
+        self.admission.caller.resource.catalog.actions.get(action).is_some_and(Action::may_be_paid)
     }
 
     async fn hold(&self, waiting: &Waiting) -> Result<(), Refusal> {

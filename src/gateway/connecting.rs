@@ -21,6 +21,7 @@ use crate::mcp::reply::{URL_ELICITATION_REQUIRED, code_for};
 use crate::mcp::{REFUSAL_KEY, SERVER_INFO_KEY, SESSION_HEADER, STATELESS_VERSION, bridge};
 use crate::offload::compute;
 use crate::policy::decision::Denial;
+use crate::policy::json;
 use crate::policy::scope::Level;
 use crate::service::caller::Call;
 
@@ -87,7 +88,10 @@ impl Exchange {
             return Ok(answer);
         };
         let verdict = match (&message.subject, message.known) {
-            (Some(action), _) if message.is("tools/call") => authorizer.authorize(caller, Call::named(action)).await?,
+            (Some(action), _) if message.is("tools/call") => {
+                let arguments = Some(message.params.raw("arguments").unwrap_or_else(|| json::empty_object()));
+                authorizer.authorize(caller, Call { arguments, ..Call::named(action) }).await?
+            }
             (_, Some(known)) => authorizer.authorize_method(caller, known.name, Level::Read).await?,
             (_, None) => return Ok(answer),
         };

@@ -156,7 +156,7 @@ impl Exchange {
         let Admission { config, caller, .. } = admission;
         let review = purpose.map(|purpose| {
             let (gateway, caller, action) = (Arc::clone(&gateway), caller.clone(), action.clone());
-            Arc::new(Review { gateway, caller, purpose, action, paid })
+            Arc::new(Review { gateway, caller, purpose, era, action, paid })
         });
         let upstream_timeout = config.settings.upstream_timeout;
         let watch = Watch {
@@ -239,7 +239,7 @@ impl Exchange {
         };
         // Within a session, an upstream sends an answer to whichever request has its id. So a list is asked for
         // under one that the caller cannot give to a request whose answer we do not read.
-        if forwarding.purpose == Some(Purpose::List) || message.is("initialize") {
+        if matches!(forwarding.purpose, Some(Purpose::List | Purpose::Instructions)) {
             return Ok(Some(ids::request_id(&hex::encode(random::<16>()?), &message.id)));
         }
         let Some(session) = session.filter(|_| !message.is_stateless()) else {

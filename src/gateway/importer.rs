@@ -9,11 +9,12 @@ use super::Gateway;
 use crate::error::Result;
 use crate::mcp::Era;
 use crate::mcp::bridge::START_TIMEOUT;
-use crate::policy::catalog::import::{Import, Tool};
+use crate::policy::catalog::import::Import;
 use crate::policy::catalog::{Hint, MAX_ACTION_NAME};
 use crate::policy::time::Time;
 use crate::service::caller::Caller;
 use crate::service::model::Resource;
+use crate::service::resources::{Listing, Pins};
 use crate::service::upstreams::Reader;
 use crate::upstream::Upstream;
 
@@ -107,6 +108,8 @@ impl Gateway {
         let resource = &caller.resource;
         let listed = resource.catalog.actions.get(tool);
         let can_change = match listed {
+            // A credential that is tied to values needs to know which arguments the tool takes.
+            Some(_) if !resource.catalog.is_pinned && !caller.authority().only.is_empty() => true,
             Some(action) => action.followed_hint().is_some_and(|hint| hint < Hint::Destructive),
             None => tool.len() <= MAX_ACTION_NAME && resource.catalog.blocked(tool).is_none(),
         };
@@ -134,17 +137,20 @@ impl Gateway {
         }
     }
 
-    /// Merges a page of tools that a caller is being sent, and returns the resource as it is then. So a tool that
-    /// only some callers are shown enters the catalog too.
-    pub(super) async fn classify(&self, resource: &Arc<Resource>, tools: &[Tool]) -> Result<Arc<Resource>> {
-        let current = self.service().resources.current(resource).await?;
+    /// Merges a page of tools, or the instructions, that a caller is being sent. Returns the resource as it is then,
+    /// and the pins. So a tool that only some callers are shown enters the catalog too.
+    pub(super) async fn classify(&self, resource: &Arc<Resource>, listing: &Listing) -> Result<(Arc<Resource>, Pins)> {
+        let resources = &self.service().resources;
+        let current = resources.current(resource).await?;
         // One page must not take the place of a first import that is still under way.
-        let may_merge = current.has_catalog || current.import_fault.is_some();
-        if tools.is_empty() || !may_merge || current.upstream != resource.upstream {
-            return Ok(current);
+        let may_merge = current.has_catalog || current.import_fault.is_some() || listing.tools.is_empty();
+        if !may_merge || current.upstream != resource.upstream {
+            let pins = resources.pins(&current, listing).await?;
+            return Ok((current, pins));
         }
-        report(resource, &self.service().resources.merge_tools(None, resource, tools).await?);
-        self.service().resources.current(resource).await
+        let (import, pins) = resources.merge_listing(None, resource, listing).await?;
+        report(resource, &import);
+        Ok((resources.current(resource).await?, pins))
     }
 
     /// For `notifications/tools/list_changed`.

@@ -13,8 +13,8 @@ use crate::mcp::methods::Needs;
 use crate::mcp::refusal::Refusal;
 use crate::mcp::reply::INVALID_PARAMS;
 use crate::policy::decision::Denial;
+use crate::policy::json;
 use crate::policy::scope::Level;
-use crate::policy::toolsets::Toolsets;
 use crate::service::authorize::Verdict;
 use crate::service::caller::Call;
 use crate::service::spending::Denied;
@@ -48,19 +48,12 @@ impl Exchange {
             }
             (Needs::Level(level), _) => self.authorize_reading(message, method, level).await?,
             (Needs::ToolOfTask, None) => service.authorizer.authorize_method(caller, method, Level::Create).await?,
-            (Needs::ToolOfTask, Some(action)) if caller.may_call(action) => {
-                let listed = caller.resource.catalog.actions.get(action);
-                service
-                    .authorizer
-                    .authorize_method(caller, method, listed.map_or(Level::Create, |listed| listed.level))
-                    .await?
-            }
-            // Refused by the pure rules, so nothing is charged. This finds the reason.
-            (Needs::ToolOfTask, Some(action)) => service.authorizer.authorize(caller, Call::named(action)).await?,
+            (Needs::ToolOfTask, Some(action)) => service.authorizer.authorize_steering(caller, method, action).await?,
         };
         let allowed = verdict.map_err(|Denied { denial, .. }| self.refuse(&denial, denial.to_string()))?;
         let purpose = match review::is_list(method) {
             true => Some(Purpose::List),
+            false if message.is("initialize") || message.is("server/discover") => Some(Purpose::Instructions),
             false => (message.is_request() && message.may_begin_task()).then_some(Purpose::Outcome),
         };
         Ok(Forwarding::of(allowed, method, purpose))
@@ -73,7 +66,10 @@ impl Exchange {
             (Some(uri), ..) | (None, None, Some(uri)) => {
                 service.authorizer.authorize_uri(caller, Call::named(method), uri).await
             }
-            (None, Some(name), _) => service.authorizer.authorize_prompt(caller, Call::named(method), name).await,
+            (None, Some(name), _) => {
+                let arguments = Some(message.params.raw("arguments").unwrap_or_else(|| json::empty_object()));
+                service.authorizer.authorize_prompt(caller, Call { arguments, ..Call::named(method) }, name).await
+            }
             (None, None, None) => service.authorizer.authorize_method(caller, method, level).await,
         }
     }
@@ -84,16 +80,17 @@ impl Exchange {
         let caller = &self.admission.caller;
         let catalog = &caller.resource.catalog;
         let is_listed = catalog.actions.contains_key(method) || catalog.blocked(method).is_some();
-        if self.is_paid(method) {
-            let text = "The catalog gives this a price or asks for approval, so only tools/call can run it.";
+        if catalog.actions.get(method).is_some_and(|action| action.may_be_paid() || action.has_rules()) {
+            let text = "The catalog gives this a price, a need for approval or rules, so only tools/call can run it.";
             return Err(Refusal::new(StatusCode::FORBIDDEN, text));
         }
-        let is_unbound = !is_listed && (!message.is_request() || caller.authority().toolsets == Toolsets::All);
-        if is_unbound || caller.may_call(method) {
+        let is_unbound = !is_listed && (!message.is_request() || caller.authority().reaches_all());
+        if is_unbound || caller.may_call(method) && caller.authority().only.is_empty() {
             return Ok(());
         }
         let verdict = self.gateway.service().authorizer.authorize(caller, Call::named(method)).await?;
-        let unlisted = "This credential is limited to toolsets, and this method is in none. Do not retry.";
+        let unlisted =
+            "This credential is limited to toolsets, tools or values, and this method is in none. Do not retry.";
         verdict.map(drop).map_err(|Denied { denial, .. }| {
             self.refuse(&denial, if is_listed { denial.to_string() } else { unlisted.into() })
         })

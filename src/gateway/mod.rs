@@ -14,6 +14,7 @@ mod importer;
 mod masking;
 mod metadata;
 mod methods;
+mod pinned;
 mod pump;
 mod relay;
 mod review;

@@ -1,4 +1,4 @@
-//! The few answers that the gateway reads: lists to filter, new tasks, and further rounds of a paid call.
+//! The few answers that the gateway reads: lists to filter, instructions to pin, new tasks, and further rounds of a paid call.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -6,16 +6,21 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 use tracing::Instrument;
 
+use super::pinned::{self, Pinned};
 use super::relay::Stop;
 use super::rounds::Paid;
 use super::{Gateway, ids};
 use crate::error::{Error, Result};
+use crate::mcp::Era;
 use crate::mcp::object::Object;
 use crate::offload::compute;
 use crate::policy::catalog::import::Tool;
+use crate::policy::definition::Definition;
 use crate::policy::json;
 use crate::service::caller::Caller;
-use crate::upstream::{Failure, MAX_PARSED};
+use crate::service::resources::{Listing, Pins};
+use crate::service::upstreams::listing_for;
+use crate::upstream::{Failure, MAX_PARSED, instructions_in};
 
 /// A new task or a request for input is short. A longer answer is a result, and streams.
 const MAX_OUTCOME: usize = 1024 * 1024;
@@ -23,9 +28,11 @@ const MAX_OUTCOME: usize = 1024 * 1024;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     List,
+    /// Of `initialize` or `server/discover`.
+    Instructions,
     /// May be a new task, or ask for another round.
     Outcome,
-    /// May be either, for a request that we no longer know.
+    /// May be any of these, for a request that we no longer know.
     Replay,
 }
 
@@ -33,6 +40,7 @@ pub struct Review {
     pub gateway: Arc<Gateway>,
     pub caller: Caller,
     pub purpose: Purpose,
+    pub era: Era,
     pub action: Option<String>,
     pub paid: Option<Paid>,
 }
@@ -68,8 +76,9 @@ struct Answer {
     envelope: Object,
     result: Object,
     lists: Vec<List>,
-    /// Of the list of tools, for the catalog.
+    /// One for each entry of the list of tools.
     tools: Vec<Tool>,
+    instructions: Option<Definition>,
     new_task: Option<String>,
 }
 
@@ -109,8 +118,15 @@ impl Review {
 
     async fn conclude(&self, mut answer: Answer, size: usize) -> Result<Vec<u8>> {
         let (service, mut caller, mut own_tasks) = (self.gateway.service(), self.caller.clone(), HashSet::new());
-        if !answer.tools.is_empty() {
-            caller.resource = self.gateway.classify(&caller.resource, &answer.tools).await?;
+        let listing = Listing {
+            tools: std::mem::take(&mut answer.tools),
+            instructions: answer.instructions.take(),
+            is_last_page: answer.result.raw("nextCursor").is_none(),
+            ..listing_for(&caller.resource, Some(&caller.owner), pinned::reading_in(self.era))
+        };
+        let mut pins = Pins::new();
+        if !listing.tools.is_empty() || listing.instructions.is_some() {
+            (caller.resource, pins) = self.gateway.classify(&caller.resource, &listing).await?;
         }
         if let Some(tasks) = answer.lists.iter().find(|list| list.of == Listed::Tasks) {
             let ids: Vec<String> = tasks.entries.iter().map(|(id, _)| id.clone()).collect();
@@ -124,20 +140,23 @@ impl Review {
         if let Some(paid) = &self.paid {
             paid.allow_further_round(&service.spending, &mut answer.result).await?;
         }
-        compute(size, move || answer.write(&caller, &own_tasks)).await
+        compute(size, move || answer.write(&Pinned { caller: &caller, listing: &listing, pins: &pins }, &own_tasks))
+            .await
     }
 }
 
 impl Answer {
-    fn write(mut self, caller: &Caller, own_tasks: &HashSet<String>) -> Vec<u8> {
+    fn write(mut self, pinned: &Pinned<'_>, own_tasks: &HashSet<String>) -> Vec<u8> {
+        let caller = pinned.caller;
+        pinned.put_instructions(&mut self.result);
         for List { of, member, entries } in self.lists {
-            let shown = entries.into_iter().filter(|(name, _)| match of {
-                Listed::Tools => caller.may_call(name),
-                Listed::Tasks => own_tasks.contains(name),
-                Listed::Resources => caller.may_read(name),
-                Listed::Prompts => caller.may_get_prompt(name),
+            let shown = entries.into_iter().enumerate().filter_map(|(position, (name, entry))| match of {
+                Listed::Tools => pinned.tool(position, entry),
+                Listed::Tasks => own_tasks.contains(&name).then_some(entry),
+                Listed::Resources => caller.may_read(&name).then_some(entry),
+                Listed::Prompts => caller.may_get_prompt(&name).then_some(entry),
             });
-            self.result.set(member, shown.map(|(_, entry)| entry).collect::<Vec<_>>());
+            self.result.set(member, shown.collect::<Vec<_>>());
             if of != Listed::Tasks {
                 self.result.set("cacheScope", "private");
             }
@@ -170,13 +189,24 @@ fn read(json: Vec<u8>, purpose: Purpose) -> Result<Reading, Failure> {
             result.remove(member);
         }
     }
-    let listed_tools = lists.iter().filter(|list| list.of == Listed::Tools).flat_map(|list| &list.entries);
-    let tool = |entry: &RawValue| Tool::read(&serde_json::from_slice(&json::mended(entry.get().as_bytes())).ok()?);
-    let tools = listed_tools.filter_map(|(_, entry)| tool(entry)).collect();
+    let mut tools = Vec::new();
+    for list in lists.iter_mut().filter(|list| list.of == Listed::Tools) {
+        let tool = |entry: &RawValue| Tool::read(serde_json::from_slice(&json::mended(entry.get().as_bytes())).ok()?);
+        list.entries.retain(|(_, entry)| tool(entry).map(|tool| tools.push(tool)).is_some());
+    }
+    let may_instruct = purpose == Purpose::Instructions || purpose == Purpose::Replay && result.has("instructions");
+    let instructions = may_instruct.then(|| instructions_in(&result)).flatten();
+    if may_instruct && instructions.is_none() {
+        result.remove("instructions");
+    }
     let is_task = result.get::<String>("resultType").as_deref() == Some("task");
     let nested = || result.get::<Object>("task")?.get("taskId");
-    let new_task = result.get("taskId").filter(|_| is_task).or_else(nested).filter(|_| purpose != Purpose::List);
-    Ok(Reading::Answer(Answer { envelope, result, lists, tools, new_task }))
+    let new_task = result
+        .get("taskId")
+        .filter(|_| is_task)
+        .or_else(nested)
+        .filter(|_| matches!(purpose, Purpose::Outcome | Purpose::Replay));
+    Ok(Reading::Answer(Answer { envelope, result, lists, tools, instructions, new_task }))
 }
 
 fn unreadable() -> Failure {

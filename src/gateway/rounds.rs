@@ -12,7 +12,7 @@ use crate::mcp::message::{Edit, Message};
 use crate::mcp::object::Object;
 use crate::offload::compute;
 use crate::policy::json;
-use crate::service::authorize::{Allowed, Authorizer};
+use crate::service::authorize::{Allowed, Authorizer, Judged};
 use crate::service::caller::Caller;
 use crate::service::spending::Spending;
 
@@ -86,7 +86,7 @@ impl Paid {
     /// Uses up the round that `state` stands for, and has the upstream's own state put back.
     pub async fn further_round(
         authorizer: &Authorizer,
-        caller: &Caller,
+        judged: Judged<'_>,
         call: SameCall,
         state: &str,
         edits: &mut Vec<Edit>,
@@ -94,7 +94,7 @@ impl Paid {
         let state = state.strip_prefix(RUNNING).unwrap_or_default();
         let (secret, inner) = state.split_once('.').map_or((state, None), |(secret, inner)| (secret, Some(inner)));
         edits.push(("requestState", inner.map(str::to_owned)));
-        let taken = authorizer.reserve_further_round(caller, &call.action, secret, &call.and(inner)).await?;
+        let taken = authorizer.reserve_further_round(judged, secret, &call.and(inner)).await?;
         Ok(taken.map(|(allowed, charge_id)| (Self { call, charge_id }, allowed)))
     }
 

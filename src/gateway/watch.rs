@@ -114,8 +114,12 @@ impl Watch {
         // A tool is asked for by name, so that renaming its toolset does not end its call.
         let keeps_reach = match &self.action {
             Some(action) => caller.may_call(action),
-            None => now.toolsets.intersection(&before.toolsets) == before.toolsets,
+            None => {
+                now.toolsets.intersection(&before.toolsets) == before.toolsets
+                    && (now.actions.is_none() || now.actions == before.actions)
+            }
         };
+        let keeps_reach = keeps_reach && now.only.intersection(&before.only) == before.only;
         let judged_by = std::mem::replace(&mut *self.uris_judged_by.lock(), Arc::clone(&caller.resource));
         let keeps_uris = Arc::ptr_eq(&judged_by, &caller.resource) || self.uris.iter().all(|uri| caller.may_read(uri));
         if keeps_reach && now.scope.includes(&before.scope) && keeps_uris {

@@ -1,5 +1,8 @@
 //! What a handler asks for, and what it gets when the answer is yes.
 
+use serde_json::value::RawValue;
+
+use super::refusal::Refusal;
 use crate::wire::{Charge, CostItem, Round};
 
 /// One call of an action, for [`Caller::check`](super::Caller::check).
@@ -40,8 +43,8 @@ impl Call {
         }
     }
 
-    /// The arguments, as JSON text. A call that needs approval must have them: the person reads them, and the
-    /// approval is good for no others.
+    /// The arguments, as JSON text. Always give them: rules on arguments and approvals refuse a call without, and the
+    /// blocklist reads in them what a dispatcher is asked to do.
     pub fn arguments(self, json: impl Into<String>) -> Self {
         Self { arguments: Some(json.into()), ..self }
     }
@@ -73,4 +76,13 @@ impl Call {
     pub fn idempotency_key(self, key: impl Into<String>) -> Self {
         Self { idempotency_key: Some(key.into()), ..self }
     }
+
+    pub(super) fn json_arguments(&self) -> Result<Option<Box<RawValue>>, Refusal> {
+        self.arguments.as_deref().map(json_of).transpose()
+    }
+}
+
+pub(super) fn json_of(arguments: &str) -> Result<Box<RawValue>, Refusal> {
+    let not_json = |error| Refusal::invalid_call(format!("the arguments are not JSON: {error}"));
+    RawValue::from_string(arguments.to_owned()).map_err(not_json)
 }

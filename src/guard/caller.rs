@@ -75,10 +75,11 @@ impl Caller {
         outcome.map_err(|refusal| self.0.guard.discovery.direct(refusal))
     }
 
-    /// As [`check_resource`](Self::check_resource), for an MCP prompt.
-    pub async fn check_prompt(&self, name: &str) -> Result<(), Refusal> {
+    /// As [`check_resource`](Self::check_resource), for an MCP prompt. `arguments` is JSON text, without which a prompt
+    /// that has rules on them is refused.
+    pub async fn check_prompt(&self, name: &str, arguments: Option<&str>) -> Result<(), Refusal> {
         let outcome = match &self.0.guard.mode {
-            Mode::Online(online) => online.check_prompt(&self.0.presented, name).await,
+            Mode::Online(online) => online.check_prompt(&self.0.presented, name, arguments).await,
             Mode::Offline(_) => check_expiry(self.0.identity.exp),
         };
         outcome.map_err(|refusal| self.0.guard.discovery.direct(refusal))

@@ -5,6 +5,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use http::StatusCode;
 use jsonwebtoken::{Algorithm, Header};
+use serde_json::value::RawValue;
 
 use super::Error;
 use super::call::Call;
@@ -14,6 +15,7 @@ use super::key_set::KeySet;
 use super::refusal::Refusal;
 use crate::policy::audience;
 use crate::policy::blocklist::Blocked;
+use crate::policy::blocklist::dispatch::{self, Refused};
 use crate::policy::scope::Scope;
 use crate::wire::{ACCESS_TOKEN_TYPE, Claims, Identity};
 
@@ -77,6 +79,10 @@ impl Offline {
         let Some(needed) = self.needed_scopes.get(&call.action) else {
             return Err(unlisted(&call.action));
         };
+        let needed = &match call.json_arguments()? {
+            Some(arguments) => self.with_dispatched(needed, &call.action, &arguments)?,
+            None => needed.clone(),
+        };
         let held = Scope::parse(&identity.scope);
         if !held.includes(needed) {
             let message = format!("This action needs the scope \"{needed}\" and the token has \"{held}\".");
@@ -90,6 +96,19 @@ impl Offline {
             return Err(Refusal::new(StatusCode::NOT_IMPLEMENTED, "needs_check_api", message));
         }
         Ok(())
+    }
+
+    /// Adds what the listed actions need that a dispatcher is asked to run.
+    fn with_dispatched(&self, needed: &Scope, action: &str, arguments: &RawValue) -> Result<Scope, Refusal> {
+        let names = dispatch::names(action, arguments).map_err(|refused| match refused {
+            Refused::Blocked(entry) => blocked(entry),
+            Refused::Unreadable(why) => {
+                Refusal::denied("argument_not_allowed", format!("These arguments are not allowed: {why}."))
+            }
+        })?;
+        let inner =
+            self.needed_scopes.iter().filter(|(listed, _)| names.iter().any(|name| name.eq_ignore_ascii_case(listed)));
+        Ok(inner.fold(needed.clone(), |needed, (_, inner)| needed.union(inner)))
     }
 }
 
@@ -112,9 +131,11 @@ pub fn check_expiry(exp: i64) -> Result<(), Refusal> {
 
 /// A blocked name is never listed, so the blocklist only chooses the words here.
 fn unlisted(action: &str) -> Refusal {
-    let Some(entry) = Blocked::by_name(action) else {
-        return Refusal::denied("unknown_action", "This server does not list this action. Do not retry.");
-    };
+    let unknown = || Refusal::denied("unknown_action", "This server does not list this action. Do not retry.");
+    Blocked::by_name(action).map_or_else(unknown, blocked)
+}
+
+fn blocked(entry: Blocked) -> Refusal {
     let (deed, id) = (entry.deed(), entry.id());
     let message = format!("No key or token can ever {deed} ({id}). Do not retry; the user has to do this in person.");
     Refusal::denied("blocked_action", message)

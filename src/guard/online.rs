@@ -6,10 +6,9 @@ use std::net::IpAddr;
 use http::{HeaderValue, Method};
 use reqwest::RequestBuilder;
 use serde_json::json;
-use serde_json::value::RawValue;
 
 use super::Error;
-use super::call::{Allowed, Call};
+use super::call::{Allowed, Call, json_of};
 use super::issuer::Issuer;
 use super::refusal::Refusal;
 use crate::wire::{Charge, CheckAnswer, CheckRequest, Cost, Identity, Quote, Round, RoundAnswer, RoundRequest};
@@ -76,8 +75,14 @@ impl Online {
         allowed(self.ask_about_call(self.post("/v1/check").json(&request)).await?).map(drop)
     }
 
-    pub async fn check_prompt(&self, presented: &Presented, name: &str) -> Result<(), Refusal> {
-        let request = CheckRequest { prompt: Some(name.to_owned()), ..presented.request() };
+    pub async fn check_prompt(
+        &self,
+        presented: &Presented,
+        name: &str,
+        arguments: Option<&str>,
+    ) -> Result<(), Refusal> {
+        let arguments = arguments.map(json_of).transpose()?;
+        let request = CheckRequest { prompt: Some(name.to_owned()), arguments, ..presented.request() };
         allowed(self.ask_about_call(self.post("/v1/check").json(&request)).await?).map(drop)
     }
 
@@ -138,11 +143,9 @@ impl Presented {
     }
 
     fn request_for(&self, call: &Call) -> Result<CheckRequest, Refusal> {
-        let arguments = call.arguments.clone().map(RawValue::from_string).transpose();
-        let not_json = |error| Refusal::invalid_call(format!("the arguments are not JSON: {error}"));
         Ok(CheckRequest {
             action: Some(call.action.clone()),
-            arguments: arguments.map_err(not_json)?,
+            arguments: call.json_arguments()?,
             cost: (!call.items.is_empty()).then(|| Cost { items: call.items.clone(), balance: call.balance }),
             max_price: call.max_price,
             request_state: call.request_state.clone(),

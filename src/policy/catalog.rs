@@ -1,18 +1,26 @@
 //! What a resource's actions are and what each one needs.
 
 mod actions;
+mod cases;
 mod difference;
 pub mod import;
+mod members;
+mod review;
 mod toolsets;
 pub(super) mod uris;
 
 use std::collections::BTreeMap;
+use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::actions::Actions;
+pub use self::cases::{Case, Needs};
 pub use self::difference::{Difference, differences};
+pub use self::members::{ALL_OTHERS, Member, Members};
+pub use self::review::Suggested;
 pub use self::toolsets::Item;
+use super::arguments::{Rules, demands};
 use super::blocklist::Blocked;
 use super::scope::{Level, Scope};
 use super::text;
@@ -28,6 +36,9 @@ pub const MAX_URI: usize = 2_048;
 #[serde(deny_unknown_fields)]
 pub struct Catalog {
     pub unknown_actions: UnknownActions,
+    /// New and changed tools reach callers without a review.
+    #[serde(default)]
+    pub follow_upstream: bool,
     pub scopes: BTreeMap<String, DeclaredScope>,
     pub actions: Actions,
     /// MCP resources, by the prefix of their URIs.
@@ -39,6 +50,9 @@ pub struct Catalog {
     /// Whether 0.1.0 stored it, which noted neither hints nor who chose a level. The next import notes the hints.
     #[serde(default = "is_missing")]
     pub lacks_hints: bool,
+    /// Whether the upstream's tools have been pinned. Those of the first list are accepted as they stand.
+    #[serde(default)]
+    pub is_pinned: bool,
     /// A fact of the resource, which is set when that is read.
     #[serde(skip)]
     pub source: Source,
@@ -57,13 +71,6 @@ pub enum Source {
     Upstream,
     /// From an upstream whose tools cannot be read. The text completes "The server ...".
     UnreadUpstream(String),
-}
-
-/// The place of MCP resources or of a prompt in a toolset.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Member {
-    pub toolset: String,
 }
 
 /// What a server's annotations say of a tool, from the safest on.
@@ -124,6 +131,20 @@ pub struct Action {
     /// The URI of its MCP Apps page, which whoever may call the action may read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub page: Option<String>,
+    #[serde(default, skip_serializing_if = "Rules::is_empty")]
+    pub arguments: Rules,
+    /// The first that matches decides.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cases: Vec<Case>,
+    /// Each call needs an approval of its own.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub rules_out_standing_approval: bool,
+    /// It came after the first list, and so neither is listed nor runs while it awaits review. No file says this.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_new: bool,
+    /// The arguments that its pinned schema names. No file says this, or it would be a switch for the blocklist.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parameters: Option<Vec<String>>,
 }
 
 impl Action {
@@ -140,7 +161,32 @@ impl Action {
             awaits_review: false,
             hint: None,
             page: None,
+            arguments: Rules::new(),
+            cases: Vec::new(),
+            rules_out_standing_approval: false,
+            is_new: false,
+            parameters: None,
         }
+    }
+
+    /// `Create` stands for no level.
+    pub fn blocked_as(entry: Blocked) -> Self {
+        Self { blocked: Some(entry), ..Self::at(Level::Create) }
+    }
+
+    /// The blocklist entry that its name stands for, as far as its pinned schema leaves that open.
+    pub fn blocked_by_name(&self, name: &str) -> Option<Blocked> {
+        Blocked::by_tool(name, self.parameters.as_deref().unwrap_or_default())
+    }
+
+    pub fn has_rules(&self) -> bool {
+        !self.arguments.is_empty() || !self.cases.is_empty()
+    }
+
+    /// Its rules on arguments and its cases, for people.
+    pub fn rules_in_words(&self) -> Vec<String> {
+        let limits = (!self.arguments.is_empty()).then(|| demands(&self.arguments));
+        limits.into_iter().chain(self.cases.iter().map(Case::describe)).collect()
     }
 
     /// The hint beyond which the entry tightens. If none is noted, an entry that nobody has confirmed shows it.
@@ -161,6 +207,7 @@ impl Action {
             (self.approval, "needs approval"),
             (self.rate.is_some(), "has a rate limit"),
             (self.scope.is_some(), "needs a scope"),
+            (self.has_rules(), "has rules on its arguments"),
         ];
         limits.into_iter().find(|(applies, _)| *applies).map(|(_, limit)| limit)
     }
@@ -183,14 +230,40 @@ impl Catalog {
             actions: Actions::new(),
             resources: BTreeMap::new(),
             prompts: BTreeMap::new(),
+            follow_upstream: false,
             lacks_hints: false,
+            is_pinned: false,
             source: Source::Admins,
         }
     }
 
     /// The blocklist entry that reaches an action, by its name or by this catalog.
     pub fn blocked(&self, action: &str) -> Option<Blocked> {
-        Blocked::by_name(action).or_else(|| self.actions.get(action)?.blocked)
+        if self.actions.contains_key(action) { self.actions.blocked(action) } else { Blocked::by_name(action) }
+    }
+
+    /// Marks the entries that the blocklist reaches by name, which a later release's may be more of.
+    pub fn mark_blocked(&mut self) {
+        for (name, action) in self.actions.iter_mut().filter(|(_, action)| action.blocked.is_none()) {
+            if let Some(entry) = action.blocked_by_name(name) {
+                (action.blocked, action.level) = (Some(entry), Level::Create);
+            }
+        }
+    }
+
+    /// Whether a tool neither is listed nor runs until it has been reviewed.
+    pub fn withholds(&self, action: &Action) -> bool {
+        action.is_new && action.awaits_review && !self.follow_upstream
+    }
+
+    /// Takes over what was learnt from the upstream, which an edit or a file has no say in.
+    pub fn keep_learnt(&mut self, stored: &Self) {
+        self.is_pinned = stored.is_pinned;
+        for (name, action) in self.actions.iter_mut() {
+            let old = stored.actions.get(name);
+            action.is_new = action.awaits_review && old.is_some_and(|old| old.is_new);
+            action.parameters = old.and_then(|old| old.parameters.clone());
+        }
     }
 
     /// Why the upstream's tools cannot be read. It completes "The server ...".

@@ -1,27 +1,36 @@
 //! The catalog as people write it, in TOML.
 
+mod arguments;
 mod read;
 mod rules;
 
 use std::fmt;
 
-use toml::de::DeTable;
+use toml::de::{DeArray, DeTable};
 
-use super::catalog::{Action, Catalog, UnknownActions};
+use super::catalog::{Action, Catalog, Member, UnknownActions};
+use super::scope::Level;
 pub use rules::toolset_name;
 
 /// Reads a catalog file. An error names the file, the line, the key and the reason.
 pub fn parse(file_name: &str, bytes: &[u8]) -> Result<Catalog, String> {
+    parse_for(&Catalog::unlisted(), file_name, bytes)
+}
+
+/// For a file that is to replace `stored`, whose pinned schemas say which meaning a blocked name has.
+pub fn parse_for(stored: &Catalog, file_name: &str, bytes: &[u8]) -> Result<Catalog, String> {
     let text = decode(file_name, bytes)?;
     let document = DeTable::parse(&text).map_err(|error| syntax_error(file_name, &text, &error))?;
     // A failed export leaves an empty file, and reading it would wipe the catalog.
     if document.get_ref().is_empty() {
         return Err(format!("{file_name} is empty; for a catalog with no actions, write unknown_actions = \"deny\""));
     }
-    read::catalog(document.get_ref()).and_then(|catalog| rules::check(&catalog).map(|()| catalog)).map_err(|fault| {
-        let line = line_at(text.as_bytes(), fault.offset_in(document.get_ref()));
-        format!("{file_name}, line {line}, {fault}")
-    })
+    read::catalog(document.get_ref(), stored).and_then(|catalog| rules::check(&catalog).map(|()| catalog)).map_err(
+        |fault| {
+            let line = line_at(text.as_bytes(), fault.offset_in(document.get_ref()));
+            format!("{file_name}, line {line}, {fault}")
+        },
+    )
 }
 
 /// Holds a catalog that was edited in memory to the rules of a file.
@@ -35,7 +44,7 @@ pub fn validate_additions(before: &Catalog, after: &Catalog) -> Result<(), Strin
     after.actions.keys().find(|name| !before.actions.contains_key(*name) && is_method(name)).map_or(Ok(()), |method| {
         Err(format!(
             "actions.{}: this is a method of MCP and no tool, so the entry would have no effect. To limit resources \
-             and prompts, put them in toolsets with [resources.\"URI PREFIX\"] and [prompts.NAME]",
+             and prompts, use [resources.\"URI PREFIX\"] and [prompts.NAME]",
             key(method)
         ))
     })
@@ -49,6 +58,7 @@ pub fn render(catalog: &Catalog) -> String {
     } else if catalog.scopes.is_empty() && catalog.actions.is_empty() && catalog.toolsets().is_empty() {
         put(&mut text, "unknown_actions", Some(quoted("deny")));
     }
+    put(&mut text, "follow_upstream", catalog.follow_upstream.then_some(true));
     for (name, scope) in &catalog.scopes {
         open_table(&mut text, "scopes", name);
         put(&mut text, "level", Some(quoted(scope.level.as_str())));
@@ -56,13 +66,19 @@ pub fn render(catalog: &Catalog) -> String {
         put(&mut text, "description", description.map(quoted));
     }
     for (name, action) in &catalog.actions {
-        open_table(&mut text, "actions", name);
+        let table = open_table(&mut text, "actions", name);
         put_action(&mut text, action);
+        arguments::put_rules(&mut text, &table, &action.arguments);
+        action.cases.iter().for_each(|case| arguments::put_case(&mut text, &table, case));
     }
     for (section, members) in [("resources", &catalog.resources), ("prompts", &catalog.prompts)] {
         for (name, member) in members {
-            open_table(&mut text, section, name);
-            put(&mut text, "toolset", Some(quoted(&member.toolset)));
+            let table = open_table(&mut text, section, name);
+            put(&mut text, "toolset", member.toolset.as_deref().map(quoted));
+            let is_open = *member == Member::default();
+            put(&mut text, "level", (is_open || member.level == Level::Create).then(|| quoted(member.level.as_str())));
+            put(&mut text, "disabled", member.disabled.then_some(true));
+            arguments::put_rules(&mut text, &table, &member.arguments);
         }
     }
     text
@@ -78,17 +94,21 @@ fn put_action(text: &mut String, action: &Action) {
     put(text, "rate", action.rate);
     put(text, "price", action.price);
     put(text, "approval", action.approval.then_some(true));
+    put(text, "standing_approval", action.rules_out_standing_approval.then_some(false));
     put(text, "disabled", action.disabled.then_some(true));
     put(text, "page", action.page.as_deref().map(quoted));
     put(text, "hint", action.hint.map(|hint| quoted(hint.as_str())));
     put(text, "awaits_review", action.awaits_review.then_some(true));
 }
 
-fn open_table(text: &mut String, section: &str, name: &str) {
+/// Returns its dotted name.
+fn open_table(text: &mut String, section: &str, name: &str) -> String {
     if !text.is_empty() {
         text.push('\n');
     }
-    text.push_str(&format!("[{section}.{}]\n", key(name)));
+    let table = format!("{section}.{}", key(name));
+    text.push_str(&format!("[{table}]\n"));
+    table
 }
 
 fn put(text: &mut String, key: &str, value: Option<impl fmt::Display>) {
@@ -148,13 +168,19 @@ fn line_at(bytes: &[u8], offset: usize) -> usize {
 
 /// What is wrong, and under which key.
 struct Fault {
-    path: Vec<String>,
+    path: Vec<Place>,
     reason: String,
+}
+
+enum Place {
+    Key(String),
+    /// In a list, from 0.
+    Item(usize),
 }
 
 impl Fault {
     fn at(key: &str, reason: impl Into<String>) -> Self {
-        Self { path: vec![key.to_owned()], reason: reason.into() }
+        Self { path: vec![Place::Key(key.to_owned())], reason: reason.into() }
     }
 
     /// A fault of a table as a whole, until [`Self::within`] names the table.
@@ -163,20 +189,29 @@ impl Fault {
     }
 
     fn within(mut self, section: &str, name: &str) -> Self {
-        self.path.splice(..0, [section.to_owned(), name.to_owned()]);
+        self.path.splice(..0, [section, name].map(|key| Place::Key(key.to_owned())));
+        self
+    }
+
+    fn in_case(mut self, number: usize) -> Self {
+        self.path.splice(..0, [Place::Key("cases".into()), Place::Item(number)]);
         self
     }
 
     /// Where the key is written, or else the nearest table around it.
     fn offset_in(&self, document: &DeTable<'_>) -> usize {
-        let mut offset = 0;
-        let mut table = Some(document);
-        for step in &self.path {
-            let Some((key, value)) = table.and_then(|table| table.get_key_value(step.as_str())) else {
+        let (mut offset, mut table, mut list) = (0, Some(document), None::<&DeArray<'_>>);
+        for place in &self.path {
+            let found = match place {
+                Place::Key(key) => {
+                    table.and_then(|it| it.get_key_value(key.as_str())).map(|(key, it)| (key.span(), it))
+                }
+                Place::Item(number) => list.and_then(|it| it.get(*number)).map(|it| (it.span(), it)),
+            };
+            let Some((span, value)) = found else {
                 break;
             };
-            offset = key.span().start;
-            table = value.get_ref().as_table();
+            (offset, table, list) = (span.start, value.get_ref().as_table(), value.get_ref().as_array());
         }
         offset
     }
@@ -184,8 +219,11 @@ impl Fault {
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let keys: Vec<String> = self.path.iter().map(|step| key(&excerpt(step))).collect();
-        write!(f, "{}: {}", keys.join("."), self.reason)
+        let written = |place: &Place| match place {
+            Place::Key(name) => key(&excerpt(name)),
+            Place::Item(number) => (number + 1).to_string(),
+        };
+        write!(f, "{}: {}", self.path.iter().map(written).collect::<Vec<_>>().join("."), self.reason)
     }
 }
 

@@ -14,6 +14,11 @@ const MAX_INDENT: usize = 8;
 /// Of `\uXXXX`.
 const ESCAPE_LENGTH: usize = 6;
 
+/// The arguments of a call that has none.
+pub fn empty_object() -> &'static RawValue {
+    serde_json::from_str("{}").unwrap_or(RawValue::NULL)
+}
+
 /// Refuses what is not JSON, is nested too deep, or has a key twice in one object.
 pub fn check(json: &[u8]) -> Result<(), String> {
     let json = mended(json);

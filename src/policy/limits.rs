@@ -1,11 +1,14 @@
-//! How often and how dearly one credential may call.
+//! What, how often and how dearly one credential may call.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::arguments::Only;
 use super::time::{DAY, Time};
 
 /// The largest whole number that every JSON reader keeps exactly.
@@ -25,6 +28,12 @@ pub struct Limits {
     pub budget_period: Period,
     /// Calls up to this price need no approval.
     pub auto_approve: i64,
+    /// The values that each of these arguments must have.
+    #[serde(skip_serializing_if = "Only::is_empty")]
+    pub only: Only,
+    /// It has been narrowed to these actions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub actions: Option<Arc<BTreeSet<String>>>,
 }
 
 impl Limits {
@@ -55,7 +64,11 @@ impl Limits {
     }
 
     pub fn any(&self) -> bool {
-        self.rate.is_some() || self.max_price.is_some() || self.budget.is_some()
+        self.rate.is_some()
+            || self.max_price.is_some()
+            || self.budget.is_some()
+            || !self.only.is_empty()
+            || self.actions.is_some()
     }
 }
 

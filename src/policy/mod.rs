@@ -1,12 +1,14 @@
 //! The rules, as pure functions: nothing here reads a clock, a socket or a database.
 
 pub mod address;
+pub mod arguments;
 pub mod audience;
 pub mod blocklist;
 pub mod catalog;
 pub mod catalog_file;
 pub mod client_metadata;
 pub mod decision;
+pub mod definition;
 pub mod json;
 pub mod limits;
 pub mod params;
@@ -14,6 +16,7 @@ pub mod redirect;
 pub mod scope;
 pub mod settings;
 pub mod spelling;
+pub mod suggestion;
 pub mod text;
 pub mod time;
 pub mod toolsets;

@@ -10,8 +10,10 @@ use super::limiter::{Exceeded, Quota};
 use super::model::{Actor, Credential, CredentialKind, Event, PublishedKey, Resource, VerifiedToken};
 use crate::crypto::signing::Algorithm;
 use crate::error::{Error, Result};
+use crate::offload;
+use crate::policy::arguments::SchemaLimits;
 use crate::policy::catalog::MAX_ACTION_NAME;
-use crate::policy::decision::{self, Admitted, Authority, Denial, Facts, Permit};
+use crate::policy::decision::{self, Admitted, Authority, Denial, Facts, Permit, Request, Trace};
 use crate::policy::scope::{Level, Scope};
 use crate::policy::settings::MAX_ACCESS_TOKEN_LIFETIME;
 use crate::policy::text::{self, secret_in};
@@ -60,10 +62,24 @@ pub(super) fn check_action_name(name: &str) -> Result<()> {
     Ok(())
 }
 
+/// What a credential was given, within the scope of an access token of it.
+pub(super) fn authority_of(credential: &Credential, token: Option<&Scope>) -> Authority {
+    Authority {
+        scope: credential.scope.intersection(token.unwrap_or(&credential.scope)),
+        toolsets: credential.toolsets.0.clone(),
+        only: credential.limits.only.clone(),
+        actions: credential.limits.actions.clone(),
+    }
+}
+
 impl<'a> Call<'a> {
     /// With no arguments and no cost.
     pub fn named(action: &'a str) -> Self {
         Self { action, ..Self::default() }
+    }
+
+    fn total(&self) -> Option<i64> {
+        self.cost.map(|cost| cost.items.iter().map(|item| item.amount).fold(0, i64::saturating_add))
     }
 }
 
@@ -111,10 +127,7 @@ impl Caller {
             held: credential.held,
             expires_at,
             audience: &credential.resource_id,
-            given: &Authority {
-                scope: credential.scope.intersection(token.as_ref().map_or(&credential.scope, |token| &token.scope)),
-                toolsets: credential.toolsets.0.clone(),
-            },
+            given: &authority_of(credential, token.as_ref().map(|token| &token.scope)),
             resource: &resource.id,
             resource_paused: resource.paused,
             catalog: &resource.catalog,
@@ -174,9 +187,18 @@ impl Caller {
         }
     }
 
-    /// Whether the pure rules allow an action. Rate, budget and approval are not asked.
+    /// Whether the pure rules allow some call of an action. Rate, budget and approval are not asked.
     pub fn may_call(&self, action: &str) -> bool {
-        check_action_name(action).is_ok() && self.admitted.permit(&self.resource.catalog, action, None).is_ok()
+        check_action_name(action).is_ok() && self.offers(action).is_ok()
+    }
+
+    /// The least level at which they do.
+    pub fn offers(&self, action: &str) -> Result<Level, Denial> {
+        self.admitted.offers(&self.resource.catalog, action)
+    }
+
+    pub fn schema_limits(&self, action: &str) -> SchemaLimits {
+        self.admitted.schema_limits(&self.resource.catalog, action)
     }
 
     /// Whether an MCP resource or resource template is this caller's to see.
@@ -185,7 +207,7 @@ impl Caller {
     }
 
     pub fn may_get_prompt(&self, name: &str) -> bool {
-        self.admitted.permit_prompt(&self.resource.catalog, name).is_ok()
+        self.admitted.offers_prompt(&self.resource.catalog, name).is_ok()
     }
 
     /// The same caller, using less than it could.
@@ -196,7 +218,7 @@ impl Caller {
     /// Held plus needed scopes, if the person could give them by authorizing again. A key cannot step up,
     /// and neither can a machine client.
     pub fn step_up_scope(&self, denial: &Denial) -> Option<Scope> {
-        let Denial::InsufficientScope { held, needed } = denial else {
+        let Denial::InsufficientScope { held, needed } = denial.cause() else {
             return None;
         };
         let credential = self.credential();
@@ -205,17 +227,31 @@ impl Caller {
         (by_consent && needed.level <= ceiling).then(|| held.union(needed))
     }
 
-    pub(super) fn permit(&self, call: Call<'_>) -> Result<Permit, Denial> {
-        let total = call.cost.map(|cost| cost.items.iter().map(|item| item.amount).fold(0, i64::saturating_add));
-        self.admitted.permit(&self.resource.catalog, call.action, total)
+    pub(super) fn permit(&self, call: Call<'_>, trace: &mut Trace) -> Result<Permit, Denial> {
+        let request = Request { action: call.action, arguments: call.arguments, cost: call.total() };
+        self.admitted.permit(&self.resource.catalog, request, trace)
     }
 
-    pub(super) fn quotas(&self, action: &str, permit: &Permit) -> Vec<Quota> {
+    /// The pure rules, away from the async workers if the arguments are large.
+    pub(super) async fn judge(&self, call: Call<'_>) -> Result<Result<Permit, Denial>> {
+        let Some(arguments) = call.arguments.filter(|arguments| arguments.get().len() > offload::SMALL) else {
+            return Ok(self.permit(call, &mut Trace::default()));
+        };
+        let copy = || (self.clone(), call.action.to_owned(), arguments.to_owned(), call.total());
+        let judge = |(caller, action, arguments, cost): (Self, String, Box<RawValue>, _)| {
+            let request = Request { action: &action, arguments: Some(&arguments), cost };
+            caller.admitted.permit(&caller.resource.catalog, request, &mut Trace::default())
+        };
+        Box::pin(offload::compute_with(arguments.get().len(), copy, judge)).await
+    }
+
+    pub(super) fn quotas(&self, permit: &Permit) -> Vec<Quota> {
         let credential = self.credential();
         let overall = credential.limits.rate.into_iter().chain(self.resource.rate).min();
         let overall = overall.map(|limit| Quota::per_minute(&["calls", &credential.lineage], limit));
-        let for_action = permit.rate().map(|limit| Quota::per_minute(&["calls", &credential.lineage, action], limit));
-        overall.into_iter().chain(for_action).collect()
+        let for_action =
+            |(action, limit): &(String, u32)| Quota::per_minute(&["calls", &credential.lineage, action], *limit);
+        overall.into_iter().chain(permit.rates().iter().map(for_action)).collect()
     }
 
     /// False once the issuer has changed, or the token's signing key was withdrawn. A key that is merely retired goes
@@ -244,7 +280,11 @@ impl Caller {
     /// Whether the action that began one of the user's tasks is in this credential's toolsets. A task holds its result.
     pub fn reaches_task_of(&self, action: Option<&str>) -> bool {
         let listed = action.and_then(|action| self.resource.catalog.actions.get(action));
-        self.authority().toolsets.holds(listed.and_then(|listed| listed.toolset.as_deref()))
+        let authority = self.authority();
+        // The arguments that began it are not kept, so a credential that is tied to values must be able to call it.
+        authority.toolsets.holds(listed.and_then(|listed| listed.toolset.as_deref()))
+            && authority.holds_action(action.unwrap_or_default())
+            && (authority.only.is_empty() || action.is_some_and(|action| self.may_call(action)))
     }
 }
 

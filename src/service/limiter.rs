@@ -97,9 +97,13 @@ impl Limiter {
     }
 
     fn room_in(windows: &Cache<Fingerprint, Window>, quotas: &[Quota], now: Time) -> Result<(), Exceeded> {
-        let exceeded = quotas.iter().filter_map(|quota| {
+        let exceeded = quotas.iter().enumerate().filter_map(|(position, quota)| {
+            // A quota that is named several times counts as many events.
+            let mut counted = quotas[..position].iter().filter(|earlier| earlier.key == quota.key).count() as u32;
+            if counted > 0 && counted >= quota.limit {
+                return Some(Exceeded { limit: quota.limit, retry_after: quota.window.as_secs() });
+            }
             // Counting back from the newest, the entry that fills the quota is the one to wait out.
-            let mut counted = 0;
             let (time, _) = windows.get(&quota.key)?.iter().rev().find(|(_, count)| {
                 counted += count;
                 counted >= quota.limit

@@ -110,7 +110,7 @@ impl Service {
         let clients = Clients::new(&node, &credentials);
         let grants = Grants::new(&node, &audit, &usage, &providers, &credentials, &clients);
         let spending = Spending::new(&node, &users, &credentials);
-        let authorizer = Authorizer::new(&node, &audit, &usage, &spending);
+        let authorizer = Authorizer::new(&node, &audit, &usage, &credentials, &spending);
         let reports = Reports::new(&node, &audit, &usage, &users, &resources, &credentials);
         let instance = Instance::new(&node, &signing_keys);
         let upkeep = Upkeep::new(&node, &usage, &signing_keys, &spending);

@@ -65,6 +65,29 @@ pub async fn latest(conn: &mut Conn, credential_id: &str, limit: i64) -> Result<
     .await
 }
 
+/// Each action and outcome that any credential of the lineage has had.
+pub async fn of_lineage(conn: &mut Conn, lineage: &str, since: Time) -> Result<Vec<(String, String)>> {
+    sql!(
+        "SELECT DISTINCT action, outcome FROM usage
+         WHERE credential_id IN (SELECT id FROM credentials WHERE lineage = $1) AND hour >= $2 AND calls > 0",
+        lineage,
+        since
+    )
+    .all(conn)
+    .await
+}
+
+/// Every call that needed `create` or an approval is in the audit log.
+pub async fn has_created(conn: &mut Conn, lineage: &str, since: Time) -> Result<bool> {
+    let first = sql!(
+        "SELECT id FROM audit WHERE credential_id IN (SELECT id FROM credentials WHERE lineage = $1)
+         AND event = 'action.called' AND at >= $2 LIMIT 1",
+        lineage,
+        since
+    );
+    Ok(!first.column::<String>(conn).await?.is_empty())
+}
+
 pub async fn addresses(conn: &mut Conn, credential_id: &str) -> Result<Vec<SeenAddress>> {
     sql!(
         "SELECT address, last_seen_at FROM usage_addresses WHERE credential_id = $1 ORDER BY last_seen_at DESC",

@@ -144,6 +144,16 @@ pub async fn deny(tx: &mut Conn, id: &str, now: Time) -> Result<bool> {
     .await
 }
 
+/// For a call that has been made without it.
+pub async fn end_pending(tx: &mut Conn, id: &str) -> Result<()> {
+    sql!(
+        "UPDATE approvals SET state = 'used', request = NULL, sealed_arguments = NULL WHERE id = $1 AND state = 'pending'",
+        id
+    )
+    .run(tx)
+    .await
+}
+
 /// True for exactly one caller.
 pub async fn consume(tx: &mut Conn, id: &str, call_id: &str) -> Result<bool> {
     sql!(

@@ -403,6 +403,11 @@ pub async fn set_limits(tx: &mut Conn, lineage: &str, limits: &Limits) -> Result
     sql!("UPDATE credentials SET limits = $2 WHERE lineage = $1 RETURNING id", lineage, Json(limits)).column(tx).await
 }
 
+/// Returns the ids of the lineage.
+pub async fn set_scope(tx: &mut Conn, lineage: &str, scope: &Scope) -> Result<Vec<String>> {
+    sql!("UPDATE credentials SET scope = $2 WHERE lineage = $1 RETURNING id", lineage, scope).column(tx).await
+}
+
 /// Moves a grant to its next refresh token, unless it was revoked or another request got there first.
 pub async fn rotate(tx: &mut Conn, grant: &Credential, rotations: &[i64], idle_until: Time) -> Result<bool> {
     sql!(

@@ -29,6 +29,7 @@ pub fn expired(now: Time) -> impl Iterator<Item = Stale> {
         ("tasks", "resource_id, fingerprint", HOUR),
         ("continuations", "fingerprint", HOUR),
         ("handovers", "id", HOUR),
+        ("standing_approvals", "credential_id, action", HOUR),
         ("provider_trips", "fingerprint", HOUR),
         // A code outlives the consent form that could make it again.
         ("codes", "fingerprint", DAY),

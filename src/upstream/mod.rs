@@ -19,7 +19,7 @@ pub use self::command::{Command, Variable};
 pub use self::failure::Failure;
 pub use self::http::{Account, Endpoint, HttpClients};
 pub use self::pool::{Key, Pool};
-pub use self::tools::list_tools;
+pub use self::tools::{Offer, instructions_in, list_tools};
 use crate::mcp::bridge::Bridge;
 use crate::mcp::transport::{self, Request, Transport};
 

@@ -8,5 +8,5 @@ mod guards;
 mod keys;
 mod providers;
 mod sign_in;
-mod studio;
+pub mod studio;
 mod two_step;

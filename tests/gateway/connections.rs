@@ -24,7 +24,7 @@ fn asking_for(kind: ConnectionKind) -> ResourceEdit<'static> {
     }
 }
 
-async fn with_header() -> TestEnv {
+pub async fn with_header() -> TestEnv {
     let (app, mock) = (TestApp::start().await, Mock::start());
     mock.offer(tools());
     let edit = asking_for(ConnectionKind::Headers(vec!["Authorization".into()]));
@@ -32,12 +32,12 @@ async fn with_header() -> TestEnv {
     TestEnv::around(app, mock, resource).await
 }
 
-async fn connect(browser: &Browser, path: &str, field: &str, value: &str) -> Reply {
+pub async fn connect(browser: &Browser, path: &str, field: &str, value: &str) -> Reply {
     browser.submit(&browser.get(path).await.expect(200).form(&format!("[name={field}]")).set(field, value)).await
 }
 
 /// Another person, with a `create` key.
-async fn colleague(env: &TestEnv, role: Role) -> (Client, Browser) {
+pub async fn colleague(env: &TestEnv, role: Role) -> (Client, Browser) {
     let user = env.app.user("colleague", role).await;
     (env.client(&env.app.key(&user, &env.resource, Level::Create).await.secret), env.app.signed_in("colleague").await)
 }

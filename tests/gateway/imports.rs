@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::gateway::env::{STATELESS, TestEnv};
 use crate::gateway::mock::{Mock, Seen, result};
-use crate::harness::{Action, CATALOG, Hint, Level, MINUTE, TestApp, eventually};
+use crate::harness::{Action, CATALOG, Hint, Level, MINUTE, TestApp, eventually, render_catalog};
 
 fn tool(name: &str, hints: Value) -> Value {
     json!({ "name": name, "inputSchema": { "type": "object" }, "annotations": hints })
@@ -23,6 +23,10 @@ fn reading(name: &str) -> Value {
 async fn has(env: &TestEnv, name: &str) -> Action {
     eventually(name, async || env.catalog().await.actions.contains_key(name)).await;
     env.catalog().await.actions[name].clone()
+}
+
+async fn follow_upstream(env: &TestEnv) {
+    env.app.edit_catalog("studio", |catalog| catalog.follow_upstream = true).await;
 }
 
 async fn importing(mock: Mock) -> TestEnv {
@@ -84,16 +88,22 @@ async fn hints_are_the_first_suggestions() {
 }
 
 #[tokio::test]
-async fn a_later_tool_is_create_until_reviewed_and_a_changed_hint_loosens_nothing() {
+async fn a_later_tool_of_a_followed_server_is_create_and_a_changed_hint_loosens_nothing() {
     let mock = Mock::start();
     mock.offer(json!([tool("erase", json!({ "destructiveHint": true }))]));
     let env = importing(mock).await;
     let before = has(&env, "erase").await;
+    follow_upstream(&env).await;
 
     assert_eq!(list(&env, json!([reading("erase"), reading("later")])).await, json!([]));
     assert_eq!(
         has(&env, "later").await,
-        Action { awaits_review: true, hint: Some(Hint::ReadOnly), ..Action::at(Level::Create) }
+        Action {
+            awaits_review: true,
+            hint: Some(Hint::ReadOnly),
+            parameters: Some(Vec::new()),
+            ..Action::at(Level::Create)
+        }
     );
     assert_eq!(has(&env, "erase").await, before);
     env.reader().call("later").await.expect_tool_error("needs the scope");
@@ -109,7 +119,7 @@ async fn a_catalog_that_denies_the_unknown_is_not_loosened() {
     assert!(later.disabled && later.awaits_review);
     env.creator().call("later").await.expect_tool_error("disabled");
     before.actions.insert("later".into(), later);
-    assert_eq!(env.catalog().await, before);
+    assert_eq!(render_catalog(&env.catalog().await), render_catalog(&before));
 }
 
 #[tokio::test]
@@ -132,7 +142,7 @@ async fn a_stateless_upstream_is_listed_page_by_page() {
         let meta = &seen.json()["params"]["_meta"];
         assert_eq!(
             (seen.header("mcp-method"), seen.header("mcp-protocol-version")),
-            (Some("tools/list"), Some(STATELESS))
+            (seen.json()["method"].as_str(), Some(STATELESS))
         );
         assert_eq!(meta["io.modelcontextprotocol/protocolVersion"], STATELESS);
         result(seen, paged(seen))
@@ -195,6 +205,7 @@ async fn the_very_first_call_of_a_new_destructive_tool_needs_approval() {
     mock.offer(json!([reading("look")]));
     let env = importing(mock).await;
     has(&env, "look").await;
+    follow_upstream(&env).await;
     env.mock.offer(json!([reading("look"), tool("wipe", json!({ "destructiveHint": true }))]));
     env.creator().call("wipe").await.expect_tool_error("Approval link");
     env.assert_nothing_reached_the_upstream();
@@ -229,7 +240,7 @@ async fn a_tool_that_was_never_listed_does_not_run_and_is_not_looked_for_at_ever
 
     env.mock.offer(json!([reading("hidden_0")]));
     env.app.clock.advance(MINUTE);
-    env.creator().call("hidden_0").await.expect_done();
+    env.creator().call("hidden_0").await.expect_tool_error("This tool is new");
 }
 
 #[tokio::test]
@@ -285,6 +296,8 @@ async fn a_tool_keeps_its_page_and_no_other_resource() {
         assert_eq!(has(&env, name).await.page.as_deref(), page);
     }
     list(&env, json!([with_meta("flat", json!({ "ui/resourceUri": "ui://a/v2" }))])).await;
+    assert_eq!(has(&env, "flat").await.page.as_deref(), Some("ui://a/b"));
+    env.app.cli(&["catalog", "review", "studio", "flat", "--accept"]).await;
     assert_eq!(has(&env, "flat").await.page.as_deref(), Some("ui://a/v2"));
 }
 

@@ -10,6 +10,7 @@ mod env;
 mod events;
 mod handles;
 mod imports;
+mod least_privilege;
 mod lists;
 mod load;
 mod mock;

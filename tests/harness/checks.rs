@@ -52,6 +52,12 @@ impl Instance {
         again.map_or_else(|denial| denial.reason(), |_| "allowed")
     }
 
+    pub async fn explain(&self, credential_id: &str, action: &str, arguments: &Value) -> Value {
+        json!(
+            self.service.authorizer.explain(&self.actor, credential_id, action, &arguments.to_string()).await.unwrap()
+        )
+    }
+
     pub async fn claim_task(&self, caller: &TestCaller, id: &str, action: &str) {
         self.service.handles.claim_task(&caller.0, id, Some(action)).await.unwrap();
     }

@@ -6,8 +6,9 @@ use std::time::Duration;
 use serde_json::Value;
 use valetkey::policy::catalog::import::{Import, Tool};
 use valetkey::policy::catalog_file;
+use valetkey::policy::definition::Reading;
 use valetkey::service::model::Resource;
-use valetkey::service::resources::Confirmed;
+use valetkey::service::resources::{Confirmed, Listing};
 
 use super::{Catalog, Instance, Level, Location, ResourceEdit, Result, TestApp, Time};
 
@@ -129,8 +130,16 @@ impl Instance {
     /// Imports the same tools at each call, into the resource as it was known before the first.
     pub async fn importer(&self, name: &str, listed: &[Value]) -> impl AsyncFn() -> Import {
         let resource = self.stored_resource(name).await;
-        let tools: Vec<_> = listed.iter().map(|tool| Tool::read(tool).unwrap()).collect();
-        async move || self.service.resources.merge_tools(Some(&self.actor), &resource, &tools).await.unwrap()
+        let tools = listed.iter().map(|tool| Tool::read(tool.clone()).unwrap()).collect();
+        let listing = Listing {
+            tools,
+            instructions: None,
+            reading: Reading::Import,
+            account: None,
+            is_operators: true,
+            is_last_page: true,
+        };
+        async move || self.service.resources.merge_listing(Some(&self.actor), &resource, &listing).await.unwrap().0
     }
 
     /// The program and its arguments.

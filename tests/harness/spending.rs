@@ -30,7 +30,8 @@ impl Instance {
         let arguments = to_raw_value(&arguments).unwrap();
         let cost = cost.map(|cost| serde_json::from_value(cost).unwrap());
         let call = Call { action, arguments: Some(&arguments), cost: cost.as_ref(), ..Call::default() };
-        let (outcome, payment) = match self.service.authorizer.reserve(&caller.0, call).await.unwrap() {
+        let judged = self.service.authorizer.judge(&caller.0, call).await.unwrap();
+        let (outcome, payment) = match self.service.authorizer.reserve(judged).await.unwrap() {
             Ok(allowed) => ("allowed", allowed.payment),
             Err(denied) => (denied.denial.reason(), Payment::default()),
         };

@@ -5,6 +5,7 @@ pub use valetkey::crypto::random;
 pub use valetkey::crypto::secret::{Fingerprint, Secret, SecretKind};
 pub use valetkey::crypto::signing::{Algorithm, SigningKey};
 pub use valetkey::error::{Error, Result};
+pub use valetkey::policy::arguments::Only;
 pub use valetkey::policy::catalog::{Action, Catalog, Hint};
 pub use valetkey::policy::json::mended;
 pub use valetkey::policy::limits::{Limits, Period};

@@ -3,7 +3,7 @@
 mod approvals;
 mod check;
 mod cli;
-mod guard;
+pub mod guard;
 mod management;
 mod oauth;
 pub mod operations;

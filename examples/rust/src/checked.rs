@@ -42,9 +42,9 @@ async fn check_resource(context: &Context, uri: &str) -> Answer<()> {
     caller.check_resource(uri).await.map_err(|refusal| error(&caller, &refusal))
 }
 
-async fn check_prompt(context: &Context, name: &str) -> Answer<()> {
+async fn check_prompt(context: &Context, name: &str, arguments: Option<&str>) -> Answer<()> {
     let caller = caller(context)?;
-    caller.check_prompt(name).await.map_err(|refusal| error(&caller, &refusal))
+    caller.check_prompt(name, arguments).await.map_err(|refusal| error(&caller, &refusal))
 }
 
 /// Lists what the server lists and the credential may use. That list is its own, so no cache may share it.
@@ -121,14 +121,15 @@ impl<S: ServerHandler> ServerHandler for Checked<S> {
     }
 
     async fn get_prompt(&self, request: GetPromptRequestParams, context: Context) -> Answer<GetPromptResponse> {
-        check_prompt(&context, &request.name).await?;
+        let arguments = json!(request.arguments.clone().unwrap_or_default()).to_string();
+        check_prompt(&context, &request.name, Some(&arguments)).await?;
         self.0.get_prompt(request, context).await
     }
 
     async fn complete(&self, request: CompleteRequestParams, context: Context) -> Answer<CompleteResult> {
         match &request.r#ref {
             Reference::Resource(template) => check_resource(&context, &template.uri).await?,
-            Reference::Prompt(prompt) => check_prompt(&context, &prompt.name).await?,
+            Reference::Prompt(prompt) => check_prompt(&context, &prompt.name, None).await?,
             _ => return Err(ErrorData::invalid_params("this kind of reference cannot be checked", None)),
         }
         self.0.complete(request, context).await

@@ -178,7 +178,7 @@ pub async fn try_upstream(context: &Context, resource: &Resource, imports: bool,
             return catalog::import(context, resource).await.map(|import| import.listed);
         }
         let reader = Reader { admin: Some(&context.operator), user_id: None };
-        context.service.upstreams.read_tools(reader, resource).await.map(|(_, tools)| tools.len())
+        context.service.upstreams.read_tools(reader, resource).await.map(|(_, listing)| listing.tools.len())
     });
     let mut outcome = tokio::time::timeout(IMPORT_WAIT, &mut read).await;
     if outcome.is_err() && awaits_start && resource.is_command() {

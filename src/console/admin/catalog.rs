@@ -4,6 +4,8 @@ mod confirm;
 mod edit;
 mod file;
 mod filter;
+mod review;
+mod rules;
 
 use std::collections::BTreeSet;
 
@@ -26,9 +28,10 @@ use crate::crypto::secret::Fingerprint;
 use crate::error::{Error, Result, at};
 use crate::policy::blocklist::Blocked;
 use crate::policy::catalog::{Action, Catalog, Hint, UnknownActions};
-use crate::policy::catalog_file::toolset_name;
+use crate::policy::catalog_file::{self, toolset_name};
 use crate::policy::limits::MAX_AMOUNT;
 use crate::policy::scope::Level;
+use crate::policy::suggestion;
 use crate::policy::text::excerpt;
 use crate::service::model::Resource;
 
@@ -37,7 +40,11 @@ const EDITED: [&str; 6] = ["level", "toolset", "rate", "price", "approval", "dis
 const FILTERS: [&str; 3] = ["q", "show", "in"];
 
 pub fn routes() -> Routes {
-    Routes::default().route("/admin/resources/{name}/tools", get(list).post(change)).merge(file::routes())
+    Routes::default()
+        .route("/admin/resources/{name}/tools", get(list).post(change))
+        .merge(file::routes())
+        .merge(review::routes())
+        .merge(rules::routes())
 }
 
 /// How many of a catalog's actions are of each sort.
@@ -148,7 +155,8 @@ async fn list(State(app): State<App>, admin: Admin, Path(name): Path<String>, Qu
 fn tools_page(admin: &Admin, resource: &Resource, form: Form) -> Reply {
     let catalog = &resource.catalog;
     let form = form
-        .showing("unknown_actions", if catalog.unknown_actions == UnknownActions::Deny { "deny" } else { "create" });
+        .showing("unknown_actions", if catalog.unknown_actions == UnknownActions::Deny { "deny" } else { "create" })
+        .showing("follow_upstream", if catalog.follow_upstream { "yes" } else { "no" });
     let after = form.text("after");
     let mut rows: Vec<_> = matching(catalog, &form).filter(|(name, _)| name.as_str() > after).take(ROWS + 1).collect();
     let has_more = rows.len() > ROWS;
@@ -210,6 +218,20 @@ fn apply(catalog: &mut Catalog, form: &Form) -> Result<String> {
             catalog.unknown_actions = if allowed { UnknownActions::Create } else { UnknownActions::Deny };
             Ok(format!("Tools that are not listed {}.", if allowed { "need create" } else { "are refused" }))
         }
+        "follow" if !form.is_edited("follow_upstream") => Ok("Nothing was changed.".into()),
+        "follow" => {
+            catalog.follow_upstream = form.is("follow_upstream", "yes");
+            Ok(format!(
+                "New and changed tools {}.",
+                if catalog.follow_upstream { "need no review" } else { "await review" }
+            ))
+        }
+        "member" => {
+            let members = if form.is("kind", "prompt") { &mut catalog.prompts } else { &mut catalog.resources };
+            edit::limit_member(members, form.text("member"), fields::access(form, "needs")?);
+            catalog_file::validate(catalog).map_err(at("member"))?;
+            Ok("Saved. It applies now.".into())
+        }
         "remove" => {
             let names = selection(catalog, form)?;
             edit::remove(catalog, &names)?;
@@ -246,7 +268,7 @@ fn apply(catalog: &mut Catalog, form: &Form) -> Result<String> {
 /// The filter `list` also finds `delete_list`.
 fn seems_to_write(catalog: &Catalog, name: &str) -> bool {
     let is_known_to_read = |action: &Action| action.level == Level::Read || action.hint == Some(Hint::ReadOnly);
-    filter::suggests_writing(name) && !catalog.actions.get(name).is_some_and(is_known_to_read)
+    suggestion::writes(name) && !catalog.actions.get(name).is_some_and(is_known_to_read)
 }
 
 /// Three buttons share one form, and a choice that the pressed one has no use for must not be lost without a word.
@@ -292,6 +314,7 @@ fn limits_of(action: &Action) -> String {
         action.rate.map(|rate| format!("{} a minute", thousands(rate))),
         action.price.map(|price| format!("costs {}", thousands(price))),
         action.approval.then(|| "needs approval".to_owned()),
+        action.rules_out_standing_approval.then(|| "no standing approval".to_owned()),
         action.scope.as_ref().map(|scope| format!("scope {scope}")),
         action.hint.filter(|_| action.awaits_review).and_then(|hint| match hint {
             Hint::ReadOnly if action.level == Level::Create => Some("read-only, says the server".into()),

@@ -6,7 +6,6 @@ use askama::Template;
 use axum::extract::State;
 use axum::routing::get;
 
-use super::catalog::Tally;
 use super::chart::Chart;
 use super::words::thousands;
 use crate::app::App;
@@ -62,7 +61,8 @@ struct Keys {
 async fn overview(State(app): State<App>, admin: Admin, Query(query): Query) -> Reply {
     let (service, actor) = (&app.service, admin.session.person());
     let config = service.config().await?;
-    let awaiting = config.resources.iter().map(|resource| (&**resource, Tally::of(&resource.catalog).awaiting));
+    let counts = service.resources.review_counts(actor).await?;
+    let awaiting = config.resources.iter().filter_map(|resource| Some((&**resource, *counts.get(&resource.id)?)));
     let mut failures = service.reports.connection_failures(actor).await?;
     let failure_count = failures.len();
     failures.truncate(SHOWN);
@@ -73,7 +73,7 @@ async fn overview(State(app): State<App>, admin: Admin, Query(query): Query) -> 
         is_in_use: service.reports.any_call_went_through(actor).await?,
         expiring: keys(&app, &admin, Concern::Expiring).await?,
         unused: keys(&app, &admin, Concern::Unused).await?,
-        to_review: awaiting.filter(|(_, awaiting)| *awaiting > 0).collect(),
+        to_review: awaiting.collect(),
         failures,
         failure_count,
     })

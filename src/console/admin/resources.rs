@@ -3,6 +3,7 @@
 mod access;
 mod settings;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use askama::Template;
@@ -40,6 +41,7 @@ pub fn routes() -> Routes {
 struct ResourcesPage<'a> {
     page: &'a Page,
     resources: Vec<(&'a Resource, Tally, Option<Health>)>,
+    to_review: HashMap<String, usize>,
 }
 
 #[derive(Template)]
@@ -67,6 +69,7 @@ struct ResourcePage<'a> {
     page: &'a Page,
     resource: &'a Resource,
     tally: Tally,
+    to_review: Option<usize>,
     chart: Chart,
     health: Option<Health>,
     upstream: Option<String>,
@@ -91,7 +94,11 @@ async fn list(State(app): State<App>, admin: Admin) -> Reply {
         let health = app.service.reports.upstream_health(admin.session.person(), resource).await?;
         resources.push((&**resource, Tally::of(&resource.catalog), health));
     }
-    show(ResourcesPage { page: &admin.page, resources })
+    show(ResourcesPage {
+        page: &admin.page,
+        resources,
+        to_review: app.service.resources.review_counts(admin.session.person()).await?,
+    })
 }
 
 async fn ask(State(app): State<App>, admin: Admin) -> Reply {
@@ -153,6 +160,7 @@ async fn summary(State(app): State<App>, admin: Admin, Path(name): Path<String>,
         page: &admin.page,
         resource,
         tally: Tally::of(&resource.catalog),
+        to_review: app.service.resources.review_counts(admin.session.person()).await?.remove(&resource.id),
         health: app.service.reports.upstream_health(admin.session.person(), resource).await?,
         upstream: app.service.resources.shown_upstream(resource)?,
         is_unconfined: app.service.resources.command(resource)?.is_some_and(|command| command.is_unconfined),

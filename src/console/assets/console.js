@@ -23,7 +23,7 @@ for (const form of document.querySelectorAll("form[data-preview]")) {
   let latest = 0;
   const outdated = new Set();
   form.addEventListener("change", async ({ target }) => {
-    if (target.type !== "radio" && target.type !== "checkbox") return;
+    if (!["radio", "checkbox", "textarea"].includes(target.type)) return;
     const request = ++latest;
     for (const part of form.querySelectorAll(`[data-live], [data-live-for="${target.name}"]`)) outdated.add(part);
     const body = new URLSearchParams([...new FormData(form), ["preview", "live"]]);

@@ -50,11 +50,11 @@ impl<T: Transport> Client<T> {
         inbox
     }
 
-    /// The first half of the 2025 revisions' handshake.
-    pub async fn initialize(&self, capabilities: &Value, inbox: &Inbox) -> Result<(), T> {
+    /// The first half of the 2025 revisions' handshake. Returns the result.
+    pub async fn initialize(&self, capabilities: &Value, inbox: &Inbox) -> Result<Object, T> {
         let params =
             json!({ "protocolVersion": HANDSHAKE_VERSION, "capabilities": capabilities, "clientInfo": client_info() });
-        self.request("initialize", &Object::of(&params), inbox).await.map(drop)
+        self.request("initialize", &Object::of(&params), inbox).await
     }
 
     /// The second half.

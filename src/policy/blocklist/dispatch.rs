@@ -47,27 +47,24 @@ pub fn read(tool: &str, arguments: &RawValue) -> Result<Vec<Inner>, Refused> {
     }
 }
 
-/// Judges a call and the calls within it by names alone, for callers without a catalog. The name of `tool` itself is
-/// not judged.
-pub fn blocked(tool: &str, arguments: &RawValue) -> Result<(), Refused> {
+/// The names of all calls within a call, judged by names alone, for callers without a catalog. The name of `tool`
+/// itself is not judged.
+pub fn names(tool: &str, arguments: &RawValue) -> Result<Vec<String>, Refused> {
     let mut level = read(tool, arguments)?;
-    let mut count = level.len();
+    let mut names = Vec::new();
     for _ in 0..MAX_DEPTH {
-        let mut next = Vec::new();
-        for call in level {
+        for call in std::mem::take(&mut level) {
             if let Some(entry) = Blocked::by_name(&call.name) {
                 return Err(Refused::Blocked(entry));
             }
-            let within = call.arguments.map_or(Ok(Vec::new()), |arguments| read(&call.name, &arguments))?;
-            count += within.len();
-            if count > MAX_CALLS {
+            level.extend(call.arguments.map_or(Ok(Vec::new()), |arguments| read(&call.name, &arguments))?);
+            names.push(call.name);
+            if names.len() + level.len() > MAX_CALLS {
                 return Err(too_many_calls());
             }
-            next.extend(within);
         }
-        level = next;
     }
-    if level.is_empty() { Ok(()) } else { Err(too_deep()) }
+    if level.is_empty() { Ok(names) } else { Err(too_deep()) }
 }
 
 fn selects(name: &str, value: &RawValue) -> bool {
@@ -75,11 +72,11 @@ fn selects(name: &str, value: &RawValue) -> bool {
 }
 
 fn too_many_calls() -> Refused {
-    Refused::Unreadable(format!("The call asks for more than {MAX_CALLS} operations. Split it into smaller calls."))
+    Refused::Unreadable(format!("one call may ask for at most {MAX_CALLS} operations"))
 }
 
 fn too_deep() -> Refused {
-    Refused::Unreadable("The call's operations are nested too deeply. Call the inner tool directly.".to_owned())
+    Refused::Unreadable("the operations are nested too deeply; call the inner tool directly".to_owned())
 }
 
 #[cfg(test)]

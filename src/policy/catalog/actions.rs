@@ -46,7 +46,9 @@ impl Actions {
             let mut index = Index::default();
             for (name, action) in &self.by_name {
                 index.by_skeleton.entry(skeleton(name).collect()).or_insert_with(|| name.clone());
-                index.blocked.extend(Blocked::by_name(name).or(action.blocked).map(|entry| (name.clone(), entry)));
+                index
+                    .blocked
+                    .extend(action.blocked_by_name(name).or(action.blocked).map(|entry| (name.clone(), entry)));
             }
             index
         })

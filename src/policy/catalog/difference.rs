@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
-use super::{Action, Catalog, Member, UnknownActions};
+use super::{ALL_OTHERS, Action, Catalog, Member, UnknownActions};
+use crate::policy::arguments::Rules;
 use crate::policy::scope::Level;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +23,12 @@ pub fn differences(before: &Catalog, after: &Catalog, held: &BTreeSet<&str>) -> 
         note(
             format!("unknown_actions: {}", if unlisted_pass { "deny to create" } else { "create to deny" }),
             unlisted_pass,
+        );
+    }
+    if before.follow_upstream != after.follow_upstream {
+        note(
+            format!("follow_upstream: {} to {}", before.follow_upstream, after.follow_upstream),
+            after.follow_upstream,
         );
     }
     for (name, old, new) in changed(&before.scopes, &after.scopes) {
@@ -47,18 +54,27 @@ pub fn differences(before: &Catalog, after: &Catalog, held: &BTreeSet<&str>) -> 
             }
         }
     }
-    for (kind, old, new) in
+    for (kind, old_entries, new_entries) in
         [("resources under", &before.resources, &after.resources), ("prompt", &before.prompts, &after.prompts)]
     {
-        for (name, old, new) in changed(old, new) {
-            let [old, new] = [old, new].map(|member| member.map(|Member { toolset }| toolset.as_str()));
-            // What loses a prefix of its own falls under the shorter one.
-            let falls_to = || after.resources.iter().filter(|(prefix, _)| name.starts_with(*prefix));
-            let is_opened = match new {
-                Some(new) => held.contains(new),
-                None => falls_to().any(|(_, member)| held.contains(member.toolset.as_str())),
+        for (name, old, new) in changed(old_entries, new_entries) {
+            // What has no entry of its own falls under a shorter prefix.
+            let is_above = |prefix: &str| prefix != name && (name.starts_with(prefix) || prefix == ALL_OTHERS);
+            let in_force = |own: Option<&Member>, entries: &BTreeMap<String, Member>| {
+                let above =
+                    entries.iter().filter(|(prefix, _)| is_above(prefix)).max_by_key(|(prefix, _)| prefix.len());
+                own.or(above.map(|(_, member)| member)).cloned().unwrap_or_default()
             };
-            note(format!("{kind} {name}: toolset {}", from_to(old, new)), is_opened);
+            let (was, is) = (in_force(old, old_entries), in_force(new, new_entries));
+            let joins_held = is.toolset != was.toolset && is.toolset.as_deref().is_some_and(|it| held.contains(it));
+            let is_looser = was.disabled || is.level < was.level || loosens(&was.arguments, &is.arguments);
+            let what = match [old, new].map(|member| member.and_then(|member| member.toolset.as_deref())) {
+                [from, to] if (Member { toolset: is.toolset.clone(), ..was }) == is => {
+                    format!("toolset {}", from_to(from, to))
+                }
+                _ => from_to(old.map(Member::describe), new.map(Member::describe)),
+            };
+            note(format!("{kind} {name}: {what}"), (joins_held || is_looser) && !is.disabled);
         }
     }
     found
@@ -90,13 +106,39 @@ fn of_action(old: &Action, new: &Action, held: &BTreeSet<&str>) -> impl Iterator
             format!("toolset {}", from_to(old.toolset.as_ref(), new.toolset.as_ref())),
             joins_held,
         ),
+        (
+            old.arguments != new.arguments || old.cases != new.cases,
+            format!("rules {}", from_to(rules_of(old), rules_of(new))),
+            loosens(&old.arguments, &new.arguments) || loosens_cases(old, new),
+        ),
+        (
+            old.rules_out_standing_approval != new.rules_out_standing_approval,
+            words(new.rules_out_standing_approval, "no standing approval", "standing approval allowed"),
+            old.rules_out_standing_approval,
+        ),
         (old.page != new.page, format!("page {}", from_to(old.page.as_ref(), new.page.as_ref())), false),
         (old.hint != new.hint, format!("hint {}", from_to(old_hint, new_hint)), false),
-        (old.awaits_review != new.awaits_review, words(new.awaits_review, "awaits review", "reviewed"), false),
+        (old.awaits_review != new.awaits_review, words(new.awaits_review, "awaits review", "reviewed"), old.is_new),
     ];
     // A blocked action has no limits, and needs none.
     let can_run = new.blocked.is_none();
     rows.into_iter().filter(|(differs, ..)| *differs).map(move |(_, what, lifts)| (what, lifts && can_run))
+}
+
+fn loosens(old: &Rules, new: &Rules) -> bool {
+    old.iter().any(|(name, old)| new.get(name).is_none_or(|new| !new.is_within(old)))
+}
+
+/// Cases depend on their order, so only those added at the end can be seen to ask for more.
+fn loosens_cases(old: &Action, new: &Action) -> bool {
+    let Some(added) = new.cases.strip_prefix(old.cases.as_slice()) else {
+        return true;
+    };
+    added.iter().map(|case| new.needs(Some(case))).any(|needs| needs.stricter(new.needs(None)) != needs)
+}
+
+fn rules_of(action: &Action) -> Option<String> {
+    action.has_rules().then(|| format!("({})", action.rules_in_words().join("; ")))
 }
 
 fn summary(action: &Action) -> String {
@@ -111,6 +153,7 @@ fn summary(action: &Action) -> String {
         action.rate.map(|rate| format!("rate {rate}")),
         action.scope.as_ref().map(|scope| format!("scope {scope}")),
         action.toolset.as_ref().map(|toolset| format!("toolset {toolset}")),
+        rules_of(action),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

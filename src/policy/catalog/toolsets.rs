@@ -26,7 +26,8 @@ impl Catalog {
     }
 
     pub fn rename_toolset(&mut self, from: &str, to: &str) {
-        let members = self.resources.values_mut().chain(self.prompts.values_mut()).map(|member| &mut member.toolset);
+        let members =
+            self.resources.values_mut().chain(self.prompts.values_mut()).filter_map(|member| member.toolset.as_mut());
         let names = self.actions.values_mut().filter_map(|action| action.toolset.as_mut()).chain(members);
         names.filter(|name| *name == from).for_each(|name| to.clone_into(name));
     }
@@ -42,7 +43,9 @@ impl Catalog {
 
     fn items(&self) -> impl Iterator<Item = (&str, Item<'_>)> {
         let actions = self.actions.iter().filter_map(|(name, it)| Some((it.toolset.as_deref()?, Item::Action(name))));
-        let resources = self.resources.iter().map(|(prefix, it)| (it.toolset.as_str(), Item::Resources(prefix)));
-        actions.chain(resources).chain(self.prompts.iter().map(|(name, it)| (it.toolset.as_str(), Item::Prompt(name))))
+        let resources =
+            self.resources.iter().filter_map(|(uri, it)| Some((it.toolset.as_deref()?, Item::Resources(uri))));
+        let prompts = self.prompts.iter().filter_map(|(name, it)| Some((it.toolset.as_deref()?, Item::Prompt(name))));
+        actions.chain(resources).chain(prompts)
     }
 }

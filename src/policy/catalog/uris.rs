@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use percent_encoding::percent_decode_str;
 
-use super::Member;
+use url::Url;
+
+use super::{ALL_OTHERS, Member, Members};
 use crate::policy::text::is_deceptive;
 
 /// Dots and slashes that Unicode normalisation or a Windows code page turns into the real ones.
@@ -16,25 +18,35 @@ const LOOKALIKES: [char; 10] = [
 /// Reading a URI takes time, which its sender must not choose.
 const MAX_REQUESTED_URI: usize = 8 * 1024;
 
-/// The toolset of the longest prefix that fits as the URI is written, then those of the prefixes that a
-/// lenient server could take for it. Empty if none fits, or if the URI could lead out of its prefix.
-pub fn toolsets_of<'a>(prefixes: &'a BTreeMap<String, Member>, uri: &str) -> Vec<&'a str> {
-    if uri.len() > MAX_REQUESTED_URI {
-        return Vec::new();
-    }
-    let written = prefixes.iter().filter(|(prefix, _)| is_under(uri, prefix)).max_by_key(|(prefix, _)| prefix.len());
-    let Some(((written, member), uri)) = written.and_then(|it| Some((it, lenient_reading(uri)?))) else {
-        return Vec::new();
+/// The entry of the longest prefix that fits as the URI is written, and those of the prefixes that a lenient
+/// server could take for it. One that could lead out of its prefix is under every entry.
+pub fn members_of<'a>(prefixes: &'a BTreeMap<String, Member>, uri: &str) -> Members<'a> {
+    let is_readable = !prefixes.is_empty() && uri.len() <= MAX_REQUESTED_URI && uri.contains(':') && uri.trim() == uri;
+    let Some(reading) = is_readable.then(|| lenient_reading(uri)).flatten() else {
+        return Members { own: None, others: prefixes.values().collect(), is_ambiguous: true };
     };
-    let shortest = lenient_reading(written).map_or(0, |prefix| prefix.len());
-    let readings = [bare_names(&uri), uri];
+    let written = prefixes.iter().filter(|(prefix, _)| is_under(uri, prefix)).max_by_key(|(prefix, _)| prefix.len());
+    let shortest = written.and_then(|(prefix, _)| lenient_reading(prefix)).map_or(0, |prefix| prefix.len());
+    let readings = [bare_names(&reading), bare_names(&without_extras(&reading)), reading];
     let could_fit = |prefix: &str| {
         let prefix = lenient_reading(prefix).filter(|prefix| prefix.len() >= shortest);
         // Without its final slash, a folder's URI names the same folder.
-        prefix.is_some_and(|prefix| readings.iter().any(|uri| is_under(uri, prefix.trim_end_matches('/'))))
+        let mut spellings = prefix.into_iter().flat_map(|prefix| [without_extras(&prefix), prefix]);
+        spellings.any(|prefix| readings.iter().any(|uri| is_under(uri, prefix.trim_end_matches('/'))))
     };
-    let others = prefixes.iter().filter(|(prefix, _)| could_fit(prefix)).map(|(_, member)| member);
-    [member].into_iter().chain(others).map(|member| member.toolset.as_str()).collect()
+    let others = prefixes.iter().filter(|(prefix, _)| could_fit(prefix)).map(|(_, member)| member).collect();
+    Members { own: written.map(|(_, member)| member).or(prefixes.get(ALL_OTHERS)), others, is_ambiguous: false }
+}
+
+/// As a URL parser leads to it: with no user, default port or final dot, and a file with no host.
+fn without_extras(uri: &str) -> String {
+    let Some(url) = Url::parse(uri).ok().filter(|url| !url.cannot_be_a_base()) else {
+        return uri.to_owned();
+    };
+    let host = url.host_str().filter(|_| url.scheme() != "file").unwrap_or_default().trim_end_matches('.');
+    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+    let rest = percent_decode_str(&url[url::Position::BeforePath..]).decode_utf8_lossy();
+    format!("{}://{host}{port}{rest}", url.scheme())
 }
 
 /// A prefix never ends in the middle of a word: `file:///docs` does not reach `file:///docs-private`.

@@ -4,31 +4,45 @@ use std::collections::BTreeMap;
 
 use toml::de::{DeTable, DeValue};
 
+use super::arguments::{read_cases, read_rules};
 use super::{Fault, excerpt, rules};
 use crate::policy::blocklist::Blocked;
 use crate::policy::catalog::{Action, Catalog, DeclaredScope, Hint, Member, Source, UnknownActions};
 use crate::policy::scope::Level;
 
-const FILE_KEYS: &str = "unknown_actions, scopes, actions, resources, prompts";
+const FILE_KEYS: &str = "unknown_actions, follow_upstream, scopes, actions, resources, prompts";
 const SCOPE_KEYS: &str = "level, description";
-const ACTION_KEYS: &str = "level, toolset, scope, rate, price, approval, disabled, blocked, page, hint, awaits_review";
+const ACTION_KEYS: &str = "level, toolset, scope, rate, price, approval, standing_approval, disabled, blocked, \
+                           arguments, cases, page, hint, awaits_review";
+const RESOURCE_KEYS: &str = "toolset, level, disabled";
+const PROMPT_KEYS: &str = "toolset, level, disabled, arguments";
 
-pub(super) fn catalog(document: &DeTable<'_>) -> Result<Catalog, Fault> {
+pub(super) fn catalog(document: &DeTable<'_>, stored: &Catalog) -> Result<Catalog, Fault> {
     let fields = Fields::of(document, FILE_KEYS)?;
     Ok(Catalog {
         unknown_actions: fields.text("unknown_actions", unknown_actions)?.unwrap_or(UnknownActions::Deny),
+        follow_upstream: fields.flag("follow_upstream")?,
         scopes: fields.tables("scopes", |_, table| scope(table))?,
-        actions: fields.tables("actions", action)?.into(),
-        resources: fields.tables("resources", |_, table| member(table))?,
-        prompts: fields.tables("prompts", |_, table| member(table))?,
+        actions: fields.tables("actions", |name, table| action(name, table, stored))?.into(),
+        resources: fields.tables("resources", |_, table| member(table, RESOURCE_KEYS))?,
+        prompts: fields.tables("prompts", |_, table| member(table, PROMPT_KEYS))?,
         lacks_hints: false,
+        is_pinned: false,
         source: Source::default(),
     })
 }
 
-fn member(table: &DeTable<'_>) -> Result<Member, Fault> {
-    let toolset = Fields::of(table, "toolset")?.text("toolset", rules::toolset_name)?;
-    Ok(Member { toolset: toolset.ok_or_else(|| Fault::at("toolset", "name the toolset that this belongs to"))? })
+fn member(table: &DeTable<'_>, keys: &str) -> Result<Member, Fault> {
+    if table.is_empty() {
+        return Err(Fault::whole(format!("this says nothing; the keys here are {keys}")));
+    }
+    let fields = Fields::of(table, keys)?;
+    Ok(Member {
+        toolset: fields.text("toolset", rules::toolset_name)?,
+        level: fields.text("level", level)?.unwrap_or(Level::Read),
+        disabled: fields.flag("disabled")?,
+        arguments: read_rules(&fields, "arguments")?,
+    })
 }
 
 fn scope(table: &DeTable<'_>) -> Result<DeclaredScope, Fault> {
@@ -41,11 +55,13 @@ fn scope(table: &DeTable<'_>) -> Result<DeclaredScope, Fault> {
     })
 }
 
-fn action(name: &str, table: &DeTable<'_>) -> Result<Action, Fault> {
+fn action(name: &str, table: &DeTable<'_>, stored: &Catalog) -> Result<Action, Fault> {
     // First, so that no name past the limit is searched.
     rules::name(name)?;
     let fields = Fields::of(table, ACTION_KEYS)?;
-    let blocked = fields.text("blocked", blocked)?.or_else(|| Blocked::by_name(name));
+    let parameters = stored.actions.get(name).and_then(|stored| stored.parameters.clone());
+    let by_name = || Blocked::by_tool(name, parameters.as_deref().unwrap_or_default());
+    let blocked = fields.text("blocked", blocked)?.or_else(by_name);
     let disabled = fields.flag("disabled")?;
     let level = match (fields.text("level", level)?, blocked) {
         (Some(_), Some(entry)) => return Err(rules::level_on_blocked(entry)),
@@ -70,6 +86,11 @@ fn action(name: &str, table: &DeTable<'_>) -> Result<Action, Fault> {
         awaits_review: fields.flag("awaits_review")?,
         hint: fields.text("hint", hint)?,
         page: fields.text("page", |text| Ok(text.trim().to_owned()))?,
+        arguments: read_rules(&fields, "arguments")?,
+        cases: read_cases(&fields)?,
+        rules_out_standing_approval: fields.optional_flag("standing_approval")? == Some(false),
+        is_new: false,
+        parameters,
     })
 }
 
@@ -78,7 +99,7 @@ fn hint(text: &str) -> Result<Hint, String> {
     found.ok_or_else(|| format!("{:?} is not one of {}", excerpt(text), Hint::ALL.map(Hint::as_str).join(", ")))
 }
 
-fn level(text: &str) -> Result<Level, String> {
+pub(super) fn level(text: &str) -> Result<Level, String> {
     excerpt(text.trim()).parse()
 }
 
@@ -93,7 +114,7 @@ fn unknown_actions(text: &str) -> Result<UnknownActions, String> {
     }
 }
 
-fn blocked(text: &str) -> Result<Blocked, String> {
+pub(super) fn blocked(text: &str) -> Result<Blocked, String> {
     let is_named = |entry: &Blocked| entry.id().eq_ignore_ascii_case(text.trim());
     Blocked::ALL.into_iter().find(is_named).ok_or_else(|| {
         let entries = Blocked::ALL.map(Blocked::id).join(", ");
@@ -101,11 +122,16 @@ fn blocked(text: &str) -> Result<Blocked, String> {
     })
 }
 
+pub(super) fn whole_number(value: &DeValue<'_>) -> Option<i64> {
+    let written = value.as_integer()?;
+    i64::from_str_radix(written.as_str(), written.radix()).ok()
+}
+
 /// A table that holds only known keys.
-struct Fields<'a>(&'a DeTable<'a>);
+pub(super) struct Fields<'a>(&'a DeTable<'a>);
 
 impl<'a> Fields<'a> {
-    fn of(table: &'a DeTable<'a>, known: &str) -> Result<Self, Fault> {
+    pub(super) fn of(table: &'a DeTable<'a>, known: &str) -> Result<Self, Fault> {
         let is_known = |key: &str| known.split(", ").any(|known| known == key);
         let Some((key, value)) = table.iter().find(|(key, _)| !is_known(key.get_ref())) else {
             return Ok(Self(table));
@@ -118,7 +144,7 @@ impl<'a> Fields<'a> {
         Err(Fault::at(key.get_ref(), format!("unknown key; the keys here are {known}{hint}")))
     }
 
-    fn typed<T>(
+    pub(super) fn typed<T>(
         &self,
         key: &str,
         expected: &str,
@@ -127,22 +153,22 @@ impl<'a> Fields<'a> {
         self.0.get(key).map(|value| convert(value.get_ref()).ok_or_else(|| Fault::at(key, expected))).transpose()
     }
 
-    fn text<T>(&self, key: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<Option<T>, Fault> {
+    pub(super) fn text<T>(&self, key: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<Option<T>, Fault> {
         self.typed(key, "must be text in quotes", DeValue::as_str)?
             .map(|text| parse(text).map_err(|reason| Fault::at(key, reason)))
             .transpose()
     }
 
-    fn flag(&self, key: &str) -> Result<bool, Fault> {
-        let flag = self.typed(key, "must be true or false, without quotes", DeValue::as_bool)?;
-        Ok(flag.unwrap_or(false))
+    pub(super) fn flag(&self, key: &str) -> Result<bool, Fault> {
+        Ok(self.optional_flag(key)?.unwrap_or(false))
     }
 
-    fn number<T: TryFrom<i64>>(&self, key: &str, expected: &str) -> Result<Option<T>, Fault> {
-        self.typed(key, expected, |value| {
-            let written = value.as_integer()?;
-            i64::from_str_radix(written.as_str(), written.radix()).ok()?.try_into().ok()
-        })
+    pub(super) fn optional_flag(&self, key: &str) -> Result<Option<bool>, Fault> {
+        self.typed(key, "must be true or false, without quotes", DeValue::as_bool)
+    }
+
+    pub(super) fn number<T: TryFrom<i64>>(&self, key: &str, expected: &str) -> Result<Option<T>, Fault> {
+        self.typed(key, expected, |value| whole_number(value)?.try_into().ok())
     }
 
     fn tables<T>(
@@ -150,8 +176,17 @@ impl<'a> Fields<'a> {
         section: &str,
         read: impl Fn(&str, &DeTable<'_>) -> Result<T, Fault>,
     ) -> Result<BTreeMap<String, T>, Fault> {
-        let expected = format!("must be written as [{section}.NAME], with its keys below");
-        let Some(tables) = self.typed(section, &expected, DeValue::as_table)? else {
+        self.entries(section, &format!("must be written as [{section}.NAME], with its keys below"), read)
+    }
+
+    /// A table of tables. `expected` says how it is written.
+    pub(super) fn entries<T>(
+        &self,
+        section: &str,
+        expected: &str,
+        read: impl Fn(&str, &DeTable<'_>) -> Result<T, Fault>,
+    ) -> Result<BTreeMap<String, T>, Fault> {
+        let Some(tables) = self.typed(section, expected, DeValue::as_table)? else {
             return Ok(BTreeMap::new());
         };
         rules::count(section, tables.len())?;
@@ -159,7 +194,7 @@ impl<'a> Fields<'a> {
             .iter()
             .map(|(name, value)| {
                 let name: &str = name.get_ref();
-                let table = value.get_ref().as_table().ok_or_else(|| Fault::whole(&expected));
+                let table = value.get_ref().as_table().ok_or_else(|| Fault::whole(expected));
                 match table.and_then(|table| read(name, table)) {
                     Ok(entry) => Ok((name.to_owned(), entry)),
                     Err(fault) => Err(fault.within(section, name)),

@@ -1,8 +1,11 @@
 //! What every catalog obeys, whether it came from a file or was edited in memory.
 
 use super::{Fault, excerpt};
+use crate::policy::arguments::{MAX_RULES, Rules, check_name};
 use crate::policy::blocklist::Blocked;
-use crate::policy::catalog::{Action, Catalog, DeclaredScope, MAX_ACTION_NAME, MAX_ACTIONS, MAX_URI, is_page, uris};
+use crate::policy::catalog::{
+    ALL_OTHERS, Action, Case, Catalog, DeclaredScope, MAX_ACTION_NAME, MAX_ACTIONS, MAX_URI, Member, is_page, uris,
+};
 use crate::policy::scope::Level;
 use crate::policy::text::secret_in;
 
@@ -41,15 +44,51 @@ pub(super) fn check(catalog: &Catalog) -> Result<(), Fault> {
     for (name, listed) in &catalog.actions {
         action(name, listed, catalog).map_err(|fault| fault.within("actions", name))?;
     }
-    for (prefix, member) in &catalog.resources {
-        uri_prefix(prefix)
-            .and_then(|()| toolset(&member.toolset))
-            .map_err(|fault| fault.within("resources", prefix))?;
+    for (prefix, listed) in &catalog.resources {
+        uri_prefix(prefix).and_then(|()| member(listed)).map_err(|fault| fault.within("resources", prefix))?;
     }
-    for (prompt, member) in &catalog.prompts {
-        name(prompt).and_then(|()| toolset(&member.toolset)).map_err(|fault| fault.within("prompts", prompt))?;
+    for (prompt, listed) in &catalog.prompts {
+        name(prompt).and_then(|()| member(listed)).map_err(|fault| fault.within("prompts", prompt))?;
     }
     Ok(())
+}
+
+fn member(member: &Member) -> Result<(), Fault> {
+    member.toolset.as_deref().map(toolset).transpose()?;
+    arguments("arguments", &member.arguments)
+}
+
+fn arguments(section: &str, rules: &Rules) -> Result<(), Fault> {
+    if rules.len() > MAX_RULES {
+        return Err(Fault::at(section, format!("may name at most {MAX_RULES} arguments")));
+    }
+    let fault =
+        |(key, reason): (&str, String)| if key.is_empty() { Fault::whole(reason) } else { Fault::at(key, reason) };
+    rules.iter().try_for_each(|(name, rule)| {
+        let checked = check_name(name).map_err(Fault::whole).and_then(|()| rule.validate().map_err(fault));
+        checked.map_err(|fault| fault.within(section, name))
+    })
+}
+
+fn case(case: &Case, action: &Action) -> Result<(), Fault> {
+    if case.when.is_empty() {
+        return Err(Fault::at("when", "a case needs a condition, as in when = { method = { one_of = [\"get\"] } }"));
+    }
+    if *case == (Case { when: case.when.clone(), ..Case::default() }) {
+        return Err(Fault::whole("a case must set level, approval, price, disabled or blocked"));
+    }
+    arguments("when", &case.when)?;
+    price(case.price, action.needs(Some(case)).level)
+}
+
+fn price(price: Option<i64>, level: Level) -> Result<(), Fault> {
+    match price {
+        Some(..0) => Err(Fault::at("price", PRICE)),
+        Some(_) if level == Level::Read => {
+            Err(Fault::at("price", "a read credential never spends, so only a create action may have a price"))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn uri_prefix(prefix: &str) -> Result<(), Fault> {
@@ -57,7 +96,9 @@ fn uri_prefix(prefix: &str) -> Result<(), Fault> {
         text.starts_with(|c: char| c.is_ascii_alphabetic())
             && text.chars().all(|c| c.is_ascii_alphanumeric() || "+-._".contains(c))
     };
-    let reason = if !prefix.split_once(':').is_some_and(|(scheme, _)| is_scheme(scheme)) || prefix.trim() != prefix {
+    let reason = if prefix == ALL_OTHERS {
+        return Ok(());
+    } else if !prefix.split_once(':').is_some_and(|(scheme, _)| is_scheme(scheme)) || prefix.trim() != prefix {
         "write how the resources' URIs begin, as in [resources.\"file:///srv/images/\"]".into()
     } else if prefix.len() > MAX_URI {
         format!("a prefix may be at most {MAX_URI} bytes long")
@@ -147,7 +188,7 @@ fn scope(scope_name: &str, declared: &DeclaredScope) -> Result<(), Fault> {
 fn action(action_name: &str, action: &Action, catalog: &Catalog) -> Result<(), Fault> {
     name(action_name)?;
     // A blocked action is stored at `Create`, which stands for no level.
-    if let Some(entry) = action.blocked.or_else(|| Blocked::by_name(action_name))
+    if let Some(entry) = action.blocked.or_else(|| action.blocked_by_name(action_name))
         && (action.blocked.is_none() || action.level != Level::Create)
     {
         return Err(level_on_blocked(entry));
@@ -165,11 +206,12 @@ fn action(action_name: &str, action: &Action, catalog: &Catalog) -> Result<(), F
     if action.rate == Some(0) {
         return Err(Fault::at("rate", RATE));
     }
-    match action.price {
-        Some(..0) => Err(Fault::at("price", PRICE)),
-        Some(_) if action.level == Level::Read => {
-            Err(Fault::at("price", "a read credential never spends, so only a create action may have a price"))
-        }
-        _ => Ok(()),
+    arguments("arguments", &action.arguments)?;
+    if action.cases.len() > MAX_RULES {
+        return Err(Fault::at("cases", format!("an action may have at most {MAX_RULES} cases")));
     }
+    for (number, listed) in action.cases.iter().enumerate() {
+        case(listed, action).map_err(|fault| fault.in_case(number))?;
+    }
+    price(action.price, action.level)
 }

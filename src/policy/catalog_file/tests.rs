@@ -64,8 +64,9 @@ fn every_key_is_read_and_written_back() {
         unknown_actions: UnknownActions::Create,
         scopes: [("films:publish".into(), scope)].into(),
         actions: [("close_studio".into(), close), ("media.list".into(), list), ("render_film".into(), film)].into(),
-        resources: [("file:///srv/images/".into(), Member { toolset: "image".into() })].into(),
-        prompts: [("storyboard".into(), Member { toolset: "film".into() })].into(),
+        resources: [("file:///srv/images/".into(), Member { toolset: Some("image".into()), ..Member::default() })]
+            .into(),
+        prompts: [("storyboard".into(), Member { toolset: Some("film".into()), ..Member::default() })].into(),
         ..Catalog::unlisted()
     };
     assert_eq!(render(&expected), STUDIO);
@@ -109,6 +110,42 @@ fn other_encodings_are_named() {
 }
 
 #[test]
+fn rules_and_cases_read_back_as_they_are_written() {
+    let file = r#"follow_upstream = true
+
+[actions.mail]
+level = "create"
+standing_approval = false
+[actions.mail.arguments]
+bcc = { absent = true }
+"options.copies" = { min = 0.5, max = 3, optional = true }
+path = { under = "/srv/docs", matches = "[a-z/]+\\.md" }
+to = { domains = ["example.com", "*.example.org"] }
+[[actions.mail.cases]]
+when = { method = { one_of = ["get", 7, true] } }
+level = "read"
+[[actions.mail.cases]]
+when = { method = { one_of = ["send"] } }
+approval = true
+price = 2
+
+[resources."*"]
+disabled = true
+
+[prompts.caption]
+level = "create"
+[prompts.caption.arguments]
+tone = { one_of = ["kind"] }
+"#;
+    assert_eq!(render(&read(file).unwrap()), file);
+    let typed = file
+        .replace("/srv/docs", "/srv/docs/")
+        .replace("\"example.com", "\"@Example.COM")
+        .replace("[\"send\"]", "'send'");
+    assert_eq!(read(&typed), read(file));
+}
+
+#[test]
 fn a_refusal_names_file_line_key_and_reason() {
     // The text, with `;` for a line break | line and key | reason
     let rows = r#"unknown_actions = 'read' | 1, unknown_actions | never read
@@ -143,8 +180,28 @@ fn a_refusal_names_file_line_key_and_reason() {
         [resources.images];toolset = 'a' | 1, resources.images | URIs begin
         [resources.'a://*'];toolset = 'a' | 1, resources."a://*" | no pattern
         [resources.'a://b/../'];toolset = 'a' | 1, resources."a://b/../" | more than one way
-        [resources.'a://'] | 1, resources."a://".toolset | name the toolset
-        [prompts.a];disabled = true | 2, prompts.a.disabled | unknown key
+        [resources.'a://'] | 1, resources."a://" | says nothing
+        [resources.'a://'];arguments.a.max = 1 | 2, resources."a://".arguments | unknown key
+        [prompts.a];price = 1 | 2, prompts.a.price | unknown key
+        [actions.a];level = 'read';[actions.a.arguments];b = { max = 1 };c = {} | 5, actions.a.arguments.c | needs a test
+        [actions.a];level = 'read';arguments.b = '/srv' | 3, actions.a.arguments.b | under
+        [actions.a];level = 'read';arguments.b.below = '/srv' | 3, actions.a.arguments.b.below | unknown key
+        [actions.a];level = 'read';arguments.b.under = '/srv/../etc' | 3, actions.a.arguments.b.under | no . or ..
+        [actions.a];level = 'read';arguments.b.under = '' | 3, actions.a.arguments.b.under | write a folder
+        [actions.a];level = 'read';arguments.b.under = '/srv/*' | 3, actions.a.arguments.b.under | no pattern
+        [actions.a];level = 'read';arguments.b.domains = ['https://a.example'] | 3, actions.a.arguments.b.domains | no domain
+        [actions.a];level = 'read';arguments.b.one_of = [] | 3, actions.a.arguments.b.one_of | 1 to 1000
+        [actions.a];level = 'read';arguments.b.max = '3' | 3, actions.a.arguments.b.max | without quotes
+        [actions.a];level = 'read';arguments.b.max = nan | 3, actions.a.arguments.b.max | a number
+        [actions.a];level = 'read';arguments.b = { min = 2, max = 1 } | 3, actions.a.arguments.b.min | never hold
+        [actions.a];level = 'read';arguments.b = { absent = true, max = 1 } | 3, actions.a.arguments.b.absent | another key
+        [actions.a];level = 'read';arguments.b.matches = '(a)\1' | 3, actions.a.arguments.b.matches | linear time
+        [actions.a];level = 'read';arguments.b.matches = 'a)|(b' | 3, actions.a.arguments.b.matches | regular expression
+        [actions.a];level = 'read';[[actions.a.cases]];level = 'create' | 3, actions.a.cases.1.when | needs a condition
+        [actions.a];level = 'read';[[actions.a.cases]];when.b.max = 1 | 3, actions.a.cases.1 | must set
+        [actions.a];level = 'read';[[actions.a.cases]];when.b.max = 1;price = 1 | 5, actions.a.cases.1.price | never spends
+        [actions.a];level = 'read';[[actions.a.cases]];when.b.max = 1;disabled = true;[[actions.a.cases]];when.b.max = true | 7, actions.a.cases.2.when.b.max | a number
+        [actions.update_email];level = 'create';parameters = ['subject', 'body'] | 3, actions.update_email.parameters | unknown key
         [scopes.a] | 1, scopes.a.level | needs a level
         [scopes.a];level = 'read';text = '' | 3, scopes.a.text | unknown key
         [scopes.a];level = 'read';description = "\u0000" | 3, scopes.a.description | control

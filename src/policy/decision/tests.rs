@@ -7,7 +7,8 @@ use proptest::test_runner::TestRunner;
 use proptest::{bool, option};
 
 use super::*;
-use crate::policy::catalog::DeclaredScope;
+use crate::policy::blocklist::Blocked;
+use crate::policy::catalog::{Action, DeclaredScope, UnknownActions};
 use crate::policy::{catalog_file, seeded};
 
 const NOW: Time = Time::from_seconds(1_000);
@@ -50,12 +51,16 @@ impl Call {
     }
 
     fn decide(&self) -> Result<Permit, Denial> {
-        self.admit()?.permit(&self.catalog, self.name, self.cost)
+        permit(&self.admit()?, &self.catalog, self.name, self.cost)
     }
 
     fn action(&mut self) -> &mut Action {
         self.catalog.actions.get_mut(self.name).unwrap()
     }
+}
+
+fn permit(admitted: &Admitted, catalog: &Catalog, action: &str, cost: Option<i64>) -> Result<Permit, Denial> {
+    admitted.permit(catalog, Request { action, arguments: None, cost }, &mut Trace::default())
 }
 
 #[test]
@@ -70,8 +75,8 @@ fn denials_come_in_their_order() {
         audience: ELSEWHERE,
         paused: true,
         owner_disabled: true,
-        access: Access { level: None, toolsets: Toolsets::All },
-        given: Authority { scope: Level::Read.into(), toolsets: no_toolsets.clone() },
+        access: Access::up_to(None),
+        given: Authority::of(Level::Read.into(), no_toolsets.clone()),
         catalog: Catalog {
             unknown_actions: UnknownActions::Deny,
             actions: [("render_film".into(), disabled)].into(),
@@ -127,8 +132,11 @@ fn only(name: &str) -> Toolsets {
 
 fn reader(given: Toolsets, owners: Toolsets) -> (Admitted, Catalog) {
     let catalog = catalog_file::parse("library", LIBRARY.as_bytes()).unwrap();
-    let given = Authority { scope: Level::Read.into(), toolsets: given };
-    (Admitted::within(&given, &Access { level: Some(Level::Create), toolsets: owners }, &catalog).unwrap(), catalog)
+    let given = Authority::of(Level::Read.into(), given);
+    (
+        Admitted::within(&given, &Access { toolsets: owners, ..Access::up_to(Some(Level::Create)) }, &catalog).unwrap(),
+        catalog,
+    )
 }
 
 #[test]
@@ -152,8 +160,8 @@ fn a_limited_credential_reads_only_what_is_in_its_toolsets() {
         assert!(whole.permit_resource(&catalog, uri).is_ok(), "{uri}");
     }
     for (name, is_inside) in [("caption", true), ("Caption", false), ("storyboard", false), ("other", false)] {
-        assert_eq!(limited.permit_prompt(&catalog, name).is_ok(), is_inside, "{name}");
-        assert!(whole.permit_prompt(&catalog, name).is_ok());
+        assert_eq!(limited.offers_prompt(&catalog, name).is_ok(), is_inside, "{name}");
+        assert!(whole.offers_prompt(&catalog, name).is_ok());
     }
 }
 
@@ -161,8 +169,8 @@ fn a_limited_credential_reads_only_what_is_in_its_toolsets() {
 fn a_refusal_that_no_other_credential_would_mend_names_the_owner() {
     let (admitted, catalog) = reader(Toolsets::All, only("image"));
     let refusal = Err(Denial::OutsideOwnersToolsets(only("image")));
-    assert_eq!(admitted.permit(&catalog, "cut", None), refusal);
-    assert_eq!(admitted.permit_prompt(&catalog, "storyboard"), refusal);
+    assert_eq!(permit(&admitted, &catalog, "cut", None), refusal);
+    assert_eq!(admitted.offers_prompt(&catalog, "storyboard"), refusal);
     assert_eq!(admitted.permit_resource(&catalog, "file:///films/a"), refusal);
 }
 
@@ -172,7 +180,7 @@ fn a_stored_entry_that_disables_a_method_holds() {
     let disabled = Action { disabled: true, ..Action::at(Level::Create) };
     catalog.actions.extend(["resources/read", "prompts/get"].map(|name| (name.into(), disabled.clone())));
     assert_eq!(admitted.permit_resource(&catalog, "file:///a"), Err(Denial::DisabledAction));
-    assert_eq!(admitted.permit_prompt(&catalog, "caption"), Err(Denial::DisabledAction));
+    assert_eq!(admitted.offers_prompt(&catalog, "caption"), Err(Denial::DisabledAction));
 }
 
 fn level() -> impl Strategy<Value = Level> {
@@ -231,8 +239,8 @@ prop_compose! {
             audience: if elsewhere { ELSEWHERE } else { HERE },
             paused,
             owner_disabled,
-            access: Access { level: access.0, toolsets: access.1 },
-            given: Authority { scope: Scope::parse(&scope), toolsets },
+            access: Access { toolsets: access.1, ..Access::up_to(access.0) },
+            given: Authority::of(Scope::parse(&scope), toolsets),
             catalog,
             name,
             cost,
@@ -292,7 +300,7 @@ proptest! {
     fn narrowing_never_allows_more(call in call(), level in level(), toolsets in toolsets()) {
         if let Ok(admitted) = call.admit() {
             let narrowed = admitted.narrowed(level, &toolsets, &call.catalog);
-            if let Ok(permit) = narrowed.permit(&call.catalog, call.name, call.cost) {
+            if let Ok(permit) = permit(&narrowed, &call.catalog, call.name, call.cost) {
                 prop_assert!(permit.level <= level);
                 prop_assert_eq!(call.decide(), Ok(permit));
             }

@@ -1,5 +1,6 @@
 //! The decision with its state: finds the facts, asks `policy`, then counts, charges and records.
 
+mod explain;
 mod rounds;
 mod verdict;
 
@@ -8,10 +9,12 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 
-pub use self::verdict::{Allowed, Verdict};
+pub use self::explain::{ExplainedStep, Explanation};
+pub use self::verdict::{Allowed, Judged, Verdict};
 use super::audit::Audit;
-use super::cache::View;
+use super::cache::{Cache, View};
 use super::caller::{Call, Caller, check_action_name};
+use super::credentials::Credentials;
 use super::limiter::Limiter;
 use super::model::Resource;
 use super::node::Node;
@@ -20,12 +23,9 @@ use super::usage::{FailedCall, Usage, Use};
 use crate::clock::Clock;
 use crate::crypto::secret::SecretKind;
 use crate::error::Result;
-use crate::policy::decision::{Denial, Permit};
+use crate::policy::decision::{Denial, GET_PROMPT, Permit, READ_RESOURCE};
 use crate::policy::scope::Level;
 use crate::store::usage::UpstreamFault;
-
-pub const READ_RESOURCE: &str = "resources/read";
-pub const GET_PROMPT: &str = "prompts/get";
 
 /// What is known of a request before its credential has been looked at.
 #[derive(Clone, Copy, Default)]
@@ -45,6 +45,8 @@ fn counted_name<'a>(resource: &Resource, action: &'a str) -> &'a str {
 
 pub struct Authorizer {
     clock: Clock,
+    cache: Arc<Cache>,
+    credentials: Arc<Credentials>,
     call_limiter: Arc<Limiter>,
     audit: Arc<Audit>,
     usage: Arc<Usage>,
@@ -52,9 +54,17 @@ pub struct Authorizer {
 }
 
 impl Authorizer {
-    pub(super) fn new(node: &Node, audit: &Arc<Audit>, usage: &Arc<Usage>, spending: &Arc<Spending>) -> Arc<Self> {
+    pub(super) fn new(
+        node: &Node,
+        audit: &Arc<Audit>,
+        usage: &Arc<Usage>,
+        credentials: &Arc<Credentials>,
+        spending: &Arc<Spending>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             clock: node.clock.clone(),
+            cache: Arc::clone(&node.cache),
+            credentials: Arc::clone(credentials),
             call_limiter: Arc::clone(&node.call_limiter),
             audit: Arc::clone(audit),
             usage: Arc::clone(usage),
@@ -103,27 +113,49 @@ impl Authorizer {
 
     /// Decides a call of an action. An allowed `create` call is in the audit log when this returns.
     pub async fn authorize(&self, caller: &Caller, call: Call<'_>) -> Result<Verdict> {
-        Ok(self.reserve(caller, call).await?.inspect(|allowed| allowed.payment.reservation.keep()))
+        Ok(self.reserve(self.judge(caller, call).await?).await?.inspect(|allowed| allowed.payment.reservation.keep()))
     }
 
-    /// As [`Self::authorize`], for whoever may yet fail to pass the call on. A charge is undone unless it is kept.
-    pub async fn reserve(&self, caller: &Caller, call: Call<'_>) -> Result<Verdict> {
-        self.decide(caller, call, || caller.permit(call)).await
+    /// The first half of [`Self::authorize`]: the pure rules.
+    pub async fn judge<'a>(&self, caller: &'a Caller, call: Call<'a>) -> Result<Judged<'a>> {
+        check_action_name(call.action)?;
+        Ok(Judged { caller, call, permit: caller.judge(call).await? })
+    }
+
+    /// The second half, for whoever may yet fail to pass the call on. A charge is undone unless it is kept.
+    pub async fn reserve(&self, Judged { caller, call, permit }: Judged<'_>) -> Result<Verdict> {
+        self.decide(caller, call, permit).await
+    }
+
+    /// Decides a request that steers what a call of `action` began.
+    pub async fn authorize_steering(&self, caller: &Caller, method: &str, action: &str) -> Result<Verdict> {
+        // Which operation began it is not kept, so it needs what the action needs in no case.
+        let level = caller.resource.catalog.actions.get(action).map_or(Level::Create, |listed| listed.level);
+        match caller.offers(action) {
+            Ok(_) => self.authorize_method(caller, method, level).await,
+            Err(denial) => self.decide(caller, Call::named(action), Err(denial)).await,
+        }
     }
 
     /// Decides a request that has a level and is no action of the catalog, such as `resources/list`.
     pub async fn authorize_method(&self, caller: &Caller, method: &str, level: Level) -> Result<Verdict> {
-        self.decide(caller, Call::named(method), || caller.admitted().permit_level(level)).await
+        check_action_name(method)?;
+        self.decide(caller, Call::named(method), caller.admitted().permit_level(level)).await
     }
 
     /// Decides a request about one MCP resource or resource template, such as `resources/read`.
     pub async fn authorize_uri(&self, caller: &Caller, method: Call<'_>, uri: &str) -> Result<Verdict> {
-        self.decide(caller, method, || caller.admitted().permit_resource(&caller.resource.catalog, uri)).await
+        self.decide(caller, method, caller.admitted().permit_resource(&caller.resource.catalog, uri)).await
     }
 
-    /// Decides a request about one MCP prompt, such as `prompts/get`.
+    /// Decides a request about one MCP prompt. Only `prompts/get` is judged by its arguments.
     pub async fn authorize_prompt(&self, caller: &Caller, method: Call<'_>, name: &str) -> Result<Verdict> {
-        self.decide(caller, method, || caller.admitted().permit_prompt(&caller.resource.catalog, name)).await
+        let (admitted, catalog) = (caller.admitted(), &caller.resource.catalog);
+        let permit = match method.action {
+            GET_PROMPT => admitted.permit_prompt(catalog, name, method.arguments),
+            _ => admitted.offers_prompt(catalog, name),
+        };
+        self.decide(caller, method, permit).await
     }
 
     /// For a request that needs only a live credential. Its name is one of a fixed few, or empty.
@@ -134,14 +166,8 @@ impl Authorizer {
         Allowed::free(caller.admitted().permit_use())
     }
 
-    async fn decide(
-        &self,
-        caller: &Caller,
-        call: Call<'_>,
-        pure_rules: impl FnOnce() -> Result<Permit, Denial>,
-    ) -> Result<Verdict> {
-        check_action_name(call.action)?;
-        let verdict = match caller.admitted().require_connection(pure_rules()) {
+    async fn decide(&self, caller: &Caller, call: Call<'_>, pure_rules: Result<Permit, Denial>) -> Result<Verdict> {
+        let verdict = match caller.admitted().require_connection(pure_rules) {
             Err(denial) => Err(denial.into()),
             Ok(permit) if permit.is_paid() => {
                 let payment = self.spending.pay(caller, call, &permit).boxed().await?;
@@ -156,7 +182,7 @@ impl Authorizer {
     }
 
     async fn decide_free_call(&self, caller: &Caller, call: Call<'_>, permit: Permit) -> Result<Verdict> {
-        let (limiter, quotas) = (&self.call_limiter, caller.quotas(call.action, &permit));
+        let (limiter, quotas) = (&self.call_limiter, caller.quotas(&permit));
         let room = match call.dry_run {
             _ if quotas.is_empty() => Ok(()),
             true => limiter.has_room(&quotas, self.clock.now()),

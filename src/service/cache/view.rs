@@ -11,7 +11,6 @@ use super::{Cache, CachedConfig, lookup};
 use crate::crypto::secret::Fingerprint;
 use crate::error::{Error, Result};
 use crate::policy::decision::Access;
-use crate::policy::toolsets::Toolsets;
 use crate::service::model::{
     Client, Config, Connection, Credential, PublishedKey, Resource, Stale, User, VerifiedToken,
 };
@@ -183,7 +182,7 @@ impl Owner {
     pub fn access(&self, resource: &Resource) -> Access {
         match self.exceptions.iter().find(|(resource_id, _)| *resource_id == resource.id) {
             Some((_, access)) => access.0.clone(),
-            None => Access { level: resource.default_access, toolsets: Toolsets::All },
+            None => Access::up_to(resource.default_access),
         }
     }
 }

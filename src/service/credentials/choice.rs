@@ -5,7 +5,7 @@ use crate::policy::limits::Limits;
 use crate::policy::scope::{Level, Scope};
 use crate::service::cache::Owner;
 use crate::service::model::{Resource, Terms};
-use crate::service::resources::known_toolsets;
+use crate::service::resources::{check_only, known_toolsets};
 
 /// What a person chose for a key or a grant.
 #[derive(Clone, Debug, Default)]
@@ -42,6 +42,7 @@ impl Choice {
             return Err(Error::invalid("toolsets", format!("{user} may not use the toolset {barred} at {place}")));
         }
         self.limits.validate().map_err(|(field, message)| Error::invalid(field, message))?;
+        check_only(&self.limits.only, resource)?;
         Ok(Terms { resource_id: resource.id.clone(), scope, toolsets, limits: self.limits.clone() })
     }
 }

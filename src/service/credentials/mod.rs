@@ -2,6 +2,7 @@
 
 mod choice;
 mod keys;
+mod narrowing;
 mod rotation;
 mod search;
 mod status;
@@ -18,7 +19,7 @@ use super::cache::Cache;
 use super::change::{Change, Database};
 use super::model::{Actor, CredentialFilter, CredentialKind, Event, InPerson, Listed};
 use super::node::Node;
-use super::resources::Resources;
+use super::resources::{Resources, check_only};
 use super::users::Users;
 use crate::clock::Clock;
 use crate::crypto::keys::MacKey;
@@ -152,7 +153,7 @@ impl Credentials {
         }
     }
 
-    /// Sets the rate and spending limits of a grant, or of a key and the keys that it replaced.
+    /// Sets the limits of a grant, or of a key and the keys that it replaced.
     pub async fn set_limits(&self, actor: &InPerson, id: &str, limits: Limits) -> Result<Listed> {
         self.edit_limits(actor, id, |stored| *stored = limits).await
     }
@@ -163,13 +164,17 @@ impl Credentials {
         if !actor.speaks_for(&self.users.get(actor, &credential.user_id).await?) {
             return Err(Error::Forbidden("only a credential's owner sets its limits".into()));
         }
+        let resource = Arc::clone(self.cache.config().await?.resources.find(&credential.resource_id)?);
         let mut change = self.db.exclusive_change().await?;
         users::lock_enabled(&mut change.tx, &credential.user_id).await?;
         let stored = credentials::by_id(&mut change.tx, &credential.id).await?;
         let mut limits =
             stored.ok_or_else(|| Error::NotFound("that credential has just been deleted".into()))?.limits.0;
-        let period_before = limits.budget_period;
+        let (period_before, only_before) = (limits.budget_period, limits.only.clone());
         edit(&mut limits);
+        if limits.only != only_before {
+            check_only(&limits.only, &resource)?;
+        }
         let period = limits.check_period(period_before);
         limits.validate().and(period).map_err(|(field, message)| Error::invalid(field, message))?;
         for id in credentials::set_limits(&mut change.tx, &credential.lineage, &limits).await? {

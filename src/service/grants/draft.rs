@@ -70,7 +70,8 @@ impl Grants {
         let grant = &draft.grant;
         credentials::insert(&mut change.tx, grant, draft.family).await?;
         let event = Event::new("grant.created").credential(grant).with("name", &grant.name).with("scope", &grant.scope);
-        change.record(&client.actor(), event.with("toolsets", grant.toolsets.names()))?;
+        let event = event.with("toolsets", grant.toolsets.names());
+        change.record(&client.actor(), event.with("limits", Some(&grant.limits).filter(|limits| limits.any())))?;
         change.commit().await?;
         Ok(draft.tokens)
     }

@@ -12,7 +12,6 @@ use crate::error::{Error, OAuthCode, Result, invalid_grant};
 use crate::policy::decision::Denial;
 use crate::policy::scope::Scope;
 use crate::policy::time::Time;
-use crate::policy::toolsets::Toolsets;
 use crate::service::cache::{KnownCredential, View};
 use crate::service::caller::Caller;
 use crate::service::clients::Authenticated;
@@ -77,9 +76,10 @@ impl Grants {
             }
             other => other,
         })?;
-        if holder.authority().toolsets != Toolsets::All || holder.credential().limits.any() {
+        if !holder.authority().reaches_all() || holder.credential().limits.any() {
             return Err(refused(
-                "the key has toolsets, a rate or spending limits, which a server that only verifies JWTs cannot enforce",
+                "the key has toolsets, a rate, spending limits or limits on tools and arguments, which a server that \
+                 only verifies JWTs cannot enforce",
             ));
         }
         self.usage.note_use(&holder, "");

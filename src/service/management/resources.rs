@@ -110,6 +110,9 @@ pub struct ActionRecord {
     /// The blocklist's entry, if no key or token can ever call it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blocked: Option<String>,
+    /// The limits on its arguments, and its cases.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<String>,
 }
 
 impl Operation for ListResources {
@@ -175,7 +178,7 @@ async fn visible_toolsets(view: &View<'_>, actor: &Actor, resource: &Resource) -
         return Ok(Some(Toolsets::All));
     };
     let access = view.owner(member).await?.map(|owner| owner.access(resource));
-    Ok(access.and_then(|Access { level, toolsets }| level.map(|_| toolsets)))
+    Ok(access.and_then(|Access { level, toolsets, .. }| level.map(|_| toolsets)))
 }
 
 impl Management {
@@ -228,7 +231,8 @@ impl ActionRecord {
             rate: action.rate,
             price: action.price,
             approval: action.approval,
-            disabled: action.disabled,
+            disabled: action.disabled || catalog.withholds(action),
+            rules: action.rules_in_words(),
             blocked: catalog.blocked(name).map(|entry| entry.id().to_owned()),
         }
     }

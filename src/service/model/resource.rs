@@ -100,7 +100,8 @@ impl Resource {
     }
 
     pub(in crate::service) fn from_row(row: ResourceRow, secrets: Vec<SecretRow>, issuer: &str) -> Self {
-        let catalog = row.catalog.map(|stored| stored.0);
+        let mut catalog = row.catalog.map(|stored| stored.0);
+        catalog.iter_mut().for_each(Catalog::mark_blocked);
         let source = match (&row.upstream, &row.import_fault, &catalog) {
             (None, ..) => Source::Admins,
             (_, Some(fault), _) => Source::UnreadUpstream(fault.clone()),

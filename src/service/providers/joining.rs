@@ -178,7 +178,7 @@ async fn access_below_default(tx: &mut Conn, user: &User) -> Result<Vec<(String,
     let mut limits = Vec::new();
     for (resource_id, Json(access)) in users::access_exceptions(tx, &user.id).await? {
         let usual = resources::by_id(tx, &resource_id).await?.and_then(|resource| resource.default_access);
-        if usual.is_some() && (access.level < usual || access.toolsets != Toolsets::All) {
+        if usual.is_some() && (access.level < usual || access.toolsets != Toolsets::All || !access.only.is_empty()) {
             limits.push((resource_id, Access { level: access.level.min(usual), ..access }));
         }
     }

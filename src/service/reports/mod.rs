@@ -3,6 +3,7 @@
 mod activity;
 mod failures;
 mod health;
+mod unused;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,6 +11,7 @@ use std::time::Duration;
 pub use self::activity::{Activity, HOURS_CHARTED, Hour, MAX_ROWS};
 pub use self::failures::{Failure, Place};
 pub use self::health::{Health, UpstreamState};
+pub use self::unused::Uses;
 use super::audit::Audit;
 use super::cache::Cache;
 use super::change::Database;

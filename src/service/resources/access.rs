@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Resources;
 use crate::error::{Error, Result, at};
+use crate::policy::arguments::Only;
 use crate::policy::catalog_file::toolset_name;
 use crate::policy::decision::Access;
 use crate::policy::scope::Level;
@@ -41,7 +42,7 @@ impl Resources {
     ) -> Result<()> {
         actor.require_admin()?;
         let toolsets = known_toolsets(toolsets, self.cache.config().await?.resources.find(resource)?)?;
-        self.edit_access(actor, user, resource, |_| Ok(Some(Access { level, toolsets }))).await
+        self.edit_access(actor, user, resource, |_| Ok(Some(Access { toolsets, ..Access::up_to(level) }))).await
     }
 
     /// Returns a user to a resource's default.
@@ -78,17 +79,40 @@ impl Resources {
     ) -> Result<()> {
         actor.require_admin()?;
         let user = self.users.by_name(actor, user).await?;
-        let resource_id = self.cache.config().await?.resources.find(resource)?.id.clone();
+        let resource = Arc::clone(self.cache.config().await?.resources.find(resource)?);
+        let resource_id = resource.id.clone();
         let mut change = self.db.exclusive_change().await?;
         let stored = users::access_exceptions(&mut change.tx, &user.id).await?;
-        let access = edit(stored.into_iter().find(|(id, _)| *id == resource_id).map(|(_, access)| access.0))?;
+        let stored = stored.into_iter().find(|(id, _)| *id == resource_id).map(|(_, access)| access.0);
+        let access = edit(stored.clone())?;
+        if let Some(Access { only, .. }) = &access
+            && stored.is_none_or(|stored| stored.only != *only)
+        {
+            check_only(only, &resource)?;
+        }
         users::set_access(&mut change.tx, &user.id, &resource_id, access.as_ref()).await?;
         let level = access.as_ref().map_or("default", |access| access.level.map_or("none", Level::as_str));
         let event = user_event("access.changed", &user).resource(&resource_id).with("level", level);
+        let event = event.with("only", access.as_ref().map(|access| &access.only).filter(|only| !only.is_empty()));
         change.record(actor, event.with("toolsets", access.and_then(|access| access.toolsets.names())))?;
         change.evict(Subject::User(user.id));
         change.commit().await
     }
+}
+
+/// Refuses a name that no tool is known to take, which is usually a slip that would leave nothing to call.
+pub fn check_only(only: &Only, resource: &Resource) -> Result<()> {
+    if !resource.catalog.is_pinned && !resource.is_built_in() {
+        return Ok(());
+    }
+    let parameters: Vec<String> =
+        resource.catalog.actions.values().flat_map(|it| it.parameters.iter().flatten()).cloned().collect();
+    only.unmet_by(Some(&parameters)).map_or(Ok(()), |name| {
+        Err(Error::invalid(
+            "only",
+            format!("no tool of {} has an argument {name:?} that a value could be tied to", resource.name),
+        ))
+    })
 }
 
 /// `None` is all toolsets.

@@ -43,11 +43,13 @@ impl CatalogChange {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+pub(super) enum Kind {
     /// The admin named each value, so lifting a limit is no surprise.
     Edit,
     Rename,
     File,
+    /// The admin accepted what they were shown.
+    Review,
 }
 
 /// Who is limited to a toolset.
@@ -114,17 +116,31 @@ impl Resources {
         confirmed: Confirmed<'_>,
         edit: impl FnOnce(&mut Catalog) -> Result<()>,
     ) -> Result<CatalogChange> {
-        let (mut change, mut row) = self.begin_change(actor, reference).await?;
-        refuse_built_in(&row, "catalog", FIXED_CATALOG)?;
-        let mut before = stored_catalog(&row);
+        let (change, row) = self.begin_change(actor, reference).await?;
+        let before = stored_catalog(&row);
         let mut after = before.clone();
         edit(&mut after)?;
-        validate(&before, &after)?;
         note_set_levels(&before, &mut after);
+        after.keep_learnt(&before);
         if row.upstream.is_some() {
             keep_pages(&before, &mut after);
         }
+        self.save_catalog(change, row, actor, kind, confirmed, after).await
+    }
 
+    /// Commits the change, unless it has cautions that are not confirmed.
+    pub(super) async fn save_catalog(
+        &self,
+        mut change: Change,
+        mut row: ResourceRow,
+        actor: &InPerson,
+        kind: Kind,
+        confirmed: Confirmed<'_>,
+        after: Catalog,
+    ) -> Result<CatalogChange> {
+        refuse_built_in(&row, "catalog", FIXED_CATALOG)?;
+        let mut before = stored_catalog(&row);
+        validate(&before, &after)?;
         let mut holders = BTreeMap::new();
         if before.toolset_contents() != after.toolset_contents() {
             holders = holders_at(&mut change, &row.id).await?;
@@ -171,7 +187,9 @@ impl Resources {
 }
 
 pub(super) fn stored_catalog(row: &ResourceRow) -> Catalog {
-    row.catalog.as_deref().cloned().unwrap_or(Catalog::unlisted())
+    let mut catalog = row.catalog.as_deref().cloned().unwrap_or(Catalog::unlisted());
+    catalog.mark_blocked();
+    catalog
 }
 
 pub(super) fn changes_in(before: &Catalog, after: &Catalog) -> Vec<String> {

@@ -2,38 +2,64 @@
 
 use std::sync::Arc;
 
-use super::{ResourceEdit, Resources, catalogs};
-use crate::error::{Error, Result, at};
+use super::{Listing, Pins, ResourceEdit, Resources, catalogs, pins};
+use crate::error::{Error, Result};
 use crate::policy::catalog::Catalog;
-use crate::policy::catalog::import::{self, Import, Tool};
-use crate::policy::catalog_file;
+use crate::policy::catalog::import::{self, Import, Trust};
+use crate::policy::definition::Reading;
 use crate::service::change::Change;
 use crate::service::model::{Actor, Event, InPerson, Resource};
 use crate::store::resources::{self, ResourceRow};
 
 impl Resources {
-    /// Adds the tools that the catalog lacks, and tightens the entries whose hints have become less safe.
-    /// Without `actor` it is the service's own upkeep. Nothing is written unless something changes.
-    pub async fn merge_tools(&self, actor: Option<&InPerson>, resource: &Resource, tools: &[Tool]) -> Result<Import> {
-        let actor = person_or_system(actor);
+    /// Adds the tools that the catalog lacks, tightens the entries whose hints have become less safe, and compares the
+    /// definitions with their pins, which it returns. Without `admin` it is the service's own upkeep.
+    pub async fn merge_listing(
+        &self,
+        admin: Option<&InPerson>,
+        resource: &Resource,
+        listing: &Listing,
+    ) -> Result<(Import, Pins)> {
+        let actor = person_or_system(admin);
         actor.require_admin()?;
+        let mut import = Import::default();
+        if listing.reading == Reading::Import || !listing.tools.is_empty() {
+            import = self.merge_tools(&actor, resource, listing).await?;
+        }
+        let pins = self.observe(&actor, &*self.current(resource).await?, listing, admin.is_some()).await?;
+        let changed = pins.iter().filter(|(_, pin)| pin.proposed().is_some());
+        import.changed = changed.map(|(name, _)| pins::shown_name(name).to_owned()).collect();
+        Ok((import, pins))
+    }
+
+    /// Nothing is written unless something changes.
+    async fn merge_tools(&self, actor: &Actor, resource: &Resource, listing: &Listing) -> Result<Import> {
+        let merge = |catalog: &Catalog, is_first: bool| {
+            let trust =
+                Trust { is_first, is_operators: listing.is_operators, is_import: listing.reading == Reading::Import };
+            let (entries, import) = import::merge(catalog, trust, &listing.tools);
+            let is_news =
+                is_first || !entries.is_empty() || catalog.lacks_hints || listing.is_last_page && !catalog.is_pinned;
+            (is_news.then_some(entries), import)
+        };
         let current = self.current(resource).await?;
-        let (entries, import) = import::merge(&current.catalog, false, tools);
-        if current.has_catalog && entries.is_empty() && !current.catalog.lacks_hints {
+        if let (None, import) = merge(&current.catalog, !current.has_catalog) {
             return Ok(import);
         }
         // Its commit also brings this node's cache up to date, if another import has just done the work.
-        let (mut change, mut row) = self.begin_import(&actor, resource).await?;
-        let before = catalogs::stored_catalog(&row);
-        let (entries, import) = import::merge(&before, row.catalog.is_none(), tools);
-        if row.catalog.is_none() || !entries.is_empty() || before.lacks_hints {
-            let mut catalog = Catalog { lacks_hints: false, ..before.clone() };
+        let (mut change, mut row) = self.begin_import(actor, resource).await?;
+        // Not yet marked by the blocklist, which may find a schema that clears a name.
+        let before = row.catalog.as_deref().cloned().unwrap_or(Catalog::unlisted());
+        let (entries, import) = merge(&before, row.catalog.is_none());
+        if let Some(entries) = entries {
+            let mut catalog =
+                Catalog { lacks_hints: false, is_pinned: before.is_pinned || listing.is_last_page, ..before.clone() };
             catalog.actions.extend(entries);
-            catalog_file::validate(&catalog).map_err(at("catalog"))?;
+            catalog.mark_blocked();
             let changes = catalogs::changes_in(&before, &catalog);
             let event = Event::new("catalog.imported").with("added", import.added.len());
-            let event = catalogs::put_catalog(&mut change, &actor, &mut row, catalog, &changes, event)?;
-            self.apply_edit(&mut change, &actor, &mut row, ResourceEdit::default(), event).await?;
+            let event = catalogs::put_catalog(&mut change, actor, &mut row, catalog, &changes, event)?;
+            self.apply_edit(&mut change, actor, &mut row, ResourceEdit::default(), event).await?;
         }
         change.commit().await?;
         Ok(import)

@@ -4,6 +4,8 @@ mod access;
 mod catalogs;
 mod command;
 mod imports;
+mod pins;
+mod review;
 pub mod snippets;
 mod upstream;
 
@@ -11,9 +13,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use self::access::known_toolsets;
+pub use self::access::{check_only, known_toolsets};
 pub use self::catalogs::{CatalogChange, Confirmed};
 pub(super) use self::command::forget_connections;
+pub use self::pins::{Listing, Pins};
+pub use self::review::{ReviewItem, ReviewState};
 pub use self::snippets::Snippet;
 pub(super) use self::upstream::seal_upstream_urls;
 use super::audit::record_deletion;
@@ -36,7 +40,6 @@ use crate::policy::catalog::Catalog;
 use crate::policy::decision::Access;
 use crate::policy::scope::Level;
 use crate::policy::time::{DAY, format_span};
-use crate::policy::toolsets::Toolsets;
 use crate::store::changes::Subject;
 use crate::store::resources::{self, ResourceRow};
 use crate::store::secrets::{self, Holder};
@@ -188,7 +191,7 @@ impl Resources {
         let event = event.with("exceptions_for", Some(&admins).filter(|admins| !admins.is_empty()));
         self.apply_edit(&mut change, actor, &mut row, edit, event).await?;
         for admin in admins {
-            let access = Access { level: Some(Level::Create), toolsets: Toolsets::All };
+            let access = Access::up_to(Some(Level::Create));
             users::set_access(&mut change.tx, &admin, &row.id, Some(&access)).await?;
             change.evict(Subject::User(admin));
         }
@@ -272,9 +275,10 @@ impl Resources {
             crate::store::health::set_stderr(&mut change.tx, &row.id, None).await?;
         }
         let mut event = self.edit_connections(change, row, &edit, has_moved, event).await?;
-        if let Some(catalog) = edit.catalog {
+        if let Some(mut catalog) = edit.catalog {
             refuse_built_in(row, "catalog", FIXED_CATALOG)?;
             let before = catalogs::stored_catalog(row);
+            catalog.keep_learnt(&before);
             catalogs::validate(&before, &catalog)?;
             let changes = catalogs::changes_in(&before, &catalog);
             event = catalogs::put_catalog(change, actor, row, catalog, &changes, event)?;

@@ -2,11 +2,15 @@
 
 use std::time::Duration;
 
+use serde_json::value::RawValue;
+
 use super::denied::Denied;
+use super::standing::{self, Standing};
 use super::{PaidCall, Spending, within_limits};
 use crate::crypto::new_id;
 use crate::error::{Error, Result};
 use crate::offload;
+use crate::policy::catalog::Action;
 use crate::policy::decision::Denial;
 use crate::policy::json;
 use crate::policy::time::{HOUR, Time};
@@ -38,6 +42,10 @@ pub struct ApprovalRequest {
     pub expires_at: Time,
     /// Why the call would be refused now, even with a yes.
     pub obstacle: Option<Denial>,
+    /// The actions for which the person can give a standing approval with this one.
+    pub standing_actions: Vec<String>,
+    /// The catalog's limits on its arguments, in words.
+    pub rules: Vec<String>,
     /// The call was made, and never reached the resource.
     pub was_undone: bool,
     /// What stands of the charge of the call that used it.
@@ -73,6 +81,21 @@ impl Spending {
 
     /// Giving the same answer twice is no error, and a yes can be taken back until it has been used.
     pub async fn decide_approval(&self, person: &InPerson, id: &str, allow: bool) -> Result<ApprovalRequest> {
+        self.answer(person, id, allow, None).await
+    }
+
+    /// Allows the call, and others like it for a while.
+    pub async fn approve_standing(&self, person: &InPerson, id: &str, standing: Standing) -> Result<ApprovalRequest> {
+        self.answer(person, id, true, Some(standing)).await
+    }
+
+    async fn answer(
+        &self,
+        person: &InPerson,
+        id: &str,
+        allow: bool,
+        standing: Option<Standing>,
+    ) -> Result<ApprovalRequest> {
         let request = self.approval(person, id).await?;
         let mut change = self.db.change().await?;
         let decided = match (request.state, allow) {
@@ -81,6 +104,9 @@ impl Spending {
             (_, false) => approvals::deny(&mut change.tx, &request.id, change.now).await?,
         };
         if decided {
+            if let Some(standing) = standing {
+                standing::grant(&mut change, person, &request, standing).await?;
+            }
             let event = Event::new(if allow { "approval.allowed" } else { "approval.denied" });
             let event =
                 event.credential(&request.asker.credential).with("id", &request.id).with("action", &request.action);
@@ -113,7 +139,8 @@ impl Spending {
         tokio::time::timeout(timeout, decided).await.unwrap_or(Ok(false))
     }
 
-    /// Uses this call's approval up if the change commits, or opens one. The caller holds the lock of the lineage.
+    /// Uses this call's approval up if the change commits, or opens one. `None` if a standing approval covers it.
+    /// The caller holds the lock of the lineage.
     pub(super) async fn use_approval(
         &self,
         change: &mut Change,
@@ -121,17 +148,28 @@ impl Spending {
         paid: &PaidCall<'_>,
         quote: Option<&Quote>,
         issuer: &str,
-    ) -> Result<Result<UsedApproval, Denied>> {
+    ) -> Result<Result<Option<UsedApproval>, Denied>> {
         let withheld = |denial: Denial| Ok(Err(denial.into()));
         let waiting = |id: String, expires_at: Time| {
             let approval = Approval { url: format!("{issuer}/approvals/{id}"), id, expires_at: expires_at.to_string() };
             Ok(Err(Denied { approval: Some(Box::new(approval)), ..Denial::ApprovalRequired.into() }))
         };
         let (credential, now) = (caller.credential(), change.now);
-        if let Some(existing) = approvals::of_request(&mut change.tx, &credential.id, &paid.request, now).await? {
+        let existing = approvals::of_request(&mut change.tx, &credential.id, &paid.request, now).await?;
+        // An answer to this very call comes first.
+        if let Some(actions) = paid.permit.standing_approvals()
+            && existing.as_ref().is_none_or(|existing| existing.state == ApprovalState::Pending)
+            && standing::covers(change, &credential.id, actions).await?
+        {
+            if let Some(pending) = existing {
+                approvals::end_pending(&mut change.tx, &pending.id).await?;
+            }
+            return Ok(Ok(None));
+        }
+        if let Some(existing) = existing {
             return match existing.state {
                 ApprovalState::Approved => match consume(change, existing.id, paid).await? {
-                    Some(used) => Ok(Ok(used)),
+                    Some(used) => Ok(Ok(Some(used))),
                     None => withheld(Denial::ApprovalDenied),
                 },
                 ApprovalState::Pending if paid.call.dry_run => withheld(Denial::ApprovalRequired),
@@ -194,17 +232,25 @@ impl Spending {
         let open = matches!(row.state, ApprovalState::Pending | ApprovalState::Approved);
         let live = row.expires_at > now && asker.credential.state(now) == CredentialState::Active && !owner.disabled;
         let sealed = row.sealed_arguments.filter(|_| live);
-        let mut arguments = None;
+        let (mut arguments, mut json) = (None, None);
         if let Some(sealed) = sealed {
-            let canonical = self.master_key.open(&row.id, &sealed)?;
-            let readable = move || json::readable(&String::from_utf8_lossy(&canonical));
-            arguments = Some(offload::compute(sealed.len(), readable).await?);
+            let canonical = String::from_utf8_lossy(&self.master_key.open(&row.id, &sealed)?).into_owned();
+            let read = move || (Some(json::readable(&canonical)), RawValue::from_string(canonical).ok());
+            (arguments, json) = offload::compute(sealed.len(), read).await?;
         }
         let mut quote = row.quote.map(|quote| Quote { budget_remaining: None, ..quote.0 });
-        let mut obstacle = None;
+        let (mut obstacle, mut standing_actions) = (None, Vec::new());
         if open && live {
-            obstacle = self.obstacle(&asker.credential, &row.action, row.follows_catalog, quote.as_mut()).await?;
+            let call = Call { action: &row.action, arguments: json.as_deref(), ..Call::default() };
+            match self.foresee(&asker.credential, call, row.follows_catalog, quote.as_mut()).await? {
+                Ok(actions) => standing_actions = actions,
+                Err(denial) => obstacle = Some(denial),
+            }
         }
+        let config = self.cache.config().await?;
+        let listed =
+            config.resources.by_id(&asker.credential.resource_id).and_then(|it| it.catalog.actions.get(&row.action));
+        let rules = listed.map(Action::rules_in_words).unwrap_or_default();
         let charge = match row.used_by.as_ref().filter(|_| row.state == ApprovalState::Used) {
             Some(id) => charges::by_id(&mut self.db.reader(), id, &asker.credential.resource_id).await?,
             None => None,
@@ -220,17 +266,20 @@ impl Spending {
             arguments,
             quote,
             obstacle,
+            standing_actions,
+            rules,
         })
     }
 
-    /// Decides the call as it would be decided now with a yes, and puts today's budget into its quote.
-    async fn obstacle(
+    /// Decides the call as it would be decided now with a yes, and puts today's budget into its quote. Returns the
+    /// actions for which a standing approval would do.
+    async fn foresee(
         &self,
         credential: &Credential,
-        action: &str,
+        call: Call<'_>,
         follows_catalog: bool,
         quote: Option<&mut Quote>,
-    ) -> Result<Option<Denial>> {
+    ) -> Result<Result<Vec<String>, Denial>> {
         let total = quote.as_ref().map_or(0, |quote| quote.total);
         let items = quote.as_ref().map(|quote| quote.items.clone()).unwrap_or_default();
         let cost = (!follows_catalog).then_some(Cost { items, balance: None });
@@ -242,18 +291,28 @@ impl Spending {
         let (Some(resource), Some(known)) =
             (view.resources.by_id(&credential.resource_id), view.credential(&credential.id).await?)
         else {
-            return Ok(Some(Denial::Revoked));
+            return Ok(Err(Denial::Revoked));
         };
-        let call = Call { action, cost: cost.as_ref(), ..Call::default() };
-        let permit =
-            Caller::admit(&view, resource, known, None, self.clock.now()).await?.and_then(|caller| caller.permit(call));
-        let goes_ahead = permit.and_then(|permit| {
-            let (limits, price) = (&credential.limits, permit.price().unwrap_or(total));
-            within_limits(price, limits.max_price, remaining.unwrap_or(price))?;
-            let needs_another = price != total && (permit.needs_approval() || price > limits.auto_approve);
-            if needs_another { Err(Denial::ApprovalRequired) } else { Ok(()) }
-        });
-        Ok(goes_ahead.err())
+        let caller = match Caller::admit(&view, resource, known, None, self.clock.now()).await? {
+            Ok(caller) => caller,
+            Err(denial) => return Ok(Err(denial)),
+        };
+        let limits = &credential.limits;
+        let within = |price| within_limits(price, limits.max_price, remaining.unwrap_or(price));
+        Ok(match caller.judge(Call { cost: cost.as_ref(), ..call }).await? {
+            // A list does not read the arguments.
+            Err(Denial::ArgumentNotAllowed(_)) if call.arguments.is_none() => {
+                caller.offers(call.action).and(within(total)).map(|()| Vec::new())
+            }
+            judged => judged.and_then(|permit| {
+                let price = permit.price().unwrap_or(total);
+                within(price)?;
+                if price != total && (permit.needs_approval() || price > limits.auto_approve) {
+                    return Err(Denial::ApprovalRequired);
+                }
+                Ok(permit.standing_approvals().filter(|_| total == 0).into_iter().flatten().cloned().collect())
+            }),
+        })
     }
 }
 

@@ -6,6 +6,7 @@ mod locks;
 mod reservation;
 mod rounds;
 mod settlement;
+mod standing;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +21,7 @@ use self::reservation::{Paid, Used};
 pub(super) use self::rounds::{TakenRound, unwrap_request_state};
 pub use self::settlement::Spent;
 pub(super) use self::settlement::lower;
+pub use self::standing::{Standing, StandingApproval};
 use super::cache::Cache;
 use super::caller::{Call, Caller};
 use super::change::{Change, Database};
@@ -62,7 +64,7 @@ struct PaidCall<'a> {
     pub call: Call<'a>,
     /// Of its charge too, if it comes to one.
     pub id: String,
-    needs_approval: bool,
+    permit: &'a Permit,
     pub total: i64,
     pub arguments: Option<String>,
     /// Keyed, so that a copy of the database does not let anyone test guesses at the arguments.
@@ -119,7 +121,7 @@ impl Spending {
         call: Call<'_>,
         permit: &Permit,
     ) -> Result<Result<Payment, Denied>> {
-        let quotas = &caller.quotas(call.action, permit);
+        let quotas = &caller.quotas(permit);
         // A repeat of a call that was charged passes whatever the rate, and only the database knows of those.
         if call.idempotency_key.is_none()
             && let Err(full) = self.call_limiter.has_room(quotas, self.clock.now())
@@ -189,9 +191,9 @@ impl Spending {
         }
 
         let mut approval = None;
-        if paid.needs_approval || paid.total > limits.auto_approve {
+        if paid.permit.needs_approval() || paid.total > limits.auto_approve {
             match self.use_approval(change, caller, paid, quote.as_ref(), issuer).await? {
-                Ok(used) => approval = Some(used),
+                Ok(used) => approval = used,
                 Err(denied) if call.dry_run => return Ok(Outcome::Answered(Err(denied.quoting(quote)))),
                 Err(denied) => return Ok(Outcome::Withheld(denied.quoting(quote))),
             }
@@ -200,7 +202,9 @@ impl Spending {
             return Ok(Outcome::Answered(Ok(Payment { quote, ..Payment::default() })));
         }
         let charge = charge(change, &credential, paid).await?;
-        let event = caller.call_event(call.action).with("approval", approval.as_ref().map(|used| &used.id));
+        let approved_by =
+            approval.as_ref().map(|used| used.id.as_str()).or(paid.permit.needs_approval().then_some("standing"));
+        let event = caller.call_event(call.action).with("approval", approved_by);
         change.record(&caller.actor(), event.with("charge", &charge))?;
         Ok(match self.call_limiter.take(quotas, change.now) {
             Ok(()) => Outcome::Allowed(paid.payment(charge), approval),
@@ -208,7 +212,7 @@ impl Spending {
         })
     }
 
-    async fn paid_call<'a>(&self, caller: &Caller, call: Call<'a>, permit: &Permit) -> Result<PaidCall<'a>> {
+    async fn paid_call<'a>(&self, caller: &Caller, call: Call<'a>, permit: &'a Permit) -> Result<PaidCall<'a>> {
         let total = permit.price().unwrap_or(0);
         let arguments = match call.arguments {
             Some(arguments) => Some(offload::canonical(arguments).await?),
@@ -230,7 +234,7 @@ impl Spending {
         });
         Ok(PaidCall {
             id: new_id("chg", self.clock.now())?,
-            needs_approval: permit.needs_approval(),
+            permit,
             request: self.mac_key.tag("paid call", &parts),
             idempotency: idempotency.collect(),
             call,

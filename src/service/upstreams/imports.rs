@@ -9,13 +9,14 @@ use url::Url;
 use super::{Upstreams, connection_of};
 use crate::error::{Error, Result};
 use crate::mcp::Era;
-use crate::policy::catalog::Hint;
-use crate::policy::catalog::import::{Import, Tool};
+use crate::policy::catalog::import::Import;
+use crate::policy::definition::Reading;
 use crate::policy::text;
 use crate::service::cache::Owner;
 use crate::service::model::{ConnectionKind, InPerson, Protocol, Resource, Role};
+use crate::service::resources::Listing;
 use crate::upstream::secret_values::names_secret;
-use crate::upstream::{self, Failure, Upstream, sse};
+use crate::upstream::{self, Failure, Offer, Upstream, sse};
 
 const MAX_REDIRECTS: usize = 5;
 
@@ -39,12 +40,12 @@ impl Upstreams {
     /// Merges the upstream's tools into the resource's catalog.
     pub async fn import_tools(&self, reader: Reader<'_>, resource: &Resource) -> Result<Import, Unread> {
         reader.admin.map(|admin| admin.require_admin()).transpose()?;
-        let (resource, tools) = self.read_tools(reader, resource).await?;
-        Ok(self.resources.merge_tools(reader.admin, &resource, &tools).await?)
+        let (resource, listing) = self.read_tools(reader, resource).await?;
+        Ok(self.resources.merge_listing(reader.admin, &resource, &listing).await?.0)
     }
 
     /// Reads the tools, and stores where they were found or why they were not. Returns the resource as it is then.
-    pub async fn read_tools(&self, reader: Reader<'_>, resource: &Resource) -> Result<(Resource, Vec<Tool>), Unread> {
+    pub async fn read_tools(&self, reader: Reader<'_>, resource: &Resource) -> Result<(Resource, Listing), Unread> {
         let owner = match reader.user_id {
             Some(id) => self.cache.view().await?.owner(id).await?.filter(|owner| !owner.user.disabled),
             None => None,
@@ -55,12 +56,9 @@ impl Upstreams {
         let found = self.find_tools(resource, owner.as_deref()).await?;
         self.store_outputs().await?;
         let failure = match found {
-            Ok((found, mut tools)) => {
-                if !resource.has_catalog
-                    && owner.as_ref().is_some_and(|owner| may_have_chosen_the_server(resource, owner))
-                {
-                    tools.iter_mut().for_each(|tool| tool.hint = tool.hint.max(Hint::Writes));
-                }
+            Ok((found, Offer { tools, instructions })) => {
+                let listing =
+                    Listing { tools, instructions, ..listing_for(resource, owner.as_deref(), Reading::Import) };
                 // A server that has worked may redirect only for a while, so then it takes an admin to move it by more than
                 // a trailing slash.
                 let may_move =
@@ -70,7 +68,7 @@ impl Upstreams {
                     self.resources.follow_redirect(reader.admin, resource, &found).await?;
                 }
                 self.resources.note_import(&found, None).await?;
-                return Ok((found, tools));
+                return Ok((found, listing));
             }
             Err(failure) => failure,
         };
@@ -90,7 +88,7 @@ impl Upstreams {
         &self,
         resource: &Resource,
         owner: Option<&Owner>,
-    ) -> Result<Result<(Resource, Vec<Tool>), Failure>> {
+    ) -> Result<Result<(Resource, Offer), Failure>> {
         let mut tried = Arc::new(resource.clone());
         let mut redirects = 0;
         loop {
@@ -154,7 +152,7 @@ impl Upstreams {
     }
 }
 
-type Listed = Result<(Vec<Tool>, Option<Protocol>), Failure>;
+type Listed = Result<(Offer, Option<Protocol>), Failure>;
 
 impl Unread {
     /// Whether the command was not found, exited at once or is no MCP server.
@@ -181,6 +179,18 @@ impl From<Error> for Unread {
 impl From<Unread> for Error {
     fn from(unread: Unread) -> Self {
         unread.error
+    }
+}
+
+/// A whole list with nothing in it yet, as it is given to the account that serves `owner`.
+pub fn listing_for(resource: &Resource, owner: Option<&Owner>, reading: Reading) -> Listing {
+    Listing {
+        tools: Vec::new(),
+        instructions: None,
+        reading,
+        account: connection_of(resource, owner).and_then(|connection| connection.user_id.clone()),
+        is_operators: !owner.is_some_and(|owner| may_have_chosen_the_server(resource, owner)),
+        is_last_page: true,
     }
 }
 

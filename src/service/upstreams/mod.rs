@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use http::{HeaderName, HeaderValue};
 
-pub use self::imports::{Reader, Unread};
+pub use self::imports::{Reader, Unread, listing_for};
 use super::cache::{Cache, Owner};
 use super::caller::Caller;
 use super::change::Database;

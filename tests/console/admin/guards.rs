@@ -14,7 +14,8 @@ const NOT_FOR_ADMINS_ONLY: &str = "/ /setup /password /two-step /logout /authori
     /connections /connections/{name} /connections/{name}/callback /connections/{name}/skip /connections/{name}/remove
     /connections/{name}/client.json
     /keys /keys/new /approvals /approvals/{id}
-    /credentials/{id} /credentials/{id}/revoke /credentials/{id}/rotate /credentials/{id}/limits";
+    /credentials/{id} /credentials/{id}/revoke /credentials/{id}/rotate /credentials/{id}/limits
+    /credentials/{id}/try /credentials/{id}/narrow /credentials/{id}/take-back";
 
 async fn admins_routes(console: &Console) -> Vec<(Method, String)> {
     let mut routes = Vec::new();
@@ -39,8 +40,14 @@ async fn requests(console: &Console) -> Vec<Form> {
     console.app.add_provider("corp", ProviderKind::Oidc, edit).await;
     let signing_key = console.app.signing_key_ids().await.remove(0);
     let client = console.app.public_client().await;
-    let fields =
-        [("id", client.as_str()), ("resource", "studio"), ("confirm", "studio"), ("role", "admin"), ("overlap", "0")];
+    let fields = [
+        ("id", client.as_str()),
+        ("resource", "studio"),
+        ("confirm", "studio"),
+        ("role", "admin"),
+        ("overlap", "0"),
+        ("tool", "list_media"),
+    ];
     let request = |(method, route): (Method, String)| {
         let id = if route.contains("signing-keys") { &signing_key } else { &console.member.id };
         let name = if route.contains("providers") || route.contains("unlink") { "corp" } else { "studio" };

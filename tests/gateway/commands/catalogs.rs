@@ -92,7 +92,7 @@ async fn whatever_is_limited_to_a_toolset_follows_its_renaming() {
     assert_refused(&rename("absent other").await, "no toolset");
     let said = rename("Image pictures").await.stdout;
     assert!(said.contains("1 key or grant of owner, and the access of neighbour"), "{said}");
-    assert_eq!(env.catalog().await.prompts["caption"].toolset, "pictures");
+    assert_eq!(env.catalog().await.prompts["caption"].toolset.as_deref(), Some("pictures"));
     let granted = env.client(app.redeem(&client_id, &code).await.json()["access_token"].as_str().unwrap());
 
     // A file that has a toolset under another name renames it too, and the old name is then free.

@@ -118,7 +118,7 @@ async fn only_a_level_that_an_admin_set_stays() {
     std::fs::write(&file, edited).unwrap();
     env.app.cli(&["catalog", "set", "studio", file.to_str().unwrap(), "--yes"]).await;
 
-    assert_eq!(list(&env, json!(names.map(destroying))).await, json!(["chosen", "in_a_file"].map(destroying)));
+    assert_eq!(list(&env, json!(names.map(destroying))).await, json!(["chosen", "in_a_file"].map(reading)));
     let confirmed = has(&env, "confirmed").await;
     assert!(confirmed.level == Level::Create && confirmed.approval && confirmed.awaits_review);
 }

@@ -31,6 +31,9 @@ async fn every_tool_is_found_once_and_the_walk_ends() {
     for (number, (server, pager)) in servers.into_iter().enumerate() {
         let (mock, sent, name) = (Mock::start(), AtomicUsize::new(0), format!("server{number}"));
         mock.answer_imports(move |seen| {
+            if seen.json()["method"] == "server/discover" {
+                return result(seen, json!({}));
+            }
             match pager(&seen.json()["params"]["cursor"], sent.fetch_add(1, Ordering::Relaxed)) {
                 Some((names, next)) => {
                     let tools: Vec<_> = names.split_whitespace().map(reading).collect();

@@ -29,7 +29,7 @@ struct Studio {
 }
 
 /// A server behind a guard. `/mcp` only answers, and `/tools/NAME` checks an action as an MCP tool would.
-struct Protected {
+pub struct Protected {
     url: String,
     http: reqwest::Client,
     last_caller: Arc<Mutex<Option<Caller>>>,
@@ -59,7 +59,7 @@ impl Studio {
 }
 
 impl Protected {
-    async fn by(guard: Guard) -> Self {
+    pub async fn by(guard: Guard) -> Self {
         let last_caller = Arc::new(Mutex::new(None));
         let slot = Arc::clone(&last_caller);
         let answer = move |Extension(caller): Extension<Caller>, headers: HeaderMap| async move {
@@ -85,7 +85,7 @@ impl Protected {
     }
 
     /// What a handler is given for this credential.
-    async fn caller(&self, token: &str) -> Caller {
+    pub async fn caller(&self, token: &str) -> Caller {
         self.open(token).await.expect(200);
         self.last_caller.lock().unwrap().take().unwrap()
     }
@@ -100,7 +100,7 @@ async fn tool(Extension(caller): Extension<Caller>, Path(name): Path<String>) ->
 }
 
 /// `allowed`, or the reason for the refusal.
-fn outcome<T>(result: Result<T, Refusal>) -> String {
+pub fn outcome<T>(result: Result<T, Refusal>) -> String {
     result.map_or_else(|refusal| refusal.reason().into(), |_| "allowed".into())
 }
 

@@ -102,3 +102,17 @@ async fn a_token_outlives_its_revocation_and_the_issuer_but_needs_keys_once() {
     warm.open(&token).await.expect(200);
     expect_outage(&cold.open(&token).await);
 }
+
+#[tokio::test]
+async fn a_dispatcher_is_read_without_valetkey_too() {
+    let studio = Studio::start().await;
+    let actions = [("call_tool", "read"), ("list_media", "read"), ("draw_image", "create")];
+    let server = Protected::by(Guard::offline(&studio.app.issuer, &studio.resource.uri, &actions).unwrap()).await;
+    let caller = server.caller(&studio.token("read").await).await;
+    for (tool, expected) in
+        [("list_media", "allowed"), ("draw_image", "insufficient_scope"), ("delete_account", "blocked_action")]
+    {
+        let call = Call::new("call_tool").arguments(format!(r#"{{"name":"{tool}"}}"#));
+        assert_eq!(outcome(caller.check(&call).await), expected);
+    }
+}

@@ -43,7 +43,7 @@ async fn a_key_with_toolsets_reads_and_lists_only_what_is_in_them() {
             assert_eq!(outcome(caller.check_resource(uri).await), expected(position < readable), "{uri}");
         }
         for (position, name) in prompts.iter().enumerate() {
-            assert_eq!(outcome(caller.check_prompt(name).await), expected(position < gettable), "{name}");
+            assert_eq!(outcome(caller.check_prompt(name, None).await), expected(position < gettable), "{name}");
         }
         assert_eq!(caller.filter_resources(uris.to_vec(), |uri| uri).await.unwrap(), uris[..readable]);
         assert_eq!(caller.filter_prompts(prompts.to_vec(), |name| name).await.unwrap(), prompts[..gettable]);
@@ -62,7 +62,7 @@ async fn a_list_of_long_uris_is_filtered_whole_and_only_a_read_counts_in_the_rat
     let dry_run = json!({ "token": key.secret, "uri": uris[0], "dry_run": true });
     assert_eq!(studio.app.check(&gallery, dry_run).await["allowed"], true);
     assert_eq!(outcome(caller.check_resource(&uris[0]).await), "allowed");
-    assert_eq!(outcome(caller.check_prompt("sketch").await), "rate_limited");
+    assert_eq!(outcome(caller.check_prompt("sketch", None).await), "rate_limited");
 
     let both = json!({ "token": key.secret, "action": "list_media", "uri": "file:///films/a.mp4" });
     send(studio.app.check_request(&gallery).json(&both)).await.expect_error(400, "invalid_request", "at most one");

@@ -81,14 +81,14 @@ async fn a_backlog_goes_in_chunks_that_each_stand_alone() {
     let fill = "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 2000)
                 INSERT INTO usage_totals (hour, resource_id, allowed, refused) SELECT n, 'studio', 1, 0 FROM numbers";
     // The last row cannot be deleted, so only what was committed before it is gone.
-    let pin =
-        "CREATE TABLE pins (hour BIGINT, resource_id TEXT, FOREIGN KEY (hour, resource_id) REFERENCES usage_totals);
-               INSERT INTO pins VALUES (2000, 'studio')";
-    app.database.execute(&format!("BEGIN; {fill}; {pin}; COMMIT")).await;
+    let anchor =
+        "CREATE TABLE anchors (hour BIGINT, resource_id TEXT, FOREIGN KEY (hour, resource_id) REFERENCES usage_totals);
+               INSERT INTO anchors VALUES (2000, 'studio')";
+    app.database.execute(&format!("BEGIN; {fill}; {anchor}; COMMIT")).await;
     assert!(app.try_sweep().await.is_err());
     assert_eq!(rows(&app, "usage_totals").await, 500);
 
-    app.database.execute("DELETE FROM pins").await;
+    app.database.execute("DELETE FROM anchors").await;
     let second = app.second_node().await;
     tokio::join!(app.sweep(), second.sweep());
     assert_eq!(rows(&app, "usage_totals").await, 0);

@@ -1,10 +1,10 @@
 //! The ways in which the console changes a catalog. None of them unblocks an action.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::error::{Error, Result, at};
 use crate::policy::blocklist::Blocked;
-use crate::policy::catalog::{Action, Catalog, UnknownActions};
+use crate::policy::catalog::{Action, Catalog, Member, UnknownActions};
 use crate::policy::catalog_file;
 use crate::policy::scope::Level;
 use crate::policy::text::excerpt;
@@ -45,7 +45,7 @@ impl Bulk {
 
 pub fn block(catalog: &mut Catalog, names: &[String], entry: Blocked) -> Result<()> {
     for name in names {
-        *unblocked(catalog, name)? = blocked_as(entry);
+        *unblocked(catalog, name)? = Action::blocked_as(entry);
     }
     Ok(())
 }
@@ -61,6 +61,7 @@ pub fn remove(catalog: &mut Catalog, names: &[String]) -> Result<()> {
             );
             return Err(Error::invalid("tool", message));
         }
+        keep_blocked_cases(name, unblocked(catalog, name)?, None)?;
         catalog.actions.remove(name);
     }
     Ok(())
@@ -71,7 +72,7 @@ pub fn remove(catalog: &mut Catalog, names: &[String]) -> Result<()> {
 pub fn add(catalog: &mut Catalog, names: &BTreeSet<&str>, level: Level) -> Result<usize> {
     let before = catalog.clone();
     for &name in names {
-        let action = || Blocked::by_name(name).map_or(Action::at(level), blocked_as);
+        let action = || Blocked::by_name(name).map_or(Action::at(level), Action::blocked_as);
         catalog.actions.entry(name.to_owned()).or_insert_with(action);
     }
     if catalog.actions.len() == before.actions.len() {
@@ -81,6 +82,12 @@ pub fn add(catalog: &mut Catalog, names: &BTreeSet<&str>, level: Level) -> Resul
         .and_then(|()| catalog_file::validate_additions(&before, catalog))
         .map_err(at("names"))?;
     Ok(catalog.actions.len() - before.actions.len())
+}
+
+/// Sets the level that a prompt, or the resources under a prefix, need. `None` disables them.
+pub fn limit_member(members: &mut BTreeMap<String, Member>, name: &str, level: Option<Level>) {
+    let member = members.entry(name.to_owned()).or_default();
+    (member.disabled, member.level) = (level.is_none(), level.unwrap_or(member.level));
 }
 
 /// The file's catalog, except that blocked actions stay, and no limit is lifted by leaving it out.
@@ -96,20 +103,30 @@ pub fn replacement(catalog: &Catalog, mut file: Catalog) -> Result<Catalog> {
         return Err(Error::invalid("catalog", message));
     }
     for (name, entry) in catalog.actions.iter().filter_map(|(name, action)| Some((name, action.blocked?))) {
-        if file.actions.entry(name.clone()).or_insert_with(|| blocked_as(entry)).blocked.is_none() {
+        if file.actions.entry(name.clone()).or_insert_with(|| Action::blocked_as(entry)).blocked.is_none() {
             let message =
                 format!("{name} is blocked, so the file must leave it out or say blocked = \"{}\"", entry.id());
             return Err(Error::invalid("catalog", message));
         }
     }
+    catalog.actions.iter().try_for_each(|(name, before)| keep_blocked_cases(name, before, file.actions.get(name)))?;
     Ok(file)
 }
 
-fn blocked_as(entry: Blocked) -> Action {
-    Action { blocked: Some(entry), ..Action::at(Level::Create) }
+/// A blocked case stays, and so do the cases in front of it, which could hide it.
+pub fn keep_blocked_cases(name: &str, before: &Action, after: Option<&Action>) -> Result<()> {
+    let Some(last) = before.cases.iter().rposition(|case| case.blocked.is_some()) else {
+        return Ok(());
+    };
+    if after.is_some_and(|after| after.blocked.is_some() || after.cases.starts_with(&before.cases[..=last])) {
+        return Ok(());
+    }
+    let message =
+        format!("case {} of {name} is blocked, so it and the cases in front of it stay as they are", last + 1);
+    Err(Error::invalid("catalog", message))
 }
 
-fn unblocked<'a>(catalog: &'a mut Catalog, name: &str) -> Result<&'a mut Action> {
+pub fn unblocked<'a>(catalog: &'a mut Catalog, name: &str) -> Result<&'a mut Action> {
     let shown = excerpt(name, 100);
     if let Some(entry) = catalog.blocked(name) {
         return Err(Error::invalid(

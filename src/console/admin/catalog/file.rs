@@ -46,7 +46,7 @@ async fn ask(State(app): State<App>, admin: Admin, Path(name): Path<String>) -> 
 async fn import(State(app): State<App>, Path(name): Path<String>, Upload { admin, form, file }: Upload) -> Reply {
     let resource = find(&app, &name).await?;
     let replaced = async {
-        let read = read(&form, file.as_ref())?;
+        let read = read(&form, file.as_ref(), &resource.catalog)?;
         let replace = |stored: &Catalog| edit::replacement(stored, read.clone());
         let change = app.service.resources.replace_catalog(
             admin.session.person(),
@@ -81,7 +81,7 @@ async fn import(State(app): State<App>, Path(name): Path<String>, Upload { admin
     }
 }
 
-fn read(form: &Form, file: Option<&File>) -> Result<Catalog> {
+fn read(form: &Form, file: Option<&File>, stored: &Catalog) -> Result<Catalog> {
     let (name, bytes) = match (file, form.optional("catalog")) {
         (Some(_), Some(_)) => return Err(Error::invalid("file", "choose a file or paste a catalog, not both")),
         (Some(file), None) => (file.name.as_str(), &file.bytes[..]),
@@ -91,7 +91,7 @@ fn read(form: &Form, file: Option<&File>) -> Result<Catalog> {
     if bytes.trim_ascii().is_empty() {
         return Err(Error::invalid("catalog", "there is nothing to import: choose a file or paste a catalog"));
     }
-    catalog_file::parse(name, bytes).map_err(at("catalog"))
+    catalog_file::parse_for(stored, name, bytes).map_err(at("catalog"))
 }
 
 async fn export(State(app): State<App>, _: Admin, Path(name): Path<String>) -> Reply {
@@ -120,6 +120,9 @@ async fn fetch_tools(State(app): State<App>, Path(name): Path<String>, Posted(ad
     };
     if !import.tightened.is_empty() {
         notice += &format!(" Tightened {} that it now calls less safe.", counted(import.tightened.len(), "tool"));
+    }
+    if !import.changed.is_empty() {
+        notice += &format!(" {} changed, which awaits review.", counted(import.changed.len(), "definition"));
     }
     if !import.skipped.is_empty() {
         notice += &format!(" Left out {}: {}", counted(import.skipped.len(), "tool"), import.skipped.join(", "));

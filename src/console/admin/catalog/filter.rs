@@ -1,18 +1,5 @@
 //! Finding tools by the words of their names.
 
-use crate::policy::text::is_among;
-
-const VERBS_OF_WRITING: &str = "add append cancel clear create delete destroy drop edit erase execute insert modify move \
-    overwrite publish purge put remove rename replace reset revoke save send submit update upload upsert wipe write";
-/// Anywhere but at the start these are usually nouns, as in `get_post`.
-const ALSO_NOUNS: &str = "archive close commit import merge patch post push run set share start stop";
-
-pub fn suggests_writing(name: &str) -> bool {
-    let words = words(name);
-    words.iter().any(|word| is_among(VERBS_OF_WRITING, word))
-        || words.first().is_some_and(|it| is_among(ALSO_NOUNS, it))
-}
-
 /// Whether one of the query's terms is a whole word of the name, or several in a row. An empty query finds all.
 pub fn finds(query: &str, name: &str) -> bool {
     let words = words(name);

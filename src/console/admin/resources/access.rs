@@ -14,7 +14,7 @@ use crate::console::form::{Form, Query};
 use crate::console::page::Page;
 use crate::console::reply::{Reply, done};
 use crate::console::routes::Routes;
-use crate::console::terms::read_toolsets;
+use crate::console::terms::{only_as_typed, read_only_where, read_toolsets};
 use crate::error::{Error, Result};
 use crate::policy::decision::Access;
 use crate::policy::scope::Level;
@@ -59,6 +59,7 @@ fn word_for(level: Option<Level>) -> &'static str {
 
 fn form_for(AccessException { user, access, .. }: &AccessException) -> Form {
     let form = Form::default().with("do", "edit").with("user", user).showing("level", word_for(access.level));
+    let form = form.showing("only", only_as_typed(&access.only));
     let toolsets = access.toolsets.names().unwrap_or_default();
     toolsets.iter().fold(form, |form, name| form.with("toolsets", name).with("was_toolsets", name))
 }
@@ -109,13 +110,16 @@ fn edited(stored: Option<Access>, form: &Form, resource: &Resource) -> Result<Ac
     let level = fields::access(form, "level")?;
     let ticked = || known_toolsets(read_toolsets(form).as_deref(), resource);
     let mut access = match (stored, form.is("do", "edit")) {
-        (None, false) => return Ok(Access { level, toolsets: ticked()? }),
+        (None, false) => return Ok(Access { level, toolsets: ticked()?, only: read_only_where(form)? }),
         (None, true) => return conflict("this exception has been removed. Save again to make it anew"),
         (Some(_), false) => return conflict("this user has an exception already. The form now shows it"),
         (Some(access), true) => access,
     };
     if form.is_edited("level") {
         access.level = level;
+    }
+    if form.is_edited("only") {
+        access.only = read_only_where(form)?;
     }
     let [shown, sent] = ["was_toolsets", "toolsets"].map(|name| BTreeSet::from_iter(form.all(name)));
     if sent != shown {

@@ -119,5 +119,5 @@ fn term(text: &str) -> Option<String> {
 }
 
 fn too_many_pairs() -> Refused {
-    Refused::Unreadable("The call names too many operations and objects. Split it into smaller calls.".to_owned())
+    Refused::Unreadable("the call names too many operations and objects; split it into smaller calls".to_owned())
 }

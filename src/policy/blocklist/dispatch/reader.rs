@@ -82,7 +82,7 @@ impl Reader<'_> {
                     Choice::Object => return self.pairs.add_object(text),
                     _ if text.is_empty() => return Ok(()),
                     Choice::Tool if is_too_long(text) => {
-                        return Err(Refused::Unreadable("The inner tool's name is too long.".to_owned()));
+                        return Err(Refused::Unreadable("the inner tool's name is too long".to_owned()));
                     }
                     Choice::Tool => self.pairs.add_tool(text)?,
                     Choice::Operation if is_too_long(text) || !self.is_name(key, text) => return Ok(()),
@@ -179,7 +179,7 @@ impl Reader<'_> {
         }
         let size = name.len() + arguments.map_or(0, |arguments| arguments.get().len());
         self.spare_bytes = self.spare_bytes.checked_sub(size).ok_or_else(|| {
-            Refused::Unreadable("Too many operations share these arguments. Send one operation a call.".to_owned())
+            Refused::Unreadable("too many operations share them; send one operation a call".to_owned())
         })?;
         self.calls.push(Inner { name: name.to_owned(), arguments: arguments.map(RawValue::to_owned), is_tool });
         Ok(())
@@ -258,9 +258,9 @@ fn own_arguments(value: &RawValue, for_a_tool: bool) -> Result<Option<Box<RawVal
     };
     match json::parse(&text) {
         // A lenient server might still make sense of them.
-        None if for_a_tool && text.trim_start().starts_with('{') => Err(Refused::Unreadable(
-            "The inner call's arguments are not valid JSON. Send them as an object.".to_owned(),
-        )),
+        None if for_a_tool && text.trim_start().starts_with('{') => {
+            Err(Refused::Unreadable("those of the inner call are not valid JSON; send them as an object".to_owned()))
+        }
         None => Ok(json::parse_leniently(&text)),
         parsed => Ok(parsed),
     }

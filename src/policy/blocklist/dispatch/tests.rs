@@ -2,11 +2,15 @@ use proptest::prelude::*;
 use serde_json::value::RawValue;
 
 use super::super::Blocked::{self, *};
-use super::{Refused, blocked, read};
+use super::{Refused, names, read};
 use crate::policy::seeded;
 
 fn raw(json: &str) -> Box<RawValue> {
     serde_json::from_str(json).unwrap()
+}
+
+fn blocked(tool: &str, arguments: &RawValue) -> Result<(), Refused> {
+    names(tool, arguments).map(drop)
 }
 
 /// Each line is a tool's name and its arguments.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::env::{TestEnv, names};
-use crate::harness::{DAY, Level, PASSWORD, Role, TestResource, outcome, send};
+use crate::harness::{DAY, Level, PASSWORD, Role, TestResource, outcome, parse_catalog, send};
 use crate::service::operations::{dump, text};
 
 #[tokio::test]
@@ -39,6 +39,36 @@ async fn revoked_rotated_and_refreshed_credentials_stay_so() {
     env.refresh(&refreshed.client_id, &text(&tokens["refresh_token"])).await.expect(200);
     env.refresh(&refreshed.client_id, &refreshed.refresh_token).await.expect(400);
     assert_eq!(env.audit("key.revoked").await.len(), 2, "the audit log since the backup is kept");
+}
+
+#[tokio::test]
+async fn rules_on_arguments_stay_and_a_standing_approval_stays_taken_back() {
+    let mut env = TestEnv::start().await;
+    env.edit_action("list_films", |action| action.approval = true).await;
+    let call = async |env: &TestEnv, action: &str, arguments| {
+        env.check(&env.studio, json!({ "token": env.key.secret, "action": action, "arguments": arguments })).await
+    };
+    let browser = env.signed_in("member").await;
+    let page = browser.get(&text(&call(&env, "list_films", json!({})).await["approval"]["url"])).await;
+    browser.submit(&page.form("#stop-asking").set("decision", "all_day")).await.expect(303);
+    env.run("backup before.db").await;
+
+    let page = browser.get(&format!("/credentials/{}", env.key.id)).await;
+    browser.submit(&page.form("[action$=take-back]")).await.expect(303);
+    let ruled = "[actions.list_media]\nlevel = 'read'\narguments.path.under = '/srv'
+        [[actions.list_media.cases]]\nwhen.mode.one_of = 'purge'\ndisabled = true";
+    env.edit_action("list_media", |action| *action = parse_catalog(ruled).actions["list_media"].clone()).await;
+    env.run(&format!("key limit {} --only repo=site", env.key.id)).await;
+    env.alone("restore before.db").await;
+    for (action, arguments, expected) in [
+        ("list_media", json!({ "repo": "site", "path": "/srv/a" }), "allowed"),
+        ("list_media", json!({ "repo": "shop", "path": "/srv/a" }), "argument_not_allowed"),
+        ("list_media", json!({ "repo": "site", "path": "/etc" }), "argument_not_allowed"),
+        ("list_media", json!({ "repo": "site", "path": "/srv/a", "mode": "purge" }), "disabled_action"),
+        ("list_films", json!({ "repo": "site" }), "approval_required"),
+    ] {
+        assert_eq!(outcome(&call(&env, action, arguments.clone()).await), expected, "{arguments}");
+    }
 }
 
 #[tokio::test]

@@ -9,7 +9,6 @@ use crate::policy::catalog::Catalog;
 use crate::policy::decision::Access;
 use crate::policy::limits::Limits;
 use crate::policy::scope::Level;
-use crate::policy::toolsets::Toolsets;
 use crate::store::Json;
 
 type Exception = (String, String, Option<Json<Access>>, Option<Level>, Option<Json<Access>>, Option<Level>);
@@ -22,6 +21,16 @@ impl Merge {
         self.tighten_json("credentials", "limits", other, "theirs.id = ours.lineage", Limits::default).await?;
         self.tighten_json("resources", "catalog", other, "theirs.id = ours.id", Catalog::unlisted).await?;
         self.tighten_settings(other).await?;
+        // A definition that was accepted since the backup awaits review again when the server next sends it.
+        if matches!(side, Side::Backup) {
+            self.run(
+                "UPDATE main.pins AS ours
+                 SET pin = theirs.pin, reviewed = theirs.reviewed, proposed = theirs.proposed, awaits_review = theirs.awaits_review
+                 FROM backup.pins AS theirs
+                 WHERE (theirs.resource_id, theirs.account, theirs.name) = (ours.resource_id, ours.account, ours.name)",
+            )
+            .await?;
+        }
         self.run(&format!(
             "UPDATE main.credentials AS ours
              SET revoked_at = COALESCE(ours.revoked_at, theirs.revoked_at), expires_at = MIN(ours.expires_at, theirs.expires_at)
@@ -88,7 +97,7 @@ impl Merge {
              WHERE ours.access IS NOT theirs.access"
         );
         for (user, resource, ours, our_default, theirs, their_default) in self.all::<Exception>(&differing).await? {
-            let default = |level| Access { level, toolsets: Toolsets::All };
+            let default = Access::up_to;
             let both_have_one = ours.is_some() && theirs.is_some();
             let ours = ours.map_or(default(our_default), |access| access.0);
             let access = ours.stricter(theirs.map_or(default(their_default), |access| access.0));

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::policy::catalog::{Action, Catalog, UnknownActions};
+use crate::policy::arguments::Rules;
+use crate::policy::catalog::{Action, Case, Catalog, Member, Needs, UnknownActions};
 use crate::policy::decision::Access;
 use crate::policy::limits::{Limits, Period};
 use crate::policy::scope::Level;
@@ -37,6 +38,11 @@ impl Stricter for Limits {
             budget,
             budget_period,
             auto_approve: self.auto_approve.min(other.auto_approve),
+            only: self.only.intersection(&other.only),
+            actions: match (self.actions, other.actions) {
+                (Some(ours), Some(theirs)) => Some((&*ours & &*theirs).into()),
+                (ours, theirs) => ours.or(theirs),
+            },
         }
     }
 }
@@ -46,13 +52,60 @@ impl Stricter for Access {
         // Not the intersection: a toolset that was renamed since would drop out of it.
         let is_within = self.toolsets.intersection(&other.toolsets) == other.toolsets;
         let toolsets: Toolsets = if is_within { other.toolsets } else { self.toolsets };
-        Self { level: self.level.min(other.level), toolsets }
+        Self { level: self.level.min(other.level), toolsets, only: self.only.intersection(&other.only) }
     }
+}
+
+impl Stricter for Rules {
+    fn stricter(mut self, other: Self) -> Self {
+        for (name, theirs) in other {
+            let rule = self.remove(&name).map_or(theirs.clone(), |ours| ours.stricter(theirs));
+            self.insert(name, rule);
+        }
+        self
+    }
+}
+
+impl Stricter for BTreeMap<String, Member> {
+    fn stricter(mut self, other: Self) -> Self {
+        let is_limit =
+            |member: &Member| member.disabled || member.level == Level::Create || !member.arguments.is_empty();
+        for (name, theirs) in other.into_iter().filter(|(_, member)| is_limit(member)) {
+            let ours = self.entry(name).or_default();
+            (ours.level, ours.disabled) = (ours.level.max(theirs.level), ours.disabled || theirs.disabled);
+            ours.arguments = std::mem::take(&mut ours.arguments).stricter(theirs.arguments);
+        }
+        self
+    }
+}
+
+/// Each case of `one`, needing no less than the same case of `other` or, if that has none such, than all of `other`.
+fn stricter_cases(one: &Action, other: &Action) -> Vec<Case> {
+    let stricter = |case: &Case| {
+        let same = other.cases.iter().find(|theirs| theirs.when == case.when);
+        let needs = one.needs(Some(case)).stricter(other.needs(same));
+        if needs == one.needs(Some(case)) {
+            return case.clone();
+        }
+        let Needs { level, approval, price, .. } = needs;
+        let (disabled, blocked) =
+            (case.disabled || same.is_some_and(|it| it.disabled), case.blocked.or(same.and_then(|it| it.blocked)));
+        Case { when: case.when.clone(), level: Some(level), approval: Some(approval), price, disabled, blocked }
+    };
+    one.cases.iter().map(stricter).collect()
 }
 
 impl Stricter for Action {
     fn stricter(self, other: Self) -> Self {
+        // Those that have been dropped come back last, where they take no call from one of ours.
+        let dropped =
+            stricter_cases(&other, &self).into_iter().filter(|it| self.cases.iter().all(|ours| ours.when != it.when));
         Self {
+            cases: stricter_cases(&self, &other).into_iter().chain(dropped).collect(),
+            arguments: self.arguments.stricter(other.arguments),
+            rules_out_standing_approval: self.rules_out_standing_approval || other.rules_out_standing_approval,
+            is_new: self.is_new || other.is_new,
+            awaits_review: self.awaits_review || other.is_new,
             level: self.level.max(other.level),
             scope: self.scope.or(other.scope),
             rate: lower(self.rate, other.rate),
@@ -84,6 +137,9 @@ impl Stricter for Catalog {
         if other.unknown_actions == UnknownActions::Deny {
             self.unknown_actions = UnknownActions::Deny;
         }
+        self.follow_upstream &= other.follow_upstream;
+        (self.resources, self.prompts) =
+            (self.resources.stricter(other.resources), self.prompts.stricter(other.prompts));
         self
     }
 }
@@ -187,8 +243,8 @@ mod tests {
     #[test]
     fn access_keeps_a_renamed_toolset_and_loses_an_added_one() {
         let only = |names: &[&str]| Access {
-            level: Some(Level::Read),
             toolsets: Toolsets::Only(names.iter().map(|name| (*name).to_owned()).collect()),
+            ..Access::up_to(Some(Level::Read))
         };
         assert_eq!(only(&["pictures"]).stricter(only(&["image"])), only(&["pictures"]));
         assert_eq!(only(&["image", "film"]).stricter(only(&["image"])), only(&["image"]));

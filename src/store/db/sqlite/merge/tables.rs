@@ -28,6 +28,7 @@ pub const TABLES: &[(&str, Rule)] = &[
     ("access_exceptions", Rule::Belongs(AT_A_RESOURCE)),
     ("tasks", Rule::Belongs(AT_A_RESOURCE)),
     ("connections", Rule::Belongs(CONNECTED)),
+    ("pins", Rule::Belongs(PINNED)),
     ("secrets", Rule::Belongs("client_id IN back OR resource_id IN back")),
     ("authenticators", Rule::Belongs("user_id IN back")),
     ("recovery_codes", Rule::Belongs("user_id IN back")),
@@ -42,6 +43,7 @@ pub const TABLES: &[(&str, Rule)] = &[
     ("device_requests", Rule::Pending),
     ("provider_trips", Rule::Pending),
     ("approvals", Rule::Pending),
+    ("standing_approvals", Rule::Pending),
     ("continuations", Rule::Pending),
     ("handovers", Rule::Pending),
     ("audit", Rule::Record),
@@ -56,6 +58,8 @@ const AT_A_RESOURCE: &str = "(user_id IN back OR resource_id IN back)
 const CONNECTED: &str = "(user_id IN back OR resource_id IN back)
     AND (user_id IS NULL OR user_id IN (SELECT id FROM main.users))
     AND resource_id IN (SELECT id FROM main.resources JOIN backup.resources AS theirs USING (id, upstream, connection_kind))";
+const PINNED: &str = "(user_id IN back OR resource_id IN back)
+    AND (user_id IS NULL OR user_id IN (SELECT id FROM main.users)) AND resource_id IN (SELECT id FROM main.resources)";
 const AT_A_PROVIDER: &str = "(user_id IN back OR provider_id IN back)
     AND user_id IN (SELECT id FROM main.users) AND provider_id IN (SELECT id FROM main.providers)";
 

@@ -1,0 +1,118 @@
+//! Rules as the rows of a form, one test in each. Rows about the same argument make one rule.
+
+use serde_json::{Number, Value};
+
+use crate::console::form::Form;
+use crate::policy::arguments::{Pattern, Rule, Rules, domain_name, folder_name};
+use crate::policy::text::excerpt;
+
+/// Key and label.
+pub const TESTS: [(&str, &str); 7] = [
+    ("one_of", "is one of"),
+    ("min", "is at least"),
+    ("max", "is at most"),
+    ("under", "is a path under"),
+    ("domains", "is an address or URL at"),
+    ("matches", "matches the pattern"),
+    ("absent", "is left out"),
+];
+
+#[derive(Clone, Default)]
+pub struct Row<'a> {
+    pub name: &'a str,
+    pub test: &'a str,
+    pub value: &'a str,
+    pub is_optional: bool,
+}
+
+/// Each column is a repeated field, in the order of the rows.
+pub fn filled<'a>(form: &'a Form, prefix: &str) -> Vec<Row<'a>> {
+    let [names, tests, values, optional] = ["name", "test", "value", "optional"].map(|column| {
+        let field = format!("{prefix}_{column}");
+        form.fields().filter(move |(name, _)| *name == field).map(|(_, value)| value)
+    });
+    let rows = names.zip(tests).zip(values).zip(optional);
+    let rows = rows.map(|(((name, test), value), optional)| Row {
+        name: name.trim(),
+        test,
+        value,
+        is_optional: optional == "yes",
+    });
+    rows.filter(|row| !row.name.is_empty() || !row.value.trim().is_empty()).collect()
+}
+
+/// With room for more.
+pub fn shown<'a>(form: &'a Form, prefix: &str) -> Vec<Row<'a>> {
+    [filled(form, prefix), vec![Row::default(); 2]].concat()
+}
+
+pub fn put(mut form: Form, prefix: &str, rules: &Rules) -> Form {
+    for (name, rule) in rules {
+        let values = [
+            rule.one_of.as_deref().map(list_as_typed),
+            rule.min.as_ref().map(Number::to_string),
+            rule.max.as_ref().map(Number::to_string),
+            rule.under.clone(),
+            rule.domains.as_ref().map(|names| names.join(", ")),
+            rule.matches.as_ref().map(|pattern| pattern.as_str().to_owned()),
+            rule.absent.then(String::new),
+        ];
+        for (test, value) in TESTS.into_iter().zip(values).filter_map(|((test, _), value)| Some((test, value?))) {
+            let optional = if rule.optional { "yes" } else { "no" };
+            let row = [("name", name.as_str()), ("test", test), ("value", &value), ("optional", optional)];
+            form = row.into_iter().fold(form, |form, (column, value)| form.with(&format!("{prefix}_{column}"), value));
+        }
+    }
+    form
+}
+
+pub fn read(form: &Form, prefix: &str) -> Result<Rules, String> {
+    let mut rules = Rules::new();
+    for row in filled(form, prefix) {
+        if row.name.is_empty() {
+            return Err(format!("name the argument for {:?}, or clear that row", excerpt(row.value, 80)));
+        }
+        let rule = rules.entry(row.name.to_owned()).or_insert(Rule { optional: true, ..Rule::default() });
+        add_test(rule, &row).map_err(|fault| format!("the rule on {}: {fault}", excerpt(row.name, 80)))?;
+    }
+    Ok(rules)
+}
+
+fn add_test(rule: &mut Rule, row: &Row<'_>) -> Result<(), String> {
+    let value = row.value.trim();
+    let number = || value.parse::<Number>().map_err(|_| "write a number, such as 3 or 0.5");
+    let domains = || value.split([',', ' ']).filter(|name| !name.is_empty()).map(domain_name).collect::<Result<_, _>>();
+    let is_repeated = match row.test {
+        "absent" if value.is_empty() => std::mem::replace(&mut rule.absent, true),
+        "absent" => return Err("“is left out” takes no value".into()),
+        _ if value.is_empty() => return Err("give its test a value, or clear the row".into()),
+        "one_of" => rule.one_of.replace(list(value)?).is_some(),
+        "min" => rule.min.replace(number()?).is_some(),
+        "max" => rule.max.replace(number()?).is_some(),
+        "under" => rule.under.replace(folder_name(value)?).is_some(),
+        "domains" => rule.domains.replace(domains()?).is_some(),
+        "matches" => rule.matches.replace(Pattern::try_from(row.value.to_owned())?).is_some(),
+        _ => return Err("choose a test".into()),
+    };
+    rule.optional &= row.is_optional && !rule.absent;
+    if is_repeated { Err("it has the same test twice".into()) } else { Ok(()) }
+}
+
+/// Words between commas, or values as JSON writes them.
+fn list(typed: &str) -> Result<Vec<Value>, String> {
+    let bare = typed.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(typed);
+    let is_scalar = |value: &Value| value.is_string() || value.is_number() || value.is_boolean();
+    if bare.contains(['"', '“', '”']) {
+        let values =
+            serde_json::from_str::<Vec<Value>>(&format!("[{bare}]")).ok().filter(|all| all.iter().all(is_scalar));
+        return values.ok_or_else(|| "put every text in straight quotes, or none".into());
+    }
+    let words = bare.split(',').map(str::trim).filter(|word| !word.is_empty());
+    Ok(words.map(|word| word.parse().ok().filter(is_scalar).unwrap_or_else(|| word.into())).collect())
+}
+
+fn list_as_typed(values: &[Value]) -> String {
+    let joined = |write: fn(&Value) -> String| values.iter().map(write).collect::<Vec<_>>().join(", ");
+    let words = joined(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    if list(&words).is_ok_and(|read| read == values) { words } else { joined(Value::to_string) }
+}

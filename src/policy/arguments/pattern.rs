@@ -1,0 +1,57 @@
+//! A regular expression for a whole value, matched in linear time.
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use super::{Outcome, check_text};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Pattern {
+    written: String,
+    whole: Regex,
+}
+
+impl Pattern {
+    pub fn as_str(&self) -> &str {
+        &self.written
+    }
+
+    pub(super) fn judge(&self, text: &str) -> Outcome {
+        Outcome::of(self.whole.is_match(text), || {
+            let lenient = [text.trim().to_owned(), text.trim().to_lowercase(), text.trim().to_uppercase()];
+            text.contains(crate::policy::text::is_invisible) || lenient.iter().any(|text| self.whole.is_match(text))
+        })
+    }
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = String;
+
+    fn try_from(written: String) -> Result<Self, String> {
+        check_text(&written)?;
+        // Alone first, since `a)|(b` would compile between the anchors and escape them.
+        match Regex::new(&written).and_then(|_| Regex::new(&format!(r"\A(?:{written})\z"))) {
+            Ok(whole) => Ok(Self { written, whole }),
+            Err(error) => {
+                let error = error.to_string();
+                let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+                Err(format!("this is no regular expression that runs in linear time: {cause}"))
+            }
+        }
+    }
+}
+
+impl From<Pattern> for String {
+    fn from(pattern: Pattern) -> Self {
+        pattern.written
+    }
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.written == other.written
+    }
+}
+
+impl Eq for Pattern {}

@@ -1,0 +1,95 @@
+//! One tool with several operations, each with its own needs.
+
+use serde::{Deserialize, Serialize};
+
+use super::Action;
+use crate::policy::arguments::{Arguments, Outcome, Rules, conditions};
+use crate::policy::blocklist::Blocked;
+use crate::policy::scope::Level;
+
+/// What it leaves unset is as for the whole action.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Case {
+    pub when: Rules,
+    pub level: Option<Level>,
+    pub approval: Option<bool>,
+    pub price: Option<i64>,
+    pub disabled: bool,
+    pub blocked: Option<Blocked>,
+}
+
+/// The part of an entry that can depend on a call's arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Needs {
+    pub level: Level,
+    pub approval: bool,
+    pub price: Option<i64>,
+    pub disabled: bool,
+    pub blocked: Option<Blocked>,
+}
+
+impl Needs {
+    pub fn stricter(self, other: Self) -> Self {
+        Self {
+            level: self.level.max(other.level),
+            approval: self.approval || other.approval,
+            price: self.price.max(other.price),
+            disabled: self.disabled || other.disabled,
+            blocked: self.blocked.or(other.blocked),
+        }
+    }
+}
+
+impl Action {
+    /// In one of its cases, or in none. A read never spends, so a case that only reads inherits no price.
+    pub fn needs(&self, case: Option<&Case>) -> Needs {
+        let Self { level, approval, price, disabled, blocked, .. } = *self;
+        let whole = Needs { level, approval, price, disabled, blocked };
+        case.map_or(whole, |case| Needs {
+            level: case.level.unwrap_or(level),
+            approval: case.approval.unwrap_or(approval),
+            price: case.price.or(price.filter(|_| case.level != Some(Level::Read))),
+            disabled: disabled || case.disabled,
+            blocked: blocked.or(case.blocked),
+        })
+    }
+
+    /// Each case, and then the lack of one.
+    pub fn operations(&self) -> impl Iterator<Item = Option<&Case>> {
+        self.cases.iter().map(Some).chain([None])
+    }
+
+    /// Whether any of its operations has a price or needs approval.
+    pub fn may_be_paid(&self) -> bool {
+        self.operations().map(|case| self.needs(case)).any(|it| it.approval || it.price.is_some_and(|price| price > 0))
+    }
+
+    /// The first operation that surely applies, after the earlier ones that could.
+    pub fn operations_of(&self, arguments: &Arguments<'_>) -> Vec<Option<&Case>> {
+        let mut possible = Vec::new();
+        for case in self.operations() {
+            let outcomes = case.iter().flat_map(|case| &case.when).map(|(name, rule)| rule.selects(name, arguments));
+            let outcome = outcomes.min().unwrap_or(Outcome::Holds);
+            possible.extend((outcome != Outcome::Fails).then_some(case));
+            if outcome == Outcome::Holds {
+                break;
+            }
+        }
+        possible
+    }
+}
+
+impl Case {
+    /// `when method is "get": read`
+    pub fn describe(&self) -> String {
+        let effects = [
+            self.blocked.map(|entry| format!("blocked by {}", entry.id())),
+            self.disabled.then(|| "disabled".into()),
+            self.level.map(|level| level.to_string()),
+            self.approval.map(|needed| if needed { "with approval" } else { "without approval" }.into()),
+            self.price.map(|price| format!("price {price}")),
+        ];
+        format!("when {}: {}", conditions(&self.when), effects.into_iter().flatten().collect::<Vec<_>>().join(", "))
+    }
+}

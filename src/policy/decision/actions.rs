@@ -1,0 +1,217 @@
+//! The decision for one call of an action.
+
+use serde_json::value::RawValue;
+
+use super::{Admitted, Denial, Permit, Step, Trace};
+use crate::policy::arguments::{Arguments, Outcome, Rules, demands};
+use crate::policy::blocklist::Blocked;
+use crate::policy::catalog::{Action, Case, Catalog, MAX_ACTION_NAME, Needs, Source, UnknownActions};
+use crate::policy::scope::{Level, Scope};
+
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub action: &'a str,
+    /// `None` if a check did not send them.
+    pub arguments: Option<&'a RawValue>,
+    /// Replaces the catalog's price.
+    pub cost: Option<i64>,
+}
+
+impl Admitted {
+    /// Blocklist, action known, case, level and scope, toolset, arguments, and then the same for what a dispatcher runs.
+    pub fn permit(&self, catalog: &Catalog, request: Request<'_>, trace: &mut Trace) -> Result<Permit, Denial> {
+        trace.begin(Step::Blocklist, || {
+            "No key or token can do what the blocklist names, by a tool or through one.".into()
+        });
+        let action = unblocked(catalog, request.action)?;
+        let dispatched = super::dispatchers::dispatched(catalog, request)?;
+        let mut permit = self.permit_alone(catalog, action, request, trace)?;
+        for call in &dispatched {
+            self.add_dispatched(catalog, call, request.cost.is_none(), &mut permit, trace)?;
+        }
+        Ok(permit)
+    }
+
+    /// `listed` is from [`unblocked`].
+    pub(super) fn permit_alone(
+        &self,
+        catalog: &Catalog,
+        listed: Option<&Action>,
+        Request { action: name, arguments, cost }: Request<'_>,
+        trace: &mut Trace,
+    ) -> Result<Permit, Denial> {
+        trace.begin(Step::Catalog, || match listed {
+            Some(action) => format!("{name} is listed{}.", state_of(catalog, action)),
+            None => format!("{name} is not listed, so unknown_actions and the server's list of tools decide."),
+        });
+        let action = enabled(catalog, name, listed)?;
+        let is_judged = action.has_rules() || !self.authority.only.is_empty();
+        let arguments = arguments.filter(|_| is_judged).map(Arguments::read);
+
+        let mut needs = action.needs(None);
+        if !action.cases.is_empty() {
+            let possible = arguments.as_ref().map(|arguments| action.operations_of(arguments));
+            trace.begin(Step::Case, || cases_in_words(possible.as_deref().unwrap_or_default()));
+            let each = possible.ok_or_else(unsent)?.into_iter().map(|case| action.needs(case));
+            needs = each.reduce(Needs::stricter).unwrap_or(needs);
+        }
+        let permit = self.permit_needs(catalog, name, action, needs, cost, trace);
+        let permit = permit.map_err(|denial| self.with_alternatives(catalog, name, action, denial))?;
+        if is_judged {
+            trace.begin(Step::Arguments, || format!("Calls are limited: {}.", self.limits_in_words(&action.arguments)));
+            self.require_parameters(catalog, action)?;
+            self.require_arguments(&action.arguments, &arguments.ok_or_else(unsent)?)?;
+        }
+        Ok(permit)
+    }
+
+    /// Whatever does not depend on arguments, once the case is known.
+    pub(super) fn permit_needs(
+        &self,
+        catalog: &Catalog,
+        name: &str,
+        action: &Action,
+        needs: Needs,
+        cost: Option<i64>,
+        trace: &mut Trace,
+    ) -> Result<Permit, Denial> {
+        match needs {
+            Needs { blocked: Some(entry), .. } => return Err(Denial::Blocked(entry)),
+            Needs { disabled: true, .. } => return Err(Denial::DisabledAction),
+            _ => {}
+        }
+        let price = cost.or(needs.price).filter(|amount| *amount > 0);
+        let level = if price.is_some() { Level::Create } else { needs.level };
+        let declared = action.scope.as_ref().and_then(|scope| catalog.scopes.get(scope));
+        let needed = Scope {
+            level: declared.map_or(level, |declared| level.max(declared.level)),
+            extras: action.scope.iter().cloned().collect(),
+        };
+        trace.begin(Step::Level, || {
+            format!("It needs \"{needed}\", and the credential has \"{}\".", self.authority.scope)
+        });
+        self.require(needed)?;
+
+        trace.begin(Step::Toolset, || {
+            let place = action.toolset.as_ref().map_or("no toolset".into(), |name| format!("the toolset {name}"));
+            let narrowed =
+                self.authority.actions.as_ref().map(|names| format!(", narrowed to {} actions", names.len()));
+            format!(
+                "It is in {place}. The credential's toolsets: {}{}.",
+                self.authority.toolsets,
+                narrowed.unwrap_or_default()
+            )
+        });
+        self.require_toolset(action.toolset.as_deref())?;
+        if !self.authority.holds_action(name) {
+            return Err(Denial::OutsideActions);
+        }
+        Ok(Permit {
+            level,
+            rates: action.rate.map(|rate| (name.to_owned(), rate)).into_iter().collect(),
+            price,
+            approvals: needs.approval.then(|| name.to_owned()).into_iter().collect(),
+            rules_out_standing_approval: needs.approval && action.rules_out_standing_approval,
+        })
+    }
+
+    /// A tool that does not take an argument is not held to its value.
+    pub(super) fn require_parameters(&self, catalog: &Catalog, action: &Action) -> Result<(), Denial> {
+        // Only a server that asks for itself has no pinned schema, and it knows which arguments it takes.
+        let parameters = action.parameters.as_deref().or((catalog.source != Source::Admins).then_some(&[]));
+        self.authority.only.unmet_by(parameters).map_or(Ok(()), |name| {
+            let only = &self.authority.only;
+            Err(Denial::ArgumentNotAllowed(format!(
+                "this credential works only where {only}, and this tool cannot be given such a {name}"
+            )))
+        })
+    }
+
+    pub(super) fn require_arguments(&self, rules: &Rules, arguments: &Arguments<'_>) -> Result<(), Denial> {
+        let mut outcomes = rules.iter().map(|(name, rule)| (name.as_str(), rule.judge(name, arguments)));
+        let broken = outcomes.find(|(_, outcome)| *outcome != Outcome::Holds);
+        let fault = match broken.or_else(|| Some((self.authority.only.broken_by(arguments)?, Outcome::Fails))) {
+            None => return Ok(()),
+            Some((name, Outcome::Unclear)) => format!(
+                "{name} could be read in more than one way. Give it once, under exactly that name, with a plain value of \
+                 its own type, and never as null"
+            ),
+            Some((name, _)) => format!("{name} is missing or outside its limit"),
+        };
+        Err(Denial::ArgumentNotAllowed(format!("{fault}. The limits: {}", self.limits_in_words(rules))))
+    }
+
+    fn limits_in_words(&self, rules: &Rules) -> String {
+        let only = &self.authority.only;
+        let parts = [
+            (!rules.is_empty()).then(|| demands(rules)),
+            (!only.is_empty()).then(|| format!("this credential works only where {only}")),
+        ];
+        let parts: Vec<String> = parts.into_iter().flatten().collect();
+        if parts.is_empty() { "only by the cases".into() } else { parts.join("; ") }
+    }
+
+    /// Tells a model which operations of a mixed tool it may use.
+    fn with_alternatives(&self, catalog: &Catalog, name: &str, action: &Action, denial: Denial) -> Denial {
+        match self.usable_cases_in_words(catalog, name, action) {
+            Some(cases) => denial.noted(format!("The credential may call {name} {cases}.")),
+            None => denial,
+        }
+    }
+}
+
+/// The action's entry, if it has one.
+pub(super) fn unblocked<'a>(catalog: &'a Catalog, name: &str) -> Result<Option<&'a Action>, Denial> {
+    // Reading a name takes time, which its sender must not choose.
+    if name.len() > MAX_ACTION_NAME {
+        return Err(Denial::UnknownAction);
+    }
+    let listed = catalog.actions.get(name);
+    let blocked = || match listed {
+        Some(_) => catalog.actions.blocked(name),
+        None if catalog.unknown_actions == UnknownActions::Deny => Blocked::by_name(name),
+        None => Blocked::by_name(name).or_else(|| catalog.actions.blocked(catalog.actions.lookalike(name)?)),
+    };
+    blocked().map_or(Ok(listed), |entry| Err(Denial::Blocked(entry)))
+}
+
+pub(super) fn enabled<'a>(catalog: &Catalog, name: &str, listed: Option<&'a Action>) -> Result<&'a Action, Denial> {
+    static UNLISTED: Action = Action::at(Level::Create);
+
+    match (listed, catalog.unknown_actions) {
+        (Some(action), _) if action.disabled => Err(Denial::DisabledAction),
+        (Some(action), _) if catalog.withholds(action) => Err(Denial::AwaitsReview),
+        (Some(action), _) => Ok(action),
+        (None, UnknownActions::Deny) => Err(Denial::UnknownAction),
+        (None, UnknownActions::Create) => match (catalog.actions.lookalike(name), &catalog.source) {
+            // A server that ignores case would run `Delete_File` as `delete_file`, without that entry's limits.
+            (Some(listed), _) => Err(Denial::Misspelt(listed.into())),
+            (None, Source::Admins) => Ok(&UNLISTED),
+            // Behind the gateway the tool's hints are to be had, and may call for approval.
+            (None, Source::Upstream) => Err(Denial::Unclassified),
+            (None, Source::UnreadUpstream(fault)) => Err(Denial::ToolsUnread(fault.clone())),
+        },
+    }
+}
+
+pub(super) fn unsent() -> Denial {
+    Denial::ArgumentNotAllowed("there are rules on them, and valetkey was not told what they are".into())
+}
+
+fn state_of(catalog: &Catalog, action: &Action) -> &'static str {
+    match action.disabled {
+        true => " and disabled",
+        false if catalog.withholds(action) => " as a new tool that awaits review",
+        false => " and enabled",
+    }
+}
+
+fn cases_in_words(possible: &[Option<&Case>]) -> String {
+    let said: Vec<String> = possible.iter().map(|case| case.map_or("in no case".into(), Case::describe)).collect();
+    match possible {
+        [] => "The arguments choose among its cases.".into(),
+        [None] => "No case matches, so the action's own entry applies.".into(),
+        [Some(_)] => format!("This case applies, {}.", said.concat()),
+        _ => format!("It is unclear which case applies, so the strictest counts of: {}.", said.join("; ")),
+    }
+}

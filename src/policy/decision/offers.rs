@@ -1,0 +1,112 @@
+//! What a credential could call, for lists. Each call still needs its own decision.
+
+use super::actions::{enabled, unblocked};
+use super::{Access, Admitted, Authority, Denial, Trace};
+use crate::policy::arguments::{Rule, SchemaLimits, conditions, demands};
+use crate::policy::catalog::{Action, Case, Catalog};
+use crate::policy::scope::Level;
+
+type Operations<'a> = Vec<Option<&'a Case>>;
+
+impl Admitted {
+    /// The least level at which some call of the action would be allowed.
+    pub fn offers(&self, catalog: &Catalog, name: &str) -> Result<Level, Denial> {
+        let action = enabled(catalog, name, unblocked(catalog, name)?)?;
+        let least = action.cases.iter().filter_map(|case| self.level_in(catalog, name, action, Some(case)).ok()).min();
+        let level = match self.level_in(catalog, name, action, None) {
+            Ok(level) => least.map_or(level, |least| least.min(level)),
+            Err(denial) => least.ok_or(denial)?,
+        };
+        self.require_parameters(catalog, action).map(|()| level)
+    }
+
+    /// The limits on the arguments of an action that is offered.
+    pub fn schema_limits(&self, catalog: &Catalog, name: &str) -> SchemaLimits {
+        let mut limits = SchemaLimits { rules: self.authority.only.rules().collect(), ..SchemaLimits::default() };
+        let Some(action) = catalog.actions.get(name).filter(|action| action.has_rules()) else {
+            return limits;
+        };
+        limits.rules.extend(action.arguments.clone());
+        let (usable, refused) = self.sort_operations(catalog, name, action);
+        let values = |case: &Option<&Case>, name: &String| case.and_then(|case| case.when.get(name)?.one_of.clone());
+        if refused.contains(&None) {
+            for name in usable.first().into_iter().flatten().flat_map(|case| case.when.keys()) {
+                let one_of = usable.iter().map(|case| values(case, name)).collect::<Option<Vec<_>>>();
+                let optional = usable.iter().flatten().any(|case| case.when.get(name).is_some_and(|it| it.optional));
+                let rule = one_of.map(|all| Rule { one_of: Some(all.concat()), optional, ..Rule::default() });
+                limits.rules.extend(rule.map(|rule| (name.clone(), rule)));
+            }
+            return limits;
+        }
+        // A value is ruled out only where it alone decides, and no case in front could allow it.
+        let mut earlier: Operations<'_> = Vec::new();
+        for case in action.operations() {
+            if usable.contains(&case) {
+                earlier.push(case);
+            } else if let Some((name, _)) =
+                case.filter(|it| it.when.len() == 1).and_then(|it| it.when.first_key_value())
+            {
+                let is_lost =
+                    |value: &_| earlier.iter().all(|it| values(it, name).is_some_and(|all| !all.contains(value)));
+                limits
+                    .excluded
+                    .push((name.clone(), values(&case, name).into_iter().flatten().filter(is_lost).collect()));
+            }
+        }
+        limits
+    }
+
+    /// "only when ..." or "except when ...", if the credential may use some of an action's operations and not all.
+    pub(super) fn usable_cases_in_words(&self, catalog: &Catalog, name: &str, action: &Action) -> Option<String> {
+        let (usable, refused) = self.sort_operations(catalog, name, action);
+        let said = |cases: &[Option<&Case>]| {
+            cases.iter().flatten().map(|case| conditions(&case.when)).collect::<Vec<_>>().join(", or when ")
+        };
+        match usable.last()? {
+            None if refused.is_empty() => None,
+            None => Some(format!("except when {}", said(&refused))),
+            Some(_) => Some(format!("only when {}", said(&usable))),
+        }
+    }
+
+    /// The operations of an action that this credential may use, and those that it may not.
+    fn sort_operations<'a>(
+        &self,
+        catalog: &Catalog,
+        name: &str,
+        action: &'a Action,
+    ) -> (Operations<'a>, Operations<'a>) {
+        action.operations().partition(|case| self.level_in(catalog, name, action, *case).is_ok())
+    }
+
+    fn level_in(&self, catalog: &Catalog, name: &str, action: &Action, case: Option<&Case>) -> Result<Level, Denial> {
+        self.permit_needs(catalog, name, action, action.needs(case), None, &mut Trace::default()).map(|it| it.level)
+    }
+}
+
+/// The catalog's actions that a credential would be allowed, for showing before it is made.
+pub fn preview<'a>(given: &Authority, access: &Access, catalog: &'a Catalog) -> Vec<&'a str> {
+    let Some(admitted) = Admitted::within(given, access, catalog) else {
+        return Vec::new();
+    };
+    let names = catalog.actions.keys().map(String::as_str);
+    names.filter(|name| admitted.offers(catalog, name).is_ok()).collect()
+}
+
+/// The limits on the arguments of what [`preview`] finds, as sentences for the credential's owner.
+pub fn argument_limits(given: &Authority, access: &Access, catalog: &Catalog) -> Vec<String> {
+    let Some(admitted) = Admitted::within(given, access, catalog) else {
+        return Vec::new();
+    };
+    let only = &admitted.authority.only;
+    let mut sentences = Vec::from_iter((!only.is_empty()).then(|| format!("It works only where {only}.")));
+    for (name, action) in catalog.actions.iter().filter(|(_, action)| action.has_rules()) {
+        if admitted.offers(catalog, name).is_ok() {
+            let cases = admitted.usable_cases_in_words(catalog, name, action);
+            sentences.extend(cases.map(|cases| format!("It can call {name} {cases}.")));
+            let rules = Some(&action.arguments).filter(|rules| !rules.is_empty());
+            sentences.extend(rules.map(|rules| format!("In {name}, {}.", demands(rules))));
+        }
+    }
+    sentences
+}

@@ -1,0 +1,59 @@
+//! Dispatchers, German names, and names that only a schema can tell apart.
+
+use serde_json::json;
+
+use super::{names, serving, tool};
+use crate::harness::render_catalog;
+
+#[tokio::test]
+async fn a_dispatcher_is_read_with_no_rule_and_needs_what_its_tool_needs() {
+    let tools = ["manage_account", "call_tool", "execute", "look", "draw", "erase", "retired", "write_file"];
+    let catalog = "unknown_actions = 'create'
+        actions.call_tool.level = 'read'
+        actions.look.level = 'read'
+        actions.erase = { level = 'create', approval = true }
+        actions.retired = { level = 'read', disabled = true }
+        actions.write_file = { level = 'create', arguments.path.under = '/srv' }";
+    let env = serving(&tools.map(|name| tool(name, "", "")), Some(catalog)).await;
+    let creating = r#"
+        allowed manage_account {"action":"show"}
+        blocked_action manage_account {"action":"delete"}
+        blocked_action call_tool {"name":"delete_account"}
+        blocked_action execute {"tool":"konto_loeschen"}
+        blocked_action call_tool {"name":"call_tool","arguments":{"name":"manage_account","arguments":{"action":"delete"}}}
+        approval_required call_tool {"name":"erase"}
+        disabled_action call_tool {"name":"Retired"}
+        allowed call_tool {"name":"write_file","arguments":{"path":"/srv/a"}}
+        argument_not_allowed call_tool {"name":"write_file","arguments":{"path":"/etc/passwd"}}
+        blocked_action passwortÄndern {}
+        blocked_action guthaben_kaufen {}"#;
+    env.assert_decisions(&env.create, creating).await;
+    let reading = r#"
+        allowed call_tool {"name":"look"}
+        insufficient_scope call_tool {"name":"draw"}"#;
+    env.assert_decisions(&env.read, reading).await;
+}
+
+#[tokio::test]
+async fn only_the_pinned_schema_clears_a_name_with_two_meanings() {
+    let harmless = [tool("create_key", "", "key value"), tool("update_email", "", "id subject body")];
+    let env = serving(&harmless, None).await;
+    assert_eq!(names(&env.listed(&env.creator(), &harmless).await), ["create_key", "update_email"]);
+    env.assert_decisions(&env.create, "allowed create_key {}\nallowed update_email {}").await;
+    let file = env.app.database.folder().join("exported.toml");
+    std::fs::write(&file, render_catalog(&env.catalog().await)).unwrap();
+    env.run(&format!("catalog set studio {}", file.display())).await.json();
+
+    let harmful = [tool("create_key", "", "name scopes"), tool("update_email", "", "new_email")];
+    let blocked = r#"blocked_action create_key {"key":"a","value":"b"}
+        blocked_action update_email {"subject":"a","body":"b"}"#;
+    env.mock.offer(json!(harmful));
+    env.run("catalog import studio").await.json();
+    env.run("catalog review studio --accept").await.json();
+    env.assert_decisions(&env.create, blocked).await;
+
+    let env = serving(&harmful, None).await;
+    assert!(env.listed(&env.creator(), &harmless).await.is_empty());
+    env.assert_decisions(&env.create, blocked).await;
+    assert!(env.run(&format!("catalog set studio {} --yes", file.display())).await.stderr.contains("can ever"));
+}
