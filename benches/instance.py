@@ -27,6 +27,14 @@ level = "create"
 [actions.render_film]
 level = "create"
 price = 1
+[actions.find_media]
+level = "read"
+[actions.find_media.arguments]
+kind = { one_of = ["image", "film", "sound"] }
+limit = { min = 1, max = 100 }
+path = { under = "/srv/media/public" }
+notify = { domains = ["example.com"] }
+tag = { matches = "[a-z]+(-[0-9]+)?" }
 """
 
 
@@ -72,7 +80,7 @@ class Instance:
         self.variables = database.create()
         self.made_at = int(time.time() * 1000)
         database.folder.mkdir(exist_ok=True)
-        others = "".join(f'[actions.tool_{number}]\nlevel = "read"\n' for number in range(size.actions - 3))
+        others = "".join(f'[actions.tool_{number}]\nlevel = "read"\n' for number in range(size.actions - 4))
         (catalog := database.folder / "catalog.toml").write_text(ACTIONS + others)
         resource = self.command("resource", "add", "studio", "--upstream", upstream, "--catalog", str(catalog))
         self.as_resource = basic(resource["client_id"], resource["client_secret"])

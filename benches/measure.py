@@ -27,7 +27,14 @@ DATABASES = ["SQLite", "PostgreSQL"]
 WARM_UP_SECONDS = 5
 # With 10,000 keys in use, valetkey writes their counts every 25 seconds. A shorter run would overweigh the last batch.
 LONGER = 3
-READ, CREATE, PAID, UNLISTED = "list_media", "draw_image", "render_film", "unlisted_tool"
+READ, CREATE, PAID, UNLISTED, RULED = "list_media", "draw_image", "render_film", "unlisted_tool", "find_media"
+ARGUMENTS = {
+    "kind": "film",
+    "limit": 20,
+    "path": "/srv/media/public/2026/dawn.mp4",
+    "notify": "editor@example.com",
+    "tag": "trailer-2",
+}
 TOOL_CALL = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": READ}})
 CLIENT_CREDENTIALS = "grant_type=client_credentials"
 
@@ -118,6 +125,25 @@ def check(bench: Bench) -> None:
         bench.measure_checks(f"check, {database}", bench.instance(database, USUAL))
 
 
+def rules(bench: Bench) -> None:
+    """a check with five rules on its arguments, beside one with none"""
+    instance = bench.instance("SQLite", USUAL)
+
+    def work(action: str, **more: object) -> Work:
+        # Few keys, so that no batch of their counts weighs on a single round.
+        bodies = [json.dumps({"token": key, "action": action, **more}) for key in instance.keys(100)]
+        return Work("/v1/check", JSON, '"allowed":true', [(instance.as_resource, body) for body in bodies])
+
+    works = [work(RULED, arguments=ARGUMENTS), work(READ, arguments=ARGUMENTS), work(READ)]
+    with instance.serving() as server:
+        bench.warm_up(server, works[0])
+        rounds = [[load(server, work, 2).cpu_microseconds for work in works] for _ in range(bench.seconds)]
+    for column, other, most in [(1, "the same arguments and no rules", 1.3), (2, "no arguments", None)]:
+        ratios = sorted(row[0] / row[column] for row in rounds)
+        name = f"CPU time of a check with five rules ÷ with {other} (rounds: {ratios[0]:.2f} to {ratios[-1]:.2f})"
+        bench.report.bound(name, statistics.median(ratios), most)
+
+
 def introspect(bench: Bench) -> None:
     """/introspect of an access token, beside oidc-provider"""
 
@@ -204,7 +230,7 @@ def footprint(bench: Bench) -> None:
             bench.report.bound("Memory with 1,000 open streams, MB", server.megabytes(), None)
 
 
-GROUPS: list[Callable[[Bench], None]] = [floors, check, introspect, issue, gateway, writes, large, footprint]
+GROUPS: list[Callable[[Bench], None]] = [floors, check, rules, introspect, issue, gateway, writes, large, footprint]
 
 
 def main() -> None:

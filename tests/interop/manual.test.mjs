@@ -145,12 +145,11 @@ test("the tutorial works as it is written", async (t) => {
   await picture("setup");
   await press("Create admin");
 
-  await open("/admin/resources/default/tools");
+  await open("/admin/resources/default/review");
   const awaitingReview = tab.locator("table").getByText("New", { exact: true });
   assert.equal(await awaitingReview.count(), 2);
-  await choose("All 2 that match");
-  await picture("tools", "Save as reviewed");
-  await press("Save as reviewed");
+  await picture("tools", "Accept the ticked tools");
+  await press("Accept the ticked tools");
   assert.equal(await awaitingReview.count(), 0);
 
   async function consent(assistant) {
