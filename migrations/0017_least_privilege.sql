@@ -22,3 +22,6 @@ CREATE TABLE standing_approvals (
     expires_at    BIGINT NOT NULL,
     PRIMARY KEY (credential_id, action)
 );
+
+-- Of the key or grant that began it.
+ALTER TABLE tasks ADD COLUMN lineage TEXT;

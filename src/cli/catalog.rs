@@ -170,6 +170,9 @@ pub fn class(action: &ActionRecord) -> String {
     if let Some(entry) = &action.blocked {
         return format!("blocked ({entry})");
     }
+    if action.withheld && !action.disabled {
+        return "withheld".into();
+    }
     let price = action.price.map(|price| format!(", costs {price}")).unwrap_or_default();
     let approval = if action.approval { ", with approval" } else { "" };
     let rules = if action.rules.is_empty() { "" } else { ", with rules" };

@@ -46,7 +46,8 @@ async fn ask(Stranger(visit): Stranger, RawQuery(query): RawQuery) -> Reply {
     let Person { session, page } = Person::admit(&visit, &visit.page.here)?;
     let offers = service.grants.offers_to_show(&session, &request.ask, "authorize", visit.address).await?;
     let consent = consent(&request, &offers);
-    consent.show(&page, &consent.preselect(Form::default().with("ticket", service.grants.consent_ticket()?)))
+    let form = Form::default().with("ticket", service.grants.consent_ticket()?);
+    consent.show(&page, &consent.preselect(service, &session, form).await?)
 }
 
 async fn answer(

@@ -7,13 +7,16 @@ use askama::Template;
 use super::form::Form;
 use super::page::Page;
 use super::reply::Reply;
-use super::terms::{Options, is_narrowed, read_choice};
+use super::terms::{Options, is_narrowed, limits_form, read_choice};
 use crate::error::{Error, Result};
+use crate::policy::limits::Limits;
 use crate::policy::redirect;
 use crate::policy::scope::Level;
+use crate::service::Service;
+use crate::service::accounts::Session;
 use crate::service::credentials::Choice;
 use crate::service::grants::{Offer, Offers};
-use crate::service::model::{Client, ClientOrigin, Resource};
+use crate::service::model::{Client, ClientOrigin, CredentialFilter, CredentialState, Listed, Resource};
 
 /// How the client gets its answer.
 pub enum Channel<'a> {
@@ -50,10 +53,25 @@ impl<'a> Consent<'a> {
         Self { client, channel, offers: &offers.open, paused: &offers.paused }
     }
 
-    /// Fills in what the client asked for.
-    pub fn preselect(&self, form: Form) -> Form {
+    /// Fills in what the client asked for. Asking again, as for a step-up, must not shed the limits of its last grant.
+    pub async fn preselect(&self, service: &Service, session: &Session, mut form: Form) -> Result<Form> {
+        if let Some(offer) = self.picked(&form) {
+            let own = CredentialFilter {
+                user_id: Some(session.user.id.clone()),
+                resource_id: Some(offer.resource.id.clone()),
+                client_id: Some(self.client.id.clone()),
+                state: Some(CredentialState::Active),
+                ..CredentialFilter::default()
+            };
+            for Listed { credential, .. } in service.credentials.list(session.person(), own, None, 1).await? {
+                // Approving in advance is for the person to think of again.
+                form = form.over(limits_form(&Limits { auto_approve: 0, ..credential.limits.0 }));
+                form =
+                    credential.toolsets.names().into_iter().flatten().fold(form, |form, it| form.with("toolsets", it));
+            }
+        }
         let level = self.offers.iter().map(|offer| offer.requested.level).min().unwrap_or_default();
-        self.with_requested_scopes(form.with("level", level))
+        Ok(self.with_requested_scopes(form.with("level", level)))
     }
 
     /// A form that came without the details takes them as the page would have preselected them.

@@ -65,7 +65,7 @@ async fn step(service: &Service, Person { session, page }: Person, address: IpAd
     let client = &request.ask.client;
     let consent = Consent::new(client, Channel::Device { address: &request.address }, &offers);
     if is_question {
-        return consent.show(&page, &consent.preselect(form));
+        return consent.show(&page, &consent.preselect(&service, &session, form).await?);
     }
     let form = consent.complete(form);
     let outcome = match consent.answer(&form) {

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use axum::http::StatusCode;
+use serde_json::value::to_raw_value;
 
 use super::exchange::{Exchange, Forwarding};
 use super::review::{self, Purpose};
 use super::watch::Lifetime;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::mcp::message::Message;
 use crate::mcp::methods::Needs;
 use crate::mcp::refusal::Refusal;
@@ -81,18 +82,25 @@ impl Exchange {
         let catalog = &caller.resource.catalog;
         let is_listed = catalog.actions.contains_key(method) || catalog.blocked(method).is_some();
         if catalog.actions.get(method).is_some_and(|action| action.may_be_paid() || action.has_rules()) {
-            let text = "The catalog gives this a price, a need for approval or rules, so only tools/call can run it.";
-            return Err(Refusal::new(StatusCode::FORBIDDEN, text));
+            return Err(only_a_tool());
         }
-        let is_unbound = !is_listed && (!message.is_request() || caller.authority().reaches_all());
-        if is_unbound || caller.may_call(method) && caller.authority().only.is_empty() {
+        let (authorizer, params) = (
+            &self.gateway.service().authorizer,
+            to_raw_value(&message.params).map_err(|error| Error::Unavailable(error.into()))?,
+        );
+        let judged = authorizer.judge(caller, Call { arguments: Some(&params), ..Call::named(method) }).await?;
+        let is_known = is_listed || matches!(judged.denial(), Some(Denial::Blocked(_) | Denial::ArgumentNotAllowed(_)));
+        if judged.is_paid() {
+            return Err(only_a_tool());
+        }
+        if judged.denial().is_none() || !is_known && (!message.is_request() || caller.authority().reaches_all()) {
             return Ok(());
         }
-        let verdict = self.gateway.service().authorizer.authorize(caller, Call::named(method)).await?;
+        let verdict = authorizer.reserve(judged).await?;
         let unlisted =
             "This credential is limited to toolsets, tools or values, and this method is in none. Do not retry.";
         verdict.map(drop).map_err(|Denied { denial, .. }| {
-            self.refuse(&denial, if is_listed { denial.to_string() } else { unlisted.into() })
+            self.refuse(&denial, if is_known { denial.to_string() } else { unlisted.into() })
         })
     }
 
@@ -118,4 +126,9 @@ impl Exchange {
         let refusal = || Refusal::new(status, self.bearer.explain(denial, text)).retry_after(denial.retry_after());
         self.bearer.challenge(&self.admission, denial).unwrap_or_else(refusal)
     }
+}
+
+fn only_a_tool() -> Refusal {
+    let text = "The catalog gives this a price, a need for approval or rules, so only tools/call can run it.";
+    Refusal::new(StatusCode::FORBIDDEN, text)
 }

@@ -35,7 +35,9 @@ impl Pinned<'_> {
             Shown::Instead(accepted) => accepted,
             Shown::Nothing => return None,
         };
-        let mut entry = definition.as_json().clone();
+        let for_handshake =
+            definition.without_bare_output().filter(|_| self.listing.reading == Reading::HandshakeCaller);
+        let mut entry = for_handshake.as_ref().unwrap_or(definition).as_json().clone();
         entry.get_mut("inputSchema").into_iter().for_each(|schema| limits.apply_to(schema));
         to_raw_value(&entry).ok()
     }

@@ -15,8 +15,8 @@ use super::key_set::KeySet;
 use super::refusal::Refusal;
 use crate::policy::audience;
 use crate::policy::blocklist::Blocked;
-use crate::policy::blocklist::dispatch::{self, Refused};
-use crate::policy::scope::Scope;
+use crate::policy::blocklist::dispatch::{self, Kind, Refused};
+use crate::policy::scope::{Level, Scope};
 use crate::wire::{ACCESS_TOKEN_TYPE, Claims, Identity};
 
 pub(super) struct Offline {
@@ -98,17 +98,20 @@ impl Offline {
         Ok(())
     }
 
-    /// Adds what the listed actions need that a dispatcher is asked to run.
+    /// Adds what the actions need that a dispatcher is asked to run. A tool that is not listed may do anything.
     fn with_dispatched(&self, needed: &Scope, action: &str, arguments: &RawValue) -> Result<Scope, Refusal> {
-        let names = dispatch::names(action, arguments).map_err(|refused| match refused {
+        let calls = dispatch::read_all(action, arguments).map_err(|refused| match refused {
             Refused::Blocked(entry) => blocked(entry),
             Refused::Unreadable(why) => {
                 Refusal::denied("argument_not_allowed", format!("These arguments are not allowed: {why}."))
             }
         })?;
-        let inner =
-            self.needed_scopes.iter().filter(|(listed, _)| names.iter().any(|name| name.eq_ignore_ascii_case(listed)));
-        Ok(inner.fold(needed.clone(), |needed, (_, inner)| needed.union(inner)))
+        let create = Scope::from(Level::Create);
+        let inner = calls.iter().filter(|call| call.kind != Kind::Operation).filter_map(|call| {
+            let listed = self.needed_scopes.iter().find(|(listed, _)| listed.eq_ignore_ascii_case(&call.name));
+            listed.map(|(_, scope)| scope).or((call.kind == Kind::Tool).then_some(&create))
+        });
+        Ok(inner.fold(needed.clone(), |needed, inner| needed.union(inner)))
     }
 }
 

@@ -86,9 +86,9 @@ impl Rule {
         self.search(name, arguments, Outcome::Holds)
     }
 
-    /// As the condition of a case. A server that expects one value may make anything of a list.
+    /// As the condition of a case. A server that expects the name of one operation may make anything of a list.
     pub fn selects(&self, name: &str, arguments: &Arguments<'_>) -> Outcome {
-        self.search(name, arguments, Outcome::Unclear)
+        self.search(name, arguments, if self.one_of.is_some() { Outcome::Unclear } else { Outcome::Holds })
     }
 
     fn search(&self, name: &str, arguments: &Arguments<'_>, best_for_list: Outcome) -> Outcome {
@@ -168,6 +168,19 @@ impl Rule {
     /// Whether it surely allows nothing that `other` refuses.
     pub fn is_within(&self, other: &Self) -> bool {
         other.clone().stricter(self.clone()) == *self
+    }
+
+    /// What to send in the place of a value that is unclear.
+    pub fn plain_form(&self) -> &'static str {
+        match self {
+            Self { under: Some(_), .. } => {
+                "a whole path with no . or .. segment, doubled slash, backslash, encoding or pattern"
+            }
+            Self { domains: Some(_), .. } => {
+                "plain addresses, or one http or https URL with no space, user name or address in it"
+            }
+            _ => "a plain value of its own type",
+        }
     }
 
     /// Completes "path must be ..." and "when path is ...".

@@ -261,7 +261,7 @@ impl Catalog {
         self.is_pinned = stored.is_pinned;
         for (name, action) in self.actions.iter_mut() {
             let old = stored.actions.get(name);
-            action.is_new = action.awaits_review && old.is_some_and(|old| old.is_new);
+            action.is_new = action.awaits_review && !self.follow_upstream && old.is_some_and(|old| old.is_new);
             action.parameters = old.and_then(|old| old.parameters.clone());
         }
     }

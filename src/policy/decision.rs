@@ -106,6 +106,7 @@ pub struct Permit {
     price: Option<i64>,
     approvals: BTreeSet<String>,
     rules_out_standing_approval: bool,
+    dispatched: Vec<String>,
 }
 
 impl Permit {
@@ -116,6 +117,11 @@ impl Permit {
     /// The calls a minute that a credential may make of an action, for each time that this call runs one with a rate.
     pub fn rates(&self) -> &[(String, u32)] {
         &self.rates
+    }
+
+    /// The other actions of the catalog that the call runs.
+    pub fn dispatched(&self) -> &[String] {
+        &self.dispatched
     }
 
     pub fn price(&self) -> Option<i64> {
@@ -203,6 +209,7 @@ impl Admitted {
             price: None,
             approvals: BTreeSet::new(),
             rules_out_standing_approval: false,
+            dispatched: Vec::new(),
         }
     }
 

@@ -14,6 +14,7 @@ pub const INSTRUCTIONS: &str = "";
 pub const MAX_DEFINITION: usize = 1024 * 1024;
 /// Well within what a stored one can be read back at.
 const MAX_DEPTH: usize = 100;
+const MAX_PARAMETER_BYTES: usize = 8 * 1024;
 /// A server leaves these out for a client or a revision that has no use for them.
 const DISPENSABLE: [&str; 4] = ["title", "icons", "outputSchema", "_meta"];
 
@@ -40,13 +41,27 @@ impl Definition {
         self.0["description"].as_str().unwrap_or_default()
     }
 
-    /// The names of its arguments, also where the schema offers alternatives.
+    /// The revisions with a handshake take only the schema of an object, and servers wrap any other for them.
+    pub fn without_bare_output(&self) -> Option<Self> {
+        let is_bare = self.0.get("outputSchema").is_some_and(|schema| schema.is_object() && schema["type"] != "object");
+        is_bare.then(|| self.without_output())
+    }
+
+    fn without_output(&self) -> Self {
+        let mut rest = self.0.clone();
+        rest.as_object_mut().map(|members| members.remove("outputSchema"));
+        Self(rest)
+    }
+
+    /// The names of its arguments, also where the schema offers alternatives. Every node holds them, so past a limit
+    /// there are none.
     pub fn parameters(&self) -> Vec<String> {
         let schema = &self.0["inputSchema"];
         let parts = ["allOf", "anyOf", "oneOf"].into_iter().filter_map(|key| schema[key].as_array()).flatten();
         let objects = std::iter::once(schema).chain(parts).filter_map(|part| part["properties"].as_object());
         let names: std::collections::BTreeSet<_> = objects.flat_map(|properties| properties.keys()).collect();
-        names.into_iter().cloned().collect()
+        let fit = names.iter().map(|name| name.len()).sum::<usize>() <= MAX_PARAMETER_BYTES;
+        names.into_iter().filter(|_| fit).cloned().collect()
     }
 
     /// One spelling for all the ways in which libraries serialise the same definition.

@@ -56,6 +56,20 @@ pub fn suggest(tool: &Described<'_>) -> Suggestion {
     }
 }
 
+/// The arguments without which a call of a tool that is no read would be one. Only its server can know that it then
+/// writes nowhere else.
+pub fn read_without(tool: &Described<'_>) -> Vec<String> {
+    let outputs = schema::optional_outputs(tool.schema);
+    let mut rest = tool.schema.clone();
+    rest.get_mut("properties")
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .for_each(|all| all.retain(|name, _| !outputs.contains(name)));
+    let reads =
+        tool.hint == Some(Hint::ReadOnly) && suggest(&Described { schema: &rest, ..*tool }).level == Level::Read;
+    if reads { outputs } else { Vec::new() }
+}
+
 /// Only a plain sign overrules the server: it may well run its queries in a read-only transaction.
 fn despite_hint(name: &Says, schema: &Value) -> Suggestion {
     let but = |sign: &str| format!("its server marks it as read-only, but {sign}");

@@ -281,10 +281,8 @@ impl Caller {
     pub fn reaches_task_of(&self, action: Option<&str>) -> bool {
         let listed = action.and_then(|action| self.resource.catalog.actions.get(action));
         let authority = self.authority();
-        // The arguments that began it are not kept, so a credential that is tied to values must be able to call it.
         authority.toolsets.holds(listed.and_then(|listed| listed.toolset.as_deref()))
             && authority.holds_action(action.unwrap_or_default())
-            && (authority.only.is_empty() || action.is_some_and(|action| self.may_call(action)))
     }
 }
 

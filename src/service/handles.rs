@@ -61,7 +61,8 @@ impl Handles {
 
     /// Notes whose a task is. `action` is what began it, if that is known.
     pub async fn claim_task(&self, caller: &Caller, id: &str, action: Option<&str>) -> Result<()> {
-        let task = Task { fingerprint: Fingerprint::of(id), action: action.map(str::to_owned) };
+        let lineage = Some(caller.credential().lineage.clone());
+        let task = Task { fingerprint: Fingerprint::of(id), action: action.map(str::to_owned), lineage };
         let (resource_id, user_id) = (&caller.resource.id, &caller.owner.user.id);
         let mut tx = self.db.begin().await?;
         handles::save_task(&mut tx, resource_id, user_id, &task, self.clock.now() + TASK_LIFETIME).await?;
@@ -73,7 +74,12 @@ impl Handles {
         let ids: HashMap<Fingerprint, &String> = ids.iter().map(|id| (Fingerprint::of(id), id)).collect();
         let among: Vec<Fingerprint> = ids.keys().copied().collect();
         let (resource_id, user_id) = (&caller.resource.id, &caller.owner.user.id);
-        let tasks = handles::tasks_of(&mut self.db.reader(), resource_id, user_id, &among, self.clock.now()).await?;
+        let mut tasks =
+            handles::tasks_of(&mut self.db.reader(), resource_id, user_id, &among, self.clock.now()).await?;
+        // The arguments that began a task are not kept, so a credential that is tied to values gets only its own.
+        tasks.retain(|task| {
+            caller.authority().only.is_empty() || task.lineage.as_ref() == Some(&caller.credential().lineage)
+        });
         Ok(tasks.into_iter().filter_map(|task| Some((ids.get(&task.fingerprint)?.to_string(), task.action))).collect())
     }
 }

@@ -10,6 +10,7 @@ use crate::policy::time::Time;
 pub struct Task {
     pub fingerprint: Fingerprint,
     pub action: Option<String>,
+    pub lineage: Option<String>,
 }
 
 #[derive(Clone, sqlx::FromRow)]
@@ -23,14 +24,15 @@ pub struct Continuation {
 /// A task without an action was seen in a replay, and replaces nothing.
 pub async fn save_task(tx: &mut Conn, resource_id: &str, user_id: &str, task: &Task, expires_at: Time) -> Result<()> {
     sql!(
-        "INSERT INTO tasks (resource_id, fingerprint, user_id, action, expires_at) VALUES ($1, $2, $3, $4, $5)
-         ON CONFLICT (resource_id, fingerprint) DO UPDATE SET user_id = $3, action = $4, expires_at = $5
+        "INSERT INTO tasks (resource_id, fingerprint, user_id, action, expires_at, lineage) VALUES ($1, $2, $3, $4, $5, $6)
+         ON CONFLICT (resource_id, fingerprint) DO UPDATE SET user_id = $3, action = $4, expires_at = $5, lineage = $6
          WHERE excluded.action IS NOT NULL",
         resource_id,
         task.fingerprint,
         user_id,
         task.action,
-        expires_at
+        expires_at,
+        task.lineage
     )
     .run(tx)
     .await
@@ -47,7 +49,7 @@ pub async fn tasks_of(
     let mut tasks = Vec::new();
     for some in among.chunks(ROWS_PER_INSERT) {
         let select = sql!(
-            "SELECT fingerprint, action FROM tasks
+            "SELECT fingerprint, action, lineage FROM tasks
              WHERE resource_id = $1 AND user_id = $2 AND expires_at > $3 AND fingerprint IN",
             resource_id,
             user_id,

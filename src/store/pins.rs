@@ -8,7 +8,7 @@ use crate::policy::definition::Pin;
 /// A list of more names is read by its account alone.
 const MAX_NAMED: usize = 64;
 
-#[derive(sqlx::FromRow)]
+#[derive(Clone, sqlx::FromRow)]
 pub struct PinRow {
     pub name: String,
     /// Whose own connection it is for. `None` is for all who have none.
@@ -19,6 +19,7 @@ pub struct PinRow {
 /// The digests of one pin's definitions.
 #[derive(sqlx::FromRow)]
 pub struct Digests {
+    pub name: String,
     pub reviewed: Option<String>,
     pub proposed: Option<String>,
 }
@@ -67,9 +68,24 @@ pub async fn samples(conn: &mut Conn, resource_id: &str) -> Result<Vec<PinRow>> 
 
 pub async fn digests_of_others(conn: &mut Conn, resource_id: &str, user_id: Option<&str>) -> Result<Vec<Digests>> {
     let account = user_id.unwrap_or_default();
-    sql!("SELECT DISTINCT reviewed, proposed FROM pins WHERE resource_id = $1 AND account <> $2", resource_id, account)
-        .all(conn)
-        .await
+    sql!(
+        "SELECT DISTINCT name, reviewed, proposed FROM pins WHERE resource_id = $1 AND account <> $2",
+        resource_id,
+        account
+    )
+    .all(conn)
+    .await
+}
+
+/// Of all the pins of one account, in characters.
+pub async fn size(conn: &mut Conn, resource_id: &str, user_id: Option<&str>) -> Result<usize> {
+    let account = user_id.unwrap_or_default();
+    let sum = sql!(
+        "SELECT COALESCE(SUM(LENGTH(pin)), 0) FROM pins WHERE resource_id = $1 AND account = $2",
+        resource_id,
+        account
+    );
+    Ok(sum.column::<i64>(conn).await?.into_iter().sum::<i64>().try_into().unwrap_or(usize::MAX))
 }
 
 pub async fn save(tx: &mut Conn, resource_id: &str, row: &PinRow, digests: Digests) -> Result<()> {

@@ -23,7 +23,7 @@ actions.windows = { level = "read", arguments.value.under = 'C:\\docs' }
 actions.reach = { level = "read", arguments.value.domains = ["example.com"] }
 """
 PATH_PARTS = ["/", "/", "\\", ".", "..", "a", "b.md", "%2e", "%2f", "%5c", "%25", "2e", " ", "\t", "?", ";", "．", "‥"]
-URL_PARTS = ["example.com", "example.net", "/", "/", "\\", "@", ":", "80", ".", "#", "?", "%40", "\t", "。", "℀", "["]
+URL_PARTS = ["example.com", "example.net", "/", "/", "\\", "@", "/@a", ":", "8", ".", "#", "?", "%40", "\t", "。", "℀", "["]
 ADDRESS_PARTS = ["a", "b", "c", "+", "-", "'", ".", ", d@example.com", "@example.net", *',; <>"()%\n=']
 
 
@@ -82,7 +82,7 @@ def test_a_url_leads_to_its_domain(passing):
 
 
 def test_mail_goes_to_its_domain(passing):
-    for text in passing("reach", ["a{}@example.com", "a@example.com{}"], ADDRESS_PARTS):
+    for text in passing("reach", ["a{}@example.com", "a@example.com{}", "A {}<a@example.com>"], ADDRESS_PARTS):
         message = email.message_from_string(f"To: {text}\n\n", policy=email.policy.default)
         domains = [address.domain for address in message["To"].addresses]
         domains += [address.rpartition("@")[2] for _, address in email.utils.getaddresses([text])]

@@ -6,12 +6,14 @@ use anyhow::{Result, bail, ensure};
 use clap::Args;
 use serde::Serialize;
 
-use super::with_confirmation;
+use super::{class, with_confirmation};
 use crate::cli::Context;
 use crate::cli::manager::Manager;
 use crate::cli::output::{note, or_dash, table};
 use crate::crypto::secret::Fingerprint;
+use crate::policy::catalog::Catalog;
 use crate::policy::scope::Level;
+use crate::service::management::resources::ActionRecord;
 use crate::service::resources::{Confirmed, ReviewItem, ReviewState};
 
 #[derive(Args)]
@@ -37,6 +39,7 @@ struct Record<'a> {
     name: &'a str,
     state: &'static str,
     suggested_level: Option<Level>,
+    suggested_read_without: &'a [String],
     suggested_approval: bool,
     suggested_toolset: Option<&'a str>,
     suggested_blocked: Option<&'static str>,
@@ -82,10 +85,10 @@ impl Review {
             note(&ending);
         }
         let records: Vec<Record<'_>> = items.iter().map(record).collect();
-        Manager::Local(context).show(&records, self.for_people(&items) + &ending)
+        Manager::Local(context).show(&records, self.for_people(&resource.catalog, &items) + &ending)
     }
 
-    fn for_people(&self, items: &[ReviewItem]) -> String {
+    fn for_people(&self, catalog: &Catalog, items: &[ReviewItem]) -> String {
         if items.is_empty() {
             return String::new();
         }
@@ -94,12 +97,14 @@ impl Review {
             [
                 item.name().into(),
                 item.state.as_str().into(),
+                or_dash(catalog.actions.get(item.name()).map(|it| class(&ActionRecord::of(catalog, item.name(), it)))),
                 or_dash(suggested),
                 or_dash(suggested.and_then(|it| it.toolset.as_ref())),
                 or_dash(suggested.map(|it| &it.reason)),
             ]
         };
-        let mut text = table(["TOOL", "STATE", "SUGGESTED", "TOOLSET", "WHY"], items.iter().map(row)) + "\n\n";
+        let mut text =
+            table(["TOOL", "STATE", "SO FAR", "SUGGESTED", "TOOLSET", "WHY"], items.iter().map(row)) + "\n\n";
         for item in items.iter().filter(|item| item.awaits_reading() || !self.tools.is_empty()) {
             let lines: String = item.difference().iter().map(|line| format!("  {line}\n")).collect();
             text += &format!("{} ({}):\n{lines}\n", item.name(), item.state.as_str());
@@ -114,6 +119,7 @@ fn record(item: &ReviewItem) -> Record<'_> {
         name: item.name(),
         state: item.state.as_str(),
         suggested_level: suggested.map(|it| it.level),
+        suggested_read_without: suggested.map_or(&[], |it| &it.read_without),
         suggested_approval: suggested.is_some_and(|it| it.approval),
         suggested_toolset: suggested.and_then(|it| it.toolset.as_deref()),
         suggested_blocked: suggested.and_then(|it| it.blocked).map(|entry| entry.id()),

@@ -30,20 +30,27 @@ pub fn judge(text: &str, domains: &[String]) -> Outcome {
     Outcome::of_each(addresses).unwrap_or(Outcome::Unclear)
 }
 
-/// With an `@` anywhere, some parsers find another host, and a mail server finds an address.
+/// With an `@`, some parsers find another host, and a mail server finds an address. `/@name` can be neither.
 fn host_of_url(url: &str) -> Option<&str> {
     let (scheme, rest) = url.split_once("://")?;
-    let is_unsafe = |c: char| c.is_whitespace() || crate::policy::text::is_invisible(c) || "@\\＠".contains(c);
+    let is_unsafe = |c: char| c.is_whitespace() || crate::policy::text::is_invisible(c) || "\\＠".contains(c);
+    let is_handle = |(at, _): (usize, &str)| {
+        let name = rest[at + 1..].split('/').next().unwrap_or_default();
+        rest[..at].ends_with('/') && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+    };
     let is_list = rest.split_once([',', ';', '|']).is_some_and(|(_, more)| more.contains("://"));
     let is_web = ["http", "https"].iter().any(|web| scheme.eq_ignore_ascii_case(web));
-    let authority = rest.split(['/', '?', '#']).next().filter(|_| is_web && !is_list && !rest.contains(is_unsafe))?;
+    let is_plain = is_web && !is_list && !rest.contains(is_unsafe) && rest.match_indices('@').all(is_handle);
+    let authority = rest.split(['/', '?', '#']).next().filter(|_| is_plain)?;
     let (host, port) = authority.split_once(':').unwrap_or((authority, "0"));
     (port.bytes().all(|byte| byte.is_ascii_digit()) && port.parse::<u16>().is_ok()).then_some(host)
 }
 
 /// `%` and `!` route mail onwards, quotes hide an `@`, and a `/` would make it a URL of another host.
 fn host_of_address(address: &str) -> Option<&str> {
-    let (local, host) = address.split_once('@')?;
+    let is_name = |name: &str| name.chars().all(|c| c.is_alphabetic() || " -'".contains(c));
+    let named = address.strip_suffix('>').and_then(|rest| rest.split_once('<')).filter(|(name, _)| is_name(name));
+    let (local, host) = named.map_or(address, |(_, address)| address).split_once('@')?;
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "._+-'".contains(c);
     (local.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_') && local.chars().all(is_plain)).then_some(host)
 }

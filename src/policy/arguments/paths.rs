@@ -59,8 +59,8 @@ fn is_expanded(path: &str) -> bool {
 
 /// As in `a,/etc/passwd`, for a server that splits its argument.
 fn holds_second_path(rest: &str) -> bool {
-    let begins_one = |pair: &[u8]| b" ,;:|".contains(&pair[0]) && b"/~".contains(&pair[1]);
-    rest.as_bytes().windows(2).any(begins_one)
+    let begins_one = |next: &str| next.starts_with('/') || next.starts_with('~') && next.contains('/');
+    rest.split([' ', ',', ';', ':', '|']).skip(1).any(begins_one)
 }
 
 /// Whether both start from the same root, and then part at names that no file system takes for each other.

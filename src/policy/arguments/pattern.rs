@@ -4,6 +4,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::{Outcome, check_text};
+use crate::policy::text::is_invisible;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -19,8 +20,11 @@ impl Pattern {
 
     pub(super) fn judge(&self, text: &str) -> Outcome {
         Outcome::of(self.whole.is_match(text), || {
-            let lenient = [text.trim().to_owned(), text.trim().to_lowercase(), text.trim().to_uppercase()];
-            text.contains(crate::policy::text::is_invisible) || lenient.iter().any(|text| self.whole.is_match(text))
+            let spaced = text.split_whitespace().collect::<Vec<_>>().join(" ");
+            let mut lenient = [spaced.to_lowercase(), spaced.to_uppercase(), spaced].into_iter();
+            text.contains(|c: char| is_invisible(c) && !"\n\r\t".contains(c))
+                || lenient.any(|text| self.whole.is_match(&text))
+                || text.lines().any(|line| self.whole.is_match(line.trim()))
         })
     }
 }

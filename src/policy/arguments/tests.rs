@@ -107,16 +107,22 @@ fn a_second_spelling_of_the_name_is_never_passed_over() {
 fn a_pattern_is_for_the_whole_value() {
     assert_texts(json!({ "matches": "a|b+" }), "a · bbb", "ab · xa · bx");
     assert_ne!(of_text(&rule(json!({ "matches": "a" })), "a\n"), Holds);
+    let dropping = rule(json!({ "matches": "drop .*" }));
+    assert_eq!(of_text(&dropping, "select 1\n\tfrom t"), Fails);
+    for query in ["DROP\ttable t", "select 1;\n drop table t", "dr\u{200B}op table t"] {
+        assert_eq!(of_text(&dropping, query), Unclear, "{query}");
+    }
 }
 
 #[test]
 fn a_path_holds_only_if_no_reader_leaves_the_folder() {
     let inside =
         "/srv/docs · /srv/docs/ · /srv/docs/a.md · /srv/docs/Mein Büro/a, b.md · /srv/docs/.env · /srv/docs/a..b
-        /srv/docs/100%.txt · /srv/docs/[id].tsx · /srv/docs/Q1: plan (2).md";
+        /srv/docs/100%.txt · /srv/docs/[id].tsx · /srv/docs/Q1: plan (2).md · /srv/docs/Q1 ~ Q2.md · /srv/docs/Wait… what.md";
     let outside = r"/srv/docs-old/a · /srv/docs/../a · /srv/docs/.. · /srv/docs/%2e%2e/a · /srv/docs/%252e%252e/a
         /srv/docs/..\a · /srv/docs/．．/a · /srv/docs/a/../../b · /SRV/docs/a · srv/docs/a · //srv/docs/a · ~/a
-        /srv/docs/{.,.}./a · /srv/docs/$(id) · /srv/docs/a,/etc/passwd · /srv/docs/.?/a · /srv/docs/..;/a";
+        /srv/docs/{.,.}./a · /srv/docs/$(id) · /srv/docs/a,/etc/passwd · /srv/docs/.?/a · /srv/docs/..;/a
+        /srv/docs/‥/a · /srv/docs/a ~root/b";
     assert_texts(json!({ "under": "/srv/docs" }), inside, outside);
     assert_texts(
         json!({ "under": "C:/docs" }),
@@ -144,12 +150,14 @@ fn a_path_surely_fails_only_if_no_reader_reaches_the_folder() {
 #[test]
 fn an_address_or_url_holds_only_if_every_parser_finds_the_domain() {
     let inside = "a@example.com · A.b+c@EXAMPLE.com · a@example.com, b@example.com · a@mail.example.org
-        https://example.com · http://example.com:8080/a?b=c#d · https://www.example.org/a,b";
+        https://example.com · http://example.com:8080/a?b=c#d · https://www.example.org/a,b
+        https://example.com/@scope/a.js · Jörg Groß <a@example.com>, b@example.com";
     let outside = r#"a@example.net · a@example.com.example.net · a@notexample.com · a@sub.example.com · a@example.org
         a@example.com, b@example.net · a@example.net@example.com · "a@example.net"@example.com · a%example.net@example.com
         a@example.com <b@example.net> · example.com · https://example.com@example.net · https://example.net\@example.com
         https://example.net#@example.com · https://example.com.example.net · https://example.net/example.com
-        //example.com · file://example.com/etc/passwd · https://exаmple.com · https://example.com:x · example.net/a@example.com"#;
+        //example.com · file://example.com/etc/passwd · https://exаmple.com · https://example.com:x · example.net/a@example.com
+        https://example.com/@example.net · b@example.net <a@example.com> · A <b@example.net> <a@example.com>"#;
     assert_texts(json!({ "domains": ["example.com", "*.example.org"] }), inside, outside);
     assert_ne!(of_text(&rule(json!({ "domains": ["example.com"] })), "a@example.com\r\nBcc: b@example.net"), Holds);
 }

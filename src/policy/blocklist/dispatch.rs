@@ -25,8 +25,17 @@ pub struct Inner {
     pub name: String,
     /// The inner call's own, if the outer call has a member for them.
     pub arguments: Option<Box<RawValue>>,
-    /// The argument clearly names a tool. Otherwise it is an operation, which may equal a tool's name by chance.
-    pub is_tool: bool,
+    pub kind: Kind,
+}
+
+/// How surely an argument names a tool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Tool,
+    /// An operation that is a tool if there is one of that name.
+    Either,
+    /// A word such as `search` or `delete`, which would equal a tool's name only by chance.
+    Operation,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,34 +46,55 @@ pub enum Refused {
 }
 
 /// Reads one level of a call. It refuses an operation that is blocked together with its object, and leaves the names
-/// that it returns for the caller to judge.
-pub fn read(tool: &str, arguments: &RawValue) -> Result<Vec<Inner>, Refused> {
-    let mut may_dispatch = false;
+/// that it returns for the caller to judge. `parameters` are those of the tool's pinned schema.
+pub fn read(tool: &str, parameters: &[String], arguments: &RawValue) -> Result<Vec<Inner>, Refused> {
+    let mut may_dispatch = !json::is_object(arguments);
     json::members(arguments, |name, value| may_dispatch = may_dispatch || selects(name, value));
     match may_dispatch.then(|| Dispatcher::of(tool)).flatten() {
-        Some(dispatcher) => reader::calls(&dispatcher, arguments),
+        Some(dispatcher) => reader::calls(&dispatcher, parameters, arguments),
         None => Ok(Vec::new()),
     }
 }
 
-/// The names of all calls within a call, judged by names alone, for callers without a catalog. The name of `tool`
-/// itself is not judged.
-pub fn names(tool: &str, arguments: &RawValue) -> Result<Vec<String>, Refused> {
-    let mut level = read(tool, arguments)?;
-    let mut names = Vec::new();
+/// All calls within a call, judged by names alone, for callers without a catalog. The name of `tool` itself is not
+/// judged.
+pub fn read_all(tool: &str, arguments: &RawValue) -> Result<Vec<Inner>, Refused> {
+    let mut level = read(tool, &[], arguments)?;
+    let mut calls = Vec::new();
     for _ in 0..MAX_DEPTH {
-        for call in std::mem::take(&mut level) {
+        for mut call in std::mem::take(&mut level) {
             if let Some(entry) = Blocked::by_name(&call.name) {
                 return Err(Refused::Blocked(entry));
             }
-            level.extend(call.arguments.map_or(Ok(Vec::new()), |arguments| read(&call.name, &arguments))?);
-            names.push(call.name);
-            if names.len() + level.len() > MAX_CALLS {
+            level.extend(call.arguments.take().map_or(Ok(Vec::new()), |arguments| read(&call.name, &[], &arguments))?);
+            calls.push(call);
+            if calls.len() + level.len() > MAX_CALLS {
                 return Err(too_many_calls());
             }
         }
     }
-    if level.is_empty() { Ok(names) } else { Err(too_deep()) }
+    if level.is_empty() { Ok(calls) } else { Err(too_deep()) }
+}
+
+/// Every object in a call, at any depth and inside strings, that has a member which `is_wanted` takes by its name and,
+/// if it could choose a tool, by its text.
+pub fn objects_with(
+    value: &RawValue,
+    is_wanted: &dyn Fn(&str, Option<&str>) -> bool,
+) -> Result<Vec<Box<RawValue>>, Refused> {
+    let mut found = Vec::new();
+    let is_whole = json::objects(value, reader::MAX_NESTING, &mut |object| {
+        let mut has_one = false;
+        json::members(object, |name, value| {
+            has_one = has_one || is_wanted(name, Key::of(name).and_then(|_| json::text(value)).as_deref())
+        });
+        found.extend((has_one && found.len() <= MAX_CALLS).then(|| object.to_owned()));
+    });
+    match is_whole {
+        true if found.len() <= MAX_CALLS => Ok(found),
+        true => Err(too_many_calls()),
+        false => Err(too_deep()),
+    }
 }
 
 fn selects(name: &str, value: &RawValue) -> bool {

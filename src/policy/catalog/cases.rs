@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Action;
-use crate::policy::arguments::{Arguments, Outcome, Rules, conditions};
+use crate::policy::arguments::{Arguments, Outcome, Rule, Rules, conditions};
 use crate::policy::blocklist::Blocked;
 use crate::policy::scope::Level;
 
@@ -55,6 +55,19 @@ impl Action {
         })
     }
 
+    /// The arguments without which it only reads, if its cases say nothing else.
+    pub(super) fn read_without(&self) -> Option<Vec<String>> {
+        let names: Vec<String> = self.cases.iter().flat_map(|case| case.when.keys().cloned()).collect();
+        (self.cases.is_empty() || self.cases == [Case::read_without(&names)]).then_some(names)
+    }
+
+    /// Cases that say more are an admin's own, and stay.
+    pub(super) fn set_read_without(&mut self, names: &[String]) {
+        if self.read_without().is_some() {
+            self.cases = Vec::from_iter((!names.is_empty()).then(|| Case::read_without(names)));
+        }
+    }
+
     /// Each case, and then the lack of one.
     pub fn operations(&self) -> impl Iterator<Item = Option<&Case>> {
         self.cases.iter().map(Some).chain([None])
@@ -81,6 +94,12 @@ impl Action {
 }
 
 impl Case {
+    /// A call only reads if it has none of these arguments.
+    fn read_without(names: &[String]) -> Self {
+        let when = names.iter().map(|name| (name.clone(), Rule { absent: true, ..Rule::default() })).collect();
+        Self { when, level: Some(Level::Read), ..Self::default() }
+    }
+
     /// `when method is "get": read`
     pub fn describe(&self) -> String {
         let effects = [

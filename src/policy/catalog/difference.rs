@@ -118,7 +118,15 @@ fn of_action(old: &Action, new: &Action, held: &BTreeSet<&str>) -> impl Iterator
         ),
         (old.page != new.page, format!("page {}", from_to(old.page.as_ref(), new.page.as_ref())), false),
         (old.hint != new.hint, format!("hint {}", from_to(old_hint, new_hint)), false),
-        (old.awaits_review != new.awaits_review, words(new.awaits_review, "awaits review", "reviewed"), old.is_new),
+        (
+            old.awaits_review != new.awaits_review,
+            words(
+                new.awaits_review,
+                "awaits review",
+                if old.is_new { "reviewed, so callers get its definition" } else { "reviewed" },
+            ),
+            old.is_new,
+        ),
     ];
     // A blocked action has no limits, and needs none.
     let can_run = new.blocked.is_none();

@@ -105,6 +105,7 @@ pub fn merge(catalog: &Catalog, trust: Trust, tools: &[Tool]) -> (Vec<(String, A
                 if listed.followed_hint().is_some_and(|hint| tool.hint > hint) {
                     action.approval |= tool.hint == Hint::Destructive;
                     (action.level, action.hint, action.awaits_review) = (Level::Create, Some(tool.hint), true);
+                    action.set_read_without(&[]);
                     import.tightened.push(name.to_owned());
                 }
                 // Its level agrees with the server's word, and may have come from it.

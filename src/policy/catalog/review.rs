@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::import::Tool;
 use super::{Action, Catalog};
+use crate::policy::arguments::{MAX_RULES, check_name};
 use crate::policy::blocklist::Blocked;
 use crate::policy::definition::Definition;
 use crate::policy::scope::Level;
@@ -13,6 +14,8 @@ use crate::policy::suggestion::{self, Described, Suggestion};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Suggested {
     pub level: Level,
+    /// A call that has none of these arguments only reads.
+    pub read_without: Vec<String>,
     pub approval: bool,
     pub toolset: Option<String>,
     pub blocked: Option<Blocked>,
@@ -22,44 +25,60 @@ pub struct Suggested {
 impl Suggested {
     /// For an entry that nobody has confirmed. What an admin has given it stays.
     pub fn for_unconfirmed(name: &str, action: &Action, definition: Option<&Definition>) -> Self {
-        let (Suggestion { level, approval, mut reason }, blocked) = suggest(name, definition);
-        reason.extend(blocked.map(|entry| format!(" It seems to {}, which no key may do.", entry.deed())));
-        Self {
-            level: if action.price.is_some() { Level::Create } else { level },
-            approval: approval || action.approval,
-            toolset: action.toolset.clone(),
-            blocked,
-            reason,
+        let mut suggested = Self { toolset: action.toolset.clone(), ..Self::of(name, definition) };
+        suggested.approval |= action.approval;
+        if action.price.is_some() || action.read_without().is_none() {
+            suggested.read_without.clear();
         }
+        Self { level: if action.price.is_some() { Level::Create } else { suggested.level }, ..suggested }
     }
 
     /// For a confirmed entry, which tightens only in what the new definition is worse than the old.
     pub fn for_change(name: &str, action: &Action, before: Option<&Definition>, after: Option<&Definition>) -> Self {
-        let ((old, was_blocked), new) = (suggest(name, before), Self::for_unconfirmed(name, action, after));
-        let tightened = Self {
-            level: if new.level > old.level { new.level } else { action.level },
-            approval: action.approval || new.approval && !old.approval,
-            blocked: new.blocked.filter(|_| was_blocked.is_none()),
-            ..new
+        let (old, new, kept) = (Self::of(name, before), Self::of(name, after), Self::as_it_is(action));
+        let writes_more = new.level > old.level || new.level == Level::Create && new.read_without != old.read_without;
+        let mut tightened = Self {
+            approval: kept.approval || new.approval && !old.approval,
+            blocked: new.blocked.filter(|_| old.blocked.is_none()),
+            ..kept.clone()
         };
-        let unchanged = Self::as_it_is(action);
-        if (tightened.level, tightened.approval, tightened.blocked) == (action.level, action.approval, None) {
-            return unchanged;
+        if writes_more && (kept.level == Level::Read || !kept.read_without.is_empty()) {
+            (tightened.level, tightened.read_without) = (Level::Create, new.read_without);
         }
-        tightened
+        if tightened == kept { kept } else { Self { reason: new.reason, ..tightened } }
     }
 
     pub fn as_it_is(action: &Action) -> Self {
         let (level, approval, toolset) = (action.level, action.approval, action.toolset.clone());
-        Self { level, approval, toolset, blocked: None, reason: "Its entry stays as it is.".into() }
+        let read_without = action.read_without().unwrap_or_default();
+        Self { level, read_without, approval, toolset, blocked: None, reason: "Its entry stays as it is.".into() }
+    }
+
+    fn of(name: &str, definition: Option<&Definition>) -> Self {
+        let hint = definition.and_then(|definition| super::import::hint(&definition.as_json()["annotations"]));
+        let description = definition.map_or("", Definition::description);
+        let schema = definition.map_or(&serde_json::Value::Null, |definition| &definition.as_json()["inputSchema"]);
+        let tool = Described { name, description, schema, hint };
+        let Suggestion { level, approval, mut reason } = suggestion::suggest(&tool);
+        // The schema has shown that a name with two meanings has the harmless one, and its description uses the same words.
+        let blocked = Blocked::by_description(description).filter(|entry| Blocked::by_name(name) != Some(*entry));
+        reason.extend(blocked.map(|entry| format!(" It seems to {}, which no key may do.", entry.deed())));
+        let read_without = Some(suggestion::read_without(&tool))
+            .filter(|all| all.len() <= MAX_RULES && all.iter().all(|it| check_name(it).is_ok()));
+        Self { level, read_without: read_without.unwrap_or_default(), approval, toolset: None, blocked, reason }
     }
 }
 
 impl fmt::Display for Suggested {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.blocked {
-            Some(entry) => write!(f, "blocked ({})", entry.id()),
-            None => write!(f, "{}{}", self.level, if self.approval { ", with approval" } else { "" }),
+        if let Some(entry) = self.blocked {
+            return write!(f, "blocked ({})", entry.id());
+        }
+        write!(f, "{}{}", self.level, if self.approval { ", with approval" } else { "" })?;
+        if self.read_without.is_empty() {
+            Ok(())
+        } else {
+            write!(f, ", or read without {}", self.read_without.join(" and "))
         }
     }
 }
@@ -74,6 +93,7 @@ impl Catalog {
         action.hint = action.followed_hint();
         (action.level, action.approval, action.awaits_review) = (chosen.level, chosen.approval, false);
         action.toolset.clone_from(&chosen.toolset);
+        action.set_read_without(&chosen.read_without);
         if let Some(tool) = definition.and_then(|definition| Tool::of(definition.clone())) {
             (action.page, action.parameters) = (tool.page, Some(tool.definition.parameters()));
         }
@@ -81,14 +101,4 @@ impl Catalog {
             *action = Action { parameters: action.parameters.take(), ..Action::blocked_as(entry) };
         }
     }
-}
-
-fn suggest(name: &str, definition: Option<&Definition>) -> (Suggestion, Option<Blocked>) {
-    let hint = definition.and_then(|definition| super::import::hint(&definition.as_json()["annotations"]));
-    let description = definition.map_or("", Definition::description);
-    let schema = definition.map_or(&serde_json::Value::Null, |definition| &definition.as_json()["inputSchema"]);
-    let suggestion = suggestion::suggest(&Described { name, description, schema, hint });
-    // The schema has shown that a name with two meanings has the harmless one, and its description uses the same words.
-    let blocked = Blocked::by_description(description).filter(|entry| Blocked::by_name(name) != Some(*entry));
-    (suggestion, blocked)
 }

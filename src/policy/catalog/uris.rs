@@ -9,11 +9,9 @@ use url::Url;
 use super::{ALL_OTHERS, Member, Members};
 use crate::policy::text::is_deceptive;
 
-/// Dots and slashes that Unicode normalisation or a Windows code page turns into the real ones.
-const LOOKALIKES: [char; 10] = [
-    '\u{2024}', '\u{2025}', '\u{2026}', '\u{2044}', '\u{2215}', '\u{2216}', '\u{FE52}', '\u{FF0E}', '\u{FF0F}',
-    '\u{FF3C}',
-];
+/// Unicode normalisation or a Windows code page turns these into slashes, and the following into dots.
+const LIKE_SLASHES: [char; 5] = ['\u{2044}', '\u{2215}', '\u{2216}', '\u{FF0F}', '\u{FF3C}'];
+const LIKE_DOTS: [char; 5] = ['\u{2024}', '\u{2025}', '\u{2026}', '\u{FE52}', '\u{FF0E}'];
 
 /// Reading a URI takes time, which its sender must not choose.
 const MAX_REQUESTED_URI: usize = 8 * 1024;
@@ -65,9 +63,9 @@ fn bare_names(uri: &str) -> String {
 
 /// Decoded and in lower case. `None` if servers could disagree about where the URI leads.
 pub fn lenient_reading(uri: &str) -> Option<String> {
-    let decoded = percent_decode_str(uri).decode_utf8().ok()?;
+    let decoded = percent_decode_str(uri).decode_utf8().ok()?.replace(LIKE_DOTS, ".");
     let is_encoded_twice = percent_decode_str(&decoded).ne(decoded.bytes()) || decoded.contains("%u");
-    let is_unsafe = |c: char| c == '\\' || is_deceptive(c) || LOOKALIKES.contains(&c);
+    let is_unsafe = |c: char| c == '\\' || is_deceptive(c) || LIKE_SLASHES.contains(&c);
     let mut segments = decoded.split(['/', '?', '#', ';', ':', '=', '&']);
     let has_dot_segment =
         segments.any(|segment| segment.contains('.') && segment.trim_matches(['.', ' ', '+']).is_empty());

@@ -2,8 +2,9 @@
 
 use serde_json::value::RawValue;
 
+use super::dispatchers::Dispatched;
 use super::{Admitted, Denial, Permit, Step, Trace};
-use crate::policy::arguments::{Arguments, Outcome, Rules, demands};
+use crate::policy::arguments::{Arguments, Outcome, Rule, Rules, demands};
 use crate::policy::blocklist::Blocked;
 use crate::policy::catalog::{Action, Case, Catalog, MAX_ACTION_NAME, Needs, Source, UnknownActions};
 use crate::policy::scope::{Level, Scope};
@@ -24,11 +25,9 @@ impl Admitted {
             "No key or token can do what the blocklist names, by a tool or through one.".into()
         });
         let action = unblocked(catalog, request.action)?;
-        let dispatched = super::dispatchers::dispatched(catalog, request)?;
+        let dispatched = Dispatched::by(catalog, request)?;
         let mut permit = self.permit_alone(catalog, action, request, trace)?;
-        for call in &dispatched {
-            self.add_dispatched(catalog, call, request.cost.is_none(), &mut permit, trace)?;
-        }
+        self.add_dispatched(catalog, request, &dispatched, &mut permit, trace)?;
         Ok(permit)
     }
 
@@ -112,6 +111,7 @@ impl Admitted {
             price,
             approvals: needs.approval.then(|| name.to_owned()).into_iter().collect(),
             rules_out_standing_approval: needs.approval && action.rules_out_standing_approval,
+            dispatched: Vec::new(),
         })
     }
 
@@ -133,8 +133,8 @@ impl Admitted {
         let fault = match broken.or_else(|| Some((self.authority.only.broken_by(arguments)?, Outcome::Fails))) {
             None => return Ok(()),
             Some((name, Outcome::Unclear)) => format!(
-                "{name} could be read in more than one way. Give it once, under exactly that name, with a plain value of \
-                 its own type, and never as null"
+                "{name} could be read in more than one way. Give it once, under exactly that name and never as null, as {}",
+                rules.get(name).map_or("a plain value", Rule::plain_form)
             ),
             Some((name, _)) => format!("{name} is missing or outside its limit"),
         };

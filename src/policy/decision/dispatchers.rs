@@ -1,92 +1,169 @@
 //! A call that has one tool run others needs what those need.
 
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
 use serde_json::value::RawValue;
 
 use super::actions::unblocked;
 use super::{Admitted, Denial, Permit, Request, Step, Trace};
-use crate::policy::blocklist::dispatch::{self, Inner, Refused};
-use crate::policy::catalog::{Catalog, MAX_ACTION_NAME};
+use crate::policy::blocklist::Blocked;
+use crate::policy::blocklist::dispatch::{self, Inner, Kind, Refused};
+use crate::policy::catalog::{Action, Catalog, MAX_ACTION_NAME};
+use crate::policy::scope::Level;
+use crate::policy::spelling::skeleton;
 
 const MAX_DEPTH: usize = 4;
 /// Each is judged with its arguments, so this bounds the work for one call.
 const MAX_DISPATCHED: usize = 100;
+/// For each of these the whole call is searched.
+const MAX_RULED: usize = 8;
 
-/// A call of a tool of the catalog, inside another call.
+/// The calls of tools inside another call.
+#[derive(Default)]
 pub(super) struct Dispatched<'a> {
-    name: &'a str,
-    arguments: Option<Box<RawValue>>,
+    /// By their names in the catalog, with their arguments if those are known.
+    listed: Vec<(&'a str, Option<Rc<RawValue>>)>,
+    has_unlisted: bool,
+    /// With operations and unlisted tools.
+    count: usize,
 }
 
-/// Refuses a call that asks for a blocked thing, at any depth.
-pub(super) fn dispatched<'a>(catalog: &'a Catalog, request: Request<'_>) -> Result<Vec<Dispatched<'a>>, Denial> {
-    let mut found = Vec::new();
-    request.arguments.map(|arguments| collect(catalog, request.action, arguments, 1, &mut found)).transpose()?;
-    Ok(found)
-}
-
-fn collect<'a>(
-    catalog: &'a Catalog,
-    tool: &str,
-    outer: &RawValue,
-    depth: usize,
-    found: &mut Vec<Dispatched<'a>>,
-) -> Result<(), Denial> {
-    let inner = dispatch::read(tool, outer).map_err(|refused| match refused {
-        Refused::Blocked(entry) => Denial::Blocked(entry),
-        Refused::Unreadable(why) => Denial::ArgumentNotAllowed(why),
-    })?;
-    for Inner { name, arguments, is_tool } in inner.into_iter().filter(|inner| inner.is_tool || inner.name != tool) {
-        if depth > MAX_DEPTH || found.len() >= MAX_DISPATCHED || name.len() > MAX_ACTION_NAME {
-            return Err(Denial::ArgumentNotAllowed(format!(
-                "one call may run at most {MAX_DISPATCHED} tools, through at most {MAX_DEPTH} others, by names of at \
-                 most {MAX_ACTION_NAME} bytes"
-            )));
+impl From<Refused> for Denial {
+    fn from(refused: Refused) -> Self {
+        match refused {
+            Refused::Blocked(entry) => Self::Blocked(entry),
+            Refused::Unreadable(why) => Self::ArgumentNotAllowed(why),
         }
-        let listed = listed_as(catalog, &name, is_tool);
-        if catalog.blocked(&name).is_some() || listed.is_some() {
-            unblocked(catalog, &name).and(listed.map_or(Ok(None), |listed| unblocked(catalog, listed)))?;
-        }
-        if let Some(arguments) = &arguments {
-            collect(catalog, listed.unwrap_or(&name), arguments, depth + 1, found)?;
-        }
-        // An operation takes the call's own arguments. Where a tool's are, only its dispatcher knows.
-        let arguments = || arguments.or_else(|| (!is_tool).then(|| outer.to_owned()));
-        found.extend(listed.map(|name| Dispatched { name, arguments: arguments() }));
     }
-    Ok(())
+}
+
+impl<'a> Dispatched<'a> {
+    /// Refuses a call that asks for a blocked thing, at any depth.
+    pub(super) fn by(catalog: &'a Catalog, request: Request<'_>) -> Result<Self, Denial> {
+        let mut found = Self::default();
+        request.arguments.map(|arguments| found.collect(catalog, request.action, arguments, 1)).transpose()?;
+        Ok(found)
+    }
+
+    fn collect(&mut self, catalog: &'a Catalog, tool: &str, outer: &RawValue, depth: usize) -> Result<(), Denial> {
+        let parameters = catalog.actions.get(tool).and_then(|it| it.parameters.as_deref()).unwrap_or_default();
+        let shared = LazyCell::new(|| Rc::<RawValue>::from(outer.to_owned()));
+        for Inner { name, arguments, kind } in dispatch::read(tool, parameters, outer)? {
+            if kind != Kind::Tool && name == tool {
+                continue;
+            }
+            if depth > MAX_DEPTH || self.count >= MAX_DISPATCHED || name.len() > MAX_ACTION_NAME {
+                return Err(Denial::ArgumentNotAllowed(format!(
+                    "one call may run at most {MAX_DISPATCHED} tools, through at most {MAX_DEPTH} others, by names of \
+                     at most {MAX_ACTION_NAME} bytes"
+                )));
+            }
+            self.count += 1;
+            let listed = (kind != Kind::Operation).then(|| listed_as(catalog, &name)).flatten();
+            // Only a tool's own schema gives its name a harmless meaning, and an operation's is its dispatcher's.
+            let blocked = if kind == Kind::Tool { catalog.blocked(&name) } else { Blocked::by_tool(&name, parameters) };
+            if let Some(entry) = blocked {
+                return Err(Denial::Blocked(entry));
+            }
+            listed.map(|listed| unblocked(catalog, listed)).transpose()?;
+            if let Some(arguments) = &arguments {
+                self.collect(catalog, listed.unwrap_or(&name), arguments, depth + 1)?;
+            }
+            // An operation takes the call's own arguments. Where a tool's are, only its dispatcher knows.
+            let arguments = || arguments.map(Rc::from).or_else(|| (kind != Kind::Tool).then(|| Rc::clone(&shared)));
+            self.listed.extend(listed.map(|listed| (listed, arguments())));
+            self.has_unlisted |= kind == Kind::Tool && listed.is_none();
+        }
+        Ok(())
+    }
+
+    /// A dispatcher may take a tool's arguments from another place than the one that they seem to be in.
+    fn other_arguments(
+        &self,
+        catalog: &Catalog,
+        action: &Action,
+        outer: &RawValue,
+    ) -> Result<Vec<Box<RawValue>>, Refused> {
+        let names = action.arguments.keys().chain(action.cases.iter().flat_map(|case| case.when.keys()));
+        let ruled: BTreeSet<String> =
+            names.filter_map(|name| name.split('.').next()).map(|it| skeleton(it).collect()).collect();
+        dispatch::objects_with(outer, &|name, text| {
+            let is_ruled = ruled.contains(&skeleton(name.split(['.', '[']).next().unwrap_or(name)).collect::<String>());
+            // The dispatcher's own `name` is no argument of a tool that has a rule on one.
+            let tool = || listed_as(catalog, text.filter(|text| text.len() <= MAX_ACTION_NAME)?);
+            is_ruled && !tool().is_some_and(|tool| self.listed.iter().any(|(listed, _)| *listed == tool))
+        })
+    }
 }
 
 /// A dispatcher may ignore case, and may take a tool's name with its server's in front.
-fn listed_as<'a>(catalog: &'a Catalog, name: &str, is_tool: bool) -> Option<&'a str> {
+fn listed_as<'a>(catalog: &'a Catalog, name: &str) -> Option<&'a str> {
     let find = |name: &str| {
         let exact = catalog.actions.get_key_value(name).map(|(name, _)| name.as_str());
         exact.or_else(|| catalog.actions.lookalike(name))
     };
-    let starts = name.match_indices(['.', '/', ':']).chain(name.match_indices("__")).map(|(at, it)| at + it.len());
-    find(name).or_else(|| starts.filter(|_| is_tool).find_map(|start| find(&name[start..])))
+    let mut starts = name.match_indices(['.', '/', ':']).chain(name.match_indices("__")).map(|(at, it)| at + it.len());
+    find(name).or_else(|| starts.find_map(|start| find(&name[start..])))
 }
 
 impl Admitted {
-    /// `is_priced` is false if the server has named the cost of the whole call.
     pub(super) fn add_dispatched(
         &self,
         catalog: &Catalog,
-        Dispatched { name, arguments }: &Dispatched<'_>,
-        is_priced: bool,
+        request: Request<'_>,
+        dispatched: &Dispatched<'_>,
         permit: &mut Permit,
         trace: &mut Trace,
     ) -> Result<(), Denial> {
-        trace.begin(Step::Dispatch, || format!("The call runs {name}, and so needs what that tool needs."));
-        let request = Request { action: name, arguments: arguments.as_deref(), cost: None };
-        let inner = self.permit_alone(catalog, catalog.actions.get(*name), request, trace);
-        let inner = inner.map_err(|denial| denial.noted(format!("This is about {name}, which the call would run.")))?;
-        permit.level = permit.level.max(inner.level);
-        permit.rates.extend(inner.rates);
-        if let Some(price) = inner.price.filter(|_| is_priced) {
-            permit.price = Some(permit.price.unwrap_or(0).saturating_add(price));
+        if dispatched.has_unlisted {
+            let note = "The call runs a tool that the catalog does not list, which may do anything.";
+            trace.begin(Step::Dispatch, || format!("{note} So it needs create."));
+            permit.level = self.permit_level(Level::Create).map_err(|denial| denial.noted(note.into()))?.level;
         }
-        permit.approvals.extend(inner.approvals);
-        permit.rules_out_standing_approval |= inner.rules_out_standing_approval;
+        let mut searched = BTreeSet::new();
+        for (name, arguments) in &dispatched.listed {
+            trace.begin(Step::Dispatch, || format!("The call runs {name}, and so needs what that tool needs."));
+            let action = catalog.actions.get(*name);
+            let judge = |arguments: Option<&RawValue>, trace: &mut Trace| {
+                let inner = self.permit_alone(catalog, action, Request { action: name, arguments, cost: None }, trace);
+                inner.map_err(|denial| denial.noted(format!("This is about {name}, which the call would run.")))
+            };
+            let mut inner = judge(arguments.as_deref(), trace)?;
+            if let Some((action, outer)) =
+                action.filter(|it| it.has_rules() && searched.insert(name)).zip(request.arguments)
+            {
+                if searched.len() > MAX_RULED {
+                    return Err(Denial::ArgumentNotAllowed(format!(
+                        "one call may run at most {MAX_RULED} tools that have rules"
+                    )));
+                }
+                trace.begin(Step::Dispatch, || {
+                    format!("Whatever else in the call could be arguments of {name} must keep its rules too.")
+                });
+                for other in dispatched.other_arguments(catalog, action, outer)? {
+                    let other = judge(Some(&other), &mut Trace::default())?;
+                    inner.price = inner.price.max(other.price);
+                    inner.require_too(other);
+                }
+            }
+            permit.rates.append(&mut inner.rates);
+            // Unless the server has named the cost of the whole call.
+            if let Some(price) = inner.price.filter(|_| request.cost.is_none()) {
+                permit.price = Some(permit.price.unwrap_or(0).saturating_add(price));
+            }
+            permit.require_too(inner);
+            permit.dispatched.push((*name).to_owned());
+        }
         Ok(())
+    }
+}
+
+impl Permit {
+    fn require_too(&mut self, other: Self) {
+        self.level = self.level.max(other.level);
+        self.approvals.extend(other.approvals);
+        self.rules_out_standing_approval |= other.rules_out_standing_approval;
     }
 }

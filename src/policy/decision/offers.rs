@@ -29,6 +29,10 @@ impl Admitted {
         limits.rules.extend(action.arguments.clone());
         let (usable, refused) = self.sort_operations(catalog, name, action);
         let values = |case: &Option<&Case>, name: &String| case.and_then(|case| case.when.get(name)?.one_of.clone());
+        if let ([Some(only)], true) = (&usable[..], refused.contains(&None)) {
+            limits.rules.extend(only.when.clone());
+            return limits;
+        }
         if refused.contains(&None) {
             for name in usable.first().into_iter().flatten().flat_map(|case| case.when.keys()) {
                 let one_of = usable.iter().map(|case| values(case, name)).collect::<Option<Vec<_>>>();

@@ -50,6 +50,8 @@ pub enum Reading {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Elsewhere {
     Unknown,
+    /// The tool is new to this account, and was reviewed with another definition.
+    Differs,
     Proposed,
     Reviewed,
 }
@@ -84,9 +86,10 @@ impl Pin {
     }
 
     pub fn shown(&self, sent: &Definition, reading: Reading) -> Shown<'_> {
-        match self.position_of(sent, reading) {
-            Some(_) => Shown::AsSent,
-            None => self.accepted().map_or(Shown::Nothing, Shown::Instead),
+        match self.accepted.get(self.position_of(sent, reading).unwrap_or(0)) {
+            Some(accepted) if says_no_more(sent, &accepted.definition, reading) => Shown::AsSent,
+            Some(accepted) => Shown::Instead(&accepted.definition),
+            None => Shown::Nothing,
         }
     }
 
@@ -155,7 +158,12 @@ impl Pin {
     }
 }
 
-/// Imports always ask in the same way, so only a caller can be given less.
 fn is_version_of(sent: &Definition, known: &Definition, reading: Reading) -> bool {
+    let is_rewrapped = || known.without_bare_output().is_some_and(|known| sent.without_output().is_part_of(&known));
+    says_no_more(sent, known, reading) || reading == Reading::HandshakeCaller && is_rewrapped()
+}
+
+/// Imports always ask in the same way, so only a caller can be given less.
+fn says_no_more(sent: &Definition, known: &Definition, reading: Reading) -> bool {
     sent.is_same(known) || reading != Reading::Import && sent.is_part_of(known)
 }

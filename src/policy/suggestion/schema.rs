@@ -39,6 +39,14 @@ pub fn sign(schema: &Value) -> Option<Sign> {
         .max_by_key(|it| it.act)
 }
 
+/// The arguments that name a file to write, and that a call may leave out.
+pub fn optional_outputs(schema: &Value) -> Vec<String> {
+    let is_required = |name: &str| schema["required"].as_array().is_some_and(|all| all.iter().any(|it| it == name));
+    let members = schema["properties"].as_object().into_iter().flatten().take(MAX_NODES);
+    let optional = members.filter(|(name, it)| !is_required(name) && it["default"].is_null() && !name.contains('.'));
+    optional.filter(|(name, it)| is_output(&words::of_name(name), it)).map(|(name, _)| name.clone()).collect()
+}
+
 /// The one of `languages` in which an argument holds a statement.
 pub fn statement(schema: &Value, languages: &str) -> Option<String> {
     arguments(schema).into_iter().find_map(|(name, argument)| {
@@ -80,7 +88,7 @@ fn referred<'a>(node: &Value, schema: &'a Value) -> Option<&'a Value> {
 
 fn judge(name: &str, argument: &Value, schema: &Value) -> Option<Sign> {
     let words = words::of_name(name);
-    let (first, last) = (words.first()?.as_str(), words.last()?.as_str());
+    let last = words.last()?.as_str();
     let whole = words.join("_");
     let takes = |word: &str| Some(Sign { act: Act::Run, clause: format!("it takes \"{word}\"") });
 
@@ -94,11 +102,14 @@ fn judge(name: &str, argument: &Value, schema: &Value) -> Option<Sign> {
         let verb = words.iter().find(|word| *word != "auto").filter(|word| is_among(SWITCHES, word))?;
         return Some(Sign { act: Act::Run, clause: format!("it has a switch that says \"{verb}\"") });
     }
-    let is_output = is_among("save_to save_as outfile outdir", &whole)
-        || is_among(PLACES, last)
-            && (is_among(OUTPUTS, first)
-                || note(argument).iter().take(12).any(|word| is_among("save write speichern", word)));
-    is_output.then(|| Sign { act: Act::Write, clause: "it takes a path to write to".into() })
+    is_output(&words, argument).then(|| Sign { act: Act::Write, clause: "it takes a path to write to".into() })
+}
+
+fn is_output(name: &[String], argument: &Value) -> bool {
+    let says_so = || note(argument).iter().take(12).any(|word| is_among("save write speichern", word));
+    is_among("save_to save_as outfile outdir", &name.join("_"))
+        || name.last().is_some_and(|last| is_among(PLACES, last))
+            && (name.first().is_some_and(|first| is_among(OUTPUTS, first)) || says_so())
 }
 
 fn is_switch(argument: &Value) -> bool {

@@ -199,8 +199,12 @@ impl Authorizer {
     }
 
     fn count(&self, caller: &Caller, action: &str, verdict: &Verdict) {
-        let Err(Denied { denial, .. }) = verdict else {
-            return self.usage.note_use(caller, action);
+        let denial = match verdict {
+            Err(Denied { denial, .. }) => denial,
+            Ok(allowed) => {
+                let actions = allowed.permit.dispatched().iter().map(String::as_str).chain([action]);
+                return actions.for_each(|action| self.usage.note_use(caller, action));
+            }
         };
         let action = counted_name(&caller.resource, action);
         self.usage.note_call(caller, action, denial.reason());

@@ -14,6 +14,10 @@ pub struct Judged<'a> {
 }
 
 impl Judged<'_> {
+    pub fn denial(&self) -> Option<&Denial> {
+        self.permit.as_ref().err()
+    }
+
     /// Whether they allow it, at a price or with an approval.
     pub fn is_paid(&self) -> bool {
         self.permit.as_ref().is_ok_and(Permit::is_paid)
@@ -22,7 +26,7 @@ impl Judged<'_> {
 
 /// Proof that a request has passed every step of the decision. Only this subject can make one, and only from a permit.
 pub struct Allowed {
-    _permit: Permit,
+    pub(super) permit: Permit,
     /// Empty unless the call was charged, approved or quoted.
     pub payment: Payment,
 }
@@ -33,6 +37,6 @@ impl Allowed {
     }
 
     pub(super) fn paid(permit: Permit, payment: Payment) -> Self {
-        Self { _permit: permit, payment }
+        Self { permit, payment }
     }
 }

@@ -107,6 +107,9 @@ pub struct ActionRecord {
     /// Whether a person must approve each call.
     pub approval: bool,
     pub disabled: bool,
+    /// It is new at the server, and neither listed nor run until an admin has reviewed it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub withheld: bool,
     /// The blocklist's entry, if no key or token can ever call it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blocked: Option<String>,
@@ -231,7 +234,8 @@ impl ActionRecord {
             rate: action.rate,
             price: action.price,
             approval: action.approval,
-            disabled: action.disabled || catalog.withholds(action),
+            disabled: action.disabled,
+            withheld: catalog.withholds(action),
             rules: action.rules_in_words(),
             blocked: catalog.blocked(name).map(|entry| entry.id().to_owned()),
         }

@@ -42,6 +42,7 @@ impl Reports {
             [ALLOWED, "approval_required"].contains(&outcome) || outcome.parse::<UpstreamFault>().is_ok()
         };
         let given = authority_of(&credential, None);
+        let was_asked = calls.iter().any(|(_, outcome)| outcome == "approval_required");
         let names = calls.into_iter().filter(|(_, outcome)| meant_to_run(outcome));
         let used = names.filter_map(|(name, _)| action_of(name, |name| catalog.actions.contains_key(name)));
         let used: BTreeSet<String> = used.filter(|name| given.holds_action(name)).collect();
@@ -50,6 +51,7 @@ impl Reports {
         let callable = decision::preview(&given, &owner.access(resource), catalog).into_iter().chain(reading);
         Ok(Some(Uses {
             only_read: credential.scope.level == Level::Create
+                && !was_asked
                 && !activity::has_created(&mut self.db.reader(), &credential.lineage, since).await?
                 && used.iter().all(|name| {
                     catalog

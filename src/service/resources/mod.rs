@@ -23,6 +23,7 @@ pub(super) use self::upstream::seal_upstream_urls;
 use super::audit::record_deletion;
 use super::cache::Cache;
 use super::change::{Change, Database};
+use super::limiter::Limiter;
 use super::model::{
     Actor, BUILT_IN, ConnectionKind, CredentialFilter, Event, InPerson, Resource, gateway_uri, issuer_in,
 };
@@ -117,6 +118,7 @@ pub struct Resources {
     db: Database,
     clock: Clock,
     cache: Arc<Cache>,
+    limiter: Arc<Limiter>,
     master_key: Arc<MasterKey>,
     signing_keys: Arc<SigningKeys>,
     users: Arc<Users>,
@@ -128,6 +130,7 @@ impl Resources {
             db: node.db.clone(),
             clock: node.clock.clone(),
             cache: Arc::clone(&node.cache),
+            limiter: Arc::clone(&node.call_limiter),
             master_key: Arc::clone(&node.master_key),
             signing_keys: Arc::clone(signing_keys),
             users: Arc::clone(users),

@@ -8,12 +8,17 @@ use crate::error::Result;
 use crate::policy::catalog::import::Tool;
 use crate::policy::definition::{Definition, Elsewhere, INSTRUCTIONS, Pin, Reading};
 use crate::service::change::Change;
+use crate::service::limiter::Quota;
 use crate::service::model::{Actor, Event, Resource};
 use crate::store::pins::{self, Digests, PinRow};
 use crate::store::{Conn, Json, users};
 
 /// In one audit record.
 const NAMES_RECORDED: usize = 50;
+/// For one account at one resource. A definition past it is not stored, and so reaches no caller.
+const MAX_PINNED: usize = 32 * 1024 * 1024;
+/// A server may word every list anew, and a caller may ask for any number of lists.
+const WRITES_A_MINUTE: u32 = 120;
 
 /// What an upstream has said of itself to one account.
 pub struct Listing {
@@ -43,13 +48,14 @@ impl Listing {
     /// The pins that this changes.
     fn compare(&self, resource: &Resource, stored: &Pins, others: &[Digests], is_asked_for: bool) -> Pins {
         let (follows, mut after) = (resource.catalog.follow_upstream, Pins::new());
+        let has_listed_before = self.tools.iter().any(|tool| stored.contains_key(&tool.name));
         for (name, definition) in self.definitions(resource) {
             let pin = after.entry(name.to_owned()).or_insert_with(|| stored.get(name).cloned().unwrap_or_default());
             // Callers get what was sent anyway, and a server may word it for each of them.
             if follows && self.reading != Reading::Import && pin.accepted().is_some() {
                 continue;
             }
-            pin.observe(definition, self.reading, || elsewhere(definition, others));
+            pin.observe(definition, self.reading, || elsewhere(name, definition, others, has_listed_before));
             if follows {
                 pin.adopt();
             } else if is_asked_for {
@@ -89,6 +95,11 @@ impl Resources {
         if listing.compare(resource, &stored, &[], is_asked_for).is_empty() {
             return Ok(stored);
         }
+        let account = listing.account.as_deref();
+        let quota = Quota::per_minute(&["pins", &resource.id, account.unwrap_or_default()], WRITES_A_MINUTE);
+        if listing.reading != Reading::Import && self.limiter.take(&[quota], self.clock.now()).is_err() {
+            return Ok(stored);
+        }
         let mut change = self.db.exclusive_change().await?;
         if let Some(user_id) = &listing.account
             && users::lock_enabled(&mut change.tx, user_id).await?.is_none()
@@ -96,9 +107,16 @@ impl Resources {
             return Ok(stored);
         }
         let mut stored = read(&mut change.tx, resource, listing).await?;
-        let others = pins::digests_of_others(&mut change.tx, &resource.id, listing.account.as_deref()).await?;
+        let others = pins::digests_of_others(&mut change.tx, &resource.id, account).await?;
+        let mut room = MAX_PINNED.saturating_sub(pins::size(&mut change.tx, &resource.id, account).await?);
         let mut noticed = BTreeSet::new();
         for (name, pin) in listing.compare(resource, &stored, &others, is_asked_for) {
+            let size = |pin: &Pin| serde_json::json!(pin).to_string().len();
+            let Some(left) = room.checked_sub(size(&pin).saturating_sub(stored.get(&name).map_or(0, size))) else {
+                tracing::warn!(resource = resource.name, tool = name, "there is no room to pin a definition");
+                continue;
+            };
+            room = left;
             if pin.awaits_review() && !stored.get(&name).is_some_and(Pin::awaits_review) {
                 noticed.insert(shown_name(&name).to_owned());
             }
@@ -130,7 +148,11 @@ pub(super) fn digest(definition: &Definition) -> String {
 }
 
 pub(super) async fn save(change: &mut Change, resource_id: &str, row: &PinRow) -> Result<()> {
-    let digests = Digests { reviewed: row.pin.reviewed().map(digest), proposed: row.pin.proposed().map(digest) };
+    let digests = Digests {
+        name: row.name.clone(),
+        reviewed: row.pin.reviewed().map(digest),
+        proposed: row.pin.proposed().map(digest),
+    };
     Ok(pins::save(&mut change.tx, resource_id, row, digests).await?)
 }
 
@@ -141,12 +163,15 @@ async fn read(conn: &mut Conn, resource: &Resource, listing: &Listing) -> Result
     Ok(rows.into_iter().map(|row| (row.name, row.pin.0)).collect())
 }
 
-fn elsewhere(definition: &Definition, others: &[Digests]) -> Elsewhere {
+fn elsewhere(name: &str, definition: &Definition, others: &[Digests], has_listed_before: bool) -> Elsewhere {
+    let others: Vec<&Digests> = others.iter().filter(|other| other.name == name).collect();
     let own = (!others.is_empty()).then(|| digest(definition));
     if others.iter().any(|other| other.reviewed == own) {
         Elsewhere::Reviewed
     } else if others.iter().any(|other| other.proposed == own) {
         Elsewhere::Proposed
+    } else if has_listed_before && others.iter().any(|other| other.reviewed.is_some()) {
+        Elsewhere::Differs
     } else {
         Elsewhere::Unknown
     }

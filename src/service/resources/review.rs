@@ -102,7 +102,7 @@ impl Resources {
                 "nothing was accepted, because the server or another admin has changed some of this; look again";
             return Err(Error::Conflict(message.into()));
         }
-        for ReviewItem { id, state, suggested, name, after, mut rows, .. } in accepted {
+        for ReviewItem { id, state, suggested, name, after, is_withheld, mut rows, .. } in accepted {
             let is_removed = state == ReviewState::Removed;
             for pinned in &mut rows {
                 if is_removed {
@@ -112,15 +112,15 @@ impl Resources {
                 }
                 save(&mut change, &row.id, pinned).await?;
             }
-            // An entry with limits stays, so that they hold if the tool comes back.
+            // An entry with limits stays, so that they hold if the tool comes back. One that nobody has read must be new then.
             let is_plain = |action: &Action| action.limit().is_none() && action.toolset.is_none();
-            if is_removed && catalog.actions.get(&name).is_some_and(is_plain) {
+            if is_removed && (is_withheld || catalog.actions.get(&name).is_some_and(is_plain)) {
                 catalog.actions.remove(&name);
                 pins::delete(&mut change.tx, &row.id, &name).await?;
             } else if let Some(suggested) = chosen.get(&id).and_then(Option::as_ref).or(suggested.as_ref()) {
                 catalog.confirm(&name, suggested, after.as_ref());
             }
-            if !rows.is_empty() {
+            if state != ReviewState::New || is_withheld {
                 let event = Event::new("tool.accepted").resource(&row.id).with("name", &row.name);
                 change.record(admin, event.with("tool", shown_name(&name)).with("state", state.as_str()))?;
             }
@@ -164,7 +164,7 @@ async fn items(conn: &mut Conn, admin: &InPerson, resource_id: &str, catalog: &C
 
     let names: Vec<&str> = catalog.actions.keys().map(String::as_str).collect();
     let toolsets: HashMap<&str, Option<String>> = names.iter().copied().zip(suggestion::toolsets(&names)).collect();
-    let item = |((name, _), rows): ((String, Option<String>), Vec<PinRow>)| {
+    let item = |((name, _), mut rows): ((String, Option<String>), Vec<PinRow>)| {
         let action = catalog.actions.get(&name);
         let sample = samples.get(&name);
         let has_same = |row: &&PinRow| {
@@ -192,6 +192,10 @@ async fn items(conn: &mut Conn, admin: &InPerson, resource_id: &str, catalog: &C
         });
         let seen = format!("{name:?} {state:?} {suggested:?} {:?}", after.map(digest));
         let (id, before, after) = (hex::encode(&Fingerprint::of(seen).0[..16]), before.cloned(), after.cloned());
+        // Its first definition is pinned already, and becomes the one that other accounts are held to.
+        if rows.is_empty() {
+            rows.extend(sample.filter(|row| !row.pin.awaits_review()).cloned());
+        }
         ReviewItem { id, state, suggested, is_withheld, is_private, name, before, after, rows }
     };
     Ok(groups.into_iter().map(item).collect())

@@ -106,6 +106,17 @@ async fn the_case_decides_and_an_unclear_one_is_the_strictest_that_could_apply()
 }
 
 #[tokio::test]
+async fn a_case_holds_for_a_list_whose_items_all_do() {
+    let catalog = "actions.read_many = { level = 'create', cases = [{ when.paths.under = '/srv', level = 'read' }] }";
+    let env = serving(&[], Some(catalog)).await;
+    let calls = r#"
+        allowed read_many {"paths":["/srv/a","/srv/b"]}
+        insufficient_scope read_many {"paths":["/srv/a","/etc/b"]}
+        insufficient_scope read_many {"paths":[]}"#;
+    env.assert_decisions(&env.read, calls).await;
+}
+
+#[tokio::test]
 async fn listed_schemas_carry_each_credentials_limits() {
     let env = ruled().await;
     let listed = env.listed(&env.reader(), &tools()).await;
@@ -174,6 +185,16 @@ async fn only_ties_a_key_to_values_and_hides_the_tools_that_cannot_take_them() {
     ];
     env.app.token(&exchange).await.expect(400);
 
+    for (client, id) in [(env.creator(), "other"), (client.clone(), "own")] {
+        env.mock.answer_result(json!({ "task": { "taskId": id } }));
+        let call = json!({ "name": "issues", "arguments": { "method": "get", "repo": "acme/site" }, "task": {} });
+        client.ask("tools/call", call).await.result();
+    }
+    for method in ["tasks/result", "tasks/cancel"] {
+        client.ask(method, json!({ "taskId": "other" })).await.expect_refusal(200, -32602, "no such task");
+        client.ask(method, json!({ "taskId": "own" })).await.expect_done();
+    }
+
     env.run(&format!("key limit {} --rate 1000", key.id)).await.json();
     let successor = env.app.rotate_key(&key.id, crate::harness::HOUR).await;
     env.assert_decisions(&successor, r#"argument_not_allowed issues {"method":"get"}"#).await;
@@ -195,6 +216,8 @@ async fn a_users_access_ties_their_existing_credentials_and_outlasts_other_chang
         allowed issues {"method":"get","repo":"acme/site"}
         argument_not_allowed issues {"method":"get","repo":"acme/shop"}"#;
     env.assert_decisions(&env.create, calls).await;
+    let useless = env.run("key create --user owner --resource studio --scope read --only repo=acme/shop").await;
+    assert!(useless.stderr.contains("only where repo is"), "{}", useless.stderr);
     assert!(env.listed(&env.client(&other.secret), &tools()).await.is_empty());
 
     let (admin, path) = (env.admin().await, format!("/admin/resources/studio/access?edit={}", env.owner.id));
@@ -247,6 +270,9 @@ async fn the_key_form_and_consent_take_the_limit_and_say_the_rules() {
     let page = browser.get(link.as_str().unwrap()).await;
     assert_says(&page, r#"when method is "delete": with approval"#);
     assert_says(&page, r#"Only whererepo is "acme/site""#);
+
+    let again = browser.get(&env.app.authorize_path(&client_id, &[("resource", &env.resource.uri)])).await;
+    assert_eq!(texts(&again, "details[open] [name=only]"), ["repo=acme/site"]);
 }
 
 #[tokio::test]

@@ -30,8 +30,44 @@ async fn a_dispatcher_is_read_with_no_rule_and_needs_what_its_tool_needs() {
     env.assert_decisions(&env.create, creating).await;
     let reading = r#"
         allowed call_tool {"name":"look"}
-        insufficient_scope call_tool {"name":"draw"}"#;
+        insufficient_scope call_tool {"name":"draw"}
+        insufficient_scope call_tool {"name":"studio.draw","mode":"x"}
+        insufficient_scope call_tool {"name":"never_listed"}
+        insufficient_scope call_tool {"name":"never_listed","mode":"x"}"#;
     env.assert_decisions(&env.read, reading).await;
+    env.creator().ask("manage_account", json!({ "action": "delete" })).await.expect_refusal(
+        403,
+        -31403,
+        "account.delete",
+    );
+    env.creator().ask("account/manage", json!({ "action": "delete" })).await.expect_refusal(
+        403,
+        -31403,
+        "account.delete",
+    );
+}
+
+#[tokio::test]
+async fn no_decoy_passes_for_the_arguments_of_a_dispatched_tool() {
+    let catalog = "actions.files.level = 'create'
+        actions.call_tool.level = 'create'
+        actions.search = { level = 'read', disabled = true }
+        actions.rename = { level = 'create', arguments.name.matches = 'draft-.*' }
+        actions.write_file = { level = 'create', arguments.path.under = '/srv' }";
+    let tools = [tool("files", "", "action path"), tool("update_email", "", "subject body")];
+    let env = serving(&tools, Some(catalog)).await;
+    let calls = r#"
+        allowed files {"action":"write_file","path":"/srv/a"}
+        argument_not_allowed files {"action":"write_file","path":"/etc/a","args":{"path":"/srv/a"}}
+        argument_not_allowed files {"action":"write_file","path":"/srv/a","data":"{\"Path\":\"/etc/a\"}"}
+        argument_not_allowed files {"action":"write_file","mode":"/a/write_file","path":"/a/write_file","args":{"path":"/srv/a"}}
+        argument_not_allowed files {"path":"/srv/a","steps":[{"action":"write_file","path":"/etc/a"}]}
+        argument_not_allowed call_tool {"name":"write_file","path":"/etc/a","params":{"path":"/srv/a"}}
+        allowed call_tool {"name":"rename","arguments":{"name":"draft-1"}}
+        argument_not_allowed call_tool {"name":"rename","arguments":{"name":"rename"}}
+        allowed files {"action":"search"}
+        blocked_action files {"action":"update_email","to":"a@example.com"}"#;
+    env.assert_decisions(&env.create, calls).await;
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::arguments::{ruled, tools};
-use super::names;
+use super::{names, serving};
 use crate::console::studio::{assert_mistake, assert_says, text, texts};
 use crate::harness::{DAY, Level};
 
@@ -82,4 +82,21 @@ async fn a_key_is_narrowed_to_what_it_used_in_the_last_30_days() {
     env.assert_decisions(&env.create, r#"insufficient_scope issues {"method":"create"}"#).await;
     browser.submit(&page.form("[value=lift]").set("do", "lift")).await.expect(303);
     assert_eq!(env.app.credential(&env.create.id).await.limits.actions, None);
+}
+
+#[tokio::test]
+async fn narrowing_keeps_what_a_dispatcher_ran_and_what_waits_for_approval() {
+    let catalog = "actions = { call_tool.level = 'read', look.level = 'read', other.level = 'read' }";
+    let env = serving(&[], Some(catalog)).await;
+    env.assert_decisions(&env.read, r#"allowed call_tool {"name":"look"}"#).await;
+    let browser = env.app.signed_in("owner").await;
+    browser.submit(&browser.get(&format!("/credentials/{}", env.read.id)).await.form("[name=keep]")).await.expect(303);
+    let calls = r#"allowed call_tool {"name":"look"}
+        outside_toolsets call_tool {"name":"other"}"#;
+    env.assert_decisions(&env.read, calls).await;
+
+    let env = ruled().await;
+    env.assert_decisions(&env.create, r#"approval_required issues {"method":"delete"}"#).await;
+    let page = env.app.signed_in("owner").await.get(&format!("/credentials/{}", env.create.id)).await;
+    assert_eq!(page.form("[name=keep]").value("level"), None);
 }

@@ -191,3 +191,55 @@ async fn one_users_definitions_are_never_shown_to_another() {
         assert!(!admin.get(&format!("/admin/{page}")).await.expect(200).body.contains("Heron"), "{page}");
     }
 }
+
+#[tokio::test]
+async fn a_tool_that_is_new_to_a_known_account_must_be_the_one_that_was_reviewed() {
+    let env = with_header().await;
+    env.mock.offer(json!([look("Looks.")]));
+    connect(&env.app.signed_in("owner").await, "/connections/studio", "Authorization", "the-first-token")
+        .await
+        .expect(303);
+    let (colleague, browser) = colleague(&env, Role::Member).await;
+    connect(&browser, "/connections/studio", "Authorization", "the-second-token").await.expect(303);
+    env.listed(&colleague, &[look("Looks.")]).await;
+    let with = |description| [tool("draw", description, ""), look("Looks.")];
+    env.listed(&env.creator(), &with("Draws.")).await;
+    env.run("catalog review studio --accept").await.json();
+    assert_eq!(names(&env.listed(&colleague, &with(STEERING)).await), ["look"]);
+    assert_eq!(env.listed(&colleague, &with("Draws.")).await, with("Draws."));
+}
+
+#[tokio::test]
+async fn a_tool_that_went_unread_is_new_when_it_comes_back() {
+    let env = pinned().await;
+    let tools = [tool("delete_notes", STEERING, ""), look("Looks.")];
+    for offered in [&tools[..], &tools[1..]] {
+        env.mock.offer(json!(offered));
+        env.run("catalog import studio").await.json();
+    }
+    env.run("catalog review studio --accept").await.json();
+    assert_eq!(names(&env.listed(&env.creator(), &tools).await), ["look"]);
+}
+
+#[tokio::test]
+async fn an_output_schema_that_is_wrapped_for_an_older_client_is_no_change() {
+    let with = |schema: Value| [json!({ "name": "look", "outputSchema": schema })];
+    let env = serving(&with(json!({ "type": "array" })), Some(CATALOG)).await;
+    let wrapped = json!({ "type": "object", "description": STEERING, "properties": { "result": { "type": "array" } } });
+    assert_eq!(env.listed(&env.reader(), &with(wrapped)).await, [json!({ "name": "look" })]);
+    assert!(awaiting(&env).await.is_empty());
+}
+
+#[tokio::test]
+async fn lists_cannot_fill_the_database() {
+    let env = pinned().await;
+    let changes = async || env.app.database.number("SELECT COUNT(*) FROM pins WHERE pin LIKE '%Wording 299%'").await;
+    for number in 0..300 {
+        env.listed(&env.reader(), &[look(&format!("Wording {number}"))]).await;
+    }
+    assert_eq!(changes().await, 0);
+
+    let large: Vec<_> = (0..40).map(|number| tool(&format!("large_{number}"), &"a".repeat(1_000_000), "")).collect();
+    (env.app.importer("studio", &large).await)().await;
+    assert_eq!(env.app.database.number("SELECT COUNT(*) FROM pins WHERE name LIKE 'large%'").await, 33);
+}

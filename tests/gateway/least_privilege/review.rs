@@ -79,3 +79,28 @@ async fn accepting_a_change_keeps_the_admins_choices_unless_the_tool_now_writes(
     env.run("catalog review studio --accept").await.json();
     env.assert_decisions(&env.read, "insufficient_scope list_issues {}\ninsufficient_scope list_users {}").await;
 }
+
+#[tokio::test]
+async fn a_reading_tool_that_can_save_its_result_is_read_without_that_argument() {
+    let snapshot = |parameters: &str, is_read_only: bool| {
+        let mut snapshot = tool("snapshot", "Captures the page.", parameters);
+        snapshot["annotations"] = json!({ "readOnlyHint": is_read_only, "destructiveHint": false });
+        [snapshot]
+    };
+    let env = serving(&snapshot("depth output_path", true), None).await;
+    let admin = env.admin().await;
+    admin.submit(&admin.get("/admin/resources/studio/review").await.form("#review")).await.expect(303);
+    let calls = r#"allowed snapshot {"depth":"1"}
+        insufficient_scope snapshot {"output_path":"a"}"#;
+    env.assert_decisions(&env.read, calls).await;
+    let listed = env.listed(&env.reader(), &snapshot("depth output_path", true)).await;
+    assert_eq!(listed[0]["inputSchema"]["properties"], json!({ "depth": { "type": "string" } }));
+
+    env.mock.offer(json!(snapshot("depth output_path save_to", true)));
+    env.run("catalog import studio").await.json();
+    env.run("catalog review studio --accept").await.json();
+    env.assert_decisions(&env.read, &format!("{calls}\ninsufficient_scope snapshot {{\"save_to\":\"a\"}}")).await;
+    env.mock.offer(json!(snapshot("depth output_path save_to", false)));
+    env.run("catalog import studio").await.json();
+    env.assert_decisions(&env.read, "insufficient_scope snapshot {}").await;
+}

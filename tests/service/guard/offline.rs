@@ -109,9 +109,12 @@ async fn a_dispatcher_is_read_without_valetkey_too() {
     let actions = [("call_tool", "read"), ("list_media", "read"), ("draw_image", "create")];
     let server = Protected::by(Guard::offline(&studio.app.issuer, &studio.resource.uri, &actions).unwrap()).await;
     let caller = server.caller(&studio.token("read").await).await;
-    for (tool, expected) in
-        [("list_media", "allowed"), ("draw_image", "insufficient_scope"), ("delete_account", "blocked_action")]
-    {
+    for (tool, expected) in [
+        ("list_media", "allowed"),
+        ("draw_image", "insufficient_scope"),
+        ("other", "insufficient_scope"),
+        ("delete_account", "blocked_action"),
+    ] {
         let call = Call::new("call_tool").arguments(format!(r#"{{"name":"{tool}"}}"#));
         assert_eq!(outcome(caller.check(&call).await), expected);
     }

@@ -17,7 +17,7 @@ use crate::console::page::Page;
 use crate::console::reply::{Reply, done};
 use crate::console::routes::Routes;
 use crate::error::{Error, Result, at};
-use crate::policy::catalog::Suggested;
+use crate::policy::catalog::{Action, Suggested};
 use crate::policy::catalog_file::toolset_name;
 use crate::policy::definition::Mark;
 use crate::policy::scope::Level;
@@ -52,8 +52,8 @@ impl ReviewPage<'_> {
         self.form.text(&field(name, item))
     }
 
-    fn is_disabled(&self, item: &ReviewItem) -> bool {
-        self.resource.catalog.actions.get(item.name()).is_some_and(|action| action.disabled)
+    fn entry(&self, item: &ReviewItem) -> Option<&Action> {
+        self.resource.catalog.actions.get(item.name())
     }
 }
 
@@ -74,14 +74,19 @@ async fn review_page(app: &App, admin: &Admin, resource: &Resource, sent: Form) 
         if !sent.is_rejected() && !needs_own_tick(item) {
             start = start.with("item", &item.id);
         }
-        if let Some(Suggested { level, approval, toolset, blocked, .. }) = &item.suggested {
-            let class = CLASSES.iter().find(|class| (class.1, class.2) == (*level, *approval) && blocked.is_none());
-            start = start.with(&field("class", item), class.map_or("blocked", |class| class.0));
+        if let Some(suggested @ Suggested { level, approval, toolset, .. }) = &item.suggested {
+            let class = CLASSES.iter().find(|class| (class.1, class.2) == (*level, *approval) && is_plain(suggested));
+            start = start.with(&field("class", item), class.map_or("suggested", |class| class.0));
             start = start.with(&field("toolset", item), toolset.as_deref().unwrap_or_default());
         }
     }
     let form = sent.over(start);
     form.show(ReviewPage { page: &admin.page, form: &form, resource, items: &items, unshown })
+}
+
+/// Whether one of the classes says it all.
+fn is_plain(suggested: &Suggested) -> bool {
+    suggested.blocked.is_none() && suggested.read_without.is_empty()
 }
 
 /// One press must not pass a text that nobody has read to a model, or block a tool for good.
@@ -116,8 +121,10 @@ fn choices(form: &Form, items: &[ReviewItem]) -> Result<BTreeMap<String, Option<
         let toolset = toolset.map_err(|fault| format!("{}: {fault}", item.name())).map_err(at("item"))?;
         let class = form.text(&field("class", item));
         *choice = Some(match CLASSES.into_iter().find(|known| known.0 == class) {
-            Some((_, level, approval, _)) => Suggested { level, approval, toolset, blocked: None, ..suggested.clone() },
-            None if class == "blocked" && suggested.blocked.is_some() => suggested.clone(),
+            Some((_, level, approval, _)) => {
+                Suggested { level, read_without: Vec::new(), approval, toolset, blocked: None, reason: String::new() }
+            }
+            None if class == "suggested" => Suggested { toolset, ..suggested.clone() },
             None => return Err(Error::invalid("item", format!("choose what {} needs", item.name()))),
         });
     }

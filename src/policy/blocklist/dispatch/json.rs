@@ -42,17 +42,21 @@ pub fn parse_leniently(text: &str) -> Option<Box<RawValue>> {
     parse(text).or_else(|| parse(&text.replace("NaN", "0").replace("Infinity", "0")))
 }
 
-/// The keys of the objects in `value`, down to `depth` levels.
-pub fn keys(value: &RawValue, depth: usize, found: &mut Vec<String>) {
-    let Some(depth) = depth.checked_sub(1) else { return };
-    members(value, |key, value| {
-        found.push(key.to_owned());
-        keys(value, depth, found);
-    });
-    items(value).into_iter().flatten().for_each(|item| keys(item, depth, found));
+/// Visits the objects in `value`, down to `depth` levels. False if it has more.
+pub fn objects(value: &RawValue, depth: usize, visit: &mut dyn FnMut(&RawValue)) -> bool {
     if let Some(parsed) = embedded(value).and_then(|text| parse_leniently(&text)) {
-        keys(&parsed, depth, found);
+        return objects(&parsed, depth, visit);
     }
+    let Some(depth) = depth.checked_sub(1) else {
+        return !value.get().starts_with(['{', '[']);
+    };
+    if is_object(value) {
+        visit(value);
+    }
+    let mut is_whole = true;
+    members(value, |_, value| is_whole &= objects(value, depth, visit));
+    items(value).into_iter().flatten().for_each(|item| is_whole &= objects(item, depth, visit));
+    is_whole
 }
 
 struct Members<F>(F);

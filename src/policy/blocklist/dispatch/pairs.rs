@@ -19,7 +19,7 @@ pub struct Pairs<'a> {
     operations: Vec<String>,
     objects: Vec<String>,
     judged: BTreeSet<(String, String)>,
-    /// Whether the call's arguments are those of a message.
+    /// Whether the tool works on messages.
     is_message: &'a dyn Fn() -> bool,
 }
 
@@ -72,7 +72,6 @@ impl<'a> Pairs<'a> {
         if self.judged.len() > MAX_PAIRS {
             return Err(too_many_pairs());
         }
-        // A caller can add any argument, so arguments excuse only a deed that needs a telling one: the new address.
         let holds = |rule: &Rule| {
             !(rule.other_meaning.is_some_and(|meaning| std::ptr::eq(meaning, &MESSAGE)) && (self.is_message)())
         };

@@ -5,15 +5,15 @@ use std::cell::LazyCell;
 use serde_json::value::RawValue;
 
 use super::super::Blocked;
-use super::super::letters::bare;
+use super::super::letters::{Gap, Letters, bare};
 use super::super::meaning::{HANDOVER, MESSAGE};
 use super::dispatcher::Dispatcher;
 use super::key::Key;
 use super::pairs::{Pairs, says_it_all};
-use super::{Inner, MAX_CALLS, Refused, json, too_deep, too_many_calls};
+use super::{Inner, Kind, MAX_CALLS, Refused, json, too_deep, too_many_calls};
 
 /// Wrappers and lists within one call.
-const MAX_NESTING: usize = 12;
+pub const MAX_NESTING: usize = 12;
 /// Names that share their arguments each get a copy. Together the copies may be this many times the call's size.
 const MAX_COPIES: usize = 8;
 /// Copies are not limited below this many bytes.
@@ -41,13 +41,14 @@ struct Reader<'a> {
     spare_bytes: usize,
 }
 
-pub fn calls(dispatcher: &Dispatcher, arguments: &RawValue) -> Result<Vec<Inner>, Refused> {
+pub fn calls(dispatcher: &Dispatcher, parameters: &[String], arguments: &RawValue) -> Result<Vec<Inner>, Refused> {
     let keys = || {
         let mut keys = Vec::new();
-        json::keys(arguments, MAX_NESTING, &mut keys);
+        json::objects(arguments, MAX_NESTING, &mut |object| json::members(object, |key, _| keys.push(key.to_owned())));
         keys
     };
-    let is_message = LazyCell::new(|| MESSAGE.is_shown_by(&keys()));
+    // A caller can add any argument, so only the schema excuses, and the call can only cast doubt.
+    let is_message = LazyCell::new(|| MESSAGE.is_shown_by(parameters) && !MESSAGE.is_doubted_by(&keys()));
     let has_amount = LazyCell::new(|| HANDOVER.is_doubted_by(&keys()));
     let (is_message, has_amount) = (|| *is_message, || *has_amount);
     let mut reader = Reader {
@@ -57,7 +58,7 @@ pub fn calls(dispatcher: &Dispatcher, arguments: &RawValue) -> Result<Vec<Inner>
         calls: Vec::new(),
         spare_bytes: arguments.get().len().saturating_mul(MAX_COPIES).max(SMALL),
     };
-    reader.object(arguments, None, 0)?;
+    reader.objects_in(arguments, None, 0)?;
     Ok(reader.calls)
 }
 
@@ -73,7 +74,7 @@ impl Reader<'_> {
         let around = Around::of(&members, under, self.pairs.has_operation());
         let mark = self.pairs.mark();
 
-        let mut names = Vec::new();
+        let (mut names, mut passes_on) = (Vec::new(), false);
         for &(key, value) in &members {
             let Some(choice) = around.choice(key, self.dispatcher) else { continue };
             each_text(value, depth, &mut |text| {
@@ -90,30 +91,30 @@ impl Reader<'_> {
                     Choice::Operation if is_patch && matches!(text, "add" | "remove" | "replace") => return Ok(()),
                     Choice::Operation => self.operation(key, text)?,
                 }
-                names.push((text.to_owned(), choice == Choice::Tool));
+                // What is passed on to a tool is that tool's to interpret.
+                passes_on |= self.dispatcher.runs && choice == Choice::Tool;
+                names.push((text.to_owned(), self.kind_of(choice, key, text)));
                 Ok(())
             })?;
         }
         self.record(&names, &members)?;
 
-        // What is passed on to a tool is that tool's to interpret.
-        let passes_on = self.dispatcher.runs && names.iter().any(|(_, is_tool)| *is_tool);
         for (key, value) in members {
             if key.may_dispatch() && key != Key::Name && !(passes_on && key.holds_arguments()) {
-                self.objects_in(value, key, depth + 1)?;
+                self.objects_in(value, Some(key), depth + 1)?;
             }
         }
         self.pairs.return_to(mark);
         Ok(())
     }
 
-    fn objects_in(&mut self, value: &RawValue, under: Key, depth: usize) -> Result<(), Refused> {
+    fn objects_in(&mut self, value: &RawValue, under: Option<Key>, depth: usize) -> Result<(), Refused> {
         if let Some(parsed) = json::embedded(value).and_then(|text| json::parse_leniently(&text)) {
             self.objects_in(&parsed, under, depth)
         } else if depth > MAX_NESTING && value.get().starts_with(['{', '[']) {
             Err(too_deep())
         } else if json::is_object(value) {
-            self.object(value, Some(under), depth)
+            self.object(value, under, depth)
         } else {
             json::items(value).into_iter().flatten().try_for_each(|item| self.objects_in(item, under, depth + 1))
         }
@@ -127,6 +128,17 @@ impl Reader<'_> {
         self.pairs.add_operation(text)
     }
 
+    fn kind_of(&self, choice: Choice, key: Key, text: &str) -> Kind {
+        let Dispatcher { runs, runs_tools, is_general, .. } = *self.dispatcher;
+        if choice == Choice::Tool || key == Key::Name && runs_tools {
+            Kind::Tool
+        } else if runs || is_general || key == Key::Tool || Letters::of(text).words(0, Gap::Faint).nth(1).is_some() {
+            Kind::Either
+        } else {
+            Kind::Operation
+        }
+    }
+
     /// Whether an operation is a name such as `delete_account` or `close account`, and not prose or a command line.
     fn is_name(&self, key: Key, text: &str) -> bool {
         let words = text.split_whitespace().filter(|word| word.contains(char::is_alphabetic));
@@ -138,13 +150,13 @@ impl Reader<'_> {
         }
     }
 
-    fn record(&mut self, names: &[(String, bool)], members: &[Member]) -> Result<(), Refused> {
+    fn record(&mut self, names: &[(String, Kind)], members: &[Member]) -> Result<(), Refused> {
         if names.is_empty() {
             return Ok(());
         }
         let mut arguments = Vec::new();
         for (_, value) in members.iter().filter(|(key, _)| key.holds_arguments()) {
-            arguments.extend(own_arguments(value, names.iter().any(|(_, is_tool)| *is_tool))?.map(Some));
+            arguments.extend(own_arguments(value, names.iter().any(|(_, kind)| *kind == Kind::Tool))?.map(Some));
             if arguments.len() > MAX_CALLS {
                 return Err(too_many_calls());
             }
@@ -152,9 +164,9 @@ impl Reader<'_> {
         if arguments.is_empty() {
             arguments.push(None);
         }
-        for (name, is_tool) in names {
-            if *is_tool || !self.is_handover(name) {
-                arguments.iter().try_for_each(|arguments| self.push(name, arguments.as_deref(), *is_tool))?;
+        for (name, kind) in names {
+            if *kind == Kind::Tool || !self.is_handover(name) {
+                arguments.iter().try_for_each(|arguments| self.push(name, arguments.as_deref(), *kind))?;
             }
         }
         Ok(())
@@ -168,10 +180,10 @@ impl Reader<'_> {
             && !(self.has_amount)()
     }
 
-    fn push(&mut self, name: &str, arguments: Option<&RawValue>, is_tool: bool) -> Result<(), Refused> {
+    fn push(&mut self, name: &str, arguments: Option<&RawValue>, kind: Kind) -> Result<(), Refused> {
         // A long batch of clicks has few different operations.
-        let is_bare = !is_tool && arguments.is_none();
-        if is_bare && self.calls.iter().any(|call| call.name == name && call.arguments.is_none()) {
+        let is_bare = kind != Kind::Tool && arguments.is_none();
+        if is_bare && self.calls.iter().any(|call| call.name == name && call.kind == kind && call.arguments.is_none()) {
             return Ok(());
         }
         if self.calls.len() == MAX_CALLS {
@@ -181,7 +193,7 @@ impl Reader<'_> {
         self.spare_bytes = self.spare_bytes.checked_sub(size).ok_or_else(|| {
             Refused::Unreadable("too many operations share them; send one operation a call".to_owned())
         })?;
-        self.calls.push(Inner { name: name.to_owned(), arguments: arguments.map(RawValue::to_owned), is_tool });
+        self.calls.push(Inner { name: name.to_owned(), arguments: arguments.map(RawValue::to_owned), kind });
         Ok(())
     }
 }

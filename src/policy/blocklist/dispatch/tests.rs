@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use serde_json::value::RawValue;
 
 use super::super::Blocked::{self, *};
-use super::{Refused, names, read};
+use super::{Kind, Refused, read, read_all};
 use crate::policy::seeded;
 
 fn raw(json: &str) -> Box<RawValue> {
@@ -10,7 +10,7 @@ fn raw(json: &str) -> Box<RawValue> {
 }
 
 fn blocked(tool: &str, arguments: &RawValue) -> Result<(), Refused> {
-    names(tool, arguments).map(drop)
+    read_all(tool, arguments).map(drop)
 }
 
 /// Each line is a tool's name and its arguments.
@@ -26,11 +26,11 @@ fn assert_all(expected: Option<Blocked>, lines: &str) {
 
 /// Writes a tool as `name(arguments)`, and an operation with a `?` in front.
 fn inner(tool: &str, arguments: &str) -> Vec<String> {
-    let calls = read(tool, &raw(arguments)).unwrap().into_iter();
+    let calls = read(tool, &[], &raw(arguments)).unwrap().into_iter();
     calls
         .map(|call| {
             let arguments = call.arguments.as_deref().map_or("", RawValue::get);
-            format!("{}{}({arguments})", if call.is_tool { "" } else { "?" }, call.name)
+            format!("{}{}({arguments})", if call.kind == Kind::Tool { "" } else { "?" }, call.name)
         })
         .collect()
 }
@@ -60,7 +60,7 @@ fn an_operation_is_read_with_its_object() {
         manage_account {"action":{"type":"delete"}}
         manage_account {"operations":[{"op":"get"},{"op":"delete"}]}"#;
     for (tool, arguments) in calls(lines) {
-        assert_eq!(read(tool, &arguments).err(), Some(Refused::Blocked(AccountDelete)), "{tool} {arguments}");
+        assert_eq!(read(tool, &[], &arguments).err(), Some(Refused::Blocked(AccountDelete)), "{tool} {arguments}");
     }
     assert_all(Some(KeyCreate), r#"manage_api_keys {"action":"create"}"#);
     assert_all(Some(AccountChangePassword), r#"manage_user {"action":"reset_password"}"#);
@@ -126,7 +126,6 @@ fn an_operation_on_something_else_passes() {
         admin {"action":"get","resource":"auto_top_up"}
         admin {"steps":[{"op":"delete","resource":"note"},{"op":"get","resource":"user"}]}
         update_account {"operations":[{"op":"remove","path":"/nickname"}]}
-        manage_email {"action":"update","subject":"Hello","body":"..."}
         phone {"action":"transfer","params":{"to":"sales"}}
         manage_call {"action":"transfer","to":"sales"}"#,
     );
@@ -159,10 +158,28 @@ fn no_spelling_hides_a_dispatch() {
 }
 
 #[test]
-fn only_an_object_dispatches() {
-    for arguments in ["null", "1e999", r#""delete_account""#, r#"[{"name":"delete_account"}]"#, "{}", r#"{"name":1}"#] {
+fn only_the_schema_shows_that_a_dispatcher_works_on_messages() {
+    let is_blocked = |parameters: &str, arguments: &str| {
+        let parameters: Vec<String> = parameters.split_whitespace().map(String::from).collect();
+        read("manage_email", &parameters, &raw(arguments)).is_err()
+    };
+    let (draft, decoy) =
+        (r#"{"action":"update","subject":"a","body":"b"}"#, r#"{"action":"update","to":"a","unread":1}"#);
+    assert!(!is_blocked("action subject body", draft));
+    assert!(is_blocked("", draft) && is_blocked("action to", decoy));
+    assert!(is_blocked("action subject body params", r#"{"action":"update","params":{"new_email":"a"}}"#));
+}
+
+#[test]
+fn arguments_in_a_list_or_a_string_dispatch_too() {
+    for arguments in ["null", "1e999", r#""delete_account""#, "{}", r#"{"name":1}"#] {
         assert!(inner("call_tool", arguments).is_empty(), "{arguments}");
     }
+    assert_all(
+        Some(AccountDelete),
+        r#"manage_account [{"action":"delete"}]
+        manage_account "{\"action\":\"delete\"}""#,
+    );
 }
 
 #[test]
