@@ -62,7 +62,7 @@ async fn answer(
     };
     let offers = service.grants.offers(&session, &request.ask).await?;
     let consent = consent(&request, &offers);
-    let form = consent.complete(form);
+    let form = consent.complete(&service, &session, form).await?;
     let location = match consent.answer(&form) {
         Ok(Answer::Preview) => return consent.show(&page, &form),
         Ok(Answer::Deny) => service.grants.deny_authorization(&session, &request).await.map(Some),

@@ -53,32 +53,20 @@ impl<'a> Consent<'a> {
         Self { client, channel, offers: &offers.open, paused: &offers.paused }
     }
 
-    /// Fills in what the client asked for. Asking again, as for a step-up, must not shed the limits of its last grant.
-    pub async fn preselect(&self, service: &Service, session: &Session, mut form: Form) -> Result<Form> {
-        if let Some(offer) = self.picked(&form) {
-            let own = CredentialFilter {
-                user_id: Some(session.user.id.clone()),
-                resource_id: Some(offer.resource.id.clone()),
-                client_id: Some(self.client.id.clone()),
-                state: Some(CredentialState::Active),
-                ..CredentialFilter::default()
-            };
-            for Listed { credential, .. } in service.credentials.list(session.person(), own, None, 1).await? {
-                // Approving in advance is for the person to think of again.
-                form = form.over(limits_form(&Limits { auto_approve: 0, ..credential.limits.0 }));
-                form =
-                    credential.toolsets.names().into_iter().flatten().fold(form, |form, it| form.with("toolsets", it));
-            }
-        }
+    /// Fills in what the client asked for.
+    pub async fn preselect(&self, service: &Service, session: &Session, form: Form) -> Result<Form> {
         let level = self.offers.iter().map(|offer| offer.requested.level).min().unwrap_or_default();
-        Ok(self.with_requested_scopes(form.with("level", level)))
+        self.with_earlier_limits(service, session, self.with_requested_scopes(form.with("level", level))).await
     }
 
     /// A form that came without the details takes them as the page would have preselected them.
-    pub fn complete(&self, form: Form) -> Form {
+    pub async fn complete(&self, service: &Service, session: &Session, form: Form) -> Result<Form> {
         let has_details = form.fields().any(|(name, _)| name == "scope" || name == "budget_period");
         let same_resource = self.offers.len() == 1 || form.text("details_of") == form.text("resource");
-        if has_details && same_resource { form } else { self.with_requested_scopes(form) }
+        if has_details && same_resource {
+            return Ok(form);
+        }
+        self.with_earlier_limits(service, session, self.with_requested_scopes(form)).await
     }
 
     pub fn answer(&self, form: &Form) -> Result<Answer<'a>> {
@@ -118,6 +106,29 @@ impl<'a> Consent<'a> {
         let kept = form.fields().filter(|(name, _)| *name != "scope");
         let kept = kept.fold(Form::default(), |kept, (name, value)| kept.with(name, value));
         requested.fold(kept, |form, scope| form.with("scope", scope))
+    }
+
+    /// Asking again, as for a step-up, must not shed the limits of the client's last grant. What was typed stays.
+    async fn with_earlier_limits(&self, service: &Service, session: &Session, form: Form) -> Result<Form> {
+        let Some(offer) = self.picked(&form) else {
+            return Ok(form);
+        };
+        let own = CredentialFilter {
+            user_id: Some(session.user.id.clone()),
+            resource_id: Some(offer.resource.id.clone()),
+            client_id: Some(self.client.id.clone()),
+            state: Some(CredentialState::Active),
+            ..CredentialFilter::default()
+        };
+        let Some(Listed { credential, .. }) = service.credentials.list(session.person(), own, None, 1).await?.pop()
+        else {
+            return Ok(form);
+        };
+        // Approving in advance is for the person to think of again.
+        let limits = limits_form(&Limits { auto_approve: 0, ..credential.limits.0 });
+        let earlier = credential.toolsets.names().iter().flatten().fold(limits, |form, it| form.with("toolsets", it));
+        let untyped: Vec<_> = earlier.fields().filter(|(name, _)| form.optional(name).is_none()).collect();
+        Ok(untyped.into_iter().fold(form, |form, (name, value)| form.with(name, value)))
     }
 
     fn is_verified(&self) -> bool {

@@ -67,7 +67,7 @@ async fn step(service: &Service, Person { session, page }: Person, address: IpAd
     if is_question {
         return consent.show(&page, &consent.preselect(&service, &session, form).await?);
     }
-    let form = consent.complete(form);
+    let form = consent.complete(&service, &session, form).await?;
     let outcome = match consent.answer(&form) {
         Ok(Answer::Preview) => return consent.show(&page, &form),
         Ok(Answer::Deny) => {

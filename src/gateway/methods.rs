@@ -89,7 +89,12 @@ impl Exchange {
             to_raw_value(&message.params).map_err(|error| Error::Unavailable(error.into()))?,
         );
         let judged = authorizer.judge(caller, Call { arguments: Some(&params), ..Call::named(method) }).await?;
-        let is_known = is_listed || matches!(judged.denial(), Some(Denial::Blocked(_) | Denial::ArgumentNotAllowed(_)));
+        // Being unlisted does not refuse a method, but what it would run can.
+        let is_known = is_listed
+            || matches!(
+                judged.denial(),
+                Some(Denial::Blocked(_) | Denial::ArgumentNotAllowed(_) | Denial::Noted { .. })
+            );
         if judged.is_paid() {
             return Err(only_a_tool());
         }

@@ -16,7 +16,7 @@ use super::refusal::Refusal;
 use crate::policy::audience;
 use crate::policy::blocklist::Blocked;
 use crate::policy::blocklist::dispatch::{self, Kind, Refused};
-use crate::policy::scope::{Level, Scope};
+use crate::policy::scope::Scope;
 use crate::wire::{ACCESS_TOKEN_TYPE, Claims, Identity};
 
 pub(super) struct Offline {
@@ -98,7 +98,7 @@ impl Offline {
         Ok(())
     }
 
-    /// Adds what the actions need that a dispatcher is asked to run. A tool that is not listed may do anything.
+    /// Adds what the actions need that a dispatcher is asked to run.
     fn with_dispatched(&self, needed: &Scope, action: &str, arguments: &RawValue) -> Result<Scope, Refusal> {
         let calls = dispatch::read_all(action, arguments).map_err(|refused| match refused {
             Refused::Blocked(entry) => blocked(entry),
@@ -106,12 +106,14 @@ impl Offline {
                 Refusal::denied("argument_not_allowed", format!("These arguments are not allowed: {why}."))
             }
         })?;
-        let create = Scope::from(Level::Create);
-        let inner = calls.iter().filter(|call| call.kind != Kind::Operation).filter_map(|call| {
-            let listed = self.needed_scopes.iter().find(|(listed, _)| listed.eq_ignore_ascii_case(&call.name));
-            listed.map(|(_, scope)| scope).or((call.kind == Kind::Tool).then_some(&create))
-        });
-        Ok(inner.fold(needed.clone(), |needed, inner| needed.union(inner)))
+        let mut inner = calls.iter().filter(|call| call.kind != Kind::Operation);
+        inner.try_fold(needed.clone(), |needed, call| {
+            match self.needed_scopes.iter().find(|(listed, _)| listed.eq_ignore_ascii_case(&call.name)) {
+                Some((_, scope)) => Ok(needed.union(scope)),
+                None if call.kind == Kind::Tool => Err(unlisted(&call.name)),
+                None => Ok(needed),
+            }
+        })
     }
 }
 

@@ -193,11 +193,11 @@ impl Admitted {
     /// The last of the pure rules, so that nobody is sent to connect for what they could not do anyway. But the tools
     /// may be unknown only because nobody has connected.
     pub fn require_connection(&self, decided: Result<Permit, Denial>) -> Result<Permit, Denial> {
-        match (&self.missing_connection, decided) {
+        match (&self.missing_connection, decided.as_ref().map_err(Denial::cause)) {
             (Some(link), Ok(_) | Err(Denial::UnknownAction | Denial::Unclassified | Denial::ToolsUnread(_))) => {
                 Err(Denial::ConnectionRequired(link.clone()))
             }
-            (_, decided) => decided,
+            _ => decided,
         }
     }
 

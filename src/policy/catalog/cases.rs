@@ -62,7 +62,7 @@ impl Action {
     }
 
     /// Cases that say more are an admin's own, and stay.
-    pub(super) fn set_read_without(&mut self, names: &[String]) {
+    pub fn set_read_without(&mut self, names: &[String]) {
         if self.read_without().is_some() {
             self.cases = Vec::from_iter((!names.is_empty()).then(|| Case::read_without(names)));
         }

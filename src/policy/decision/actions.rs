@@ -26,7 +26,12 @@ impl Admitted {
         });
         let action = unblocked(catalog, request.action)?;
         let dispatched = Dispatched::by(catalog, request)?;
-        let mut permit = self.permit_alone(catalog, action, request, trace)?;
+        let mut permit = match self.permit_alone(catalog, action, request, trace) {
+            Err(denial) if action.is_none() && dispatched.has_listed() => {
+                return Err(denial.noted("It would run a tool of the catalog; call that directly.".into()));
+            }
+            decided => decided?,
+        };
         self.add_dispatched(catalog, request, &dispatched, &mut permit, trace)?;
         Ok(permit)
     }
@@ -195,7 +200,7 @@ pub(super) fn enabled<'a>(catalog: &Catalog, name: &str, listed: Option<&'a Acti
 }
 
 pub(super) fn unsent() -> Denial {
-    Denial::ArgumentNotAllowed("there are rules on them, and valetkey was not told what they are".into())
+    Denial::ArgumentNotAllowed("there are rules on them, and none were sent; send {} if there are none".into())
 }
 
 fn state_of(catalog: &Catalog, action: &Action) -> &'static str {

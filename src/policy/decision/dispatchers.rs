@@ -10,7 +10,7 @@ use super::actions::unblocked;
 use super::{Admitted, Denial, Permit, Request, Step, Trace};
 use crate::policy::blocklist::Blocked;
 use crate::policy::blocklist::dispatch::{self, Inner, Kind, Refused};
-use crate::policy::catalog::{Action, Catalog, MAX_ACTION_NAME};
+use crate::policy::catalog::{Action, Catalog, MAX_ACTION_NAME, UnknownActions};
 use crate::policy::scope::Level;
 use crate::policy::spelling::skeleton;
 
@@ -45,6 +45,10 @@ impl<'a> Dispatched<'a> {
         let mut found = Self::default();
         request.arguments.map(|arguments| found.collect(catalog, request.action, arguments, 1)).transpose()?;
         Ok(found)
+    }
+
+    pub(super) fn has_listed(&self) -> bool {
+        !self.listed.is_empty()
     }
 
     fn collect(&mut self, catalog: &'a Catalog, tool: &str, outer: &RawValue, depth: usize) -> Result<(), Denial> {
@@ -118,9 +122,11 @@ impl Admitted {
         trace: &mut Trace,
     ) -> Result<(), Denial> {
         if dispatched.has_unlisted {
-            let note = "The call runs a tool that the catalog does not list, which may do anything.";
-            trace.begin(Step::Dispatch, || format!("{note} So it needs create."));
-            permit.level = self.permit_level(Level::Create).map_err(|denial| denial.noted(note.into()))?.level;
+            let note = "The call runs a tool that the catalog does not list.";
+            trace.begin(Step::Dispatch, || {
+                format!("{note} That needs create and all toolsets, unless unknown_actions denies it.")
+            });
+            permit.require_too(self.permit_unlisted(catalog).map_err(|denial| denial.noted(note.into()))?);
         }
         let mut searched = BTreeSet::new();
         for (name, arguments) in &dispatched.listed {
@@ -143,7 +149,10 @@ impl Admitted {
                     format!("Whatever else in the call could be arguments of {name} must keep its rules too.")
                 });
                 for other in dispatched.other_arguments(catalog, action, outer)? {
-                    let other = judge(Some(&other), &mut Trace::default())?;
+                    let advice =
+                        "Anything in the call that could be its arguments counts. Call it by itself, or directly.";
+                    let other =
+                        judge(Some(&other), &mut Trace::default()).map_err(|denial| denial.noted(advice.into()))?;
                     inner.price = inner.price.max(other.price);
                     inner.require_too(other);
                 }
@@ -157,6 +166,14 @@ impl Admitted {
             permit.dispatched.push((*name).to_owned());
         }
         Ok(())
+    }
+
+    fn permit_unlisted(&self, catalog: &Catalog) -> Result<Permit, Denial> {
+        if catalog.unknown_actions == UnknownActions::Deny {
+            return Err(Denial::UnknownAction);
+        }
+        let unlisted = Action::at(Level::Create);
+        self.permit_needs(catalog, "", &unlisted, unlisted.needs(None), None, &mut Trace::default())
     }
 }
 

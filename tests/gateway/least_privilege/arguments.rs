@@ -273,6 +273,10 @@ async fn the_key_form_and_consent_take_the_limit_and_say_the_rules() {
 
     let again = browser.get(&env.app.authorize_path(&client_id, &[("resource", &env.resource.uri)])).await;
     assert_eq!(texts(&again, "details[open] [name=only]"), ["repo=acme/site"]);
+    env.app.resource("other").await;
+    let picker = browser.get(&env.app.authorize_path(&client_id, &[])).await.form("[name=resource]");
+    let picked = browser.submit(&picker.set("resource", "studio").set("preview", "live")).await;
+    assert_eq!(texts(&picked, "details[open] [name=only]"), ["repo=acme/site"]);
 }
 
 #[tokio::test]

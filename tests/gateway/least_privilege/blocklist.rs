@@ -35,6 +35,7 @@ async fn a_dispatcher_is_read_with_no_rule_and_needs_what_its_tool_needs() {
         insufficient_scope call_tool {"name":"never_listed"}
         insufficient_scope call_tool {"name":"never_listed","mode":"x"}"#;
     env.assert_decisions(&env.read, reading).await;
+    env.creator().ask("x/run", json!({ "name": "retired" })).await.expect_refusal(403, -31403, "call that directly");
     env.creator().ask("manage_account", json!({ "action": "delete" })).await.expect_refusal(
         403,
         -31403,
@@ -92,4 +93,21 @@ async fn only_the_pinned_schema_clears_a_name_with_two_meanings() {
     assert!(env.listed(&env.creator(), &harmless).await.is_empty());
     env.assert_decisions(&env.create, blocked).await;
     assert!(env.run(&format!("catalog set studio {} --yes", file.display())).await.stderr.contains("can ever"));
+}
+
+#[tokio::test]
+async fn a_tool_that_is_not_listed_is_no_easier_to_reach_through_a_dispatcher() {
+    let catalog = "actions.call_tool = { level = 'create', toolset = 'meta' }
+        actions.run = { level = 'read' }
+        actions.code_scanning_alerts = { level = 'read' }";
+    let env = serving(&[], Some(catalog)).await;
+    let limited = env.key_made_with("--scope create --toolset meta").await;
+    let mentions = r#"allowed run {"name":"weekly sales"}
+        allowed code_scanning_alerts {"tool_name":"CodeQL"}"#;
+    env.assert_decisions(&env.read, mentions).await;
+    let hidden = || json!({ "name": "hidden" });
+    assert_eq!(env.decision(&env.create, "call_tool", hidden()).await, "unknown_action");
+    env.set_catalog(&format!("unknown_actions = 'create'\n{catalog}")).await;
+    assert_eq!(env.decision(&env.create, "call_tool", hidden()).await, "allowed");
+    assert_eq!(env.decision(&limited, "call_tool", hidden()).await, "outside_toolsets");
 }

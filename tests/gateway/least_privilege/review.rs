@@ -103,4 +103,11 @@ async fn a_reading_tool_that_can_save_its_result_is_read_without_that_argument()
     env.mock.offer(json!(snapshot("depth output_path save_to", false)));
     env.run("catalog import studio").await.json();
     env.assert_decisions(&env.read, "insufficient_scope snapshot {}").await;
+
+    let env = serving(&snapshot("output_path", true), None).await;
+    env.run("catalog review studio --accept").await.json();
+    let admin = env.admin().await;
+    let form = admin.get("/admin/resources/studio/tools").await.form("#change").set("tool", "snapshot");
+    admin.submit(&form.set("price", "7")).await.expect(303);
+    env.assert_decisions(&env.create, "approval_required snapshot {}").await;
 }

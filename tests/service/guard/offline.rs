@@ -112,7 +112,7 @@ async fn a_dispatcher_is_read_without_valetkey_too() {
     for (tool, expected) in [
         ("list_media", "allowed"),
         ("draw_image", "insufficient_scope"),
-        ("other", "insufficient_scope"),
+        ("other", "unknown_action"),
         ("delete_account", "blocked_action"),
     ] {
         let call = Call::new("call_tool").arguments(format!(r#"{{"name":"{tool}"}}"#));

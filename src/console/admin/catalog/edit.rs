@@ -34,6 +34,10 @@ impl Bulk {
             action.approval = self.approval.unwrap_or(action.approval);
             action.disabled = self.disabled.unwrap_or(action.disabled);
             action.awaits_review = false;
+            // Or the case that review added would get round what has just been chosen.
+            if self.level == Some(Level::Create) || self.price.flatten().is_some() {
+                action.set_read_without(&[]);
+            }
             if action.level == Level::Read && action.price.is_some() {
                 let message = format!("{name} would be a read tool with a price, and a read credential never spends");
                 return Err(Error::invalid("price", message));

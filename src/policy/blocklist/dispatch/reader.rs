@@ -93,7 +93,7 @@ impl Reader<'_> {
                 }
                 // What is passed on to a tool is that tool's to interpret.
                 passes_on |= self.dispatcher.runs && choice == Choice::Tool;
-                names.push((text.to_owned(), self.kind_of(choice, key, text)));
+                names.push((text.to_owned(), self.kind_of(choice, key, text, &around)));
                 Ok(())
             })?;
         }
@@ -128,10 +128,11 @@ impl Reader<'_> {
         self.pairs.add_operation(text)
     }
 
-    fn kind_of(&self, choice: Choice, key: Key, text: &str) -> Kind {
+    fn kind_of(&self, choice: Choice, key: Key, text: &str, around: &Around) -> Kind {
         let Dispatcher { runs, runs_tools, is_general, .. } = *self.dispatcher;
         if choice == Choice::Tool || key == Key::Name && runs_tools {
-            Kind::Tool
+            // A list of alerts may be filtered by `tool_name`, and a report be run by its title.
+            if (runs || around.has_arguments) && !text.contains(' ') { Kind::Tool } else { Kind::Either }
         } else if runs || is_general || key == Key::Tool || Letters::of(text).words(0, Gap::Faint).nth(1).is_some() {
             Kind::Either
         } else {
