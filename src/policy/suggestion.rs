@@ -8,6 +8,7 @@ mod description;
 mod grouping;
 mod idioms;
 mod name;
+mod product;
 mod query;
 mod schema;
 #[cfg(test)]
@@ -105,7 +106,8 @@ fn without_hint(name: &Says, tool: &Described<'_>) -> Suggestion {
     let objection = schema::sign(tool.schema)
         .map(|sign| sign.clause)
         .or_else(|| side_effect().map(|word| format!("its description also says \"{word}\"")))
-        .or_else(|| query::open(tool.name, &description, tool.schema));
+        .or_else(|| query::open(tool.name, &description, tool.schema))
+        .or_else(|| product::made(tool.name, &description));
     match objection {
         Some(objection) => Suggestion::create(&format!("{reading}, but {objection}")),
         None => Suggestion::read(&format!("{reading}, and nothing says that it writes")),

@@ -16,12 +16,14 @@ const PREAMBLE: &str = "this the a an tool function endpoint method api use used
 const DETERMINERS: &str = "it them the a an all each one its their sie es ihn den die das ein eine einen alle";
 
 /// Verbs that report in a sentence, though they would not in a name.
-const REPORTING: &str = "return compute extract scrape detect identify investigate liefert liest gibt ruft listet \
-    zeigt sucht findet holt prueft";
+const REPORTING: &str = "return compute extract scrape detect identify investigate assess liefert liest \
+    gibt ruft listet zeigt sucht findet holt prueft";
 /// Verbs that leave it to their object what is done. They read if that is one of `REPORTS`: "Perform a search".
 const LIGHT: &str = "perform do conduct run execute generate provide give display report fuehrt";
 const REPORTS: &str = "search lookup information detail overview summary instruction documentation statistic insight \
-    log metric promql logql traceql jql suche";
+    log metric promql logql traceql jql breakdown suche";
+/// Verbs with which a later sentence speaks to the caller.
+const ADVICE: &str = "pass provide specify supply set call filter";
 
 /// What the description begins by saying, with the word that says so.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,33 +49,47 @@ impl Description {
         self.sentences.first().map_or(&[], Vec::as_slice)
     }
 
+    pub fn sentences(&self) -> impl Iterator<Item = &[String]> {
+        self.sentences.iter().map(Vec::as_slice)
+    }
+
     pub fn opening(&self) -> Opening {
-        let said = without_preamble(self.first());
-        let Some((word, rest)) = said.split_first() else {
-            return Opening::Unclear;
-        };
-        let does = |act, word: &str| Opening::Does(act, words::head(word, 32).to_owned());
-        if let Some(report) = report(said) {
-            return does(Act::Read, report);
-        }
-        if is_among(REPORTING, &singular(word)) {
-            return does(Act::Read, word);
-        }
-        match (inflected(word), has_object(rest), infinitive(said)) {
-            // "Clear documentation of ...".
-            (Some(Verb { act: Act::Destroy, also_noun: true }), false, _) => does(Act::Write, word),
-            (Some(Verb { also_noun: true, .. }) | None, _, Some((verb, word))) => does(verb.act, word),
-            (Some(verb), ..) => does(verb.act, word),
-            // A verb unknown here: "Shuffle the list".
-            (None, true, _) if word.bytes().all(|it| it.is_ascii_lowercase()) => does(Act::Run, word),
-            (None, ..) => Opening::Unclear,
-        }
+        let first = opening(self.first());
+        // Tools that write return something too: "Returns the file. Render a video".
+        let only_returns = matches!(&first, Opening::Does(Act::Read, word) if singular(word) == "return");
+        let is_own_verb = |word: &str| singular(word) == word && !is_among(ADVICE, word);
+        let is_deed = |it: &Opening| matches!(it, Opening::Does(act, word) if *act > Act::Read && is_own_verb(word));
+        let later = self.sentences().skip(1).filter(|it| only_returns && without_preamble(it).len() == it.len());
+        later.map(opening).find(is_deed).unwrap_or(first)
     }
 
     /// Words by which the tool itself writes or spends, as opposed to advice such as "Use the id to delete it".
     pub fn side_effects(&self) -> impl Iterator<Item = &str> {
         let sentences = self.sentences.iter().enumerate();
         sentences.flat_map(|(index, sentence)| effects::find(sentence, index == 0)).map(String::as_str)
+    }
+}
+
+fn opening(sentence: &[String]) -> Opening {
+    let said = without_preamble(sentence);
+    let Some((word, rest)) = said.split_first() else {
+        return Opening::Unclear;
+    };
+    let does = |act, word: &str| Opening::Does(act, words::head(word, 32).to_owned());
+    if let Some(report) = report(said) {
+        return does(Act::Read, report);
+    }
+    if is_among(REPORTING, &singular(word)) {
+        return does(Act::Read, word);
+    }
+    match (inflected(word), has_object(rest), infinitive(said)) {
+        // "Clear documentation of ...".
+        (Some(Verb { act: Act::Destroy, also_noun: true }), false, _) => does(Act::Write, word),
+        (Some(Verb { also_noun: true, .. }) | None, _, Some((verb, word))) => does(verb.act, word),
+        (Some(verb), ..) => does(verb.act, word),
+        // A verb unknown here: "Shuffle the list".
+        (None, true, _) if word.bytes().all(|it| it.is_ascii_lowercase()) => does(Act::Run, word),
+        (None, ..) => Opening::Unclear,
     }
 }
 

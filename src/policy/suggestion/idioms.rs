@@ -34,6 +34,7 @@ const IDIOMS: &[(&[&str], &[&str])] = &[
     (&["check", "checkbox"], &["click", "checkbox"]),
     (&["for", "sale"], &["and", "sell"]),
     (&["as", "read"], &["and", "mark"]),
+    (&["identify", "user"], &["register", "user"]),
     (&["get", "set"], &["set"]),
     (&["git", "fetch"], &["git", "sync"]),
     (&["lfs", "fetch"], &["lfs", "sync"]),

@@ -26,6 +26,15 @@ pub fn open(name: &str, description: &Description, schema: &Value) -> Option<Str
     if first.windows(3).any(is_given_one) {
         return Some("it takes a database query, which can write".into());
     }
+    let runs_one = |sentence: &[String]| {
+        sentence.first().is_some_and(|word| is_among("execute executes run runs", word))
+            && sentence.windows(2).take(5).any(|it| is_among(LANGUAGES, &it[0]) && is_among(QUERIES, &it[1]))
+    };
+    let searches_by_one =
+        name.iter().any(|word| word == "search") && name.last().is_some_and(|word| is_among(LANGUAGES, word));
+    if searches_by_one || description.sentences().any(runs_one) {
+        return Some("it runs a database query, which can write".into());
+    }
     let is_about_queries = name.iter().any(|word| is_among("get list describe explain validate search show", word));
     if is_about_queries || !name.iter().any(|word| is_among(QUERIES, word) || is_among(LANGUAGES, word)) {
         return None;

@@ -84,6 +84,10 @@ fn a_side_effect_in_the_description_outweighs_a_reading_name() {
         "Get a parcel, paid via x402",
         "Get the timings of a SQL query",
         "Get a parcel. Costs 2 credits.",
+        "Get a parcel. The plan is billed 1 credit per call.",
+        "Get a parcel. Note: if it does not exist, it will be created.",
+        "Get a parcel and store in the archive",
+        "Takes a depot. Execute a GraphQL query against it",
         "Download the label to a local directory",
         "Liest ein Paket und löscht es danach.",
     ] {
@@ -110,6 +114,44 @@ fn advice_denials_and_nouns_are_no_side_effects() {
 }
 
 #[test]
+fn returning_something_is_a_weak_sign() {
+    assert_all(
+        Level::Create,
+        &[
+            ("depot_tour", "Returns a URL. Render a video of the depot"),
+            ("parcel_audit", "Returns a task ID for polling"),
+        ],
+    );
+    assert_all(Level::Read, &[("parcels", "Returns parcels. Pass a depot. Use it to plan. Set `all` to see more.")]);
+}
+
+#[test]
+fn getting_what_must_be_made_first_is_no_read() {
+    for name in ["get_access_token", "getUploadUrl", "get_checkout_link", "get_text_to_speech"] {
+        assert_all(Level::Create, &[(name, "")]);
+    }
+    assert_all(Level::Create, &[("get_label_url", "Get a presigned URL for uploading a label")]);
+    for name in ["get_token", "validate_access_token", "get_user_token_balance", "get_download_url"] {
+        assert_all(Level::Read, &[(name, "")]);
+    }
+    assert_all(Level::Read, &[("access_token", "Get the scopes of the current token")]);
+}
+
+#[test]
+fn some_verbs_read_or_write_by_their_object() {
+    assert_all(Level::Read, &[("get_risk", "Evaluates the risk of a route"), ("delays", "Identify late parcels")]);
+    assert_all(
+        Level::Create,
+        &[
+            ("get_value", "Evaluate JavaScript in the page"),
+            ("identify_user", "Identify a user"),
+            ("recall_message", "Recall a sent message"),
+            ("favourite_status", "Favourite (like) a status"),
+        ],
+    );
+}
+
+#[test]
 fn computing_a_value_is_reading() {
     assert_all(
         Level::Read,
@@ -129,6 +171,7 @@ fn computing_a_value_is_reading() {
 #[test]
 fn a_database_query_can_write() {
     assert_all(Level::Create, &[("query", "Query the database"), ("depot_query", "Run a read-only SQL query")]);
+    assert_all(Level::Create, &[("search_depot_sql", "")]);
     assert_all(Level::Read, &[("query_parcels", "Query parcels by depot"), ("list_sql_servers", "")]);
     assert_eq!(hinted("query", "Look things up", json!({"sql": {}}), None).level, Level::Create);
     assert_eq!(hinted("find", "", json!({"query": {"description": "A Cypher query"}}), None).level, Level::Create);

@@ -28,7 +28,8 @@ const READING_OR_NOUN: &str = "list search query view check count lookup look di
     liste suche abfrage abfragen pruefen pruefe suggest ping";
 
 const RUNNING: &str = "execute exec invoke eval evaluate perform generate manage operate interact navigate hover \
-    automate simulate ausfuehren aufrufen generieren verwalten fuehre generiere";
+    automate simulate synthesize animate transcribe \
+    ausfuehren aufrufen generieren verwalten fuehre generiere";
 const RUNNING_OR_NOUN: &str = "run call request command shell bash script proxy batch test build render crawl scroll \
     open use select switch process trigger export download capture record scan convert ask chat act do go exportieren \
     herunterladen oeffnen prompt take replay visit";
@@ -52,14 +53,14 @@ const WRITING: &str = "add append prepend create edit insert modify move overwri
     ablehnen einladen installieren wiederherstellen reservieren abschicken abschliessen erstelle aendere bearbeite \
     aktualisiere speichere sende schreibe setze lege fuege buche kaufe starte verschiebe bump transition escalate \
     prioritize populate inject assume grow shrink extend recover deny kick hide snooze seal drain cordon approve unzip \
-    refactor redact settle void";
+    refactor redact settle void retire reblog";
 const WRITING_OR_NOUN: &str = "archive close commit import merge patch post push pull set share start stop deploy copy \
     clone fork mark tag label comment reply forward star pin lock link like follow block ban mute join leave schedule \
     book order place purchase charge refund transfer swap trade stake deposit bid vote sign register grant store sync \
     refresh scale launch release rollback checkout stash stage backup change complete confirm resolve resume end \
     finish play type enter input log track claim reserve load mount pop index train fix repair format split draft new \
     turn handle react respond answer dispatch broadcast tweet retweet print cache rate control flag bookmark sort seed \
-    setup fund tip favorite";
+    setup fund tip favorite favourite";
 
 const DESTROYING: &str = "delete destroy remove erase wipe purge truncate prune forget shred discard expunge terminate \
     revoke kill del rm rmdir rmi hdel srem zrem xdel flushdb flushall teardown nuke deprovision decommission loeschen \

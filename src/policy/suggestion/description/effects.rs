@@ -11,13 +11,15 @@ const ASIDES: &str = "before including like such whether who that which how when
 
 /// Verbs of writing or running that commonly describe how a tool reads: "Load the page".
 const MILD: &str = "answer accept resolve load track print pull open select scan convert download render capture \
-    request use call test build crawl authenticate prioritize visit perform do take process";
+    request use call test build crawl authenticate prioritize visit perform do take process evaluate";
 /// Words that turn a verb of reading into one of writing, if they follow it closely.
 const TURNS: &[(&str, &str)] = &[
     ("check", "off checkbox checkboxes radio"),
     ("list", "sale"),
     ("extract", "archive zip tarball"),
     ("show", "dialog popup toast"),
+    ("evaluate", "javascript js script code expression"),
+    ("recall", "sent"),
     ("download", "disk local locally directory folder"),
 ];
 
@@ -27,7 +29,12 @@ pub fn find(sentence: &[String], is_first: bool) -> impl Iterator<Item = &String
     let said = without_preamble(sentence);
     let active = || [turned(said), leading(said, is_first), joined(said)];
     let is_about_the_tool = is_first || is_statement(sentence);
-    is_about_the_tool.then(active).into_iter().flatten().chain([passive(sentence), spending(sentence)]).flatten()
+    is_about_the_tool
+        .then(active)
+        .into_iter()
+        .flatten()
+        .chain([passive(sentence), spending(sentence), job(said)])
+        .flatten()
 }
 
 pub fn is_mild(verb: &str) -> bool {
@@ -36,7 +43,8 @@ pub fn is_mild(verb: &str) -> bool {
 
 /// "If there is none, creates one".
 fn without_condition(sentence: &[String]) -> &[String] {
-    let is_conditional = sentence.first().is_some_and(|word| is_among("if when falls wenn", word));
+    let is_conditional =
+        sentence.iter().find(|word| *word != "note").is_some_and(|word| is_among("if when falls wenn", word));
     let comma = sentence.iter().position(|word| word == ",").filter(|_| is_conditional);
     comma.map_or(sentence, |at| &sentence[at + 1..])
 }
@@ -88,7 +96,8 @@ fn joined(said: &[String]) -> Option<&String> {
         let is_plural_noun = base != *word && (rest.is_empty() || base == "update");
         let agrees = (base != *word) == opener.ends_with('s');
         let is_noun = !is_in_a_row && (verb.also_noun || is_listed_noun || is_plural_noun);
-        let is_verb = has_object(rest) || agrees && !is_noun;
+        let has_target = is_among("store transfer", &base) && rest.first().is_some_and(|it| is_among("in into to", it));
+        let is_verb = has_object(rest) || has_target || agrees && !is_noun;
         (writes && is_verb).then_some(word)
     })
 }
@@ -108,12 +117,24 @@ fn passive(sentence: &[String]) -> Option<&String> {
     foretold.or_else(|| said.windows(3).find(is_stored)?.get(1))
 }
 
-/// "Costs 5 credits", or payment for each call by the x402 protocol.
+/// "Returns a task ID": the tool has started one.
+fn job(said: &[String]) -> Option<&String> {
+    let [returns, article, job, id, ..] = said else {
+        return None;
+    };
+    (singular(returns) == "return" && article == "a" && is_among("task job run render", job) && id == "id")
+        .then_some(job)
+}
+
+/// "Costs 5 credits", "1 credit per call", or payment for each call by the x402 protocol.
 fn spending(sentence: &[String]) -> Option<&String> {
     if let Some([_, protocol]) =
         sentence.windows(2).find(|words| is_among("using via", &words[0]) && words[1] == "x402")
     {
         return Some(protocol);
+    }
+    if let Some([credit, _]) = sentence.windows(2).find(|words| singular(&words[0]) == "credit" && words[1] == "per") {
+        return Some(credit);
     }
     let at =
         sentence.iter().position(|word| is_among("costs consumes spends deducts charges kostet verbraucht", word))?;
