@@ -65,9 +65,9 @@ async fn step(service: &Service, Person { session, page }: Person, address: IpAd
     let client = &request.ask.client;
     let consent = Consent::new(client, Channel::Device { address: &request.address }, &offers);
     if is_question {
-        return consent.show(&page, &consent.preselect(&service, &session, form).await?);
+        return consent.show(&page, &consent.preselect(service, &session, form).await?);
     }
-    let form = consent.complete(&service, &session, form).await?;
+    let form = consent.complete(service, &session, form).await?;
     let outcome = match consent.answer(&form) {
         Ok(Answer::Preview) => return consent.show(&page, &form),
         Ok(Answer::Deny) => {

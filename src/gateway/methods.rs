@@ -84,10 +84,8 @@ impl Exchange {
         if catalog.actions.get(method).is_some_and(|action| action.may_be_paid() || action.has_rules()) {
             return Err(only_a_tool());
         }
-        let (authorizer, params) = (
-            &self.gateway.service().authorizer,
-            to_raw_value(&message.params).map_err(|error| Error::Unavailable(error.into()))?,
-        );
+        let authorizer = &self.gateway.service().authorizer;
+        let params = to_raw_value(&message.params).map_err(|error| Error::Unavailable(error.into()))?;
         let judged = authorizer.judge(caller, Call { arguments: Some(&params), ..Call::named(method) }).await?;
         // Being unlisted does not refuse a method, but what it would run can.
         let is_known = is_listed

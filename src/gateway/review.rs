@@ -1,4 +1,4 @@
-//! The few answers that the gateway reads: lists to filter, instructions to pin, new tasks, and further rounds of a paid call.
+//! The few answers that the gateway reads: lists, instructions, new tasks, and further rounds of a paid call.
 
 use std::collections::HashSet;
 use std::sync::Arc;

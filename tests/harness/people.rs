@@ -1,5 +1,8 @@
 //! Users, their ways of signing in, and their access.
 
+use valetkey::policy::decision::Access;
+use valetkey::service::resources::known_toolsets;
+
 use super::{Instance, Level, NewUser, Result, Role, User};
 
 pub const PASSWORD: &str = "correct horse battery";
@@ -109,7 +112,9 @@ impl Instance {
         level: Option<Level>,
         toolsets: Option<&[String]>,
     ) -> Result<()> {
-        self.service.resources.set_access(&self.actor, user, resource, level, toolsets).await
+        let toolsets = known_toolsets(toolsets, self.config().await.resources.find(resource)?)?;
+        let access = Access { toolsets, ..Access::up_to(level) };
+        self.service.resources.edit_access(&self.actor, user, resource, |_| Ok(Some(access))).await
     }
 
     pub async fn reset_access(&self, user: &str, resource: &str) {

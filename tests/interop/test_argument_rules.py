@@ -23,7 +23,7 @@ actions.windows = { level = "read", arguments.value.under = 'C:\\docs' }
 actions.reach = { level = "read", arguments.value.domains = ["example.com"] }
 """
 PATH_PARTS = ["/", "/", "\\", ".", "..", "a", "b.md", "%2e", "%2f", "%5c", "%25", "2e", " ", "\t", "?", ";", "．", "‥"]
-URL_PARTS = ["example.com", "example.net", "/", "/", "\\", "@", "/@a", ":", "8", ".", "#", "?", "%40", "\t", "。", "℀", "["]
+URL_PARTS = ["example.com", "example.net", "/", "/", "\\", "@", "/@a", "%40", *":8.#?\t。℀["]
 ADDRESS_PARTS = ["a", "b", "c", "+", "-", "'", ".", ", d@example.com", "@example.net", *',; <>"()%\n=']
 
 

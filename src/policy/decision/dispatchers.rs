@@ -19,6 +19,7 @@ const MAX_DEPTH: usize = 4;
 const MAX_DISPATCHED: usize = 100;
 /// For each of these the whole call is searched.
 const MAX_RULED: usize = 8;
+const ANYTHING_COUNTS: &str = "Anything in the call that could be that tool's arguments must keep its rules.";
 
 /// The calls of tools inside another call.
 #[derive(Default)]
@@ -131,28 +132,18 @@ impl Admitted {
         let mut searched = BTreeSet::new();
         for (name, arguments) in &dispatched.listed {
             trace.begin(Step::Dispatch, || format!("The call runs {name}, and so needs what that tool needs."));
-            let action = catalog.actions.get(*name);
-            let judge = |arguments: Option<&RawValue>, trace: &mut Trace| {
-                let inner = self.permit_alone(catalog, action, Request { action: name, arguments, cost: None }, trace);
-                inner.map_err(|denial| denial.noted(format!("This is about {name}, which the call would run.")))
-            };
-            let mut inner = judge(arguments.as_deref(), trace)?;
-            if let Some((action, outer)) =
-                action.filter(|it| it.has_rules() && searched.insert(name)).zip(request.arguments)
-            {
-                if searched.len() > MAX_RULED {
-                    return Err(Denial::ArgumentNotAllowed(format!(
-                        "one call may run at most {MAX_RULED} tools that have rules"
-                    )));
-                }
-                trace.begin(Step::Dispatch, || {
-                    format!("Whatever else in the call could be arguments of {name} must keep its rules too.")
-                });
+            let mut inner = self.permit_inner(catalog, name, arguments.as_deref(), trace)?;
+            let ruled = catalog.actions.get(*name).filter(|action| action.has_rules() && searched.insert(name));
+            if searched.len() > MAX_RULED {
+                let limit = format!("one call may run at most {MAX_RULED} tools that have rules");
+                return Err(Denial::ArgumentNotAllowed(limit));
+            }
+            if let Some((action, outer)) = ruled.zip(request.arguments) {
+                trace.begin(Step::Dispatch, || ANYTHING_COUNTS.into());
                 for other in dispatched.other_arguments(catalog, action, outer)? {
-                    let advice =
-                        "Anything in the call that could be its arguments counts. Call it by itself, or directly.";
+                    let other = self.permit_inner(catalog, name, Some(&other), &mut Trace::default());
                     let other =
-                        judge(Some(&other), &mut Trace::default()).map_err(|denial| denial.noted(advice.into()))?;
+                        other.map_err(|it| it.noted(format!("{ANYTHING_COUNTS} Call it alone, or directly.")))?;
                     inner.price = inner.price.max(other.price);
                     inner.require_too(other);
                 }
@@ -166,6 +157,18 @@ impl Admitted {
             permit.dispatched.push((*name).to_owned());
         }
         Ok(())
+    }
+
+    fn permit_inner(
+        &self,
+        catalog: &Catalog,
+        name: &str,
+        arguments: Option<&RawValue>,
+        trace: &mut Trace,
+    ) -> Result<Permit, Denial> {
+        let request = Request { action: name, arguments, cost: None };
+        let inner = self.permit_alone(catalog, catalog.actions.get(name), request, trace);
+        inner.map_err(|denial| denial.noted(format!("This is about {name}, which the call would run.")))
     }
 
     fn permit_unlisted(&self, catalog: &Catalog) -> Result<Permit, Denial> {

@@ -66,7 +66,7 @@ fn flatten(value: &Value, place: String, leaves: &mut BTreeMap<String, Value>) {
 }
 
 fn sentences(leaf: &Value) -> Vec<String> {
-    let Some(text) = leaf.as_str() else {
+    let Some(text) = leaf.as_str().filter(|text| !text.trim().is_empty()) else {
         return vec![leaf.to_string()];
     };
     let sentences = text.split('\n').flat_map(|line| line.split_inclusive(". "));

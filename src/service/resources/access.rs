@@ -31,20 +31,6 @@ impl Resources {
         is_visible.then_some(resource).ok_or_else(|| no_such_resource(reference))
     }
 
-    /// Gives a user an exception to a resource's default. A `level` of `None` is no access.
-    pub async fn set_access(
-        &self,
-        actor: &InPerson,
-        user: &str,
-        resource: &str,
-        level: Option<Level>,
-        toolsets: Option<&[String]>,
-    ) -> Result<()> {
-        actor.require_admin()?;
-        let toolsets = known_toolsets(toolsets, self.cache.config().await?.resources.find(resource)?)?;
-        self.edit_access(actor, user, resource, |_| Ok(Some(Access { toolsets, ..Access::up_to(level) }))).await
-    }
-
     /// Returns a user to a resource's default.
     pub async fn reset_access(&self, actor: &InPerson, user: &str, resource: &str) -> Result<()> {
         self.edit_access(actor, user, resource, |_| Ok(None)).await

@@ -112,7 +112,7 @@ impl Resources {
                 }
                 save(&mut change, &row.id, pinned).await?;
             }
-            // An entry with limits stays, so that they hold if the tool comes back. One that nobody has read must be new then.
+            // An entry with limits stays, so that they hold if the tool comes back. An unread tool must be new then.
             let is_plain = |action: &Action| action.limit().is_none() && action.toolset.is_none();
             if is_removed && (is_withheld || catalog.actions.get(&name).is_some_and(is_plain)) {
                 catalog.actions.remove(&name);

@@ -25,7 +25,8 @@ impl Merge {
         if matches!(side, Side::Backup) {
             self.run(
                 "UPDATE main.pins AS ours
-                 SET pin = theirs.pin, reviewed = theirs.reviewed, proposed = theirs.proposed, awaits_review = theirs.awaits_review
+                 SET pin = theirs.pin, reviewed = theirs.reviewed, proposed = theirs.proposed,
+                     awaits_review = theirs.awaits_review
                  FROM backup.pins AS theirs
                  WHERE (theirs.resource_id, theirs.account, theirs.name) = (ours.resource_id, ours.account, ours.name)",
             )
