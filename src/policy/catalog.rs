@@ -239,7 +239,11 @@ impl Catalog {
 
     /// The blocklist entry that reaches an action, by its name or by this catalog.
     pub fn blocked(&self, action: &str) -> Option<Blocked> {
-        if self.actions.contains_key(action) { self.actions.blocked(action) } else { Blocked::by_name(action) }
+        // Not by the index, which an edit of many actions would build anew for each.
+        match self.actions.get(action) {
+            Some(listed) => listed.blocked_by_name(action).or(listed.blocked),
+            None => Blocked::by_name(action),
+        }
     }
 
     /// Marks the entries that the blocklist reaches by name, which a later release's may be more of.

@@ -292,6 +292,8 @@ async fn a_tool_keeps_its_page_and_no_other_resource() {
         with_meta("greedy", json!({ "ui": { "resourceUri": "file:///etc/passwd" } })),
     ]));
     let env = importing(mock).await;
+    // The entries are stored before their pins, and this returns after both.
+    env.app.cli(&["catalog", "import", "studio"]).await;
     for (name, page) in [("nested", Some("ui://a/b")), ("flat", Some("ui://a/b")), ("greedy", None)] {
         assert_eq!(has(&env, name).await.page.as_deref(), page);
     }

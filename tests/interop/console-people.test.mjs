@@ -129,7 +129,7 @@ test("the pages for everyone", async (t) => {
     await page.goto(`${issuer}/credentials/${id}`);
     assert.equal(await page.textContent("#budget-left"), "460");
     await page.getByText("Hour by hour").click();
-    await page.getByText("Change the rate").click();
+    await page.getByText("Change the argument, rate").click();
     await inspect("key");
     await page.getByLabel("Budget", { exact: true }).fill("50");
     await go(page, "Save limits");
