@@ -27,7 +27,11 @@ fn contains(haystack: &[u8], needle: &[u8]) -> bool {
 /// A secret as text and, where it spells bytes, as those bytes; each also in the hex of a PostgreSQL dump.
 fn spellings(secret: &str) -> Vec<Vec<u8>> {
     use base64::prelude::*;
-    let body = secret.splitn(3, '_').last().unwrap();
+    // The random part. An underscore in a token's signature ends no prefix.
+    let body = match secret.strip_prefix("vk_") {
+        Some(kind_and_body) => kind_and_body.split_once('_').unwrap().1,
+        None => secret.rsplit('.').next().unwrap(),
+    };
     let bytes = hex::decode(body).ok().or_else(|| BASE64_URL_SAFE_NO_PAD.decode(body).ok());
     let forms = [Some(body.as_bytes().to_vec()), bytes.and_then(|bytes| bytes.get(..16).map(Vec::from))];
     forms.into_iter().flatten().flat_map(|form| [hex::encode(&form).into_bytes(), form]).collect()
