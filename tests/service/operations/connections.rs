@@ -191,7 +191,9 @@ async fn a_shutdown_finishes_open_requests_takes_no_new_ones_and_writes_its_coun
     idle.read_u8().await.unwrap();
     tokio::join!(node.stop(), async {
         last_words(&mut idle).await;
-        assert!(TcpStream::connect(url.strip_prefix("http://").unwrap()).await.is_err());
+        // A process that another test is starting holds a copy of the socket until it runs its program.
+        eventually("the port closes", async || TcpStream::connect(url.strip_prefix("http://").unwrap()).await.is_err())
+            .await;
         open.write_all(body.as_bytes()).await.unwrap();
         let answer = last_words(&mut open).await;
         assert!(answer.starts_with("HTTP/1.1 200") && answer.contains(r#""allowed":true"#), "{answer}");
