@@ -15,7 +15,6 @@ use crate::mcp::refusal::Refusal;
 use crate::offload::compute;
 use crate::policy::catalog::Action;
 use crate::policy::decision::Denial;
-use crate::policy::json;
 use crate::policy::limits::MAX_AMOUNT;
 use crate::service::caller::Call;
 use crate::service::spending::Denied;
@@ -31,7 +30,7 @@ impl Exchange {
         let gateway = Arc::clone(&self.gateway);
         let (service, action) = (gateway.service(), message.subject.as_deref().unwrap_or_default());
         let max_price = max_price(&self.parts.headers)?;
-        let arguments = message.params.raw("arguments").unwrap_or_else(|| json::empty_object());
+        let arguments = message.arguments();
         let state: String = message.params.get("requestState").unwrap_or_default();
 
         let (mut same_call, mut waiting, mut has_declined) = (None, None, false);

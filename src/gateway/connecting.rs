@@ -21,7 +21,6 @@ use crate::mcp::reply::{URL_ELICITATION_REQUIRED, code_for};
 use crate::mcp::{REFUSAL_KEY, SERVER_INFO_KEY, SESSION_HEADER, STATELESS_VERSION, bridge};
 use crate::offload::compute;
 use crate::policy::decision::Denial;
-use crate::policy::json;
 use crate::policy::scope::Level;
 use crate::service::caller::Call;
 
@@ -89,7 +88,7 @@ impl Exchange {
         };
         let verdict = match (&message.subject, message.known) {
             (Some(action), _) if message.is("tools/call") => {
-                let arguments = Some(message.params.raw("arguments").unwrap_or_else(|| json::empty_object()));
+                let arguments = Some(message.arguments());
                 authorizer.authorize(caller, Call { arguments, ..Call::named(action) }).await?
             }
             (_, Some(known)) => authorizer.authorize_method(caller, known.name, Level::Read).await?,

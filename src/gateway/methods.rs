@@ -14,7 +14,6 @@ use crate::mcp::methods::Needs;
 use crate::mcp::refusal::Refusal;
 use crate::mcp::reply::INVALID_PARAMS;
 use crate::policy::decision::Denial;
-use crate::policy::json;
 use crate::policy::scope::Level;
 use crate::service::authorize::Verdict;
 use crate::service::caller::Call;
@@ -68,7 +67,7 @@ impl Exchange {
                 service.authorizer.authorize_uri(caller, Call::named(method), uri).await
             }
             (None, Some(name), _) => {
-                let arguments = Some(message.params.raw("arguments").unwrap_or_else(|| json::empty_object()));
+                let arguments = Some(message.arguments());
                 service.authorizer.authorize_prompt(caller, Call { arguments, ..Call::named(method) }, name).await
             }
             (None, None, None) => service.authorizer.authorize_method(caller, method, level).await,

@@ -2,6 +2,7 @@
 
 use axum::body::Bytes;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::methods::{METHODS, Method, Needs};
 use super::object::Object;
@@ -107,6 +108,11 @@ impl Message {
 
     pub fn is(&self, method: &str) -> bool {
         self.method.as_deref() == Some(method)
+    }
+
+    /// Of a call or a prompt. To send none is to send an empty object.
+    pub fn arguments(&self) -> &RawValue {
+        self.params.raw("arguments").unwrap_or_else(|| json::empty_object())
     }
 
     pub fn is_request(&self) -> bool {

@@ -179,6 +179,11 @@ impl Action {
         Blocked::by_tool(name, self.parameters.as_deref().unwrap_or_default())
     }
 
+    /// The blocklist entry that reaches it, by its name or by its mark.
+    fn blocklist_entry(&self, name: &str) -> Option<Blocked> {
+        self.blocked_by_name(name).or(self.blocked)
+    }
+
     pub fn has_rules(&self) -> bool {
         !self.arguments.is_empty() || !self.cases.is_empty()
     }
@@ -241,7 +246,7 @@ impl Catalog {
     pub fn blocked(&self, action: &str) -> Option<Blocked> {
         // Not by the index, which an edit of many actions would build anew for each.
         match self.actions.get(action) {
-            Some(listed) => listed.blocked_by_name(action).or(listed.blocked),
+            Some(listed) => listed.blocklist_entry(action),
             None => Blocked::by_name(action),
         }
     }

@@ -192,8 +192,8 @@ impl Caller {
         check_action_name(action).is_ok() && self.offers(action).is_ok()
     }
 
-    /// The least level at which they do.
-    pub fn offers(&self, action: &str) -> Result<Level, Denial> {
+    /// The same, with the reason why they do not.
+    pub fn offers(&self, action: &str) -> Result<(), Denial> {
         self.admitted.offers(&self.resource.catalog, action)
     }
 

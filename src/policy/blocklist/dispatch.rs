@@ -15,9 +15,10 @@ use self::dispatcher::Dispatcher;
 use self::key::Key;
 use super::Blocked;
 
-const MAX_CALLS: usize = 100;
+/// Each is judged with its arguments, so this bounds the work for one call.
+pub const MAX_CALLS: usize = 100;
 /// Dispatchers that call dispatchers.
-const MAX_DEPTH: usize = 4;
+pub const MAX_DEPTH: usize = 4;
 
 /// A call that another call asks for.
 #[derive(Clone, Debug)]

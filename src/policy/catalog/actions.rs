@@ -46,9 +46,7 @@ impl Actions {
             let mut index = Index::default();
             for (name, action) in &self.by_name {
                 index.by_skeleton.entry(skeleton(name).collect()).or_insert_with(|| name.clone());
-                index
-                    .blocked
-                    .extend(action.blocked_by_name(name).or(action.blocked).map(|entry| (name.clone(), entry)));
+                index.blocked.extend(action.blocklist_entry(name).map(|entry| (name.clone(), entry)));
             }
             index
         })

@@ -9,14 +9,11 @@ use serde_json::value::RawValue;
 use super::actions::unblocked;
 use super::{Admitted, Denial, Permit, Request, Step, Trace};
 use crate::policy::blocklist::Blocked;
-use crate::policy::blocklist::dispatch::{self, Inner, Kind, Refused};
+use crate::policy::blocklist::dispatch::{self, Inner, Kind, MAX_CALLS, MAX_DEPTH, Refused};
 use crate::policy::catalog::{Action, Catalog, MAX_ACTION_NAME, UnknownActions};
 use crate::policy::scope::Level;
 use crate::policy::spelling::skeleton;
 
-const MAX_DEPTH: usize = 4;
-/// Each is judged with its arguments, so this bounds the work for one call.
-const MAX_DISPATCHED: usize = 100;
 /// For each of these the whole call is searched.
 const MAX_RULED: usize = 8;
 const ANYTHING_COUNTS: &str = "Anything in the call that could be that tool's arguments must keep its rules.";
@@ -59,9 +56,9 @@ impl<'a> Dispatched<'a> {
             if kind != Kind::Tool && name == tool {
                 continue;
             }
-            if depth > MAX_DEPTH || self.count >= MAX_DISPATCHED || name.len() > MAX_ACTION_NAME {
+            if depth > MAX_DEPTH || self.count >= MAX_CALLS || name.len() > MAX_ACTION_NAME {
                 return Err(Denial::ArgumentNotAllowed(format!(
-                    "one call may run at most {MAX_DISPATCHED} tools, through at most {MAX_DEPTH} others, by names of \
+                    "one call may run at most {MAX_CALLS} tools, through at most {MAX_DEPTH} others, by names of \
                      at most {MAX_ACTION_NAME} bytes"
                 )));
             }

@@ -4,20 +4,17 @@ use super::actions::{enabled, unblocked};
 use super::{Access, Admitted, Authority, Denial, Trace};
 use crate::policy::arguments::{Rule, SchemaLimits, conditions, demands};
 use crate::policy::catalog::{Action, Case, Catalog};
-use crate::policy::scope::Level;
 
 type Operations<'a> = Vec<Option<&'a Case>>;
 
 impl Admitted {
-    /// The least level at which some call of the action would be allowed.
-    pub fn offers(&self, catalog: &Catalog, name: &str) -> Result<Level, Denial> {
+    /// Whether some call of the action would be allowed.
+    pub fn offers(&self, catalog: &Catalog, name: &str) -> Result<(), Denial> {
         let action = enabled(catalog, name, unblocked(catalog, name)?)?;
-        let least = action.cases.iter().filter_map(|case| self.level_in(catalog, name, action, Some(case)).ok()).min();
-        let level = match self.level_in(catalog, name, action, None) {
-            Ok(level) => least.map_or(level, |least| least.min(level)),
-            Err(denial) => least.ok_or(denial)?,
-        };
-        self.require_parameters(catalog, action).map(|()| level)
+        if !action.cases.iter().any(|case| self.offers_operation(catalog, name, action, Some(case)).is_ok()) {
+            self.offers_operation(catalog, name, action, None)?;
+        }
+        self.require_parameters(catalog, action)
     }
 
     /// The limits on the arguments of an action that is offered.
@@ -80,11 +77,17 @@ impl Admitted {
         name: &str,
         action: &'a Action,
     ) -> (Operations<'a>, Operations<'a>) {
-        action.operations().partition(|case| self.level_in(catalog, name, action, *case).is_ok())
+        action.operations().partition(|case| self.offers_operation(catalog, name, action, *case).is_ok())
     }
 
-    fn level_in(&self, catalog: &Catalog, name: &str, action: &Action, case: Option<&Case>) -> Result<Level, Denial> {
-        self.permit_needs(catalog, name, action, action.needs(case), None, &mut Trace::default()).map(|it| it.level)
+    fn offers_operation(
+        &self,
+        catalog: &Catalog,
+        name: &str,
+        action: &Action,
+        case: Option<&Case>,
+    ) -> Result<(), Denial> {
+        self.permit_needs(catalog, name, action, action.needs(case), None, &mut Trace::default()).map(drop)
     }
 }
 

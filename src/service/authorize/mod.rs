@@ -132,7 +132,7 @@ impl Authorizer {
         // Which operation began it is not kept, so it needs what the action needs in no case.
         let level = caller.resource.catalog.actions.get(action).map_or(Level::Create, |listed| listed.level);
         match caller.offers(action) {
-            Ok(_) => self.authorize_method(caller, method, level).await,
+            Ok(()) => self.authorize_method(caller, method, level).await,
             Err(denial) => self.decide(caller, Call::named(action), Err(denial)).await,
         }
     }

@@ -44,12 +44,10 @@ impl CatalogChange {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
-    /// The admin named each value, so lifting a limit is no surprise.
+    /// The admin named or accepted each value, so lifting a limit is no surprise.
     Edit,
     Rename,
     File,
-    /// The admin accepted what they were shown.
-    Review,
 }
 
 /// Who is limited to a toolset.

@@ -37,6 +37,9 @@ pub struct Listing {
 /// By the tool's name.
 pub type Pins = BTreeMap<String, Pin>;
 
+/// What the resource's other accounts have, by the tool's name.
+type Others = BTreeMap<String, Vec<Digests>>;
+
 impl Listing {
     /// A name that the catalog cannot take gets no pin, which bounds their number.
     fn definitions<'a>(&'a self, resource: &'a Resource) -> impl Iterator<Item = (&'a str, &'a Definition)> {
@@ -46,7 +49,7 @@ impl Listing {
     }
 
     /// The pins that this changes.
-    fn compare(&self, resource: &Resource, stored: &Pins, others: &[Digests], is_asked_for: bool) -> Pins {
+    fn compare(&self, resource: &Resource, stored: &Pins, others: &Others, is_asked_for: bool) -> Pins {
         let (follows, mut after) = (resource.catalog.follow_upstream, Pins::new());
         let has_listed_before = self.tools.iter().any(|tool| stored.contains_key(&tool.name));
         for (name, definition) in self.definitions(resource) {
@@ -55,7 +58,8 @@ impl Listing {
             if follows && self.reading != Reading::Import && pin.accepted().is_some() {
                 continue;
             }
-            pin.observe(definition, self.reading, || elsewhere(name, definition, others, has_listed_before));
+            let others = others.get(name).map_or(&[][..], Vec::as_slice);
+            pin.observe(definition, self.reading, || elsewhere(definition, others, has_listed_before));
             if follows {
                 pin.adopt();
             } else if is_asked_for {
@@ -92,7 +96,7 @@ impl Resources {
         is_asked_for: bool,
     ) -> Result<Pins> {
         let stored = self.pins(resource, listing).await?;
-        if listing.compare(resource, &stored, &[], is_asked_for).is_empty() {
+        if listing.compare(resource, &stored, &Others::new(), is_asked_for).is_empty() {
             return Ok(stored);
         }
         let account = listing.account.as_deref();
@@ -107,7 +111,10 @@ impl Resources {
             return Ok(stored);
         }
         let mut stored = read(&mut change.tx, resource, listing).await?;
-        let others = pins::digests_of_others(&mut change.tx, &resource.id, account).await?;
+        let mut others = Others::new();
+        for digests in pins::digests_of_others(&mut change.tx, &resource.id, account).await? {
+            others.entry(digests.name.clone()).or_default().push(digests);
+        }
         let mut room = MAX_PINNED.saturating_sub(pins::size(&mut change.tx, &resource.id, account).await?);
         let mut noticed = BTreeSet::new();
         for (name, pin) in listing.compare(resource, &stored, &others, is_asked_for) {
@@ -163,8 +170,7 @@ async fn read(conn: &mut Conn, resource: &Resource, listing: &Listing) -> Result
     Ok(rows.into_iter().map(|row| (row.name, row.pin.0)).collect())
 }
 
-fn elsewhere(name: &str, definition: &Definition, others: &[Digests], has_listed_before: bool) -> Elsewhere {
-    let others: Vec<&Digests> = others.iter().filter(|other| other.name == name).collect();
+fn elsewhere(definition: &Definition, others: &[Digests], has_listed_before: bool) -> Elsewhere {
     let own = (!others.is_empty()).then(|| digest(definition));
     if others.iter().any(|other| other.reviewed == own) {
         Elsewhere::Reviewed

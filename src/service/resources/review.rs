@@ -126,7 +126,7 @@ impl Resources {
             }
         }
         catalog.mark_blocked();
-        self.save_catalog(change, row, admin, Kind::Review, confirmed, catalog).await
+        self.save_catalog(change, row, admin, Kind::Edit, confirmed, catalog).await
     }
 }
 

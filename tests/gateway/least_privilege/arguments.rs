@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{names, serving, tool};
 use crate::console::studio::{assert_mistake, assert_says, texts};
 use crate::gateway::env::TestEnv;
-use crate::harness::{Level, outcome, send};
+use crate::harness::{Level, TestKey, outcome, send};
 
 pub const RULES: &str = r#"
 [actions.write_file]
@@ -204,6 +204,16 @@ async fn only_ties_a_key_to_values_and_hides_the_tools_that_cannot_take_them() {
     }
     env.run(&format!("key limit {} --only none", successor.id)).await.json();
     env.assert_decisions(&successor, "allowed search {}").await;
+}
+
+#[tokio::test]
+async fn the_operator_ties_a_grant_that_is_in_use() {
+    let env = ruled().await;
+    let grant = env.grant("read").await;
+    env.run(&format!("grant limit {} --only repo=acme/site", grant.id)).await.json();
+    let calls = r#"allowed issues {"method":"get","repo":"acme/site"}
+        argument_not_allowed issues {"method":"get","repo":"acme/shop"}"#;
+    env.assert_decisions(&TestKey { id: grant.id, secret: grant.access_token }, calls).await;
 }
 
 #[tokio::test]
