@@ -44,6 +44,8 @@ mod mcp;
 mod http;
 
 #[cfg(feature = "server")]
+mod export;
+#[cfg(feature = "server")]
 mod offload;
 
 #[cfg(feature = "server")]
@@ -52,6 +54,9 @@ pub mod error;
 
 #[cfg(feature = "server")]
 mod store;
+
+#[cfg(feature = "server")]
+mod telemetry;
 
 #[cfg(feature = "server")]
 #[doc(hidden)]

@@ -27,6 +27,7 @@ use crate::http::problem::Problem;
 use crate::policy::audience;
 use crate::service::Service;
 use crate::service::model::InPerson;
+use crate::telemetry::Tracer;
 use crate::{api, console, oauth};
 
 pub struct Options {
@@ -59,6 +60,12 @@ impl Server {
         Ok(self.metrics_listener.insert(listen_on(address).await?).local_addr()?)
     }
 
+    /// Sends traces if OpenTelemetry's variables ask for that, and says whether they do.
+    pub fn trace_as_variables_say(&mut self) -> anyhow::Result<bool> {
+        self.app.tracer = Tracer::from_variables()?;
+        Ok(self.app.tracer.is_some())
+    }
+
     pub fn address(&self) -> std::io::Result<SocketAddr> {
         self.listener.local_addr()
     }
@@ -78,7 +85,7 @@ impl Server {
             };
             connections::serve(listener, handler, limits, stopping).await;
             // While the upkeep still runs: dropping it in the middle of a flush would lose that batch.
-            app.service.usage.flush_at_last().await;
+            app.service.upkeep.flush_at_last().await;
         };
         let scrapes = async {
             match metrics_listener.zip(metrics.clone()) {
@@ -97,6 +104,9 @@ impl Server {
         }
         app.service.upstreams.close().await;
         app.service.close_database().await;
+        if let Some(tracer) = app.tracer {
+            tracer.close().await;
+        }
         Ok(())
     }
 }

@@ -16,8 +16,9 @@ use crate::policy::catalog::MAX_ACTIONS;
 use crate::policy::decision::{GET_PROMPT, READ_RESOURCE};
 use crate::policy::limits::MAX_AMOUNT;
 use crate::service::Service;
-use crate::service::authorize::{Allowed, Attempt, Verdict};
+use crate::service::authorize::{Allowed, Verdict};
 use crate::service::caller::{Call, Caller};
+use crate::service::model::{Asked, Attempt};
 use crate::service::spending::{Payment, Reservation};
 use crate::wire::{CheckAnswer, CheckRequest, RoundAnswer, RoundRequest};
 
@@ -33,8 +34,11 @@ pub async fn check(State(app): State<App>, request: Request) -> Result<Response,
     let view = service.view().await?;
     let resource = calling_resource(service, &view, &parts.headers)?;
     let idempotency_key = idempotency_key(&parts.headers)?;
-    let attempt = Attempt { action: request.action.as_deref(), address: request.address };
-    let caller = match service.authorizer.authenticate(&view, resource, &request.token, attempt).await? {
+    let attempt = Attempt::to_decide(request.address, service.now());
+    if let Some(asked) = asked(&request) {
+        attempt.ask(asked);
+    }
+    let caller = match service.authorizer.authenticate(&view, resource, &request.token, &attempt).await? {
         Ok(caller) => caller,
         Err(denial) => return Ok(private_json(answer(Err(denial.into()), None).0)),
     };
@@ -48,6 +52,16 @@ pub async fn check(State(app): State<App>, request: Request) -> Result<Response,
     // A resource that hung up before now never learns of the charge, and so runs nothing.
     reservation.keep();
     Ok(private_json(answer))
+}
+
+/// `None` unless the check is about a call.
+fn asked(request: &CheckRequest) -> Option<Asked> {
+    match (&request.action, &request.uri, &request.prompt) {
+        _ if request.dry_run == Some(true) => None,
+        (Some(action), ..) => Some(Asked::action(action)),
+        (_, Some(uri), _) => Some(Asked::uri(READ_RESOURCE, uri)),
+        (.., prompt) => prompt.as_ref().map(|name| Asked::prompt(GET_PROMPT, name)),
+    }
 }
 
 async fn decide(
@@ -66,7 +80,7 @@ async fn decide(
         }
         (_, Some(uri), _) => service.authorizer.authorize_uri(caller, method(READ_RESOURCE), uri).await,
         (.., Some(prompt)) => service.authorizer.authorize_prompt(caller, method(GET_PROMPT), prompt).await,
-        (None, None, None) => Ok(Ok(service.authorizer.authorize_use(caller, method("")))),
+        (None, None, None) => Ok(Ok(service.authorizer.authorize_use(caller, dry_run))),
     }
 }
 

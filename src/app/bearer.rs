@@ -23,10 +23,9 @@ use crate::policy::spelling::lookalike;
 use crate::policy::toolsets::Toolsets;
 use crate::policy::{audience, catalog_file};
 use crate::service::Service;
-use crate::service::authorize::Attempt;
 use crate::service::cache::Moment;
 use crate::service::caller::Caller;
-use crate::service::model::{Config, Resource};
+use crate::service::model::{Attempt, Config, Resource};
 use crate::service::spending::Denied;
 
 /// Finds a resource by its name in the URL, among those that one entry point serves.
@@ -39,6 +38,7 @@ pub struct Bearer {
     suffix: Suffix,
     credential: Secret,
     pub address: IpAddr,
+    pub attempt: Arc<Attempt>,
     ceiling: Level,
     toolsets: Toolsets,
 }
@@ -66,17 +66,29 @@ impl Bearer {
             let challenge = challenge(&config, resource, &suffix, None, &Scope::default());
             return Err(Refusal::new(StatusCode::UNAUTHORIZED, message).challenging(challenge));
         };
-        let credential = credential.to_owned().into();
-        Ok(Self { locate, resource_name: resource.name.clone(), suffix, credential, address, ceiling, toolsets })
+        let (credential, resource_name) = (credential.to_owned().into(), resource.name.clone());
+        let attempt = Attempt::to_carry_out(address, app.service.now());
+        Ok(Self { locate, resource_name, suffix, credential, address, attempt, ceiling, toolsets })
     }
 
-    /// Asks with a fresh view.
+    /// Asks with a fresh view. A refusal ends the attempt, and is recorded.
     pub async fn admit(&self, service: &Service) -> Result<Admission, Refusal> {
+        self.ask(service, true).await
+    }
+
+    /// The same without a trace, for when it is not known yet what the request asks for, or it was allowed long ago.
+    pub async fn identify(&self, service: &Service) -> Result<Admission, Refusal> {
+        self.ask(service, false).await
+    }
+
+    async fn ask(&self, service: &Service, is_recorded: bool) -> Result<Admission, Refusal> {
         let asked_at = Moment::now();
         let view = service.view().await?;
-        let resource = (self.locate)(&view, &self.resource_name)?;
-        let attempt = Attempt { action: None, address: Some(self.address) };
-        let outcome = service.authorizer.authenticate(&view, resource, self.credential.expose(), attempt).await?;
+        let (resource, credential) = ((self.locate)(&view, &self.resource_name)?, self.credential.expose());
+        let outcome = match is_recorded {
+            true => service.authorizer.authenticate(&view, resource, credential, &self.attempt).await?,
+            false => service.authorizer.identify(&view, resource, credential, &self.attempt).await?,
+        };
         let whole = outcome.map_err(|denial| self.turn_away(&view, resource, &denial))?;
         Ok(Admission { config: view.config, caller: self.narrow(whole.clone()), whole, asked_at })
     }

@@ -4,6 +4,8 @@ pub mod address;
 pub mod bearer;
 pub mod mcp_request;
 pub mod resource_metadata;
+mod spans;
+pub mod tracker;
 
 use std::sync::Arc;
 
@@ -12,6 +14,7 @@ use tokio::sync::watch;
 
 use crate::http::budget::Budget;
 use crate::service::Service;
+use crate::telemetry::Tracer;
 
 /// The state of every entry point.
 #[derive(Clone)]
@@ -21,10 +24,12 @@ pub struct App {
     /// Turns true when the server begins to shut down, so that open streams can end.
     pub stopping: watch::Receiver<bool>,
     pub budget: Budget,
+    /// `None` unless traces are sent somewhere.
+    pub tracer: Option<Tracer>,
 }
 
 impl App {
     pub fn new(service: Arc<Service>, trusted_proxies: Arc<[IpNet]>, stopping: watch::Receiver<bool>) -> Self {
-        Self { service, trusted_proxies, stopping, budget: Budget::default() }
+        Self { service, trusted_proxies, stopping, budget: Budget::default(), tracer: None }
     }
 }

@@ -26,24 +26,28 @@ impl Command {
         match self {
             Self::List { filter, limit } => {
                 let events: Vec<AuditEvent> = manager.collect(filter, Some(limit)).await?;
-                manager.show_list(&events, ["ID", "TIME", "EVENT", "ACTOR", "ABOUT", "DETAIL"], |event| {
+                manager.show_list(&events, ["ID", "TIME", "EVENT", "ABOUT", "WHAT"], |event| {
                     let about = [&event.credential_id, &event.client_id, &event.user_id, &event.resource_id];
                     let about = about.into_iter().flatten().next().cloned().unwrap_or_default();
-                    [&event.id, &event.at.to_string(), &event.event, &event.actor, &about, &detail(event)]
-                        .map(String::from)
+                    [&event.id, &event.at.to_string(), &event.event, &about, &event.sentence].map(String::from)
                 })
             }
             Self::Show(which) => {
                 let event = manager.call(which).await?;
+                let named = |name: &Option<String>, id: &Option<String>| match (name, id) {
+                    (Some(name), Some(id)) => Some(format!("{name} ({id})")),
+                    (name, id) => name.clone().or(id.clone()),
+                };
                 let text = facts([
+                    ("What", Some(event.sentence.clone())),
                     ("Event", Some(event.event.clone())),
                     ("Time", Some(event.at.to_string())),
                     ("Actor", Some(event.actor.clone())),
                     ("Address", event.address.clone()),
-                    ("User", event.user_id.clone()),
-                    ("Resource", event.resource_id.clone()),
-                    ("Client", event.client_id.clone()),
-                    ("Credential", event.credential_id.clone()),
+                    ("User", named(&event.names.username, &event.user_id)),
+                    ("Resource", named(&event.names.resource, &event.resource_id)),
+                    ("Client", named(&event.names.client_name, &event.client_id)),
+                    ("Credential", named(&event.names.credential_name, &event.credential_id)),
                     ("Detail", Some(detail(&event)).filter(|detail| !detail.is_empty())),
                 ]);
                 manager.show(event, text)

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use reqwest::header::RETRY_AFTER;
+use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{RequestBuilder, Response, StatusCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::Context;
 use super::output::{Output, note, print, table};
+use crate::export::Format;
 use crate::policy::audience;
 use crate::policy::text::secret_in;
 use crate::remote::{Remote, read_body, text};
@@ -99,11 +100,31 @@ pub fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, Option<String>)>) -> 
     facts.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
-async fn ask_server(remote: &Remote, about: &About, mut arguments: Arguments) -> Result<Value> {
+async fn ask_server(remote: &Remote, about: &About, arguments: Arguments) -> Result<Value> {
+    let is_under_way = arguments.contains_key("cursor");
+    let request = request_for(remote, about, about.path, arguments)?.timeout(TIMEOUT);
+    answer_in(send_within_rate(remote, request, is_under_way).await?, remote, about).await
+}
+
+/// The file at `path` that holds all that an operation lists.
+pub async fn download<O: Operation>(remote: &Remote, path: &str, input: O, format: Format) -> Result<Response> {
+    let mut arguments = arguments_of(input)?;
+    arguments.insert("format".into(), format.extension().into());
+    let response = remote.send(request_for(remote, &O::ABOUT, path, arguments)?).await?;
+    if response.status().is_success()
+        && response.headers().get(CONTENT_TYPE).is_some_and(|it| it == format.media_type())
+    {
+        return Ok(response);
+    }
+    answer_in(response, remote, &O::ABOUT).await?;
+    bail!("{} answered with no file. Use the server's release.", remote.origin())
+}
+
+fn request_for(remote: &Remote, about: &About, path: &str, mut arguments: Arguments) -> Result<RequestBuilder> {
     // What only reads is sent in a URL, which proxies log.
     let holds_secret = arguments.values().filter_map(Value::as_str).any(|value| secret_in(value).is_some());
     ensure!(!(about.only_reads() && holds_secret), "that is the key or token itself, and not its id or name");
-    let mut path = about.path.to_owned();
+    let mut path = path.to_owned();
     if let Some(field) = about.path_field() {
         let value = arguments.remove(field).unwrap_or_default();
         let value = value.as_str().unwrap_or_default().trim();
@@ -113,15 +134,16 @@ async fn ask_server(remote: &Remote, about: &About, mut arguments: Arguments) ->
         path = path.replace(&format!("{{{field}}}"), &segment.to_string());
     }
     let mut url = url::Url::parse(&format!("{}{path}", remote.origin()))?;
-    let request = if about.only_reads() {
-        for (name, value) in &arguments {
-            url.query_pairs_mut().append_pair(name, value.as_str().unwrap_or_default());
-        }
-        remote.http()?.get(url)
-    } else {
-        remote.http()?.post(url).json(&arguments)
-    };
-    let response = send_within_rate(remote, request.timeout(TIMEOUT), arguments.contains_key("cursor")).await?;
+    if !about.only_reads() {
+        return Ok(remote.http()?.post(url).json(&arguments));
+    }
+    for (name, value) in &arguments {
+        url.query_pairs_mut().append_pair(name, value.as_str().unwrap_or_default());
+    }
+    Ok(remote.http()?.get(url))
+}
+
+async fn answer_in(response: Response, remote: &Remote, about: &About) -> Result<Value> {
     let status = response.status();
     // A proxy's error page can be larger than any answer of ours.
     let body: Value = serde_json::from_slice(&read_body(response, 16 * MAX_ANSWER_BYTES).await?).unwrap_or_default();

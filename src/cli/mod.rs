@@ -2,6 +2,8 @@
 //! or without a running server.
 
 mod audit;
+mod call_log;
+mod calls;
 mod catalog;
 mod client;
 mod credential;
@@ -37,9 +39,9 @@ use self::output::Output;
 use crate::service::model::InPerson;
 use crate::service::{self, Service};
 
-const NOT_REMOTE: &str = "--server goes only with list and show of key, grant, resource and audit, with revoke of key \
-                          and grant, and with user disable. Whatever creates or widens is done in the console, or \
-                          where the database is.";
+const NOT_REMOTE: &str = "--server goes only with list and show of key, grant, resource and audit, with calls, with \
+                          revoke of key and grant, and with user disable. Whatever creates or widens is done in the \
+                          console, or where the database is.";
 
 /// An OAuth 2.1 authorization server and scoped API-key service for MCP servers
 #[derive(Parser)]
@@ -116,6 +118,9 @@ enum Operator {
     Grant(grant::Command),
     /// Show each step of the decision on a call, without making it
     Explain(explain::Explain),
+    /// The record of calls: what was read, changed and tried
+    #[command(subcommand)]
+    Calls(calls::Command),
     /// The audit log
     #[command(subcommand)]
     Audit(audit::Command),
@@ -183,6 +188,7 @@ async fn manage_remotely(command: Command, url: &str, options: service::Options,
         Command::Operator(Operator::Resource(resource::Command::Managed(command))) => command.run(&manager).await?,
         Command::Operator(Operator::Key(key::Command::Managed(command))) => command.run(&manager).await?,
         Command::Operator(Operator::Grant(grant::Command::Managed(command))) => command.run(&manager).await?,
+        Command::Operator(Operator::Calls(command)) => command.run(&manager).await?,
         Command::Operator(Operator::Audit(command)) => command.run(&manager).await?,
         // Ignoring the flag would change a database here that the user took for the server's.
         _ => Cli::command().error(ErrorKind::ArgumentConflict, NOT_REMOTE).exit(),
@@ -208,6 +214,7 @@ async fn operate(command: Operator, options: service::Options, out: Output) -> R
         Operator::Key(command) => command.run(&context).await,
         Operator::Grant(command) => command.run(&context).await,
         Operator::Explain(command) => command.run(&context).await,
+        Operator::Calls(command) => command.run(&Manager::Local(&context)).await,
         Operator::Audit(command) => command.run(&Manager::Local(&context)).await,
         Operator::Settings(command) => command.run(&context).await,
         Operator::SigningKey(command) => command.run(&context).await,

@@ -19,6 +19,7 @@ use super::{Context, catalog};
 use crate::crypto::secret::Secret;
 use crate::policy::catalog::Catalog;
 use crate::policy::scope::Level;
+use crate::policy::settings::on_or_off;
 use crate::policy::text;
 use crate::service::management::page::Page;
 use crate::service::management::resources::{ActionRecord, Diagnosis, ListResources, ResourceRecord, ShowResource};
@@ -143,6 +144,9 @@ pub struct Policy {
     /// Calls a minute for each credential, or none
     #[arg(long, value_name = "N")]
     rate: Option<OrNone<u32>>,
+    /// Keep the arguments of create calls in the record of calls, encrypted and with secrets masked [default: off]
+    #[arg(long, value_name = "on|off", value_parser = on_or_off)]
+    record_arguments: Option<bool>,
 }
 
 #[derive(Serialize)]
@@ -210,7 +214,7 @@ impl Add {
             let added = format!("Added {}, whose tokens have the audience {}", resource.name, resource.uri);
             let snippets = snippets::for_resource(&config.issuer, &resource, secret.expose()).into_iter();
             let lines: String = snippets.map(|snippet| format!("\n\n# {}:\n{}", snippet.title, snippet.text)).collect();
-            format!("{added}\n{}{lines}", who_may_use(&config, &resource))
+            format!("{added}\n{}\n{}{lines}", who_may_use(&config, &resource), what_is_recorded(&resource))
         };
         if out.json && resource.default_access.is_none() {
             note(who_may_use(&config, &resource));
@@ -310,6 +314,7 @@ impl Managed {
                     ("Default access", Some(record.default_access.clone())),
                     ("Algorithm", Some(record.algorithm.clone())),
                     ("Rate", record.rate.map(|rate| format!("{rate} calls a minute"))),
+                    ("Arguments", Some(if record.record_arguments { "recorded" } else { "not recorded" }.into())),
                 ]);
                 let row = |action: &ActionRecord| {
                     [action.name.clone(), catalog::class(action), or_dash(action.toolset.as_ref())]
@@ -355,10 +360,11 @@ pub async fn introduce(context: &Context, resource: &Resource, trial: &Trial) ->
         _ => " Its tools will be imported when the upstream answers a running server.".into(),
     };
     Ok(format!(
-        "{} is behind the gateway. Paste this URL into a client:\n\n  {}\n\n{}\n\n{}{tools}",
+        "{} is behind the gateway. Paste this URL into a client:\n\n  {}\n\n{}\n{}\n\n{}{tools}",
         resource.name,
         resource.uri,
         who_may_use(&config, resource),
+        what_is_recorded(resource),
         trial.report(resource)
     ))
 }
@@ -370,6 +376,15 @@ fn who_may_use(config: &Config, Resource { name, default_access, .. }: &Resource
             "It is closed to members. Open it with `valetkey resource set {name} --default-access read` (or create),\n\
              or for single users at {}",
             config.url(&format!("/admin/resources/{name}/access"))
+        ),
+    }
+}
+
+fn what_is_recorded(Resource { name, records_arguments, .. }: &Resource) -> String {
+    match records_arguments {
+        true => "Its calls are recorded, and those that create with their arguments.".into(),
+        false => format!(
+            "Its calls are recorded without arguments. To keep those of create calls:\n  valetkey resource set {name} --record-arguments on"
         ),
     }
 }
@@ -408,6 +423,7 @@ impl Policy {
             default_access: self.default_access.map(|access| access.0),
             algorithm: self.algorithm,
             rate: self.rate.map(|rate| rate.0),
+            records_arguments: self.record_arguments,
             ..ResourceEdit::default()
         }
     }

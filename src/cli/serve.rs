@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
+use clap::builder::BoolishValueParser;
 use clap::{ArgGroup, Args};
 use ipnet::IpNet;
 
+use super::call_log::CallLog;
 use super::output::{note, print};
 use super::resource::upstream::{CommandOptions, IMPORT_WAIT, try_upstream};
 use super::{Context, catalog, resource};
@@ -40,6 +42,9 @@ pub struct Serve {
     /// Where to serve Prometheus metrics, at /metrics and with no sign-in [default: nowhere]
     #[arg(long, env = "VALETKEY_METRICS_LISTEN", value_name = "ADDRESS")]
     metrics_listen: Option<String>,
+    /// Write the record of each call to standard output as a line of JSON, and everything else to standard error
+    #[arg(long, env = "VALETKEY_LOG_CALLS", value_parser = BoolishValueParser::new())]
+    log_calls: bool,
     #[command(flatten)]
     process: CommandOptions,
 }
@@ -68,6 +73,9 @@ impl Serve {
             let address = server.bind_metrics(address).await.context("--metrics-listen")?;
             lines.push(format!("Metrics: http://{address}/metrics"));
         }
+        if server.trace_as_variables_say()? {
+            lines.push("Traces: sent over OTLP".into());
+        }
         let mut awaits_tools = false;
         let url = self.protect.as_deref().filter(|upstream| !upstream.is_empty());
         if let Some(location) = command.as_ref().map(Location::Command).or(url.map(Location::Upstream)) {
@@ -81,15 +89,24 @@ impl Serve {
             awaits_tools = !service.resources.current(&protected).await?.has_catalog;
             lines.push(format!("\n{}", resource::introduce(context, &protected, &trial).await?));
         }
-        // Standard output and not the log, since the link is a secret.
+        // The link is a secret, so it goes to no log.
         if let Some(link) = service.accounts.setup_link(operator).await? {
-            lines.push(format!("\nThere is no admin yet. This link creates one, once:\n\n  {}\n", link.expose()));
+            lines.push(match self.log_calls {
+                false => format!("\nThere is no admin yet. This link creates one, once:\n\n  {}\n", link.expose()),
+                true => "\nThere is no admin yet. `valetkey user add NAME --admin` makes one.".into(),
+            });
         }
-        print(lines.join("\n"))?;
+        let say: fn(String) -> Result<()> = if self.log_calls { beside_records } else { print };
+        say(lines.join("\n"))?;
         if awaits_tools {
-            tokio::spawn(print_tools_when_imported(Arc::clone(service)));
+            tokio::spawn(say_tools_when_imported(Arc::clone(service), say));
         }
-        server.run(shutdown).await
+        let log = self.log_calls.then(|| CallLog::start(service));
+        server.run(shutdown).await?;
+        if let Some(log) = log {
+            log.finish(service).await;
+        }
+        Ok(())
     }
 }
 
@@ -179,13 +196,19 @@ async fn is_at(service: &Service, resource: &Resource, upstream: &str) -> Result
     Ok(matches!(found, Ok(Ok(Ok((found, _)))) if found.upstream == resource.upstream))
 }
 
-async fn print_tools_when_imported(service: Arc<Service>) -> Result<()> {
+/// Standard output holds nothing but records then.
+fn beside_records(text: String) -> Result<()> {
+    note(text);
+    Ok(())
+}
+
+async fn say_tools_when_imported(service: Arc<Service>, say: fn(String) -> Result<()>) -> Result<()> {
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
         if let Ok(config) = service.config().await
             && let Some(resource) = config.resources.by_name(PROTECTED).filter(|resource| resource.has_catalog)
         {
-            return print(format_args!("\n{}", catalog::classification(&config, resource)));
+            return say(format!("\n{}", catalog::classification(&config, resource)));
         }
     }
 }

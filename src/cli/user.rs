@@ -1,5 +1,7 @@
 //! `valetkey user`
 
+mod show;
+
 use anyhow::{Result, bail};
 use clap::Subcommand;
 use serde_json::json;
@@ -36,6 +38,11 @@ pub enum Command {
     },
     /// List users
     List,
+    /// Show a user's access, keys and grants, connections and latest calls
+    Show {
+        /// The user's name or id
+        name: String,
+    },
     #[command(flatten)]
     Managed(Managed),
     /// Undo disable
@@ -136,6 +143,7 @@ impl Command {
                     ]
                 })
             }
+            Self::Show { name } => show::run(context, &name).await,
             Self::Managed(command) => command.run(&Manager::Local(context)).await,
             Self::Enable { name } => done(service.users.enable(operator, &name).await?, "is enabled"),
             Self::Role { name, role } => {

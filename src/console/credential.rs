@@ -21,10 +21,10 @@ use crate::policy::limits::Period;
 use crate::policy::redirect;
 use crate::policy::time::{DAY, HOUR, MINUTE, parse_span};
 use crate::service::Service;
-use crate::service::audit::{Deletion, OnRecord};
+use crate::service::audit::{Deletion, Described, OnRecord};
 use crate::service::authorize::Explanation;
 use crate::service::credentials::{Assessed, RelatedKey, what_still_works};
-use crate::service::model::{AuditFilter, AuditRecord, CredentialKind};
+use crate::service::model::{AuditFilter, CredentialKind};
 use crate::service::reports::{Activity, HOURS_CHARTED, Hour, MAX_ROWS, Uses};
 use crate::service::spending::{Spent, StandingApproval};
 
@@ -57,7 +57,8 @@ struct CredentialPage<'a> {
     related: Vec<RelatedKey>,
     /// In words, if it can be rotated.
     successors_lifetime: Option<String>,
-    events: Vec<AuditRecord>,
+    events: Vec<Described>,
+    arguments_kept_for: Option<Duration>,
     argument_limits: Vec<String>,
     standing: Vec<StandingApproval>,
     /// If it can be narrowed.
@@ -141,7 +142,9 @@ async fn credential_page(
     let is_live = exists && assessed.is_live();
     let speaks_for_owner = exists && actor.speaks_for(&service.users.get(actor, &credential.user_id).await?);
     let uses = if is_live && speaks_for_owner { service.reports.uses(actor, id).await? } else { None };
-    let concerning = AuditFilter { credential_id: Some(credential.id.clone()), ..AuditFilter::default() };
+    let concerning = AuditFilter { credential_ids: vec![credential.id.clone()], ..AuditFilter::default() };
+    let config = service.config().await?;
+    let resource = config.resources.by_id(&credential.resource_id);
     form.show(CredentialPage {
         page: &person.page,
         form: &form,
@@ -153,7 +156,8 @@ async fn credential_page(
         deletion,
         related: service.credentials.related_keys(credential).await?,
         successors_lifetime: lifetime.map(|lifetime| in_words(roughly(lifetime))),
-        events: service.audit.records(actor, concerning, None, EVENTS_SHOWN).await?,
+        events: service.audit.described(actor, concerning, None, EVENTS_SHOWN).await?,
+        arguments_kept_for: resource.and_then(|resource| config.arguments_kept_for(resource)),
         argument_limits: service.credentials.argument_limits(credential).await?,
         standing: if is_live { service.spending.standing_approvals(actor, id).await? } else { Vec::new() },
         uses: uses.filter(|uses| !uses.used.is_empty() && (uses.only_read || !uses.unused.is_empty())),

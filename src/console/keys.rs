@@ -70,6 +70,7 @@ struct FormPage<'a> {
     target: &'a Target,
     options: Options<'a>,
     longest: String,
+    arguments_kept_for: Option<Duration>,
 }
 
 #[derive(Template)]
@@ -230,9 +231,11 @@ async fn choose_again(service: &Service, person: &Person, form: &Form) -> Reply 
 }
 
 async fn form_page(service: &Service, page: &Page, target: &Target, form: &Form) -> Reply {
-    let longest = in_words(service.config().await?.settings.key_max_lifetime);
+    let config = service.config().await?;
+    let (longest, arguments_kept_for) =
+        (in_words(config.settings.key_max_lifetime), config.arguments_kept_for(&target.resource));
     let options = Options::new(&target.resource.catalog, &target.access, target.ceiling, form);
-    form.show(FormPage { page, form, target, options, longest })
+    form.show(FormPage { page, form, target, options, longest, arguments_kept_for })
 }
 
 /// `90d` as "90 days", which reads back the same.

@@ -13,6 +13,7 @@
 //!    with the right status. Any other error becomes an error page through `?`.
 
 mod account;
+mod activity;
 mod admin;
 mod approvals;
 mod assets;
@@ -29,6 +30,7 @@ mod keys;
 mod links;
 mod lists;
 mod page;
+mod paging;
 mod providers;
 mod reply;
 mod routes;
@@ -36,6 +38,7 @@ mod sign_in;
 mod terms;
 mod trial;
 mod two_step;
+mod words;
 
 use axum::Router;
 use axum::http::StatusCode;
@@ -65,6 +68,7 @@ fn pages() -> Routes {
         .merge(lists::routes())
         .merge(keys::routes())
         .merge(credential::routes())
+        .merge(activity::routes())
         .merge(approvals::routes())
         .merge(connections::routes())
         .merge(account::routes())

@@ -47,6 +47,11 @@ impl Page {
         if time > self.now { format!("in {amount}") } else { format!("{amount} ago") }
     }
 
+    /// "2030-01-05 14:00:09", in UTC.
+    pub fn clock(&self, millis: i64) -> String {
+        Time::from_millis(millis).to_timestamp().strftime("%F %T").to_string()
+    }
+
     /// "5 Jan 2030, 14:00 UTC".
     pub fn moment(&self, millis: i64) -> String {
         Time::from_millis(millis).to_timestamp().strftime("%-d %b %Y, %H:%M UTC").to_string()

@@ -32,3 +32,10 @@ pub fn new_id(prefix: &str, now: Time) -> Result<String, CryptoError> {
 pub fn first_id_at(prefix: &str, time: Time) -> String {
     format!("{prefix}_{:012x}", time.millis().max(0))
 }
+
+/// When an id was made. `None` if this is no id.
+pub fn time_of_id(id: &str) -> Option<Time> {
+    let digits = id.split_once('_')?.1;
+    let is_whole = digits.len() == 28 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+    i64::from_str_radix(digits.get(..12).filter(|_| is_whole)?, 16).ok().map(Time::from_millis)
+}

@@ -23,6 +23,7 @@ use crate::offload::compute;
 use crate::policy::decision::Denial;
 use crate::policy::scope::Level;
 use crate::service::caller::Call;
+use crate::service::model::{Ending, OK};
 
 /// The `requestState` of a client that waits for its user, followed by how often it has come back, and by
 /// when the connection was made that the upstream has refused.
@@ -30,6 +31,7 @@ const WAITING: &str = "valetkey.connecting.";
 const ELICITATION: &str = "valetkey_connection";
 /// The only tool that is listed. Clients show a model no error of `tools/list`.
 const TOOL: &str = "connect_account";
+pub const NOT_CONNECTED: Ending = Ending::of("connection_required");
 const PAUSE: Duration = Duration::from_millis(250);
 
 impl Exchange {
@@ -74,6 +76,7 @@ impl Exchange {
         }
         *message = Arc::new(edited);
         if has_declined && !self.lacks_connection() {
+            self.tracker.end(NOT_CONNECTED);
             return Err(self.connection_required(message, None));
         }
         let goes_on = |round: &u8| *round < MAX_WAITING_ROUNDS && !has_declined && is_pending(self);
@@ -84,6 +87,7 @@ impl Exchange {
     pub async fn refuse_unconnected(&self, message: Option<&Message>, answer: Response) -> Result<Response, Refusal> {
         let (authorizer, caller) = (&self.gateway.service().authorizer, &self.admission.caller);
         let Some(message) = message.filter(|message| message.is_request() && !is_answered_here(message)) else {
+            self.tracker.end(if message.is_some_and(|it| it.known.is_none()) { NOT_CONNECTED } else { Ending::of(OK) });
             return Ok(answer);
         };
         let verdict = match (&message.subject, message.known) {
@@ -91,14 +95,17 @@ impl Exchange {
                 let arguments = Some(message.arguments());
                 authorizer.authorize(caller, Call { arguments, ..Call::named(action) }).await?
             }
-            (_, Some(known)) => authorizer.authorize_method(caller, known.name, Level::Read).await?,
-            (_, None) => return Ok(answer),
+            (_, Some(known)) => authorizer.authorize_method(caller, Call::named(known.name), Level::Read).await?,
+            (_, None) => Err(Denial::ConnectionRequired(String::new()).into()),
         };
         match verdict {
             Err(denied) if !matches!(denied.denial, Denial::ConnectionRequired(_)) => {
                 Err(self.bearer.refuse_call(&self.admission, message, &denied))
             }
-            _ => Ok(answer),
+            _ => {
+                self.tracker.end(NOT_CONNECTED);
+                Ok(answer)
+            }
         }
     }
 

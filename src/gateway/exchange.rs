@@ -27,19 +27,22 @@ use super::{Gateway, MAX_WAITING, ResourceState, forward, ids};
 use crate::app::address::ClientAddress;
 use crate::app::bearer::{Admission, Bearer};
 use crate::app::mcp_request::McpRequest;
+use crate::app::tracker::Tracker;
 use crate::crypto::random;
 use crate::error::Error;
-use crate::mcp::message::{Edit, Message};
+use crate::mcp::message::{Edit, Message, edit};
 use crate::mcp::refusal::Refusal;
 use crate::mcp::{Era, LAST_EVENT_HEADER, SESSION_HEADER};
 use crate::offload::compute;
 use crate::service::authorize::Allowed;
+use crate::service::model::{Ending, OK};
 
 pub struct Exchange {
     pub gateway: Arc<Gateway>,
     pub bearer: Arc<Bearer>,
     pub admission: Admission,
     pub parts: Parts,
+    pub tracker: Tracker,
 }
 
 /// An allowed request, with what goes to the upstream and what to look for in the answer.
@@ -73,16 +76,17 @@ pub async fn serve(
     request: Request,
 ) -> Result<Response, Refusal> {
     // Clients probe with HEAD, and need the challenge more than the 405.
-    let McpRequest { bearer, admission, parts, message } =
+    let McpRequest { bearer, admission, parts, message, tracker } =
         McpRequest::of(&gateway.app, behind_gateway, &name, address, request).await?;
     if !matches!(parts.method, Method::POST | Method::GET | Method::DELETE) {
         let refusal = Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "An MCP endpoint takes POST, GET and DELETE.");
         return Ok(([(ALLOW, "POST, GET, DELETE")], refusal).into_response());
     }
-    let exchange = Exchange { gateway, bearer: Arc::new(bearer), admission, parts };
+    let exchange = Exchange { gateway, bearer: Arc::new(bearer), admission, parts, tracker: tracker.clone() };
     let id = message.as_ref().map_or(Value::Null, |message| message.id.clone());
     let span = tracing::warn_span!("gateway", resource = exchange.admission.caller.resource.name);
-    exchange.run(message, &id).instrument(span).await.map_err(|refusal| refusal.about(&id))
+    let answered = exchange.run(message, &id).instrument(span).await;
+    answered.inspect_err(|refusal| tracker.refuse(refusal)).map_err(|refusal| refusal.about(&id))
 }
 
 impl Exchange {
@@ -116,6 +120,7 @@ impl Exchange {
         }
 
         if let Some(confirmation) = message.as_ref().and_then(|message| self.confirm_connection(message)) {
+            self.tracker.end(Ending::of(OK));
             return Ok(confirmation);
         }
 
@@ -141,7 +146,8 @@ impl Exchange {
         let allowed_at = gateway.service().now();
         let own_id = self.own_id(message.as_deref(), session.as_deref(), &state, &mut forwarding)?;
         let expected = expected(message.as_deref(), lifetime, own_id.is_some());
-        let Forwarding { allowed, edits, counted_as, action, paid, purpose } = forwarding;
+        let Forwarding { allowed, mut edits, counted_as, action, paid, purpose } = forwarding;
+        edits.extend(message.as_ref().and_then(|message| self.tracker.pass_on(message, &mut headers)));
         let listens = message.as_ref().filter(|_| lifetime == Lifetime::Listening);
         let uris = listens.map(|message| message.uris.clone()).unwrap_or_default();
         // From here on only the connection holds the body, and only until it has written it.
@@ -150,7 +156,7 @@ impl Exchange {
             None => None,
         };
 
-        let Self { bearer, admission, parts, .. } = self;
+        let Self { bearer, admission, parts, tracker, .. } = self;
         let charge_id = paid.as_ref().and_then(|paid| paid.charge_id.clone());
         forward::add_identity(&mut headers, &admission, bearer.address, charge_id.as_deref());
         let Admission { config, caller, .. } = admission;
@@ -172,6 +178,7 @@ impl Exchange {
             cancellable,
             lifetime,
             upstream_timeout,
+            tracker,
             _slot: slot,
         };
         let relay = Relay { watch: Arc::new(watch), review, id: id.clone(), own_id, session, expected };
@@ -248,7 +255,7 @@ impl Exchange {
         let namespace = self.gateway.service().handles.request_namespace(&self.admission.caller, session);
         if let Some(id) = cancelled_request(message) {
             self.cancellation_key(message, &id).inspect(|key| state.cancellations.cancel(key));
-            forwarding.edits.push(("requestId", Some(ids::request_id(&namespace, &id))));
+            forwarding.edits.push(edit("requestId", Some(ids::request_id(&namespace, &id))));
         }
         Ok(message.is_request().then(|| ids::request_id(&namespace, &message.id)))
     }
@@ -280,8 +287,8 @@ async fn body_of(message: Arc<Message>, own_id: Option<String>, edits: Vec<Edit>
         return Ok(message.bytes.clone());
     }
     let size = message.bytes.len();
-    let edit = move || Edited { bytes: message.edited(own_id.as_deref(), &edits), _original: message.bytes.clone() };
-    compute(size, edit).await.map(Bytes::from_owner)
+    let edited = move || Edited { bytes: message.edited(own_id.as_deref(), &edits), _original: message.bytes.clone() };
+    compute(size, edited).await.map(Bytes::from_owner)
 }
 
 async fn answer(delivery: Delivery, relay: Relay, accepts: Accepts, asked_at: Instant) -> Result<Response, Refusal> {

@@ -22,7 +22,7 @@ use crate::service::spending::Denied;
 impl Exchange {
     /// A GET listens on a session and a DELETE ends one.
     pub fn decide_without_message(&self, lifetime: Lifetime) -> Forwarding {
-        let allowed = self.gateway.service().authorizer.authorize_use(&self.admission.caller, Call::default());
+        let allowed = self.gateway.service().authorizer.authorize_use(&self.admission.caller, false);
         // A resumed stream repeats answers, and any of them may be one that we had to edit.
         Forwarding::of(allowed, "", (lifetime == Lifetime::Resumed).then_some(Purpose::Replay))
     }
@@ -30,7 +30,7 @@ impl Exchange {
     pub async fn decide(&mut self, message: &Arc<Message>) -> Result<Forwarding, Refusal> {
         let action_of_task = self.check_tasks(message).await?;
         let (service, caller) = (self.gateway.service(), &self.admission.caller);
-        let mut method = message.method.as_deref().unwrap_or_default();
+        let method = message.method.as_deref().unwrap_or_default();
         let needs = match (message.known, &message.method) {
             (Some(known), _) => known.needs,
             (None, Some(_)) => {
@@ -42,12 +42,11 @@ impl Exchange {
         };
         let verdict = match (needs, action_of_task.as_deref()) {
             (Needs::Tool, _) => return self.decide_call(message).await,
-            (Needs::Credential, _) => {
-                method = if message.is_request() { method } else { "" };
-                Ok(service.authorizer.authorize_use(caller, Call::named(method)))
-            }
+            (Needs::Credential, _) => Ok(service.authorizer.authorize_use(caller, false)),
             (Needs::Level(level), _) => self.authorize_reading(message, method, level).await?,
-            (Needs::ToolOfTask, None) => service.authorizer.authorize_method(caller, method, Level::Create).await?,
+            (Needs::ToolOfTask, None) => {
+                service.authorizer.authorize_method(caller, Call::named(method), Level::Create).await?
+            }
             (Needs::ToolOfTask, Some(action)) => service.authorizer.authorize_steering(caller, method, action).await?,
         };
         let allowed = verdict.map_err(|Denied { denial, .. }| self.refuse(&denial, denial.to_string()))?;
@@ -70,7 +69,14 @@ impl Exchange {
                 let arguments = Some(message.arguments());
                 service.authorizer.authorize_prompt(caller, Call { arguments, ..Call::named(method) }, name).await
             }
-            (None, None, None) => service.authorizer.authorize_method(caller, method, level).await,
+            (None, None, None) => {
+                let is_recorded = level == Level::Create && caller.resource.records_arguments;
+                let params = is_recorded.then(|| to_raw_value(&message.params).ok()).flatten();
+                service
+                    .authorizer
+                    .authorize_method(caller, Call { arguments: params.as_deref(), ..Call::named(method) }, level)
+                    .await
+            }
         }
     }
 

@@ -12,13 +12,15 @@ use tracing::Instrument;
 
 use super::buffer::Buffer;
 use super::ids::{EventIdBinder, RequestIdRestorer};
-use super::relay::{Relay, Stop};
+use super::relay::{Expected, Relay, Stop};
 use super::review::Review;
 use super::watch::{Lifetime, Watch};
+use crate::mcp::answer::Scanner;
 use crate::mcp::events::{Event, Position, Reader};
 use crate::net;
 use crate::offload::{SMALL, compute};
 use crate::policy::text::without_bom;
+use crate::service::model::{ALLOWED, Cause, Ending};
 use crate::upstream::masking::Secrets;
 use crate::upstream::{Answer, Failure};
 
@@ -35,6 +37,8 @@ pub struct Pump {
     restorer: Option<RequestIdRestorer>,
     /// `None` unless the answer is an event stream.
     events: Option<Events>,
+    /// Until the answer has been seen, if anybody wants to know what it says.
+    scanner: Option<Scanner>,
 }
 
 struct Events {
@@ -73,10 +77,12 @@ impl Pump {
         secrets: &Secrets,
     ) -> Body {
         let ((caller, mut chunks), (finish, finished)) = (mpsc::channel(1), oneshot::channel());
-        let (restorer, Relay { watch, review, id, .. }) = (relay.restorer(), relay);
+        let (restorer, Relay { watch, review, id, expected, .. }) = (relay.restorer(), relay);
         let (received, sent, tail) = Default::default();
         let events = binder.map(|binder| Events { binder, received, sent, tail });
-        let mut pump = Self { watch: Arc::clone(&watch), upstream, caller: caller.clone(), restorer, events };
+        let scanner = if events.is_some() { Scanner::of_events() } else { Scanner::default() };
+        let scanner = (!watch.tracker.is_empty() && !id.is_null()).then_some(scanner);
+        let mut pump = Self { watch: Arc::clone(&watch), upstream, caller: caller.clone(), restorer, events, scanner };
         let secrets = secrets.clone();
         let carry = async move {
             let outcome = tokio::select! {
@@ -85,7 +91,10 @@ impl Pump {
             };
             let between_events = pump.events.is_some_and(|events| events.sent.is_between_events());
             let last_words = match outcome.unwrap_or_else(|refusal| Err(Cut::Stopped(refusal.into()))) {
-                Ok(()) => Bytes::new(),
+                Ok(()) => {
+                    pump.scanner.iter().for_each(|scanner| note_lack_of_answer(&watch, scanner, expected));
+                    Bytes::new()
+                }
                 Err(Cut::CallerLeft) => return,
                 // Servers and proxies drop a stream that only listens as a matter of course.
                 Err(Cut::UpstreamLeft(_)) if watch.lifetime == Lifetime::Listening || id.is_null() => return,
@@ -131,6 +140,10 @@ impl Pump {
     async fn take(&mut self, chunk: Bytes, reviewing: &mut Option<Reviewing>) -> Result<(), Cut> {
         if self.events.as_mut().is_some_and(|events| events.say_that_tools_changed(&chunk)) {
             self.watch.gateway.note_tools_changed(&self.watch.caller);
+        }
+        if let Some(said) = self.scanner.as_mut().and_then(|scanner| scanner.push(&chunk)) {
+            self.scanner = None;
+            self.watch.tracker.answer(said);
         }
         let Some(Reviewing { review, reader, buffer }) = reviewing else {
             return self.pass(chunk).await;
@@ -221,6 +234,14 @@ impl Events {
             let end = seen.get(..at + "_changed".len()).unwrap_or_default();
             TOOLS_CHANGED.iter().any(|name| end.ends_with(name))
         })
+    }
+}
+
+/// A server may close a stream on purpose, for the client to ask for the rest.
+fn note_lack_of_answer(watch: &Watch, scanner: &Scanner, expected: Expected) {
+    match scanner.has_event_ids() && expected != Expected::Unresumable {
+        true => watch.tracker.end(Ending::because(ALLOWED, Cause::Resumable)),
+        false => watch.note_failure(&Failure::Unreadable("ended its answer before the result".into())),
     }
 }
 

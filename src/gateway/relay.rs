@@ -16,11 +16,14 @@ use super::review::Review;
 use super::watch::{Lifetime, Watch};
 use crate::error::Error;
 use crate::http::body::has_media_type;
+use crate::mcp::answer::Scanner;
 use crate::mcp::object::Object;
 use crate::mcp::refusal::Refusal;
 use crate::mcp::{EVENT_STREAM, JSON, SESSION_HEADER, session};
 use crate::net;
 use crate::policy::text::without_bom;
+use crate::service::model::{Cause, Ending, FAILED, OK};
+use crate::service::usage::UpstreamFault;
 use crate::upstream::masking::Secrets;
 use crate::upstream::{Answer, Failure};
 
@@ -80,7 +83,7 @@ impl Relay {
             start = net::read_up_to(answer.body_mut(), FIRST_BYTES).await?;
             format = Some(Format::beginning_with(&start).ok_or_else(|| Failure::not_mcp(status))?);
         }
-        let watch = Arc::clone(&self.watch);
+        let (watch, has_no_answer) = (Arc::clone(&self.watch), self.id.is_null());
         let response = match format {
             // Clients wait for this very status, where servers also send 200 or 204.
             _ if self.expected == Expected::Receipt && status.is_success() => StatusCode::ACCEPTED.into_response(),
@@ -93,6 +96,9 @@ impl Relay {
                 (status, EVENT_HEADERS, Pump::start(self, answer, Some(binder), start.into(), secrets)).into_response()
             }
         };
+        if has_no_answer {
+            watch.tracker.end(if status.is_success() { Ending::of(OK) } else { UpstreamFault::BadAnswer.into() });
+        }
         if status.is_success() {
             watch.service().usage.note_upstream_answer(&watch.caller.resource);
         }
@@ -123,6 +129,9 @@ impl Relay {
         if status.is_server_error() || (is_turned_away && !is_long_json && said.is_none() && !id.is_null()) {
             watch.note_failure(&Failure::Unreadable(format!("answered with status {}", status.as_u16())));
         }
+        if !is_long_json {
+            watch.tracker.end(UpstreamFault::BadAnswer.into());
+        }
         Ok(response)
     }
 
@@ -149,10 +158,17 @@ impl Relay {
     /// An answer that has been read to its end.
     async fn whole(&self, mut json: Vec<u8>) -> Result<Vec<u8>, Stop> {
         json.drain(..json.len() - without_bom(&json).len());
+        let is_followed = !self.watch.tracker.is_empty() && !self.id.is_null();
+        let said = is_followed.then(|| Scanner::default().push(&json));
         if let Some(review) = &self.review {
             json = review.edit(json).await?;
         } else if let Some(mut restorer) = self.restorer() {
             json = [restorer.push(&json), restorer.finish()].concat();
+        }
+        match said {
+            Some(Some(said)) => self.watch.tracker.answer(said),
+            Some(None) => self.watch.tracker.end(UpstreamFault::BadAnswer.into()),
+            None => {}
         }
         // A client waits until its time is up for an error that does not name its request.
         let may_lack_id =
@@ -208,9 +224,18 @@ impl Stop {
             }
             // Whichever status the upstream chose, it is 404 that makes a client begin a new one.
             Self::SessionEnded => {
+                watch.tracker.end(Ending::because(FAILED, Cause::SessionEnded));
                 Refusal::new(StatusCode::NOT_FOUND, "This session has ended. Nothing was done. Initialize a new one.")
             }
-            Self::Refused(refusal) => refusal,
+            Self::Refused(refusal) => {
+                let cause = match refusal.status() {
+                    _ if refusal.is_cancellation() => Cause::Cancelled,
+                    status if status.is_server_error() => Cause::Unavailable,
+                    _ => Cause::CutOff,
+                };
+                watch.tracker.end(Ending::because(FAILED, cause));
+                refusal
+            }
         }
     }
 }

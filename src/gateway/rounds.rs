@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crate::crypto::keys::MacKey;
 use crate::crypto::secret::Fingerprint;
 use crate::error::{Result, at};
-use crate::mcp::message::{Edit, Message};
+use crate::mcp::message::{Edit, Message, edit};
 use crate::mcp::object::Object;
 use crate::offload::compute;
 use crate::policy::json;
@@ -93,7 +93,7 @@ impl Paid {
     ) -> Result<Option<(Self, Allowed)>> {
         let state = state.strip_prefix(RUNNING).unwrap_or_default();
         let (secret, inner) = state.split_once('.').map_or((state, None), |(secret, inner)| (secret, Some(inner)));
-        edits.push(("requestState", inner.map(str::to_owned)));
+        edits.push(edit("requestState", inner));
         let taken = authorizer.reserve_further_round(judged, secret, &call.and(inner)).await?;
         Ok(taken.map(|(allowed, charge_id)| (Self { call, charge_id }, allowed)))
     }

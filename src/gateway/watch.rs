@@ -11,8 +11,10 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::Gateway;
 use super::slots::Slot;
 use crate::app::bearer::Bearer;
+use crate::app::tracker::Tracker;
 use crate::mcp::cancellations::Cancellable;
 use crate::mcp::refusal::Refusal;
+use crate::mcp::reply::REQUEST_CANCELLED;
 use crate::policy::decision::Denial;
 use crate::policy::time::Time;
 use crate::service::caller::Caller;
@@ -26,7 +28,6 @@ const PAUSE: Duration = Duration::from_millis(250);
 /// A server never answers a cancelled call, and a client may leave it open. It is ended after this, which is for the
 /// server to hear of it first, and for a result that is on its way.
 const CANCELLING_GRACE: Duration = Duration::from_secs(2);
-const REQUEST_CANCELLED: i32 = -32800;
 
 /// What ends a request, besides revocation, narrowing and the end of its key or grant.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,6 +60,7 @@ pub struct Watch {
     pub cancellable: Option<Cancellable>,
     pub lifetime: Lifetime,
     pub upstream_timeout: Duration,
+    pub tracker: Tracker,
     /// Given up when the request and its stream have ended.
     pub _slot: Slot,
 }
@@ -106,7 +108,7 @@ impl Watch {
             return Err(cancelled());
         }
         let caller = match self.lifetime {
-            Lifetime::Listening => self.bearer.admit(self.service()).await?.caller,
+            Lifetime::Listening => self.bearer.identify(self.service()).await?.caller,
             _ => self.bearer.readmit(self.service(), &self.caller).await?,
         };
         self.service().upstreams.note_refresh(&self.caller, &caller)?;
@@ -133,6 +135,7 @@ impl Watch {
     pub fn note_disconnection(&self) {
         let denial = Denial::ConnectionRequired(String::new());
         self.service().usage.note_refused_call(&self.caller, &self.counted_as, self.allowed_at, &denial);
+        self.tracker.end((&denial).into());
     }
 
     /// The request no longer counts as allowed, and admins see why.
@@ -149,6 +152,7 @@ impl Watch {
         let call =
             FailedCall { action: &self.counted_as, decided_at: self.allowed_at, fault, cause: &failure.in_full() };
         self.service().usage.note_failed_call(&self.caller, call);
+        self.tracker.end(fault.into());
     }
 }
 

@@ -2,7 +2,7 @@
 
 use axum::body::Bytes;
 use serde_json::Value;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::methods::{METHODS, Method, Needs};
 use super::object::Object;
@@ -56,8 +56,12 @@ pub struct Capabilities {
     takes_tasks: bool,
 }
 
-/// A member of `params` with its new text, or with `None` to leave it out.
-pub type Edit = (&'static str, Option<String>);
+/// A member of `params` with its new value, or with `None` to leave it out.
+pub type Edit = (&'static str, Option<Box<RawValue>>);
+
+pub fn edit(member: &'static str, value: Option<impl serde::Serialize>) -> Edit {
+    (member, value.and_then(|value| to_raw_value(&value).ok()))
+}
 
 #[derive(Debug)]
 pub struct Fault {

@@ -62,6 +62,13 @@ impl Method {
         METHODS.iter().find(|method| method.name == name)
     }
 
+    /// Whether it reads or does something, and so is in the record of calls. Handshakes, lists and polls are not.
+    pub fn is_call(&self) -> bool {
+        matches!(self.needs, Needs::Tool | Needs::ToolOfTask)
+            || ["prompts/get", "resources/read", "resources/subscribe", "resources/directory/read", "skills/get"]
+                .contains(&self.name)
+    }
+
     pub fn is_notification(&self) -> bool {
         self.name.starts_with("notifications/")
     }

@@ -1,5 +1,6 @@
 //! The Model Context Protocol: its messages, a client, and a bridge between revisions. Nothing here knows of the service.
 
+pub mod answer;
 pub mod bridge;
 pub mod cancellations;
 pub mod client;

@@ -52,6 +52,14 @@ impl Refusal {
         self.status == StatusCode::SERVICE_UNAVAILABLE
     }
 
+    pub fn status(&self) -> StatusCode {
+        self.status
+    }
+
+    pub fn is_cancellation(&self) -> bool {
+        self.body["error"]["code"] == reply::REQUEST_CANCELLED
+    }
+
     pub fn with_data(mut self, data: Value) -> Self {
         self.body["error"]["data"] = data;
         self

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::request::{id_and_secret, read_form};
 use crate::app::App;
 use crate::http::problem::{Problem, private_json};
-use crate::service::authorize::Attempt;
+use crate::service::model::Attempt;
 use crate::wire::Identity;
 
 #[derive(Serialize)]
@@ -31,13 +31,13 @@ pub async fn introspect(State(app): State<App>, request: Request) -> Result<Resp
     let (id, secret) = id_and_secret(&parts.headers, &params)?;
     let view = service.view().await?;
     let resource = view.resources.authenticate(&id.unwrap_or_default(), &secret.unwrap_or_default(), service.now())?;
+    let attempt = Attempt::to_decide(None, service.now());
     // §2.2: say nothing about why a token is not active.
-    let Ok(caller) =
-        service.authorizer.authenticate(&view, resource, params.required("token")?, Attempt::default()).await?
+    let Ok(caller) = service.authorizer.authenticate(&view, resource, params.required("token")?, &attempt).await?
     else {
         return Ok(private_json(json!({ "active": false })));
     };
-    service.usage.note_use(&caller, "");
+    service.usage.note_use(&caller);
     let claims = caller.token.as_ref().map(|token| &token.claims);
     Ok(private_json(Active {
         active: true,

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use self::actions::Request;
-pub use self::denial::Denial;
+pub use self::denial::{Denial, REASONS};
 pub use self::members::{GET_PROMPT, READ_RESOURCE};
 pub use self::offers::{argument_limits, preview};
 pub use self::trace::{Step, Trace};

@@ -44,6 +44,9 @@ pub struct Settings {
     pub max_processes: u32,
     pub max_request_kib: u32,
     pub audit_retention: Duration,
+    pub call_retention: Duration,
+    pub argument_retention: Duration,
+    pub record_reads: bool,
 }
 
 pub struct Setting {
@@ -236,6 +239,27 @@ pub const SETTINGS: &[Setting] = &[
         choices: &[],
         apply: |settings, text| span(&mut settings.audit_retention, text, DAY..=100 * YEAR),
     },
+    Setting {
+        name: "call_retention",
+        default: "90d",
+        description: "How long records of calls are kept, unless audit_retention is shorter.",
+        choices: &[],
+        apply: |settings, text| span(&mut settings.call_retention, text, HOUR..=100 * YEAR),
+    },
+    Setting {
+        name: "argument_retention",
+        default: "30d",
+        description: "How long the arguments of calls are kept where a resource records them, unless the calls go sooner.",
+        choices: &[],
+        apply: |settings, text| span(&mut settings.argument_retention, text, HOUR..=100 * YEAR),
+    },
+    Setting {
+        name: "record_reads",
+        default: "on",
+        description: "Reads that are allowed go into the record of calls. When off, they are only counted by the hour.",
+        choices: ON_OFF,
+        apply: |settings, text| switch(&mut settings.record_reads, text),
+    },
 ];
 
 /// Of each pair, the first cannot be longer than the second, which would cut it short.
@@ -302,6 +326,15 @@ impl Settings {
         self.client_documents && self.registration != Registration::Off
     }
 
+    /// The audit log is what says who a deleted user was, so no call outlasts it.
+    pub fn keeps_calls_for(&self) -> Duration {
+        self.call_retention.min(self.audit_retention)
+    }
+
+    pub fn keeps_arguments_for(&self) -> Duration {
+        self.argument_retention.min(self.keeps_calls_for())
+    }
+
     pub fn max_request_bytes(&self) -> usize {
         self.max_request_kib as usize * 1024
     }
@@ -334,12 +367,16 @@ fn number(field: &mut u32, text: &str, range: RangeInclusive<u32>) -> Result<Str
     Ok(field.to_string())
 }
 
+pub fn on_or_off(text: &str) -> Result<bool, String> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "on" | "true" | "yes" => Ok(true),
+        "off" | "false" | "no" => Ok(false),
+        _ => Err(format!("{text:?} is neither on nor off")),
+    }
+}
+
 fn switch(field: &mut bool, text: &str) -> Result<String, String> {
-    *field = match text.to_ascii_lowercase().as_str() {
-        "on" | "true" | "yes" => true,
-        "off" | "false" | "no" => false,
-        _ => return Err(format!("{text:?} is neither on nor off")),
-    };
+    *field = on_or_off(text)?;
     Ok(if *field { "on" } else { "off" }.into())
 }
 

@@ -2,7 +2,7 @@
 
 mod pasted;
 
-pub use self::pasted::{hide_secrets, secret_in, secrets_in, shortened_keys_in};
+pub use self::pasted::{hide_secrets, secret_in, secrets_in, shortened_keys_in, with_secrets_hidden};
 
 /// Characters that move the cursor, break the line, or hide or reorder what is beside them.
 pub fn is_deceptive(c: char) -> bool {
@@ -49,6 +49,17 @@ pub fn excerpt(text: &str, max_chars: usize) -> String {
         excerpt.push_str("...");
     }
     excerpt.trim().to_owned()
+}
+
+/// For a name in a sentence: in quotes unless it is one word, so that it cannot pass for the sentence's own words.
+pub fn quoted(name: &str) -> String {
+    let is_plain = !name.is_empty() && !name.contains(|c: char| c.is_whitespace() || c == '"' || is_invisible(c));
+    if is_plain { name.to_owned() } else { format!("{name:?}") }
+}
+
+pub fn capitalised(text: &str) -> String {
+    let mut chars = text.chars();
+    chars.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(chars).collect()
 }
 
 /// Editors on Windows, and some servers, put a byte order mark before UTF-8.

@@ -129,6 +129,37 @@ pub fn parse_moment(text: &str) -> Option<Time> {
     })
 }
 
+/// From when and until when a list goes.
+pub struct Window {
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+}
+
+impl Window {
+    /// Each end is a span before now, a day, or a time in UTC unless it has an offset. A day in `until` is included.
+    /// On failure, the end and what is wrong with it.
+    pub fn parse(since: Option<&str>, until: Option<&str>, now: Time) -> Result<Self, (&'static str, String)> {
+        let read = |name: &'static str, text: &str| {
+            let day = match text.trim().to_ascii_lowercase().as_str() {
+                "today" => Some(now.floor(DAY)),
+                "yesterday" => Some(now.floor(DAY) - DAY),
+                _ => parse_moment(text).filter(|_| !text.contains(':')),
+            };
+            let time = day.map(|day| if name == "until" { day + DAY } else { day });
+            let time = time.or_else(|| parse_span(text).map(|span| now - span)).or_else(|| parse_moment(text));
+            let hint = "takes a date (2030-01-31), a time (2030-01-31 14:00), yesterday, or a span before now (24h)";
+            time.or_else(|| parse_moment(&format!("{}Z", text.trim()))).ok_or_else(|| (name, format!("{name} {hint}")))
+        };
+        let since = since.map(|text| read("since", text)).transpose()?;
+        match until.map(|text| read("until", text)).transpose()? {
+            Some(until) if since.is_some_and(|since| until <= since) => {
+                Err(("until", "the end must come after the start".into()))
+            }
+            until => Ok(Self { since, until }),
+        }
+    }
+}
+
 /// The start, in UTC, of each day that a date can mean. Dots have the day first unless that cannot be; slashes and
 /// dashes have either order.
 fn days_meant_by(text: &str) -> Vec<Time> {

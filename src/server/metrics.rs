@@ -56,6 +56,7 @@ impl Metrics {
         registry.register("http_requests", "Answered requests", requests.clone());
         registry.register("http_request_duration_seconds", "Time until an answer begins", durations.clone());
         service.usage.register_metrics(registry);
+        service.calls.register_metrics(registry);
         service.upkeep.register_metrics(registry);
         Arc::new(metrics)
     }

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::cache::{KnownCredential, Owner, View};
 use super::limiter::{Exceeded, Quota};
-use super::model::{Actor, Credential, CredentialKind, Event, PublishedKey, Resource, VerifiedToken};
+use super::model::{Actor, Attempt, Credential, CredentialKind, Event, PublishedKey, Resource, VerifiedToken};
 use crate::crypto::signing::Algorithm;
 use crate::error::{Error, Result};
 use crate::offload;
@@ -34,7 +34,10 @@ pub struct Caller {
     signer: Option<(String, Algorithm)>,
     known: Arc<KnownCredential>,
     admitted: Admitted,
-    address: Option<IpAddr>,
+    /// The setting `record_reads`, as it was at admission.
+    pub(super) records_reads: bool,
+    /// `None` unless it was presented at a resource.
+    attempt: Option<Arc<Attempt>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -105,7 +108,7 @@ impl Caller {
             return Ok(Err(Denial::Revoked));
         }
         let again = Self::admit_until(view, resource, known, self.token.clone(), None, now).await?;
-        Ok(again.map(|again| Self { address: self.address, signer: self.signer.clone(), ..again }))
+        Ok(again.map(|again| Self { attempt: self.attempt.clone(), signer: self.signer.clone(), ..again }))
     }
 
     async fn admit_until(
@@ -143,13 +146,18 @@ impl Caller {
             signer: None,
             known,
             admitted,
-            address: None,
+            records_reads: view.settings.record_reads,
+            attempt: None,
         }))
     }
 
-    /// Notes where the request came from and, for an access token, which key signed it.
-    pub(super) fn presented(self, address: Option<IpAddr>, signer: Option<&PublishedKey>) -> Self {
-        Self { address, signer: signer.map(|key| (key.id.clone(), key.algorithm)), ..self }
+    /// Notes the request and, for an access token, which key signed it.
+    pub(super) fn presented(self, attempt: &Arc<Attempt>, signer: Option<&PublishedKey>) -> Self {
+        Self { attempt: Some(Arc::clone(attempt)), signer: signer.map(|key| (key.id.clone(), key.algorithm)), ..self }
+    }
+
+    pub(super) fn attempt(&self) -> Option<&Attempt> {
+        self.attempt.as_deref()
     }
 
     pub(super) fn admitted(&self) -> &Admitted {
@@ -157,7 +165,7 @@ impl Caller {
     }
 
     pub(super) fn address(&self) -> Option<IpAddr> {
-        self.address
+        self.attempt()?.address
     }
 
     pub fn credential(&self) -> &Credential {
@@ -270,11 +278,13 @@ impl Caller {
 
     /// For the audit log. Only `management` may give it to a function that judges by role.
     pub(super) fn actor(&self) -> Actor {
-        Actor::as_user(self.owner.user.clone(), self.address)
+        Actor::as_user(self.owner.user.clone(), self.address())
     }
 
     pub(super) fn call_event(&self, action: &str) -> Event {
-        Event::new("action.called").credential(self.credential()).with("action", action)
+        let is_unlisted = self.attempt().and_then(Attempt::asked).is_some_and(|asked| self.resource.lacks(asked));
+        let event = Event::new("action.called").credential(self.credential()).with("action", action);
+        event.with("unlisted", is_unlisted.then_some(true))
     }
 
     /// Whether the action that began one of the user's tasks is in this credential's toolsets. A task holds its result.

@@ -8,6 +8,7 @@ pub mod audit;
 pub mod authorize;
 pub mod cache;
 pub mod caller;
+pub mod calls;
 mod change;
 pub mod clients;
 pub mod connections;
@@ -41,6 +42,7 @@ use self::accounts::Accounts;
 use self::audit::Audit;
 use self::authorize::Authorizer;
 use self::cache::View;
+use self::calls::Calls;
 use self::clients::Clients;
 use self::connections::Connections;
 use self::credentials::Credentials;
@@ -71,6 +73,7 @@ pub struct Service {
     node: Node,
     pub audit: Arc<Audit>,
     pub usage: Arc<Usage>,
+    pub calls: Arc<Calls>,
     pub signing_keys: Arc<SigningKeys>,
     pub users: Arc<Users>,
     pub accounts: Arc<Accounts>,
@@ -97,6 +100,7 @@ impl Service {
         let node = storage::open(&options, Sharing::WithOthers).await?;
         let usage = Usage::new(&node);
         let audit = Audit::new(&node);
+        let calls = Calls::new(&node, &usage)?;
         let signing_keys = SigningKeys::new(&node);
         let users = Users::new(&node);
         let accounts = Accounts::new(&node, &users);
@@ -108,18 +112,19 @@ impl Service {
         let handles = Handles::new(&node);
         let credentials = Credentials::new(&node, &users, &resources);
         let clients = Clients::new(&node, &credentials);
-        let grants = Grants::new(&node, &audit, &usage, &providers, &credentials, &clients);
+        let grants = Grants::new(&node, &audit, &usage, &calls, &providers, &credentials, &clients);
         let spending = Spending::new(&node, &users, &credentials);
-        let authorizer = Authorizer::new(&node, &audit, &usage, &credentials, &spending);
-        let reports = Reports::new(&node, &audit, &usage, &users, &resources, &credentials);
+        let authorizer = Authorizer::new(&node, &audit, &usage, &calls, &credentials, &spending);
+        let reports = Reports::new(&node, &audit, &usage, &calls, &users, &resources, &credentials);
         let instance = Instance::new(&node, &signing_keys);
-        let upkeep = Upkeep::new(&node, &usage, &signing_keys, &spending);
+        let upkeep = Upkeep::new(&node, &usage, &calls, &signing_keys, &spending);
         let management =
-            Management::new(&node, &audit, &users, &resources, &credentials, &spending, &authorizer, &reports);
+            Management::new(&node, &audit, &calls, &users, &resources, &credentials, &spending, &authorizer, &reports);
         let service = Self {
             node,
             audit,
             usage,
+            calls,
             signing_keys,
             users,
             accounts,
@@ -168,7 +173,7 @@ impl Service {
     pub async fn close(&self) {
         self.upstreams.close().await;
         if !self.node.db.is_closed() {
-            self.usage.flush_at_last().await;
+            self.upkeep.flush_at_last().await;
             self.close_database().await;
         }
     }

@@ -9,6 +9,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use super::cache::Cache;
+use super::calls::Calls;
 use super::change::Database;
 use super::clients::evict_never_granted;
 use super::model::Actor;
@@ -19,10 +20,16 @@ use super::usage::{Label, Usage};
 use crate::clock::Clock;
 use crate::error::{Error, Result};
 use crate::policy::time::{DAY, MINUTE};
+use crate::store::StoreError;
 use crate::store::sweep::{self, Stale};
 
 const SHORTEST_FLUSH_PAUSE: Duration = Duration::from_secs(1);
 const FLUSH_PAUSE_PER_CREDENTIAL: Duration = Duration::from_micros(2_500);
+const SHORTEST_RECORDS_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_RECORDS_PAUSE: Duration = Duration::from_secs(30);
+const RECORDS_PAUSE_PER_ROW: Duration = Duration::from_micros(1_500);
+/// A database that is away must not keep the process from ending. One that keeps committing is waited for.
+const LAST_FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 const APPROVALS_PAUSE: Duration = Duration::from_secs(5);
 const SWEEP_PAUSE: Duration = Duration::from_secs(5 * 60);
 /// A monthly budget is read from its days, however short the audit log is.
@@ -33,6 +40,7 @@ pub struct Upkeep {
     clock: Clock,
     cache: Arc<Cache>,
     usage: Arc<Usage>,
+    calls: Arc<Calls>,
     signing_keys: Arc<SigningKeys>,
     spending: Arc<Spending>,
     failures: Family<Label, Counter>,
@@ -43,6 +51,7 @@ impl Upkeep {
     pub(super) fn new(
         node: &Node,
         usage: &Arc<Usage>,
+        calls: &Arc<Calls>,
         signing_keys: &Arc<SigningKeys>,
         spending: &Arc<Spending>,
     ) -> Arc<Self> {
@@ -51,6 +60,7 @@ impl Upkeep {
             clock: node.clock.clone(),
             cache: Arc::clone(&node.cache),
             usage: Arc::clone(usage),
+            calls: Arc::clone(calls),
             signing_keys: Arc::clone(signing_keys),
             spending: Arc::clone(spending),
             failures: Family::default(),
@@ -60,7 +70,20 @@ impl Upkeep {
 
     /// Runs until it is dropped.
     pub async fn run(&self) {
-        tokio::join!(self.keep_flushing(), self.keep_ending_approvals(), self.keep_sweeping());
+        tokio::join!(self.keep_flushing(), self.keep_recording(), self.keep_ending_approvals(), self.keep_sweeping());
+    }
+
+    /// Writes the records and counts that are still in memory.
+    pub(crate) async fn flush_at_last(&self) {
+        let commit = async || tokio::select! { () = self.calls.commits() => {}, () = self.usage.commits() => {} };
+        let stalled = async { while tokio::time::timeout(LAST_FLUSH_TIMEOUT, commit()).await.is_ok() {} };
+        let flushed = tokio::select! {
+            flushed = async { self.calls.flush().await.and(self.usage.flush().await) } => flushed,
+            () = stalled => Err(StoreError::Timeout.into()),
+        };
+        if let Err(error) = flushed {
+            tracing::error!(%error, "the last records and usage counts were not written");
+        }
     }
 
     /// Rotates signing keys that are due, and deletes what has run out.
@@ -75,7 +98,9 @@ impl Upkeep {
 
         let (now, retention) = (self.clock.now(), config.settings.audit_retention);
         let long_ago = now - retention.max(SHORTEST_SPENDING_HISTORY);
-        for stale in sweep::expired(now).chain(sweep::history(now - retention)).chain(sweep::spending(long_ago)) {
+        let calls = sweep::calls(now - config.settings.keeps_calls_for(), now - config.settings.keeps_arguments_for());
+        let history = calls.into_iter().chain(sweep::history(now - retention)).chain(sweep::spending(long_ago));
+        for stale in sweep::expired(now).chain(history) {
             while stale.any(&mut self.db.reader()).await? {
                 self.delete_chunk(&stale).await?;
             }
@@ -115,6 +140,22 @@ impl Upkeep {
                 .max(credentials * FLUSH_PAUSE_PER_CREDENTIAL)
                 .clamp(SHORTEST_FLUSH_PAUSE, MINUTE);
             drop(tokio::time::timeout(pause, self.usage.fills_up()).await);
+        }
+    }
+
+    async fn keep_recording(&self) {
+        loop {
+            // Counts that have ended are forgotten by a flush too.
+            drop(tokio::time::timeout(MINUTE, self.calls.has_records()).await);
+            let pause = loop {
+                match self.calls.flush().await {
+                    Ok(rows) => break RECORDS_PAUSE_PER_ROW * u32::try_from(rows).unwrap_or(u32::MAX),
+                    Err(error) => self.note_failure("calls", &error),
+                }
+                tokio::time::sleep(SHORTEST_FLUSH_PAUSE).await;
+            };
+            let pause = pause.clamp(SHORTEST_RECORDS_PAUSE, LONGEST_RECORDS_PAUSE);
+            drop(tokio::time::timeout(pause, self.calls.fills_up()).await);
         }
     }
 

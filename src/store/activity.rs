@@ -1,4 +1,4 @@
-//! Reads back the counted calls of one credential.
+//! Reads back the counted uses of credentials. One that was no call has an empty action.
 
 use super::statement::sql;
 use super::{Conn, Result};
@@ -31,7 +31,7 @@ pub async fn by_action(conn: &mut Conn, credential_id: &str, limit: i64) -> Resu
     .await
 }
 
-/// Over all actions, so `action` is empty.
+/// Of calls and other uses alike, so `action` is empty.
 pub async fn by_outcome(conn: &mut Conn, credential_id: &str) -> Result<Vec<CallCount>> {
     sql!(
         "SELECT MAX(hour) AS hour, '' AS action, outcome, CAST(SUM(calls) AS BIGINT) AS calls FROM usage
@@ -42,13 +42,14 @@ pub async fn by_outcome(conn: &mut Conn, credential_id: &str) -> Result<Vec<Call
     .await
 }
 
-/// Over all actions, so `action` is empty.
-pub async fn by_hour(conn: &mut Conn, credential_id: &str, since: Time) -> Result<Vec<CallCount>> {
+/// Of calls alone, and over all actions, so `action` is empty. All hours up to `earlier` count as that one.
+pub async fn by_hour(conn: &mut Conn, credential_id: &str, earlier: Time) -> Result<Vec<CallCount>> {
     sql!(
-        "SELECT hour, '' AS action, outcome, CAST(SUM(calls) AS BIGINT) AS calls FROM usage
-         WHERE credential_id = $1 AND hour >= $2 GROUP BY hour, outcome",
+        "SELECT CASE WHEN hour > $2 THEN hour ELSE $2 END AS hour, '' AS action, outcome,
+                CAST(SUM(calls) AS BIGINT) AS calls
+         FROM usage WHERE credential_id = $1 AND action <> '' GROUP BY 1, outcome",
         credential_id,
-        since
+        earlier
     )
     .all(conn)
     .await
@@ -92,6 +93,40 @@ pub async fn addresses(conn: &mut Conn, credential_id: &str) -> Result<Vec<SeenA
     sql!(
         "SELECT address, last_seen_at FROM usage_addresses WHERE credential_id = $1 ORDER BY last_seen_at DESC",
         credential_id
+    )
+    .all(conn)
+    .await
+}
+
+/// One credential's refusals that are not a matter of course.
+#[derive(sqlx::FromRow)]
+pub struct Refusals {
+    pub credential_id: String,
+    pub blocked: i64,
+    pub last_blocked: Option<Time>,
+    pub revoked: i64,
+    pub last_revoked: Option<Time>,
+    /// For any reason but its revocation, from `recently` on and before.
+    pub recent: i64,
+    pub earlier: i64,
+}
+
+pub async fn refusals(conn: &mut Conn, since: Time, recently: Time) -> Result<Vec<Refusals>> {
+    // The first condition is that of the index, and without `||` SQLite would read the primary key for its order.
+    sql!(
+        "SELECT credential_id || '' AS credential_id,
+                CAST(SUM(CASE WHEN outcome = 'blocked_action' THEN calls ELSE 0 END) AS BIGINT) AS blocked,
+                MAX(CASE WHEN outcome = 'blocked_action' THEN hour END) AS last_blocked,
+                CAST(SUM(CASE WHEN outcome = 'revoked' THEN calls ELSE 0 END) AS BIGINT) AS revoked,
+                MAX(CASE WHEN outcome = 'revoked' THEN hour END) AS last_revoked,
+                CAST(SUM(CASE WHEN outcome <> 'revoked' AND hour >= $2 THEN calls ELSE 0 END) AS BIGINT) AS recent,
+                CAST(SUM(CASE WHEN outcome <> 'revoked' AND hour < $2 THEN calls ELSE 0 END) AS BIGINT) AS earlier
+         FROM usage
+         WHERE outcome NOT IN ('allowed', 'expired', 'approval_required') AND hour >= $1
+           AND outcome NOT LIKE 'upstream%' AND calls > 0
+         GROUP BY 1",
+        since,
+        recently
     )
     .all(conn)
     .await

@@ -50,7 +50,8 @@ pub struct AuditFilter {
     pub user_id: Option<String>,
     pub resource_id: Option<String>,
     pub client_id: Option<String>,
-    pub credential_id: Option<String>,
+    /// Any of these. Empty is no condition.
+    pub credential_ids: Vec<String>,
     pub since: Option<Time>,
     pub until: Option<Time>,
 }
@@ -87,14 +88,15 @@ pub async fn by_id(conn: &mut Conn, id: &str) -> Result<Option<AuditRecord>> {
 
 /// Newest first, beginning after the id `after`.
 pub async fn list(conn: &mut Conn, filter: &AuditFilter, after: Option<&str>, limit: i64) -> Result<Vec<AuditRecord>> {
-    sql!("SELECT * FROM audit WHERE TRUE")
+    let all = sql!("SELECT * FROM audit WHERE TRUE");
+    let ids: Vec<_> = filter.credential_ids.iter().map(Bind::arg).collect();
+    if ids.is_empty() { all } else { all.then("AND credential_id IN").tuples([ids]) }
         .and("event = ?", filter.event.as_ref())
         .and("actor = ?", filter.actor.as_ref())
         .and("actor_id = ?", filter.actor_id.as_ref())
         .and("user_id = ?", filter.user_id.as_ref())
         .and("resource_id = ?", filter.resource_id.as_ref())
         .and("client_id = ?", filter.client_id.as_ref())
-        .and("credential_id = ?", filter.credential_id.as_ref())
         .and("id >= ?", filter.since.map(|time| first_id_at(ID_PREFIX, time)))
         .and("id < ?", filter.until.map(|time| first_id_at(ID_PREFIX, time)))
         .and("id < ?", after)
@@ -110,6 +112,30 @@ pub async fn deletions_of(conn: &mut Conn, ids: &[&str]) -> Result<Vec<AuditReco
     }
     let deletions = sql!("SELECT * FROM audit WHERE event IN ('key.deleted', 'grant.deleted') AND credential_id IN");
     deletions.tuples([ids.iter().map(Bind::arg).collect()]).all(conn).await
+}
+
+/// For each of `ids` that has gone, the record that says so and has its name.
+pub async fn last_words_of(conn: &mut Conn, ids: &[&str]) -> Result<Vec<(String, AuditRecord)>> {
+    type Subject = fn(&AuditRecord) -> Option<String>;
+    let kinds: [(&[&str], &str, Subject); 4] = [
+        (&["usr_"], "('user.deleted', 'restore.dropped') AND user_id", |record| record.user_id.clone()),
+        (&["res_"], "('resource.deleted', 'restore.dropped') AND resource_id", |record| record.resource_id.clone()),
+        (&["cli_", "http"], "('client.deleted', 'restore.dropped') AND client_id", |record| record.client_id.clone()),
+        (&["key_", "grt_"], "('key.deleted', 'grant.deleted', 'restore.dropped') AND credential_id", |record| {
+            record.credential_id.clone()
+        }),
+    ];
+    let mut found = Vec::new();
+    for (prefixes, condition, subject) in kinds {
+        let of_kind = ids.iter().filter(|id| prefixes.iter().any(|prefix| id.starts_with(prefix)));
+        let of_kind: Vec<_> = of_kind.map(Bind::arg).collect();
+        if !of_kind.is_empty() {
+            let query = sql!("SELECT * FROM audit WHERE event IN").then(condition).then("IN").tuples([of_kind]);
+            let records: Vec<AuditRecord> = query.all(conn).await?;
+            found.extend(records.into_iter().filter_map(|record| Some((subject(&record)?, record))));
+        }
+    }
+    Ok(found)
 }
 
 /// The events that the log holds, in order. It hops through the index, one step for each.

@@ -3,6 +3,7 @@
 pub mod activity;
 pub mod approvals;
 pub mod audit;
+pub mod calls;
 pub mod changes;
 pub mod charges;
 pub mod clients;

@@ -138,10 +138,12 @@ pub async fn calls_by_hour(conn: &mut Conn, resource_id: Option<&str>, since: Ti
     .await
 }
 
-/// A token that was issued counts as an allowed call, so an hour with failures needs an upstream's answer too.
+/// A token is all that is seen of a server that verifies JWTs, so it counts. An hour with failures needs an upstream's
+/// answer too.
 pub async fn any_call_went_through(conn: &mut Conn) -> Result<bool> {
     let hours = sql!(
-        "SELECT hour FROM usage_totals WHERE allowed > 0 AND (failed = 0 OR last_answered_at IS NOT NULL) LIMIT 1"
+        "SELECT hour FROM usage_totals
+         WHERE allowed + others_allowed > 0 AND (failed + others_failed = 0 OR last_answered_at IS NOT NULL) LIMIT 1"
     );
     Ok(!hours.column::<Time>(conn).await?.is_empty())
 }
@@ -157,7 +159,7 @@ pub struct FailingHour {
 /// The hours from `since` after whose last failure the upstream has not answered, the latest first.
 pub async fn failing_hours(conn: &mut Conn, since: Time) -> Result<Vec<FailingHour>> {
     sql!(
-        "SELECT resource_id, failed, fault, cause, last_failed_at FROM usage_totals AS failing
+        "SELECT resource_id, failed + others_failed AS failed, fault, cause, last_failed_at FROM usage_totals AS failing
          WHERE hour >= $1 AND last_failed_at IS NOT NULL AND NOT EXISTS (
              SELECT 1 FROM usage_totals AS later WHERE later.hour >= failing.hour
              AND later.resource_id = failing.resource_id AND later.last_answered_at > failing.last_failed_at)
@@ -275,7 +277,7 @@ pub async fn secret_holder(conn: &mut Conn, fingerprint: Fingerprint, now: Time)
     .await
 }
 
-/// The id and name of each user, credential or client among `ids` that still exists.
+/// The id and name of each user, credential, client or resource among `ids` that still exists.
 pub async fn names(conn: &mut Conn, ids: &[&str]) -> Result<Vec<(String, String)>> {
     let mut names = Vec::new();
     if !ids.is_empty() {
@@ -283,6 +285,7 @@ pub async fn names(conn: &mut Conn, ids: &[&str]) -> Result<Vec<(String, String)
             "SELECT id, name FROM users WHERE id IN",
             "SELECT id, name FROM credentials WHERE id IN",
             "SELECT id, name FROM clients WHERE id IN",
+            "SELECT id, name FROM resources WHERE id IN",
         ] {
             names.extend(sql!(select).tuples([ids.iter().map(Bind::arg).collect()]).all(conn).await?);
         }

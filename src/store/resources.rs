@@ -41,13 +41,14 @@ pub struct ResourceRow {
     pub algorithm: Algorithm,
     pub rate: Option<i64>,
     pub paused: bool,
+    pub records_arguments: bool,
     pub created_at: Time,
     pub import_fault: Option<String>,
 }
 
 const SELECT: &str = "SELECT id, name, uri, upstream, sealed_upstream_header, catalog, default_access, algorithm,
                              rate, paused, created_at, sealed_upstream_url, import_fault, sealed_command, connection_kind,
-    sealed_oauth_client, protocol FROM resources";
+    sealed_oauth_client, protocol, records_arguments FROM resources";
 
 pub async fn all(conn: &mut Conn) -> Result<Vec<ResourceRow>> {
     sql!(SELECT).then("ORDER BY name").all(conn).await
@@ -66,12 +67,13 @@ pub async fn save(tx: &mut Conn, resource: &ResourceRow) -> Result<()> {
     sql!(
         "INSERT INTO resources (id, name, uri, upstream, sealed_upstream_header, catalog, default_access, algorithm,
                                 rate, paused, created_at, sealed_upstream_url,
-                                sealed_command, connection_kind, sealed_oauth_client, protocol)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
+                                sealed_command, connection_kind, sealed_oauth_client, protocol, records_arguments)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)
          ON CONFLICT (id) DO UPDATE SET upstream = $4, sealed_upstream_header = $5, catalog = $6,
                                         default_access = $7, algorithm = $8, rate = $9, paused = $10,
                                         uri = $3, sealed_upstream_url = $12, sealed_command = $13,
-                                        connection_kind = $14, sealed_oauth_client = $15, protocol = $16",
+                                        connection_kind = $14, sealed_oauth_client = $15, protocol = $16,
+                                        records_arguments = $17",
         resource.id,
         resource.name,
         resource.uri,
@@ -87,7 +89,8 @@ pub async fn save(tx: &mut Conn, resource: &ResourceRow) -> Result<()> {
         resource.sealed_command,
         resource.connection_kind,
         resource.sealed_oauth_client,
-        resource.protocol
+        resource.protocol,
+        resource.records_arguments
     )
     .run(tx)
     .await

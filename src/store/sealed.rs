@@ -1,7 +1,7 @@
 //! Every column that is encrypted under the master key.
 
 use super::statement::sql;
-use super::{Conn, Result, connections};
+use super::{Conn, Result, calls, connections};
 
 pub const MAC_KEY_PLACE: &str = "mac key";
 /// A call's arguments can be megabytes.
@@ -135,6 +135,13 @@ pub const COLUMNS: &[SealedColumn] = &[
                    || (SELECT name FROM resources WHERE id = resource_id)",
             command: |_, name| format!("valetkey resource disconnect {}", name.rsplit(' ').next().unwrap_or_default()),
         }),
+    },
+    SealedColumn {
+        table: "call_arguments",
+        column: "sealed_arguments",
+        key: "id",
+        place: calls::arguments_place,
+        outside: None,
     },
     SealedColumn { table: "handovers", column: "sealed_value", key: "id", place: handover_place, outside: None },
     SealedColumn {

@@ -2,7 +2,7 @@
 
 use super::statement::{Statement, sql};
 use super::values::Bind;
-use super::{Conn, Result, audit};
+use super::{Conn, Result, audit, calls};
 use crate::crypto::first_id_at;
 use crate::policy::time::{DAY, HOUR, Time};
 
@@ -46,6 +46,12 @@ pub fn history(cutoff: Time) -> [Stale; 4] {
         Stale::new("usage_totals", "hour, resource_id", "hour < ?", cutoff),
         Stale::new("usage_addresses", "credential_id, address", "last_seen_at < ?", cutoff),
     ]
+}
+
+/// Records of calls, and their arguments.
+pub fn calls(cutoff: Time, arguments_cutoff: Time) -> [Stale; 2] {
+    [("call_arguments", arguments_cutoff), ("calls", cutoff)]
+        .map(|(table, cutoff)| Stale::new(table, "id", "id < ?", first_id_at(calls::ID_PREFIX, cutoff)))
 }
 
 /// Charges and their sums by day. A lineage's total stays, so no budget gains by it. The cutoff is a day's

@@ -40,8 +40,8 @@ pub struct LastFailure {
 pub struct Batch {
     /// Credential, hour, action, outcome, calls.
     pub counts: Vec<(String, Time, String, &'static str, i64)>,
-    /// By hour and resource.
-    pub totals: Vec<((Time, String), Totals)>,
+    /// By hour and resource: of calls, and of other uses.
+    pub totals: Vec<((Time, String), [Totals; 2])>,
     /// By hour and resource.
     pub failures: Vec<((Time, String), LastFailure)>,
     /// Resource, when its upstream last answered.
@@ -63,12 +63,17 @@ pub async fn add(tx: &mut Conn, batch: &Batch) -> Result<()> {
     .await?;
     in_chunks(
         tx,
-        "INSERT INTO usage_totals (hour, resource_id, allowed, refused, failed) VALUES",
+        "INSERT INTO usage_totals (hour, resource_id, allowed, refused, failed, others_allowed, others_failed) VALUES",
         &batch.totals,
-        |((hour, id), sum)| vec![hour.arg(), id.arg(), sum.allowed.arg(), sum.refused.arg(), sum.failed.arg()],
+        |((hour, id), [calls, others])| {
+            let sums = [calls.allowed, calls.refused, calls.failed, others.allowed, others.failed];
+            [hour.arg(), id.arg()].into_iter().chain(sums.map(|sum| sum.arg())).collect()
+        },
         "ON CONFLICT (hour, resource_id) DO UPDATE
          SET allowed = usage_totals.allowed + excluded.allowed, refused = usage_totals.refused + excluded.refused,
-             failed = usage_totals.failed + excluded.failed",
+             failed = usage_totals.failed + excluded.failed,
+             others_allowed = usage_totals.others_allowed + excluded.others_allowed,
+             others_failed = usage_totals.others_failed + excluded.others_failed",
     )
     .await?;
     add_upstreams(tx, batch).await?;

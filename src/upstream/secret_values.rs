@@ -74,7 +74,7 @@ pub fn is_secret(name: &str, value: &str) -> bool {
 }
 
 /// Of letters and digits in a row. A name that somebody chose, such as `Research2026Notes`, seldom changes between them.
-fn is_random(run: &str) -> bool {
+pub fn is_random(run: &str) -> bool {
     let changes = run.as_bytes().windows(2).filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit()).count();
     (run.len() >= 12 && changes >= 4) || (run.len() >= 24 && changes >= 2)
 }
@@ -93,7 +93,7 @@ pub fn names_secret(name: &str) -> bool {
     words(name).last().is_some_and(is_secret)
 }
 
-fn words(name: &str) -> Vec<String> {
+pub fn words(name: &str) -> Vec<String> {
     let words = name.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty());
     words.map(str::to_ascii_lowercase).collect()
 }

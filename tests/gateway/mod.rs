@@ -1,5 +1,6 @@
 //! The gateway, in front of a mock upstream that each test starts on loopback.
 
+mod activity;
 mod answers;
 mod calls;
 mod commands;

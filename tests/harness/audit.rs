@@ -1,4 +1,4 @@
-//! The audit log.
+//! The audit log and the record of calls.
 
 use serde_json::{Value, json};
 use valetkey::error::OAuthCode;
@@ -12,6 +12,13 @@ impl Instance {
         let filter = AuditFilter { event: Some(event.into()), ..Default::default() };
         let records = self.service.audit.records(&self.actor, filter, None, 100_000).await.unwrap();
         records.iter().map(|record| json!(record)).collect()
+    }
+
+    /// The records of calls that a query finds, newest first, as JSON.
+    pub async fn calls(&self, query: Value) -> Vec<Value> {
+        let reports = &self.service.reports;
+        let filter = reports.call_filter(&self.actor, &serde_json::from_value(query).unwrap()).await.unwrap();
+        reports.calls(&self.actor, &filter, None, 100_000).await.unwrap().iter().map(|record| json!(record)).collect()
     }
 
     /// As if the token endpoint had refused a stranger's request.

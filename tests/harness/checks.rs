@@ -1,8 +1,8 @@
 //! Deciding about a credential: over HTTP as a resource asks, and step by step as the gateway does.
 
 use serde_json::{Value, json};
-use valetkey::service::authorize::Attempt;
 use valetkey::service::caller::Caller;
+use valetkey::service::model::Attempt;
 
 use super::{Instance, TestApp, TestResource, Time, send};
 
@@ -42,7 +42,12 @@ impl Instance {
         let view = self.service.view().await.unwrap();
         let resource = view.resources.by_id(&resource.id).unwrap();
         TestCaller(
-            self.service.authorizer.authenticate(&view, resource, token, Attempt::default()).await.unwrap().unwrap(),
+            self.service
+                .authorizer
+                .authenticate(&view, resource, token, &Attempt::to_decide(None, self.now()))
+                .await
+                .unwrap()
+                .unwrap(),
         )
     }
 

@@ -66,6 +66,7 @@ impl Instance {
     }
 
     pub async fn try_flush_usage(&self) -> Result<()> {
+        self.service.calls.flush().await?;
         self.service.usage.flush().await
     }
 

@@ -217,10 +217,8 @@ async fn a_create_call_is_audited_before_it_is_allowed_and_without_its_arguments
     app.check(&studio, json!({ "token": key.secret, "action": "draw_image", "dry_run": true })).await;
     let records = app.audit("action.called").await;
     assert_eq!(records.len(), 1);
-    assert_eq!(
-        (&records[0]["credential_id"], &records[0]["detail"]),
-        (&json!(key.id), &json!({ "action": "draw_image" }))
-    );
+    let detail = json!({ "action": "draw_image", "call": app.calls(json!({ "level": "create" })).await[0]["id"] });
+    assert_eq!((&records[0]["credential_id"], &records[0]["detail"]), (&json!(key.id), &detail));
 
     app.database.execute("ALTER TABLE audit RENAME TO away").await;
     send(app.check_request(&studio).json(&call)).await.expect(503);

@@ -15,6 +15,7 @@ use crate::app::resource_metadata::{self, Suffix};
 use crate::http::open_cors;
 use crate::http::problem::Problem;
 use crate::service::management::OPERATIONS;
+use crate::service::management::calls::EXPORT_PATH;
 
 pub fn routes() -> Router<App> {
     let for_mcp_clients = Router::new()
@@ -26,6 +27,7 @@ pub fn routes() -> Router<App> {
     OPERATIONS
         .iter()
         .fold(for_mcp_clients, |router, operation| router.route(operation.about.path, route::of(&operation.about)))
+        .route(EXPORT_PATH, get(route::export_calls))
         .route("/v1/openapi.json", get(openapi::serve))
 }
 

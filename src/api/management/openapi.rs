@@ -6,10 +6,12 @@ use serde_json::{Map, Value, json};
 
 use super::route::Complaint;
 use crate::app::App;
+use crate::export::Format;
 use crate::http::problem::Problem;
 use crate::mcp::JSON;
+use crate::service::management::calls::{EXPORT_PATH, ListCalls};
 use crate::service::management::page::{MAX_ANSWER_BYTES, MAX_RECORDS};
-use crate::service::management::{Definition, OPERATIONS, schema};
+use crate::service::management::{Definition, OPERATIONS, Operation, schema};
 
 const REFUSALS: [(&str, &str); 6] = [
     ("400", "The arguments are not valid."),
@@ -25,7 +27,7 @@ const REFUSALS_OF_BODIES: [(&str, &str); 2] =
 pub async fn serve(State(app): State<App>) -> Result<Json<Value>, Problem> {
     let config = app.service.config().await?;
     let description = format!(
-        "Lists, shows and revokes. Nothing here mints, widens or approves. An answer has at most {MAX_RECORDS} \
+        "Lists, shows and revokes. Nothing here mints, widens or approves. But for an export, an answer has at most {MAX_RECORDS} \
          records and {} KiB.",
         MAX_ANSWER_BYTES / 1024
     );
@@ -35,7 +37,7 @@ pub async fn serve(State(app): State<App>) -> Result<Json<Value>, Problem> {
         "info": { "title": "Managing valetkey", "version": env!("CARGO_PKG_VERSION"), "description": description },
         "servers": [{ "url": config.issuer }],
         "security": [{ "bearer": [] }],
-        "paths": OPERATIONS.iter().map(path_item).collect::<Map<_, _>>(),
+        "paths": OPERATIONS.iter().map(path_item).chain(export_item()).collect::<Map<_, _>>(),
         "components": {
             "securitySchemes": { "bearer": { "type": "http", "scheme": "bearer", "description": credential } },
             "schemas": { "Error": schema::of_output::<Complaint>() },
@@ -65,6 +67,21 @@ fn path_item(definition: &Definition) -> (String, Value) {
         json!({ "post": operation })
     };
     (about.path.to_owned(), item)
+}
+
+/// It is `list_calls` with a format in place of a cursor.
+fn export_item() -> Option<(String, Value)> {
+    let (_, mut item) = path_item(OPERATIONS.iter().find(|operation| operation.about.name == ListCalls::ABOUT.name)?);
+    let (get, formats) = (&mut item["get"], [Format::JsonLines, Format::Csv]);
+    (get["operationId"], get["summary"]) = ("export_calls".into(), "Export calls".into());
+    get["description"] =
+        "Every record that list_calls would give, as one file of any size. It counts as that action.".into();
+    let content: Value = formats.map(|format| (format.media_type(), json!({}))).into_iter().collect();
+    get["responses"]["200"] = json!({ "description": "Newest first.", "content": content });
+    let format = json!({ "type": "string", "enum": formats.map(Format::extension), "description": "By default jsonl" });
+    *get["parameters"].as_array_mut()?.iter_mut().find(|it| it["name"] == "cursor")? =
+        parameter("format", &format, false);
+    Some((EXPORT_PATH.to_owned(), item))
 }
 
 fn parameter(name: &str, schema: &Value, is_in_path: bool) -> Value {

@@ -1,6 +1,7 @@
 //! An operation as a JSON route.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use axum::RequestExt;
 use axum::extract::{Path, Request, State};
@@ -15,14 +16,16 @@ use crate::api::read_json;
 use crate::app::App;
 use crate::app::address::ClientAddress;
 use crate::app::resource_metadata::{Suffix, challenge, invalid_token_challenge};
-use crate::error::Error;
+use crate::error::{Error, at};
+use crate::export::{Format, RECORDS_PER_READ};
 use crate::http::problem::{Problem, private_json, retry_after};
 use crate::http::{authorization, body};
 use crate::policy::decision::Denial;
 use crate::policy::scope::Scope;
-use crate::service::authorize::Attempt;
-use crate::service::management::{About, Arguments};
-use crate::service::model::Config;
+use crate::service::caller::Caller;
+use crate::service::management::calls::ListCalls;
+use crate::service::management::{About, Arguments, Operation};
+use crate::service::model::{Asked, Attempt, Config, Ending, INVALID_REQUEST};
 
 #[derive(Serialize, JsonSchema)]
 pub struct Complaint {
@@ -32,7 +35,7 @@ pub struct Complaint {
     error_description: String,
 }
 
-struct Refusal {
+pub struct Refusal {
     status: StatusCode,
     complaint: Complaint,
     challenge: Option<String>,
@@ -45,16 +48,51 @@ pub fn of(about: &'static About) -> MethodRouter<App> {
 }
 
 async fn answer(about: &'static About, app: App, address: IpAddr, request: Request) -> Result<Response, Refusal> {
+    let (caller, arguments, config) = admit(about, &app, address, request).await?;
+    let outcome = app.service.management.call(&caller, about.name, arguments).await?;
+    outcome.map(private_json).map_err(|denial| Refusal::of_denial(&config, &denial, caller.step_up_scope(&denial)))
+}
+
+pub async fn export_calls(
+    State(app): State<App>,
+    ClientAddress(address): ClientAddress,
+    request: Request,
+) -> Result<Response, Refusal> {
+    let (caller, mut arguments, config) = admit(&ListCalls::ABOUT, &app, address, request).await?;
+    let format = arguments.remove("format").unwrap_or_default();
+    let format: Format = format.as_str().unwrap_or_default().parse().map_err(at("format"))?;
+    let filter = app.service.management.begin_export(&caller, arguments).await?;
+    let filter = filter.map_err(|denial| Refusal::of_denial(&config, &denial, caller.step_up_scope(&denial)))?;
+    let (now, export) = (app.service.now(), Arc::new((app.service, caller, filter)));
+    let read = move |after: Option<String>| {
+        let export = Arc::clone(&export);
+        async move {
+            let (service, caller, filter) = &*export;
+            service.management.exported_calls(caller, filter, after.as_deref(), RECORDS_PER_READ).await
+        }
+    };
+    Ok(format.download(now, read).await?)
+}
+
+async fn admit(
+    about: &About,
+    app: &App,
+    address: IpAddr,
+    request: Request,
+) -> Result<(Caller, Arguments, Arc<Config>), Refusal> {
     let credential = authorization::bearer(request.headers())?.map(str::to_owned);
+    let attempt = Attempt::to_carry_out(address, app.service.now());
+    attempt.ask(Asked::action(about.name));
     // A body can be slow to arrive, and the decision must not rest on a view from before it.
     let arguments = read_arguments(about, request).await;
     let view = app.service.view().await?;
     let credential = credential.ok_or_else(|| Refusal::of_stranger(&view))?;
-    let attempt = Attempt { action: Some(about.name), address: Some(address) };
-    let caller = app.service.authorizer.authenticate(&view, &view.resources.built_in, &credential, attempt).await?;
+    let caller = app.service.authorizer.authenticate(&view, &view.resources.built_in, &credential, &attempt).await?;
     let caller = caller.map_err(|denial| Refusal::of_denial(&view, &denial, None))?;
-    let outcome = app.service.management.call(&caller, about.name, arguments?).await?;
-    outcome.map(private_json).map_err(|denial| Refusal::of_denial(&view, &denial, caller.step_up_scope(&denial)))
+    if arguments.is_err() {
+        app.service.calls.finish(&caller, Ending::of(INVALID_REQUEST));
+    }
+    Ok((caller, arguments?, view.config))
 }
 
 async fn read_arguments(about: &About, mut request: Request) -> Result<Arguments, Problem> {

@@ -1,8 +1,5 @@
 //! The audit log.
 
-mod export;
-
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use askama::Template;
@@ -10,19 +7,20 @@ use axum::extract::State;
 use axum::routing::get;
 use serde_json::Value;
 
-use self::export::Format;
 use super::fields::{Options, beside, resource_options};
-use super::paging::{List, Paged, ROWS_TO_READ, or_rejected};
-use super::words::{client_link, link};
 use crate::app::App;
 use crate::console::extractors::Admin;
 use crate::console::form::{Form, Query};
 use crate::console::page::Page;
+use crate::console::paging::{List, Paged, ROWS_TO_READ, or_rejected};
 use crate::console::reply::Reply;
 use crate::console::routes::Routes;
-use crate::error::{Error, Result};
+use crate::console::words::{client_link, link};
+use crate::error::{Error, Result, at};
+use crate::export::{Format, RECORDS_PER_READ};
 use crate::policy::text::excerpt;
-use crate::policy::time::{DAY, Time, parse_moment, parse_span};
+use crate::policy::time::Window;
+use crate::service::audit::Described;
 use crate::service::model::{AuditFilter, AuditRecord, Config};
 
 pub const LIST: List = List {
@@ -40,15 +38,16 @@ struct AuditPage<'a> {
     page: &'a Page,
     form: &'a Form,
     config: &'a Config,
-    list: Paged<AuditRecord>,
-    names: HashMap<String, String>,
+    list: Paged<Described>,
     events: Options,
 }
 
-/// Something that a record is about. What has been deleted has only its id.
-struct Subject {
+/// Something that a record is about.
+struct Subject<'a> {
     sort: &'static str,
-    name: String,
+    name: Option<&'a str>,
+    id: &'a str,
+    /// `None` if it has no page any more.
     link: Option<String>,
 }
 
@@ -61,49 +60,34 @@ impl AuditPage<'_> {
         link("/admin/audit/export", LIST.filters_in(self.form).chain([("format", format)]))
     }
 
-    fn subjects(&self, record: &AuditRecord) -> Vec<Subject> {
-        let resource = record.resource_id.as_deref().and_then(|id| self.config.resources.by_id(id));
-        let known = |id: &String, link: String| Some((self.names.get(id)?.clone(), link));
-        let subject = |sort, id: &Option<String>, find: &dyn Fn(&String) -> Option<(String, String)>| {
+    fn subjects<'r>(&self, Described { record, names, gone, .. }: &'r Described) -> Vec<Subject<'r>> {
+        let subject = |sort, name: &'r Option<String>, id: &'r Option<String>, link: fn(&str) -> String| {
             let id = id.as_ref()?;
-            let (name, link) = find(id).unzip();
-            Some(Subject { sort, name: name.unwrap_or_else(|| id.clone()), link })
+            // A deleted key or grant keeps its page.
+            let has_page = !gone.contains(id) || (record.credential_id.as_ref() == Some(id) && name.is_some());
+            Some(Subject { sort, name: name.as_deref(), id, link: has_page.then(|| link(id)) })
         };
         let is_key = record.credential_id.as_ref().is_some_and(|id| id.starts_with("key_"));
+        let kind = if is_key { "key" } else { "grant" };
         let subjects = [
-            subject(if is_key { "key" } else { "grant" }, &record.credential_id, &|id| {
-                known(id, format!("/credentials/{id}"))
-            }),
-            subject("user", &record.user_id, &|id| known(id, format!("/admin/users/{id}"))),
-            subject("resource", &record.resource_id, &|_| {
-                resource.map(|resource| (resource.name.clone(), super::resources::path(resource, "")))
-            }),
-            subject("client", &record.client_id, &|id| known(id, client_link("show", id))),
+            subject(kind, &names.credential_name, &record.credential_id, |id| format!("/credentials/{id}")),
+            subject("user", &names.username, &record.user_id, |id| format!("/admin/users/{id}")),
+            subject("resource", &names.resource, &record.resource_id, |id| format!("/admin/resources/{id}")),
+            subject("client", &names.client_name, &record.client_id, |id| client_link("show", id)),
         ];
         subjects.into_iter().flatten().collect()
     }
 
-    /// A name that the subjects show already is left out.
     fn details<'r>(&self, record: &'r AuditRecord) -> Vec<(&'r str, String)> {
-        let shown = self.subjects(record);
-        let details = record.detail.iter().map(|(key, value)| match value {
-            Value::String(text) => (key.as_str(), excerpt(text, 600)),
-            other => (key.as_str(), excerpt(&other.to_string(), 600)),
-        });
-        details
-            .filter(|(key, text)| !key.ends_with("name") || shown.iter().all(|subject| subject.name != *text))
-            .collect()
-    }
-
-    fn clock(&self, record: &AuditRecord) -> String {
-        record.at.to_timestamp().strftime("%F %T").to_string()
+        let written = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        record.detail.iter().map(|(key, value)| (key.as_str(), excerpt(&written(value), 600))).collect()
     }
 }
 
 async fn list(State(app): State<App>, admin: Admin, Query(form): Query) -> Reply {
     let (service, actor) = (&app.service, admin.session.person());
     let found = async {
-        service.audit.records(actor, filter(&app, &admin, &form).await?, form.optional("after"), ROWS_TO_READ).await
+        service.audit.described(actor, filter(&app, &admin, &form).await?, form.optional("after"), ROWS_TO_READ).await
     };
     let found = found.await;
     let (form, rows) = or_rejected(form, found)?;
@@ -114,34 +98,32 @@ async fn list(State(app): State<App>, admin: Admin, Query(form): Query) -> Reply
         page: &admin.page,
         form: &form,
         config: &*service.config().await?,
-        names: service.audit.names_in(actor, &rows).await?,
-        list: LIST.page(&form, rows, |record| &record.id),
+        list: LIST.page(&form, rows, |described| &described.record.id),
         events: [(String::new(), "Any".into())].into_iter().chain(events).collect(),
     })
 }
 
 async fn export(State(app): State<App>, admin: Admin, Query(form): Query) -> Reply {
-    let format = match form.text("format").to_ascii_lowercase().as_str() {
-        "csv" => Format::Csv,
-        "jsonl" | "" => Format::JsonLines,
-        _ => return Err(Error::invalid("format", "the format is jsonl or csv").into()),
-    };
+    let format: Format = form.text("format").parse().map_err(at("format"))?;
     let filter = filter(&app, &admin, &form).await?;
-    Ok(export::download(Arc::clone(&app.service), (**admin.session.person()).clone(), filter, format).await?)
+    let (service, actor) = (app.service, admin.session.person().clone());
+    let read = move |after: Option<String>| {
+        let (service, actor, filter) = (Arc::clone(&service), actor.clone(), filter.clone());
+        async move { service.audit.described(&actor, filter, after.as_deref(), RECORDS_PER_READ).await }
+    };
+    Ok(format.download(admin.page.now, read).await?)
 }
 
 /// Records outlive what they are about, so an id need not belong to anything today.
 async fn filter(app: &App, admin: &Admin, form: &Form) -> Result<AuditFilter> {
     let (service, person, now) = (&app.service, admin.session.person(), admin.page.now);
-    let mut filter = AuditFilter {
-        event: form.optional("event").map(str::to_lowercase),
-        credential_id: form.optional("credential").map(str::to_lowercase),
-        since: moment(form, "since", now)?,
-        until: moment(form, "until", now)?,
-        ..AuditFilter::default()
-    };
-    if filter.since.zip(filter.until).is_some_and(|(since, until)| until <= since) {
-        return Err(Error::invalid("until", "the end must come after the start"));
+    let Window { since, until } = Window::parse(form.optional("since"), form.optional("until"), now)
+        .map_err(|(field, message)| Error::invalid(field, message))?;
+    let event = form.optional("event").map(str::to_lowercase);
+    let mut filter = AuditFilter { event, since, until, ..AuditFilter::default() };
+    if let Some(credential) = form.optional("credential") {
+        let ids = service.reports.audited_credentials(person, credential).await;
+        filter.credential_ids = ids.map_err(beside("credential"))?;
     }
     if let Some(actor) = form.optional("actor") {
         match existing(service.users.get(person, actor).await)? {
@@ -178,17 +160,4 @@ fn existing<T>(found: Result<T>) -> Result<Option<T>> {
 fn actor_name(typed: &str) -> String {
     let bare = typed.trim_matches(['(', ')']).to_lowercase();
     if ["operator", "valetkey", "client"].contains(&bare.as_str()) { format!("({bare})") } else { typed.to_owned() }
-}
-
-/// A span before now, or a date or time in UTC unless it has an offset. A date in `until` includes that day.
-fn moment(form: &Form, name: &'static str, now: Time) -> Result<Option<Time>> {
-    let Some(text) = form.optional(name) else {
-        return Ok(None);
-    };
-    let past_the_day = |time| if name == "until" && !text.contains(':') { time + DAY } else { time };
-    let read = parse_span(text).map(|span| now - span);
-    let read = read.or_else(|| parse_moment(text).or_else(|| parse_moment(&format!("{text}Z"))).map(past_the_day));
-    let wrong =
-        || Error::invalid(name, "write a date (2030-01-31), a time (2030-01-31 14:00) or a span before now (24h)");
-    read.map(Some).ok_or_else(wrong)
 }

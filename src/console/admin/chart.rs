@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::words::thousands;
+use crate::console::words::thousands;
 use crate::error::Result;
 use crate::policy::time::{DAY, HOUR};
 use crate::service::Service;

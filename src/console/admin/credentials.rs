@@ -6,14 +6,14 @@ use axum::routing::{get, post};
 
 use super::confirm::Question;
 use super::fields::{Options, beside, resource_options, word};
-use super::paging::{List, Paged, ROWS_TO_READ, or_rejected};
-use super::words::{counted, link, thousands};
 use crate::app::App;
 use crate::console::extractors::{Admin, Posted};
 use crate::console::form::{Form, Query};
 use crate::console::page::{Page, sentence};
+use crate::console::paging::{List, Paged, ROWS_TO_READ, or_rejected};
 use crate::console::reply::{Reply, done};
 use crate::console::routes::Routes;
+use crate::console::words::{counted, link, thousands};
 use crate::error::{Error, Result};
 use crate::policy::redirect;
 use crate::service::credentials::{Assessed, Concern, MAX_SELECTION, what_still_works};

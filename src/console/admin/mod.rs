@@ -8,14 +8,12 @@ mod confirm;
 mod credentials;
 mod fields;
 mod overview;
-mod paging;
 mod providers;
 mod resources;
 mod search;
 mod settings;
 mod upload;
 mod users;
-mod words;
 
 use super::assets::{CSS, SCRIPT, asset};
 use super::routes::Routes;

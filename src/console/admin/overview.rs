@@ -7,18 +7,18 @@ use axum::extract::State;
 use axum::routing::get;
 
 use super::chart::Chart;
-use super::words::thousands;
 use crate::app::App;
 use crate::console::extractors::Admin;
 use crate::console::form::Query;
 use crate::console::page::{Page, sentence};
 use crate::console::reply::{Reply, show};
 use crate::console::routes::Routes;
+use crate::console::words::{counted, thousands};
 use crate::error::Result;
 use crate::policy::time::DAY;
 use crate::service::credentials::{Concern, EXPIRES_SOON, LIES_UNUSED};
 use crate::service::model::{CredentialFilter, Listed, Resource};
-use crate::service::reports::{Failure, Place};
+use crate::service::reports::{Failure, Notice, NoticeKind, Place};
 
 const SHOWN: usize = 5;
 const COUNTED: i64 = 1_000;
@@ -35,6 +35,7 @@ struct OverviewPage<'a> {
     /// Until a call has gone through, the page leads through the first steps.
     is_in_use: bool,
     chart: Chart,
+    notices: Vec<Notice>,
     expiring: Keys,
     unused: Keys,
     /// Resources with how many of their tools await review.
@@ -70,6 +71,7 @@ async fn overview(State(app): State<App>, admin: Admin, Query(query): Query) -> 
         page: &admin.page,
         resources: &config.resources,
         chart: Chart::read(service, actor, None, query.text("range")).await?,
+        notices: service.reports.notices(actor).await?,
         is_in_use: service.reports.any_call_went_through(actor).await?,
         expiring: keys(&app, &admin, Concern::Expiring).await?,
         unused: keys(&app, &admin, Concern::Unused).await?,
@@ -105,6 +107,19 @@ impl OverviewPage<'_> {
     /// The resource that the first steps are about.
     fn first(&self) -> Option<&Resource> {
         self.to_review.first().map(|(resource, _)| *resource).or(self.resources.first().map(Arc::as_ref))
+    }
+}
+
+/// What the credential did, and the outcome by which its activity shows that.
+fn deed_of(notice: &Notice) -> (String, &'static str) {
+    let times = if notice.times == 1 { "once".into() } else { counted(notice.times, "time") };
+    match notice.kind {
+        NoticeKind::TriedBlockedAction => (format!("tried a blocked action {times}"), "blocked_action"),
+        NoticeKind::UsedAfterRevocation => (format!("was used {times} after its revocation"), "revoked"),
+        NoticeKind::Surge { earlier } => (
+            format!("was refused {times} in 24 hours, after {} in the six days before", counted(earlier, "time")),
+            "refused",
+        ),
     }
 }
 

@@ -6,13 +6,13 @@ use axum::routing::{get, post};
 
 use super::confirm::{Question, check_typed_name};
 use super::fields;
-use super::words::counted;
 use crate::app::App;
 use crate::console::extractors::{Admin, FreshAdmin, Posted};
 use crate::console::form::{Form, Query};
 use crate::console::page::Page;
 use crate::console::reply::{Reply, done, show};
 use crate::console::routes::Routes;
+use crate::console::words::counted;
 use crate::error::{Error, Result};
 use crate::service::model::{Config, Joining, Provider, ProviderKind};
 use crate::service::providers::{DEFAULT_MAX_USERS, GITHUB_URL, ProviderEdit};

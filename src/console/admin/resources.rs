@@ -110,7 +110,11 @@ async fn add(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> Repl
     let form = with_kept_header(&app, &admin, form, |form| !form.is("kind", "uri"))?;
     let address = form.text("address");
     let location = if form.is("kind", "uri") { Location::Uri(address) } else { Location::Upstream(address) };
-    let edit = ResourceEdit { upstream_header: form.optional("upstream_header").map(Some), ..ResourceEdit::default() };
+    let edit = ResourceEdit {
+        upstream_header: form.optional("upstream_header").map(Some),
+        records_arguments: form.has("record_arguments", "on").then_some(true),
+        ..ResourceEdit::default()
+    };
     let added = match (location, fields::word(&form, "access")) {
         (Location::Uri(_), _) if edit.upstream_header.is_some() => {
             Err(Error::invalid("upstream_header", "only a server behind the gateway gets a header from valetkey"))

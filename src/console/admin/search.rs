@@ -4,14 +4,15 @@ use askama::Template;
 use axum::extract::State;
 use axum::routing::post;
 
-use super::words::{client_link, link};
 use super::{audit, catalog, clients, credentials, resources, users};
 use crate::app::App;
+use crate::console::activity;
 use crate::console::extractors::{Admin, Posted};
 use crate::console::form::Form;
 use crate::console::page::Page;
 use crate::console::reply::{Reply, done, see_other, show};
 use crate::console::routes::Routes;
+use crate::console::words::{client_link, link};
 use crate::error::{Error, Result};
 use crate::policy::text::{secret_in, secrets_in, shortened_keys_in};
 use crate::service::model::{CredentialFilter, Listed, Status};
@@ -58,7 +59,7 @@ async fn search(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> R
     if let Some(name) = form.optional("tools_of") {
         return Ok(see_other(&catalog::tools_link(&*resources::find(&app, name).await?, &form, "")));
     }
-    let other_lists = [users::LIST, clients::LIST, audit::LIST];
+    let other_lists = [users::LIST, clients::LIST, audit::LIST, activity::EVERYBODYS];
     let list = other_lists.into_iter().find(|list| form.is("list", list.path)).unwrap_or(credentials::LIST);
     Ok(see_other(&list.link(&form, "")))
 }

@@ -7,17 +7,18 @@ use axum::extract::{Path, State};
 use axum::routing::get;
 
 use super::fields;
-use super::paging::{List, Paged, ROWS_TO_READ, or_rejected};
 use crate::app::App;
 use crate::console::extractors::{Admin, FreshAdmin, Posted};
 use crate::console::form::{Form, Query};
 use crate::console::page::Page;
+use crate::console::paging::{List, Paged, ROWS_TO_READ, or_rejected};
 use crate::console::reply::{Reply, done, show};
 use crate::console::routes::Routes;
 use crate::error::{Error, Result};
 use crate::policy::time::Time;
 use crate::service::accounts::PASSWORD_LINK_LIFETIME;
 use crate::service::model::{CredentialFilter, Identity, Provider, Role, Status, User};
+use crate::service::reports::Profile;
 use crate::service::users::{ListedUser, NewUser, UserFilter};
 
 pub const LIST: List = List { path: "/admin/users", filters: &["q", "role", "state"] };
@@ -66,6 +67,7 @@ struct UserPage<'a> {
     has_totp: bool,
     identities: Vec<(Provider, Option<Identity>)>,
     active_credentials: i64,
+    profile: Profile,
 }
 
 /// Whether a user can act, and the tone of the badge.
@@ -152,6 +154,7 @@ async fn user_page(app: &App, admin: &Admin, user: &User, form: &Form) -> Reply 
         is_self: actor.is(&user.id),
         has_totp: app.service.accounts.totp_status(actor, &user.id).await?.is_some(),
         identities: app.service.providers.identities(actor, &user.id).await?,
+        profile: app.service.reports.profile(actor, user).await?,
         active_credentials: app.service.credentials.count(actor, &active, None, i64::MAX).await?,
     })
 }

@@ -112,6 +112,26 @@ pub enum Denial {
     TooManyApprovals { limit: usize, retry_after: u64 },
 }
 
+/// Each [`Denial::reason`] that a known credential can meet, and how it completes "was refused: ...".
+pub const REASONS: [(&str, &str); 16] = [
+    ("blocked_action", "the action is blocked"),
+    ("revoked", "it had been revoked"),
+    ("expired", "it had expired"),
+    ("wrong_audience", "it belongs to another resource"),
+    ("no_access", "it had no access there"),
+    ("unknown_action", "there is no such action"),
+    ("disabled_action", "the action is disabled or awaits review"),
+    ("argument_not_allowed", "the arguments are not allowed"),
+    ("insufficient_scope", "it lacks the scope"),
+    ("outside_toolsets", "the action is outside its toolsets"),
+    ("rate_limited", "it called too often"),
+    ("connection_required", "its owner's account is not connected"),
+    ("over_max_price", "the call costs too much"),
+    ("over_budget", "the budget does not cover it"),
+    ("approval_required", "the call needs approval"),
+    ("approval_denied", "approval was denied"),
+];
+
 impl Denial {
     /// The `reason` of the check API.
     pub fn reason(&self) -> &'static str {

@@ -58,14 +58,18 @@ fn jwts_in(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c| !is_base64(c) && c != '.').filter_map(jwt_in)
 }
 
+pub fn with_secrets_hidden(text: &str) -> String {
+    let mut text = text.to_owned();
+    while let Some(secret) = secret_in(&text) {
+        text = text.replace(secret, "[secret]");
+    }
+    text
+}
+
 /// Replaces every secret in the strings of a value that is about to be stored.
 pub fn hide_secrets(value: &mut Value) {
     match value {
-        Value::String(text) => {
-            while let Some(secret) = secret_in(text) {
-                *text = text.replace(secret, "[secret]");
-            }
-        }
+        Value::String(text) => *text = with_secrets_hidden(text),
         Value::Array(items) => items.iter_mut().for_each(hide_secrets),
         Value::Object(members) => members.values_mut().for_each(hide_secrets),
         _ => {}

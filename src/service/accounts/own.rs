@@ -1,6 +1,8 @@
 //! What people change about their own account. Each change needs a recent sign-in, so that a browser left
 //! open is not enough to take an account over.
 
+use serde_json::json;
+
 use super::Accounts;
 use super::sessions::{Browser, FRESH_FOR, FirstStep, Session, SignedIn};
 use crate::error::{Error, Result};
@@ -49,9 +51,10 @@ impl Accounts {
         if typed == user.email {
             return Ok(());
         }
-        user.email = typed;
+        let before = json!({ "email": std::mem::replace(&mut user.email, typed) });
         users::set_email(&mut change.tx, &user.id, user.email.as_deref(), user.role != Role::Admin).await?;
-        change.record(session.person(), user_event("user.email_changed", &user).with("email", &user.email))?;
+        let event = user_event("user.email_changed", &user).between(before, json!({ "email": user.email }));
+        change.record(session.person(), event)?;
         change.evict(Subject::User(user.id));
         change.commit().await
     }

@@ -90,8 +90,7 @@ fn event_of(Listed { credential, user_name, resource_name, .. }: Listed, spent: 
         last_used_at,
         spent,
     };
-    let detail = serde_json::to_value(detail).unwrap_or_default();
-    detail.as_object().into_iter().flatten().fold(event, |event, (key, value)| event.with(key, value))
+    event.with_all(serde_json::to_value(detail).unwrap_or_default())
 }
 
 pub(in crate::service) fn remembered(record: AuditRecord) -> Option<OnRecord> {

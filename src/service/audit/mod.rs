@@ -1,14 +1,16 @@
 //! The record of every change, every `create` call and every refused OAuth request.
 
 mod deleted;
+mod described;
 mod journal;
 mod refusals;
+mod sentences;
 
-use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 pub use self::deleted::{Deletion, OnRecord};
 pub(super) use self::deleted::{record_deletion, remembered};
+pub use self::described::{Described, Names};
 use self::journal::Journal;
 pub use self::journal::{REFUSAL_EVENT, REFUSALS_KEPT};
 pub(super) use self::refusals::without_secrets;
@@ -18,7 +20,8 @@ use super::model::{Actor, AuditFilter, AuditRecord};
 use super::node::Node;
 use crate::clock::Clock;
 use crate::error::{Error, Result};
-use crate::store::{Db, audit, reports, users};
+use crate::store::calls::Begun;
+use crate::store::{Db, audit, users};
 
 const DELETIONS_READ: i64 = 1_000;
 
@@ -54,11 +57,12 @@ impl Audit {
     }
 
     /// To a member, a record that does not concern them does not exist.
-    pub async fn record(&self, actor: &Actor, id: &str) -> Result<AuditRecord> {
+    pub async fn record(&self, actor: &Actor, id: &str) -> Result<Described> {
         let own = actor.limited_to()?;
         let record = audit::by_id(&mut self.db.reader(), id.trim()).await?;
         let record = record.filter(|record| own.is_none() || record.user_id.as_deref() == own);
-        record.ok_or_else(|| Error::NotFound("no audit event has that id".into()))
+        let described = self.describe(actor, Vec::from_iter(record)).await?.pop();
+        described.ok_or_else(|| Error::NotFound("no audit event has that id".into()))
     }
 
     /// If nothing was `found`, the id of what was last deleted under that id or name.
@@ -73,21 +77,33 @@ impl Audit {
         if !actor.is_admin() || !matches!(found, Err(Error::NotFound(_))) {
             return found;
         }
-        let (wanted, mut after) = (users::fold(reference), None);
+        self.deleted(actor, event, reference, id_of, 1).await?.pop().map_or(found, Ok)
+    }
+
+    /// The ids of what `event` has deleted under that id or name, the latest first.
+    pub(super) async fn deleted(
+        &self,
+        actor: &Actor,
+        event: &str,
+        reference: &str,
+        id_of: fn(AuditRecord) -> Option<String>,
+        at_most: usize,
+    ) -> Result<Vec<String>> {
+        let (wanted, mut after, mut ids) = (users::fold(reference), None, Vec::new());
         let filter = AuditFilter { event: Some(event.into()), ..AuditFilter::default() };
-        loop {
-            let records = audit::list(&mut self.db.reader(), &filter, after.as_deref(), DELETIONS_READ).await?;
+        while ids.len() < at_most {
+            let records = self.records(actor, filter.clone(), after.as_deref(), DELETIONS_READ).await?;
             let Some(last) = records.last() else {
-                return found;
+                break;
             };
             after = Some(last.id.clone());
-            for record in records {
+            ids.extend(records.into_iter().filter_map(|record| {
                 let has_the_name = record.text("name").is_some_and(|name| users::fold(name) == wanted);
-                if let Some(id) = id_of(record).filter(|id| has_the_name || *id == wanted) {
-                    return Ok(id);
-                }
-            }
+                id_of(record).filter(|id| has_the_name || *id == wanted)
+            }));
         }
+        ids.truncate(at_most);
+        Ok(ids)
     }
 
     /// The events that the audit log holds.
@@ -96,20 +112,8 @@ impl Audit {
         Ok(audit::events(&mut self.db.reader()).await?)
     }
 
-    /// The names, by id, of the users, credentials and clients that records mention and that have a page.
-    pub async fn names_in(&self, actor: &Actor, records: &[AuditRecord]) -> Result<HashMap<String, String>> {
-        actor.require_admin()?;
-        let ids = records.iter().flat_map(|record| [&record.user_id, &record.credential_id, &record.client_id]);
-        let ids: BTreeSet<&str> = ids.flatten().map(String::as_str).collect();
-        let (mut conn, ids) = (self.db.reader(), Vec::from_iter(ids));
-        let deleted = audit::deletions_of(&mut conn, &ids).await?.into_iter();
-        let deleted =
-            deleted.filter_map(|record| Some((record.credential_id.clone()?, record.text("name")?.to_owned())));
-        Ok(reports::names(&mut conn, &ids).await?.into_iter().chain(deleted).collect())
-    }
-
-    /// For a record that belongs to no change. Returns once it is durable.
-    pub(super) async fn append(&self, record: AuditRecord) -> Result<()> {
-        self.journal.append(record).await
+    /// Returns once the call's record, and its event if it has one, are durable.
+    pub(super) async fn append_call(&self, event: Option<AuditRecord>, call: Option<Begun>) -> Result<()> {
+        self.journal.append(event, call).await
     }
 }

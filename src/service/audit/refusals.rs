@@ -43,7 +43,7 @@ impl Audit {
         let cause = text::excerpt(&without_secrets(&error.to_string()), 600);
         let event = event.with("endpoint", endpoint).with("error", error.code()).with("cause", cause);
         let record = event.by(&Actor::client(None, address), self.clock.now());
-        if let Err(error) = async { self.journal.append(record?).await }.await {
+        if let Err(error) = async { self.journal.append(Some(record?), None).await }.await {
             tracing::warn!(%error, "a refusal was not recorded");
         }
     }
@@ -57,7 +57,7 @@ impl Audit {
         address: IpAddr,
     ) -> Result<()> {
         let event = refusal.with("endpoint", endpoint).with("error", error.code()).with("cause", error.to_string());
-        self.journal.append(event.by(&Actor::client(None, address), self.clock.now())?).await
+        self.journal.append(Some(event.by(&Actor::client(None, address), self.clock.now())?), None).await
     }
 }
 

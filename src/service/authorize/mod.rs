@@ -4,7 +4,6 @@ mod explain;
 mod rounds;
 mod verdict;
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
@@ -12,36 +11,21 @@ use futures_util::FutureExt;
 pub use self::explain::{ExplainedStep, Explanation};
 pub use self::verdict::{Allowed, Judged, Verdict};
 use super::audit::Audit;
-use super::cache::{Cache, View};
+use super::cache::{Cache, KnownCredential, View};
 use super::caller::{Call, Caller, check_action_name};
+use super::calls::Calls;
 use super::credentials::Credentials;
 use super::limiter::Limiter;
-use super::model::Resource;
+use super::model::{Attempt, Event, Resource};
 use super::node::Node;
-use super::spending::{Denied, Spending};
-use super::usage::{FailedCall, Usage, Use};
+use super::spending::Spending;
+use super::usage::Usage;
 use crate::clock::Clock;
 use crate::crypto::secret::SecretKind;
 use crate::error::Result;
-use crate::policy::decision::{Denial, GET_PROMPT, Permit, READ_RESOURCE};
+use crate::policy::decision::{Denial, GET_PROMPT, Permit};
 use crate::policy::scope::Level;
-use crate::store::usage::UpstreamFault;
-
-/// What is known of a request before its credential has been looked at.
-#[derive(Clone, Copy, Default)]
-pub struct Attempt<'a> {
-    pub action: Option<&'a str>,
-    pub address: Option<IpAddr>,
-}
-
-/// A caller can invent names without end, so a refused one is counted under a name that we know.
-fn counted_name<'a>(resource: &Resource, action: &'a str) -> &'a str {
-    if ["", READ_RESOURCE, GET_PROMPT].contains(&action) || resource.catalog.actions.contains_key(action) {
-        return action;
-    }
-    let blocked = check_action_name(action).ok().and_then(|()| resource.catalog.blocked(action));
-    blocked.map_or("(not in the catalog)", |entry| entry.id())
-}
+use crate::store::calls::Begun;
 
 pub struct Authorizer {
     clock: Clock,
@@ -50,6 +34,7 @@ pub struct Authorizer {
     call_limiter: Arc<Limiter>,
     audit: Arc<Audit>,
     usage: Arc<Usage>,
+    calls: Arc<Calls>,
     spending: Arc<Spending>,
 }
 
@@ -58,6 +43,7 @@ impl Authorizer {
         node: &Node,
         audit: &Arc<Audit>,
         usage: &Arc<Usage>,
+        calls: &Arc<Calls>,
         credentials: &Arc<Credentials>,
         spending: &Arc<Spending>,
     ) -> Arc<Self> {
@@ -68,19 +54,49 @@ impl Authorizer {
             call_limiter: Arc::clone(&node.call_limiter),
             audit: Arc::clone(audit),
             usage: Arc::clone(usage),
+            calls: Arc::clone(calls),
             spending: Arc::clone(spending),
         })
     }
 
-    /// The outer error means that nothing was decided. A refusal is counted against the credential, if
+    /// The outer error means that nothing was decided. A refusal is counted and recorded against the credential, if
     /// there is one; a success is not counted until the caller does something.
     pub async fn authenticate(
         &self,
         view: &View<'_>,
         resource: &Arc<Resource>,
         presented: &str,
-        attempt: Attempt<'_>,
+        attempt: &Arc<Attempt>,
     ) -> Result<Result<Caller, Denial>> {
+        let (known, caller) = self.find(view, resource, presented, attempt).await?;
+        match (known, &caller) {
+            (Some(known), Err(denial)) => {
+                self.calls.note_unadmitted(view, &known.credential, resource, attempt, denial).boxed().await?;
+            }
+            (None, Err(denial)) => self.usage.count_decision(denial.reason()),
+            (_, Ok(_)) => {}
+        }
+        Ok(caller)
+    }
+
+    /// The same, but it leaves no trace.
+    pub async fn identify(
+        &self,
+        view: &View<'_>,
+        resource: &Arc<Resource>,
+        presented: &str,
+        attempt: &Arc<Attempt>,
+    ) -> Result<Result<Caller, Denial>> {
+        Ok(self.find(view, resource, presented, attempt).await?.1)
+    }
+
+    async fn find(
+        &self,
+        view: &View<'_>,
+        resource: &Arc<Resource>,
+        presented: &str,
+        attempt: &Arc<Attempt>,
+    ) -> Result<(Option<Arc<KnownCredential>>, Result<Caller, Denial>)> {
         let presented = presented.trim();
         let (known, token) = match (SecretKind::Key.recognise(presented), view.token(presented)) {
             (Some(fingerprint), _) => (view.key(fingerprint).await?, None),
@@ -88,22 +104,10 @@ impl Authorizer {
             (None, None) => (None, None),
         };
         let Some(known) = known else {
-            self.usage.count_decision(Denial::InvalidCredential.reason());
-            return Ok(Err(Denial::InvalidCredential));
+            return Ok((None, Err(Denial::InvalidCredential)));
         };
         let caller = Caller::admit(view, resource, Arc::clone(&known), token, self.clock.now()).await?;
-        if let Err(denial) = &caller {
-            let used = Use {
-                credential_id: &known.credential.id,
-                resource_id: &resource.id,
-                action: counted_name(resource, attempt.action.unwrap_or_default()),
-                outcome: denial.reason(),
-                admitted: false,
-                address: attempt.address,
-            };
-            self.usage.note(&used);
-        }
-        Ok(caller.map(|caller| caller.presented(attempt.address, view.signer_of(presented))))
+        Ok((Some(known), caller.map(|caller| caller.presented(attempt, view.signer_of(presented)))))
     }
 
     /// For the caller of a running call. That its access token has expired since does not count.
@@ -111,7 +115,7 @@ impl Authorizer {
         caller.readmit(view, self.clock.now()).await
     }
 
-    /// Decides a call of an action. An allowed `create` call is in the audit log when this returns.
+    /// Decides a call of an action. An allowed `create` call is on disk when this returns.
     pub async fn authorize(&self, caller: &Caller, call: Call<'_>) -> Result<Verdict> {
         Ok(self.reserve(self.judge(caller, call).await?).await?.inspect(|allowed| allowed.payment.reservation.keep()))
     }
@@ -132,15 +136,15 @@ impl Authorizer {
         // Which operation began it is not kept, so it needs what the action needs in no case.
         let level = caller.resource.catalog.actions.get(action).map_or(Level::Create, |listed| listed.level);
         match caller.offers(action) {
-            Ok(()) => self.authorize_method(caller, method, level).await,
+            Ok(()) => self.authorize_method(caller, Call::named(method), level).await,
             Err(denial) => self.decide(caller, Call::named(action), Err(denial)).await,
         }
     }
 
     /// Decides a request that has a level and is no action of the catalog, such as `resources/list`.
-    pub async fn authorize_method(&self, caller: &Caller, method: &str, level: Level) -> Result<Verdict> {
-        check_action_name(method)?;
-        self.decide(caller, Call::named(method), caller.admitted().permit_level(level)).await
+    pub async fn authorize_method(&self, caller: &Caller, method: Call<'_>, level: Level) -> Result<Verdict> {
+        check_action_name(method.action)?;
+        self.decide(caller, method, caller.admitted().permit_level(level)).await
     }
 
     /// Decides a request about one MCP resource or resource template, such as `resources/read`.
@@ -158,30 +162,40 @@ impl Authorizer {
         self.decide(caller, method, permit).await
     }
 
-    /// For a request that needs only a live credential. Its name is one of a fixed few, or empty.
-    pub fn authorize_use(&self, caller: &Caller, method: Call<'_>) -> Allowed {
-        if !method.dry_run {
-            self.usage.note_use(caller, method.action);
+    /// For a request that needs only a live credential.
+    pub fn authorize_use(&self, caller: &Caller, dry_run: bool) -> Allowed {
+        if !dry_run {
+            self.usage.note_use(caller);
         }
         Allowed::free(caller.admitted().permit_use())
     }
 
     async fn decide(&self, caller: &Caller, call: Call<'_>, pure_rules: Result<Permit, Denial>) -> Result<Verdict> {
+        let mut begun = None;
         let verdict = match caller.admitted().require_connection(pure_rules) {
             Err(denial) => Err(denial.into()),
             Ok(permit) if permit.is_paid() => {
-                let payment = self.spending.pay(caller, call, &permit).boxed().await?;
+                begun = self.calls.begin(caller, call, &permit).boxed().await?;
+                let payment = self.spending.pay(caller, call, &permit, begun.as_ref()).boxed().await?;
                 payment.map(|payment| Allowed::paid(permit, payment))
             }
-            Ok(permit) => self.decide_free_call(caller, call, permit).await?,
+            Ok(permit) => self.decide_free_call(caller, call, permit, &mut begun).await?,
         };
-        if !call.dry_run {
-            self.count(caller, call.action, &verdict);
+        match &verdict {
+            _ if call.dry_run => {}
+            Ok(allowed) => self.calls.note_allowed(caller, call.action, &allowed.permit, begun),
+            Err(denied) => self.calls.note_refused(caller, call.action, &denied.denial),
         }
         Ok(verdict)
     }
 
-    async fn decide_free_call(&self, caller: &Caller, call: Call<'_>, permit: Permit) -> Result<Verdict> {
+    async fn decide_free_call(
+        &self,
+        caller: &Caller,
+        call: Call<'_>,
+        permit: Permit,
+        begun: &mut Option<Begun>,
+    ) -> Result<Verdict> {
         let (limiter, quotas) = (&self.call_limiter, caller.quotas(&permit));
         let room = match call.dry_run {
             _ if quotas.is_empty() => Ok(()),
@@ -192,25 +206,23 @@ impl Authorizer {
             return Ok(Err(full.into()));
         }
         if permit.level() == Level::Create && !call.dry_run {
-            let record = caller.call_event(call.action).by(&caller.actor(), self.clock.now())?;
-            self.audit.append(record).await.inspect_err(|_| limiter.give_back(&quotas))?;
+            let written = self.write_ahead(caller, call, &permit, Some(caller.call_event(call.action))).boxed().await;
+            *begun = written.inspect_err(|_| limiter.give_back(&quotas))?;
         }
         Ok(Ok(Allowed::free(permit)))
     }
 
-    fn count(&self, caller: &Caller, action: &str, verdict: &Verdict) {
-        let denial = match verdict {
-            Err(Denied { denial, .. }) => denial,
-            Ok(allowed) => {
-                let actions = allowed.permit.dispatched().iter().map(String::as_str).chain([action]);
-                return actions.for_each(|action| self.usage.note_use(caller, action));
-            }
-        };
-        let action = counted_name(&caller.resource, action);
-        self.usage.note_call(caller, action, denial.reason());
-        if let Denial::ToolsUnread(cause) = denial {
-            let call = FailedCall { action, decided_at: self.clock.now(), fault: UpstreamFault::ToolsUnread, cause };
-            self.usage.recount_as_failed(caller, call, denial.reason());
-        }
+    /// Returns once the call's record and its event are durable.
+    async fn write_ahead(
+        &self,
+        caller: &Caller,
+        call: Call<'_>,
+        permit: &Permit,
+        event: Option<Event>,
+    ) -> Result<Option<Begun>> {
+        let begun = self.calls.begin(caller, call, permit).await?;
+        let event = event.map(|event| event.of_call(begun.as_ref()).by(&caller.actor(), self.clock.now()));
+        self.audit.append_call(event.transpose()?, begun.clone()).await?;
+        Ok(begun)
     }
 }

@@ -1,5 +1,7 @@
 //! The further rounds of a call that has been paid for. The pure rules are asked again for each.
 
+use futures_util::FutureExt;
+
 use super::Authorizer;
 use super::verdict::{Allowed, Judged, Verdict};
 use crate::error::Result;
@@ -16,8 +18,7 @@ impl Authorizer {
             return self.reserve(judged).await;
         };
         let payment = self.spending.pay_further_round(caller, call, &permit, wrapped).await?;
-        self.usage.note_use(caller, call.action);
-        Ok(Ok(Allowed::paid(permit, payment)))
+        self.record_round(caller, call, Allowed::paid(permit, payment)).await.map(Ok)
     }
 
     /// Uses up the round that `secret` stands for at the gateway, and returns it with the id of the call's charge.
@@ -31,9 +32,17 @@ impl Authorizer {
         let Ok(permit) = permit else {
             return Ok(None);
         };
-        Ok(self.spending.take_round(secret, same_call).await?.map(|TakenRound { charge_id, reservation }| {
-            self.usage.note_use(caller, call.action);
-            (Allowed::paid(permit, Payment { reservation, ..Payment::default() }), charge_id)
-        }))
+        let Some(TakenRound { charge_id, reservation }) = self.spending.take_round(secret, same_call).await? else {
+            return Ok(None);
+        };
+        let allowed = Allowed::paid(permit, Payment { reservation, ..Payment::default() });
+        Ok(Some((self.record_round(caller, call, allowed).await?, charge_id)))
+    }
+
+    /// The audit log has the first round alone.
+    async fn record_round(&self, caller: &Caller, call: Call<'_>, allowed: Allowed) -> Result<Allowed> {
+        let begun = self.write_ahead(caller, call, &allowed.permit, None).boxed().await?;
+        self.calls.note_allowed(caller, call.action, &allowed.permit, begun);
+        Ok(allowed)
     }
 }

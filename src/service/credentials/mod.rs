@@ -9,6 +9,8 @@ mod status;
 
 use std::sync::Arc;
 
+use serde_json::json;
+
 pub use self::choice::Choice;
 pub use self::keys::NewKey;
 pub use self::rotation::{RelatedKey, what_still_works};
@@ -170,17 +172,18 @@ impl Credentials {
         let stored = credentials::by_id(&mut change.tx, &credential.id).await?;
         let mut limits =
             stored.ok_or_else(|| Error::NotFound("that credential has just been deleted".into()))?.limits.0;
-        let (period_before, only_before) = (limits.budget_period, limits.only.clone());
+        let before = limits.clone();
         edit(&mut limits);
-        if limits.only != only_before {
+        if limits.only != before.only {
             check_only(&limits.only, &resource)?;
         }
-        let period = limits.check_period(period_before);
+        let period = limits.check_period(before.budget_period);
         limits.validate().and(period).map_err(|(field, message)| Error::invalid(field, message))?;
         for id in credentials::set_limits(&mut change.tx, &credential.lineage, &limits).await? {
             change.evict(Subject::Credential(id));
         }
-        change.record(actor, Event::new("limits.changed").credential(&credential).with("limits", &limits))?;
+        let event = Event::new("limits.changed").credential(&credential).with("limits", &limits);
+        change.record(actor, event.between(json!({ "limits": before }), json!({ "limits": limits })))?;
         change.commit().await?;
         self.get(actor, id).await
     }

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use serde_json::json;
+
 use super::Credentials;
 use crate::error::{Error, Result};
 use crate::policy::decision::argument_limits;
@@ -51,7 +53,8 @@ impl Credentials {
         for id in credentials::set_scope(&mut change.tx, &credential.lineage, &scope).await? {
             change.evict(Subject::Credential(id));
         }
-        change.record(actor, Event::new("limits.changed").credential(credential).with("scope", &scope))?;
+        let event = Event::new("limits.changed").credential(credential);
+        change.record(actor, event.between(json!({ "scope": credential.scope }), json!({ "scope": scope })))?;
         change.commit().await?;
         self.get(actor, id).await
     }

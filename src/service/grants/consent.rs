@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Grants;
 use crate::error::{Error, OAuthCode, Result};
@@ -33,6 +34,7 @@ pub struct Offer {
     pub ceiling: Level,
     /// What the client asked for, within the ceiling: the choice to begin with.
     pub requested: Scope,
+    pub arguments_kept_for: Option<Duration>,
 }
 
 /// What the person has access to, of what the client asks for.
@@ -107,7 +109,8 @@ impl Grants {
             let ceiling = access.level?.min(ask.client.ceiling.as_ref().map_or(Level::Create, |ceiling| ceiling.level));
             let requested = resource.catalog.requested_scope(&ask.scope).unwrap_or_default();
             let requested = resource.catalog.clamp(&requested, ceiling);
-            Some(Offer { resource: Arc::clone(resource), access, ceiling, requested })
+            let arguments_kept_for = view.arguments_kept_for(resource);
+            Some(Offer { resource: Arc::clone(resource), access, ceiling, requested, arguments_kept_for })
         };
         let asked_for = ask.resource.as_ref().map_or(view.resources.as_slice(), std::slice::from_ref);
         let (paused, open): (Vec<_>, _) = asked_for.iter().filter_map(offer).partition(|offer| offer.resource.paused);

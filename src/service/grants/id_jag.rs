@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use serde_json::json;
+
 use super::Grants;
 use super::consent::no_access;
 use super::tokens::{Tokens, Wanted};
@@ -53,7 +55,7 @@ impl Grants {
         // The grant holds all that any ID-JAG has given, and this token only what its own gives.
         let known = KnownCredential { credential: Credential { scope, ..grant }, revoked_tokens: HashSet::new() };
         let holder = self.holder(view, Arc::new(known), None).await?;
-        self.usage.note_use(&holder, "");
+        self.usage.note_use(&holder);
         let lifetime = view.settings.access_token_lifetime.min(view.settings.grant_idle_lifetime);
         let tokens = self.sign_token(view, &holder, wanted.scope, lifetime)?;
         Ok(Tokens { resource: Some(resource.uri.clone()), idle_in: None, ..tokens })
@@ -94,8 +96,10 @@ impl Grants {
         let grant = match live {
             Some(grant) if grant.scope.includes(scope) => Credential { idle_until, ..grant },
             Some(grant) => {
+                let before = json!({ "scope": grant.scope });
                 let grant = Credential { idle_until, scope: grant.scope.union(scope), ..grant };
-                change.record(&client.actor(), noted("grant.widened", &grant))?;
+                let event = noted("grant.widened", &grant).between(before, json!({ "scope": grant.scope }));
+                change.record(&client.actor(), event)?;
                 change.evict(Subject::Credential(grant.id.clone()));
                 grant
             }

@@ -18,6 +18,7 @@ pub use self::devices::{DEVICE_CODE_LIFETIME, POLL_INTERVAL};
 pub use self::tokens::{Tokens, Wanted, is_doctors_probe};
 use super::audit::Audit;
 use super::cache::Cache;
+use super::calls::Calls;
 use super::change::Database;
 use super::clients::Clients;
 use super::credentials::Credentials;
@@ -37,6 +38,7 @@ pub struct Grants {
     stranger_limiter: Arc<Limiter>,
     audit: Arc<Audit>,
     usage: Arc<Usage>,
+    calls: Arc<Calls>,
     providers: Arc<Providers>,
     credentials: Arc<Credentials>,
     clients: Arc<Clients>,
@@ -47,6 +49,7 @@ impl Grants {
         node: &Node,
         audit: &Arc<Audit>,
         usage: &Arc<Usage>,
+        calls: &Arc<Calls>,
         providers: &Arc<Providers>,
         credentials: &Arc<Credentials>,
         clients: &Arc<Clients>,
@@ -60,6 +63,7 @@ impl Grants {
             stranger_limiter: Arc::clone(&node.stranger_limiter),
             audit: Arc::clone(audit),
             usage: Arc::clone(usage),
+            calls: Arc::clone(calls),
             providers: Arc::clone(providers),
             credentials: Arc::clone(credentials),
             clients: Arc::clone(clients),

@@ -46,6 +46,7 @@ impl Grants {
                 );
             }
             if grant.revoked_at.is_some() {
+                self.note_use_after_revocation(view, &grant).await?;
                 return Err(invalid_grant("the grant was revoked"));
             }
             if grant.expires_at.is_some_and(|end| end <= self.clock.now()) {
@@ -64,7 +65,7 @@ impl Grants {
             let (holder, tokens) = self.grant_tokens(view, &grant, wanted).await?;
             if !is_newest || self.rotate(view, client, &grant).await? {
                 // For a server that only verifies JWTs, this is the one sign that the grant is in use.
-                self.usage.note_use(&holder, "");
+                self.usage.note_use(&holder);
                 let newest = grant.generation + i64::from(is_newest);
                 return Ok(Tokens { refresh_token: Some(token.encode(newest, &self.mac_key)), ..tokens });
             }

@@ -15,7 +15,7 @@ use crate::policy::time::Time;
 use crate::service::cache::{KnownCredential, View};
 use crate::service::caller::Caller;
 use crate::service::clients::Authenticated;
-use crate::service::model::{Actor, Event, Resource};
+use crate::service::model::{Actor, Attempt, Credential, Event, Resource};
 use crate::store::changes::Subject;
 use crate::store::credentials;
 use crate::wire::{Claims, DOCTOR_PROBE};
@@ -55,7 +55,7 @@ impl Grants {
         })?;
         let grant = view.credential(grant_id).await?.ok_or_else(|| invalid_grant("the client's grant was deleted"))?;
         let holder = self.holder(view, grant, wanted.resource).await?;
-        self.usage.note_use(&holder, "");
+        self.usage.note_use(&holder);
         self.sign_token(view, &holder, wanted.scope, view.settings.access_token_lifetime)
     }
 
@@ -82,7 +82,7 @@ impl Grants {
                  only verifies JWTs cannot enforce",
             ));
         }
-        self.usage.note_use(&holder, "");
+        self.usage.note_use(&holder);
         self.sign_token(view, &holder, wanted.scope, view.settings.access_token_lifetime.min(MAX_EXCHANGED_LIFETIME))
     }
 
@@ -140,6 +140,9 @@ impl Grants {
             Ok(holder) => return Ok(holder),
             Err(denial) => denial,
         };
+        if denial == Denial::Revoked {
+            self.note_use_after_revocation(view, &known.credential).await?;
+        }
         Err(match denial {
             // The grant is still good, so the client must not throw it away.
             Denial::ResourcePaused => {
@@ -164,6 +167,14 @@ impl Grants {
             Denial::Expired => invalid_grant(format!("the {kind} has expired")),
             other => invalid_grant(other.to_string()),
         })
+    }
+
+    pub(super) async fn note_use_after_revocation(&self, view: &View<'_>, credential: &Credential) -> Result<()> {
+        let Some(resource) = view.resources.by_id(&credential.resource_id) else {
+            return Ok(());
+        };
+        let attempt = Attempt::to_decide(None, self.clock.now());
+        self.calls.note_unadmitted(view, credential, resource, &attempt, &Denial::Revoked).await
     }
 
     pub(super) fn sign_token(

@@ -10,8 +10,9 @@ use super::page::{Page, Pager};
 use super::{About, Management, Operation};
 use crate::error::{Error, Result};
 use crate::policy::scope::Level;
-use crate::policy::time::{Time, parse_moment, parse_span};
-use crate::service::model::{Actor, AuditFilter, AuditRecord};
+use crate::policy::time::{Time, Window};
+use crate::service::audit::{Described, Names};
+use crate::service::model::{Actor, AuditFilter};
 
 const TOOLSET: &str = "audit";
 
@@ -27,12 +28,15 @@ pub struct ListAuditEvents {
     /// Only what concerns this resource
     #[arg(long, value_name = "NAME")]
     pub resource: Option<String>,
-    /// Only what concerns the key or grant with this id
+    /// Only what concerns the key or grant with this id, or all with this name
     #[arg(long, value_name = "ID")]
     pub credential: Option<String>,
-    /// A span back from now (2h, 7d), a date or RFC 3339
+    /// From a date, a time in UTC, yesterday, or a span before now (2h, 7d)
     #[arg(long, value_name = "WHEN")]
     pub since: Option<String>,
+    /// Up to a time, or to the end of a day
+    #[arg(long, value_name = "WHEN")]
+    pub until: Option<String>,
     /// The next_cursor of the answer before
     #[arg(skip)]
     pub cursor: Option<String>,
@@ -50,6 +54,8 @@ pub struct AuditEvent {
     pub id: String,
     pub at: Time,
     pub event: String,
+    #[serde(default)]
+    pub sentence: String,
     /// Who did it, by their name at the time.
     pub actor: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -65,7 +71,9 @@ pub struct AuditEvent {
     pub client_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub credential_id: Option<String>,
-    /// Depends on the event. `via` is the key or grant with which the actor did it.
+    #[serde(flatten)]
+    pub names: Names,
+    /// Depends on the event. `via` is the key or grant with which the actor did it, and `was` has what a change replaced.
     pub detail: Map<String, Value>,
 }
 
@@ -92,20 +100,18 @@ impl Operation for ListAuditEvents {
             Some(resource) => Some(management.reports.audited_resource(actor, resource).await?),
             None => None,
         };
-        let moment = |text: String| {
-            let time = parse_span(&text).map(|span| management.clock.now() - span).or_else(|| parse_moment(&text));
-            time.ok_or_else(|| Error::invalid("since", "since takes a span (2h), a date or RFC 3339"))
+        let credential_ids = match &self.credential {
+            Some(credential) => management.reports.audited_credentials(actor, public_id(credential)?).await?,
+            None => Vec::new(),
         };
-        let filter = AuditFilter {
-            event: self.event.map(|event| event.trim().to_ascii_lowercase()),
-            credential_id: self.credential.as_deref().map(public_id).transpose()?.map(|id| id.trim().to_owned()),
-            since: self.since.map(moment).transpose()?,
-            user_id,
-            resource_id,
-            ..AuditFilter::default()
-        };
-        let records = management.audit.records(actor, filter, pager.after(), pager.wanted()).await?;
-        Ok(pager.fill(records.into_iter().map(|record| AuditEvent::of(record, actor)), |event| &event.id))
+        let Window { since, until } =
+            Window::parse(self.since.as_deref(), self.until.as_deref(), management.clock.now())
+                .map_err(|(field, message)| Error::invalid(field, message))?;
+        let event = self.event.map(|event| event.trim().to_ascii_lowercase());
+        let filter =
+            AuditFilter { event, credential_ids, since, until, user_id, resource_id, ..AuditFilter::default() };
+        let records = management.audit.described(actor, filter, pager.after(), pager.wanted()).await?;
+        Ok(pager.fill(records.into_iter().map(AuditEvent::from), |event| &event.id))
     }
 }
 
@@ -122,30 +128,26 @@ impl Operation for ShowAuditEvent {
     type Output = AuditEvent;
 
     async fn run(self, management: &Management, actor: &Actor) -> Result<Self::Output> {
-        Ok(AuditEvent::of(management.audit.record(actor, &self.id).await?, actor))
+        Ok(management.audit.record(actor, &self.id).await?.into())
     }
 }
 
-impl AuditEvent {
-    fn of(record: AuditRecord, viewer: &Actor) -> Self {
-        let mut detail = record.detail.0;
-        if viewer.is_bearer() {
-            detail.remove("upstream");
-        }
-        // A member does not learn where an admin works from.
-        let shows_address = viewer.is_admin() || record.actor_id.as_ref().is_some_and(|actor| viewer.is(actor));
+impl From<Described> for AuditEvent {
+    fn from(Described { record, names, sentence, .. }: Described) -> Self {
         Self {
             id: record.id,
             at: record.at,
             event: record.event,
             actor: record.actor,
             actor_id: record.actor_id,
-            address: record.address.filter(|_| shows_address),
+            address: record.address,
             user_id: record.user_id,
             resource_id: record.resource_id,
             client_id: record.client_id,
             credential_id: record.credential_id,
-            detail,
+            detail: record.detail.0,
+            names,
+            sentence,
         }
     }
 }

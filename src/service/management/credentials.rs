@@ -171,7 +171,7 @@ impl Operation for ShowCredential {
     async fn run(self, management: &Management, actor: &Actor) -> Result<Self::Output> {
         let id = public_id(&self.id)?;
         // First, because it writes out the uses that this node still holds in memory.
-        let calls = management.reports.activity(actor, id).await?.totals();
+        let calls = management.reports.activity(actor, id).await?.totals;
         let OnRecord { listed, deletion } = management.credentials.on_record(actor, id).await?;
         let (spent, budget_remaining) = match &deletion {
             Some(deletion) => (deletion.spent, None),

@@ -3,6 +3,7 @@
 //! An operation is handed an [`Actor`] and never an [`InPerson`], so none can mint, widen or approve.
 
 pub mod audit;
+pub mod calls;
 pub mod credentials;
 pub mod page;
 pub mod resources;
@@ -22,8 +23,9 @@ use super::audit::{Audit, without_secrets};
 use super::authorize::Authorizer;
 use super::cache::Cache;
 use super::caller::{Call, Caller};
+use super::calls::{CallRecord, Calls};
 use super::credentials::Credentials;
-use super::model::{Actor, InPerson};
+use super::model::{Actor, CallFilter, Cause, Ending, FAILED, InPerson, OK, TOOL_ERROR};
 use super::node::Node;
 use super::reports::Reports;
 use super::resources::Resources;
@@ -36,7 +38,7 @@ use crate::policy::decision::Denial;
 use crate::policy::scope::Level;
 use crate::policy::text;
 
-pub static OPERATIONS: [Definition; 8] = [
+pub static OPERATIONS: [Definition; 10] = [
     Definition::of::<credentials::ListCredentials>(),
     Definition::of::<credentials::ShowCredential>(),
     Definition::of::<credentials::RevokeCredential>(),
@@ -44,6 +46,8 @@ pub static OPERATIONS: [Definition; 8] = [
     Definition::of::<resources::ShowResource>(),
     Definition::of::<audit::ListAuditEvents>(),
     Definition::of::<audit::ShowAuditEvent>(),
+    Definition::of::<calls::ListCalls>(),
+    Definition::of::<calls::SummarizeCalls>(),
     Definition::of::<users::DisableUser>(),
 ];
 
@@ -109,6 +113,7 @@ pub struct Management {
     clock: Clock,
     cache: Arc<Cache>,
     audit: Arc<Audit>,
+    calls: Arc<Calls>,
     users: Arc<Users>,
     resources: Arc<Resources>,
     credentials: Arc<Credentials>,
@@ -122,6 +127,7 @@ impl Management {
     pub(super) fn new(
         node: &Node,
         audit: &Arc<Audit>,
+        calls: &Arc<Calls>,
         users: &Arc<Users>,
         resources: &Arc<Resources>,
         credentials: &Arc<Credentials>,
@@ -133,6 +139,7 @@ impl Management {
             clock: node.clock.clone(),
             cache: Arc::clone(&node.cache),
             audit: Arc::clone(audit),
+            calls: Arc::clone(calls),
             users: Arc::clone(users),
             resources: Arc::clone(resources),
             credentials: Arc::clone(credentials),
@@ -144,23 +151,62 @@ impl Management {
 
     /// Puts the call through the same decision as any other, then carries it out as the credential's owner.
     pub async fn call(&self, caller: &Caller, name: &str, arguments: Arguments) -> Result<Result<Value, Denial>> {
+        let carry_out = async |actor: Actor| {
+            let operation = OPERATIONS.iter().find(|operation| operation.about.name == name);
+            let operation = operation.ok_or_else(|| Error::NotFound("there is no such operation".into()))?;
+            let answer = (operation.run)(self, &actor, arguments).await?;
+            if page::size_of(&answer) > MAX_ANSWER_BYTES {
+                return Err(Error::Forbidden(format!(
+                    "this record is larger than the {} KiB that an answer may have; look at it in the console",
+                    MAX_ANSWER_BYTES / 1024
+                )));
+            }
+            Ok(answer)
+        };
+        self.as_action(caller, name, carry_out).await
+    }
+
+    /// Decides an export of calls as a call of `list_calls`. Returns what [`Self::exported_calls`] needs.
+    pub async fn begin_export(&self, caller: &Caller, arguments: Arguments) -> Result<Result<CallFilter, Denial>> {
+        let filter = async |actor: Actor| self.reports.call_filter(&actor, &input_of(arguments)?).await;
+        self.as_action(caller, calls::ListCalls::ABOUT.name, filter).await
+    }
+
+    /// One page of an export. The caller is admitted again for each, so a revocation ends a download.
+    pub async fn exported_calls(
+        &self,
+        caller: &Caller,
+        filter: &CallFilter,
+        after: Option<&str>,
+        limit: i64,
+    ) -> Result<Vec<CallRecord>> {
+        let again = self.authorizer.readmit(&self.cache.view().await?, caller).await?;
+        let again = again.and_then(|again| again.offers(calls::ListCalls::ABOUT.name).map(|()| again));
+        let again = again.map_err(|denial| Error::Forbidden(denial.to_string()))?;
+        self.reports.calls(&again.actor().through(&again.credential().id), filter, after, limit).await
+    }
+
+    /// Does `work` if the decision allows the action, and records how it has ended.
+    async fn as_action<T>(
+        &self,
+        caller: &Caller,
+        name: &str,
+        work: impl AsyncFnOnce(Actor) -> Result<T>,
+    ) -> Result<Result<T, Denial>> {
         if !caller.resource.is_built_in() {
             return Ok(Err(Denial::WrongAudience));
         }
         if let Err(denied) = self.authorizer.authorize(caller, Call::named(name)).await? {
             return Ok(Err(denied.denial));
         }
-        let Some(operation) = OPERATIONS.iter().find(|operation| operation.about.name == name) else {
-            return Ok(Err(Denial::UnknownAction));
+        let done = work(caller.actor().through(&caller.credential().id)).await;
+        let ending = match &done {
+            Ok(_) => Ending::of(OK),
+            Err(Error::Unavailable(_)) => Ending::because(FAILED, Cause::Unavailable),
+            Err(_) => Ending::of(TOOL_ERROR),
         };
-        let answer = (operation.run)(self, &caller.actor().through(&caller.credential().id), arguments).await?;
-        if page::size_of(&answer) > MAX_ANSWER_BYTES {
-            return Err(Error::Forbidden(format!(
-                "this record is larger than the {} KiB that an answer may have; look at it in the console",
-                MAX_ANSWER_BYTES / 1024
-            )));
-        }
-        Ok(Ok(answer))
+        self.calls.finish(caller, ending);
+        done.map(Ok)
     }
 
     /// For the operator, who needs no credential.
@@ -185,12 +231,15 @@ async fn run<O: Operation>(management: &Management, actor: &Actor, arguments: Ar
     if O::ABOUT.admins_only {
         actor.require_admin()?;
     }
-    let input: O = serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|fault| {
+    let output = input_of::<O>(arguments)?.run(management, actor).await?;
+    serde_json::to_value(output).map_err(|error| Error::Unavailable(error.into()))
+}
+
+fn input_of<T: DeserializeOwned>(arguments: Arguments) -> Result<T> {
+    serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|fault| {
         let fault = text::excerpt(&without_secrets(&fault.to_string()), 300);
         Error::invalid("", format!("the arguments are not valid: {fault}"))
-    })?;
-    let output = input.run(management, actor).await?;
-    serde_json::to_value(output).map_err(|error| Error::Unavailable(error.into()))
+    })
 }
 
 /// The ids behind the names that a list is filtered by. To a member, other users do not exist.

@@ -61,6 +61,9 @@ pub struct ResourceRecord {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rate: Option<u32>,
     pub paused: bool,
+    /// Whether the record of calls has the arguments of its create calls.
+    #[serde(default)]
+    pub record_arguments: bool,
     /// How many its catalog lists.
     pub actions: usize,
 }
@@ -219,6 +222,7 @@ impl ResourceRecord {
             algorithm: resource.algorithm.as_str().to_owned(),
             rate: resource.rate,
             paused: resource.paused,
+            record_arguments: resource.records_arguments,
             actions: resource.catalog.actions.len(),
         }
     }

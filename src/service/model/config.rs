@@ -4,6 +4,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::resource::Resource;
 use super::resource_index::ResourceIndex;
@@ -74,6 +75,11 @@ impl Config {
 
     pub fn issuer_is_loopback(&self) -> bool {
         url::Url::parse(&self.issuer).is_ok_and(|url| audience::is_loopback(&url))
+    }
+
+    /// `None` unless the resource records them.
+    pub fn arguments_kept_for(&self, resource: &Resource) -> Option<Duration> {
+        resource.records_arguments.then(|| self.settings.keeps_arguments_for())
     }
 
     /// For a client that names none.

@@ -8,6 +8,7 @@ use super::{AuditRecord, Credential};
 use crate::crypto::new_id;
 use crate::error::Result;
 use crate::policy::time::Time;
+use crate::store::calls::Begun;
 use crate::store::{Json, audit};
 
 /// What happened and to what. Who and when are added as it is recorded.
@@ -54,6 +55,30 @@ impl Event {
             self.detail.insert(key.to_owned(), value);
         }
         self
+    }
+
+    /// Adds the members of an object.
+    pub fn with_all(self, values: Value) -> Self {
+        values.as_object().into_iter().flatten().fold(self, |event, (key, value)| event.with(key, value))
+    }
+
+    /// Adds each member of `after` that differs in `before`, and under `was` what it has been.
+    pub fn between(mut self, before: Value, after: Value) -> Self {
+        let (Value::Object(mut was), Value::Object(after)) = (before, after) else {
+            return self;
+        };
+        was.retain(|key, value| after.get(key) != Some(value));
+        self.detail.extend(after.into_iter().filter(|(key, value)| was.contains_key(key) && !value.is_null()));
+        self.with("was", was)
+    }
+
+    pub fn is(&self, name: &str) -> bool {
+        self.name == name
+    }
+
+    /// Names the record of the call, which has its outcome.
+    pub fn of_call(self, begun: Option<&Begun>) -> Self {
+        self.with("call", begun.and_then(|begun| begun.rows.first()).map(|row| &row.id))
     }
 
     pub fn by(self, actor: &Actor, now: Time) -> Result<AuditRecord> {

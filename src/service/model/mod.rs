@@ -1,6 +1,7 @@
 //! The data that every subject speaks of. Those that are one row are defined beside their SQL.
 
 mod actor;
+mod attempt;
 mod config;
 mod event;
 mod resource;
@@ -8,6 +9,8 @@ mod resource_index;
 mod signing_key;
 
 pub use self::actor::{Actor, InPerson};
+pub use self::attempt::{ALLOWED, Asked, Attempt, Cause, Ending, FAILED, INVALID_REQUEST, OK, TOOL_ERROR, Target};
+pub(super) use self::attempt::{Progress, Running};
 pub use self::config::Config;
 pub(super) use self::config::{LISTENING_ADDRESS, Stale, issuer_in};
 pub(super) use self::event::Event;
@@ -16,6 +19,8 @@ pub(super) use self::resource::{COMMAND_PREFIX, gateway_uri, names_command, no_s
 pub use self::resource_index::ResourceIndex;
 pub use self::signing_key::{KeySet, PublishedKey, VerifiedToken};
 pub use crate::store::audit::{AuditFilter, AuditRecord};
+pub use crate::store::calls::Class;
+pub use crate::store::calls::search::CallFilter;
 pub use crate::store::clients::{Ceiling, Client, ClientOrigin};
 pub use crate::store::connections::{Connection, ConnectionKind};
 pub use crate::store::credentials::{

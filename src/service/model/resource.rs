@@ -1,5 +1,6 @@
 //! A protected server, as the cache holds it.
 
+use super::attempt::{Asked, Target};
 use crate::crypto::secret::SecretKind;
 use crate::crypto::signing::Algorithm;
 use crate::error::Error;
@@ -33,6 +34,8 @@ pub struct Resource {
     /// Calls a minute for each credential.
     pub rate: Option<u32>,
     pub paused: bool,
+    /// Of its `create` calls, in the record of calls.
+    pub records_arguments: bool,
     pub created_at: Time,
     /// Why the last attempt to read the upstream's tools failed.
     pub import_fault: Option<String>,
@@ -74,6 +77,11 @@ impl Resource {
 
     pub fn is_built_in(&self) -> bool {
         self.name == BUILT_IN
+    }
+
+    /// Whether a call names an action that the catalog does not list, as a mistyped one does.
+    pub(in crate::service) fn lacks(&self, asked: &Asked) -> bool {
+        matches!(asked.target, Target::Action) && self.has_catalog && !self.catalog.actions.contains_key(&asked.action)
     }
 
     pub fn is_command(&self) -> bool {
@@ -125,6 +133,7 @@ impl Resource {
             algorithm: row.algorithm,
             rate: row.rate.map(|rate| u32::try_from(rate).unwrap_or(u32::MAX)),
             paused: row.paused,
+            records_arguments: row.records_arguments,
             created_at: row.created_at,
             import_fault: row.import_fault,
             sealed_upstream_url: row.sealed_upstream_url,

@@ -2,6 +2,8 @@
 
 use url::{Host, Url};
 
+use serde_json::{Value, json};
+
 use super::{Providers, entra, find_provider};
 use crate::crypto::{new_id, public_key};
 use crate::error::{Error, Result, at};
@@ -47,7 +49,7 @@ impl Providers {
         actor.require_fresh_admin()?;
         let mut change = self.db.exclusive_change().await?;
         let provider = self.new_provider(&mut change.tx, name, kind, &edit).await?;
-        save(&mut change, actor, "provider.added", &provider, &edit).await?;
+        save(&mut change, actor, Event::new("provider.added"), &provider, &edit).await?;
         change.commit().await?;
         Ok(provider)
     }
@@ -58,7 +60,8 @@ impl Providers {
         let before = find_provider(&mut change.tx, name).await?;
         let had_admin = users::has_admin_who_can_sign_in(&mut change.tx).await?;
         let provider = self.changed_provider(&mut change.tx, actor, &before, &edit).await?;
-        save(&mut change, actor, "provider.changed", &provider, &edit).await?;
+        let event = Event::new("provider.changed").between(audited_values(&before), audited_values(&provider));
+        save(&mut change, actor, event, &provider, &edit).await?;
         // The operator may need to stop a provider in a hurry, and can always let an admin in again.
         if actor.user().is_some() {
             keep_an_admin(&mut change.tx, had_admin).await?;
@@ -191,7 +194,7 @@ impl Providers {
 async fn save(
     change: &mut Change,
     actor: &Actor,
-    event: &'static str,
+    event: Event,
     provider: &Provider,
     edit: &ProviderEdit<'_>,
 ) -> Result<()> {
@@ -205,18 +208,25 @@ async fn save(
         ));
     }
     providers::save(&mut change.tx, provider).await?;
-    let event = Event::new(event)
+    let event = event
         .with("name", &provider.name)
-        .with("url", provider.address())
-        .with("client_id", &provider.client_id)
-        .with("joining", provider.joining)
-        .with("join_domains", Some(&provider.join_domains).filter(|domains| !domains.is_empty()))
-        .with("max_users", Some(provider.max_users).filter(|_| provider.joining == Joining::Anyone))
-        .with("id_jag", provider.accepts_id_jag)
-        .with("disabled", provider.disabled)
+        .with_all(audited_values(provider))
         .with("new_client_secret", edit.client_secret.map(|_| true))
         .with("new_public_keys", edit.public_keys.map(|_| true));
     change.record(actor, event)
+}
+
+fn audited_values(provider: &Provider) -> Value {
+    json!({
+        "label": provider.label,
+        "url": provider.address(),
+        "client_id": provider.client_id,
+        "joining": provider.joining,
+        "join_domains": Some(&provider.join_domains).filter(|domains| !domains.is_empty()),
+        "max_users": Some(provider.max_users).filter(|_| provider.joining == Joining::Anyone),
+        "id_jag": provider.accepts_id_jag,
+        "disabled": provider.disabled,
+    })
 }
 
 fn check_fits_kind(provider: &Provider) -> Result<()> {

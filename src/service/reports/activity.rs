@@ -4,8 +4,8 @@ use super::Reports;
 use crate::error::Result;
 use crate::policy::decision::Denial;
 use crate::policy::time::{HOUR, Time};
-use crate::service::model::Actor;
-use crate::service::usage::{ALLOWED, Totals, UpstreamFault};
+use crate::service::model::{ALLOWED, Actor};
+use crate::service::usage::{Totals, UpstreamFault};
 use crate::store::activity;
 pub use crate::store::activity::{CallCount, SeenAddress};
 
@@ -14,6 +14,9 @@ pub const MAX_ROWS: i64 = 200;
 
 /// As far back as usage is kept.
 pub struct Activity {
+    /// Of calls alone.
+    pub totals: Totals,
+    /// These three have other uses too, such as handshakes.
     pub by_outcome: Vec<CallCount>,
     pub by_action: Vec<CallCount>,
     /// A row for each hour, action and outcome, newest first.
@@ -39,10 +42,6 @@ impl CallCount {
 }
 
 impl Activity {
-    pub fn totals(&self) -> Totals {
-        totals(self.by_outcome.iter())
-    }
-
     pub fn attempts_after_revocation(&self) -> Option<&CallCount> {
         self.by_outcome.iter().find(|calls| calls.outcome == Denial::Revoked.reason())
     }
@@ -55,12 +54,13 @@ impl Reports {
         self.usage.flush().await?;
         let mut conn = self.db.reader();
         let first_hour = self.clock.now().floor(HOUR) - HOUR * (HOURS_CHARTED - 1);
-        let recent = activity::by_hour(&mut conn, &id, first_hour).await?;
+        let hourly = activity::by_hour(&mut conn, &id, first_hour - HOUR).await?;
         let hour = |number| {
             let start = first_hour + HOUR * number;
-            Hour { start, calls: totals(recent.iter().filter(|calls| calls.hour == start)) }
+            Hour { start, calls: totals(hourly.iter().filter(|calls| calls.hour == start)) }
         };
         Ok(Activity {
+            totals: totals(hourly.iter()),
             hours: (0..HOURS_CHARTED).map(hour).collect(),
             by_outcome: activity::by_outcome(&mut conn, &id).await?,
             by_action: activity::by_action(&mut conn, &id, MAX_ROWS).await?,

@@ -1,38 +1,53 @@
-//! What admins look up across all users. Nothing here changes anything.
+//! What admins look up across all users, and people about themselves. Nothing here changes anything.
 
 mod activity;
+mod calls;
 mod failures;
 mod health;
+mod notices;
+mod person;
 mod unused;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::activity::{Activity, HOURS_CHARTED, Hour, MAX_ROWS};
+pub use self::calls::{CallQuery, SUMMARIZED, Summary, SummaryRow};
 pub use self::failures::{Failure, Place};
 pub use self::health::{Health, UpstreamState};
+pub use self::notices::{Notice, NoticeKind};
+pub use self::person::{AccessAt, ConnectionAt, Profile};
 pub use self::unused::Uses;
 use super::audit::Audit;
 use super::cache::Cache;
 use super::change::Database;
 use super::credentials::Credentials;
-use super::model::Actor;
+use super::model::{Actor, CredentialFilter};
 use super::node::Node;
 use super::resources::Resources;
 use super::usage::Usage;
 use super::users::Users;
 use crate::clock::Clock;
+use crate::crypto::keys::MasterKey;
 use crate::crypto::secret::SecretKind;
-use crate::error::Result;
+use crate::crypto::time_of_id;
+use crate::error::{Error, Result};
+use crate::policy::text::excerpt;
 use crate::store::reports;
 pub use crate::store::reports::{Calls, SecretHolder};
+use crate::store::users::fold;
+
+/// Of credentials with one name.
+const MAX_NAMESAKES: usize = 500;
 
 pub struct Reports {
     db: Database,
     clock: Clock,
     cache: Arc<Cache>,
+    master_key: Arc<MasterKey>,
     audit: Arc<Audit>,
     usage: Arc<Usage>,
+    calls: Arc<super::calls::Calls>,
     users: Arc<Users>,
     resources: Arc<Resources>,
     credentials: Arc<Credentials>,
@@ -43,6 +58,7 @@ impl Reports {
         node: &Node,
         audit: &Arc<Audit>,
         usage: &Arc<Usage>,
+        calls: &Arc<super::calls::Calls>,
         users: &Arc<Users>,
         resources: &Arc<Resources>,
         credentials: &Arc<Credentials>,
@@ -51,8 +67,10 @@ impl Reports {
             db: node.db.clone(),
             clock: node.clock.clone(),
             cache: Arc::clone(&node.cache),
+            master_key: Arc::clone(&node.master_key),
             audit: Arc::clone(audit),
             usage: Arc::clone(usage),
+            calls: Arc::clone(calls),
             users: Arc::clone(users),
             resources: Arc::clone(resources),
             credentials: Arc::clone(credentials),
@@ -112,4 +130,29 @@ impl Reports {
         let found = self.resources.visible(actor, reference).await.map(|resource| resource.id.clone());
         self.audit.or_deleted(actor, found, "resource.deleted", reference, |record| record.resource_id).await
     }
+
+    /// The id itself, or the ids of all keys and grants that have or had this name.
+    pub async fn audited_credentials(&self, actor: &Actor, reference: &str) -> Result<Vec<String>> {
+        let wanted = fold(reference);
+        if is_credentials_id(&wanted) {
+            return Ok(vec![wanted]);
+        }
+        let filter = CredentialFilter { text: Some(wanted.clone()), ..CredentialFilter::default() };
+        let similar = self.credentials.list(actor, filter, None, MAX_NAMESAKES as i64 + 1).await?;
+        let (has_more, living) = (similar.len() > MAX_NAMESAKES, similar.into_iter().map(|listed| listed.credential));
+        let mut ids: Vec<_> = living.filter(|it| fold(&it.name) == wanted).map(|it| it.id).collect();
+        for event in ["key.deleted", "grant.deleted"] {
+            ids.extend(self.audit.deleted(actor, event, reference, |it| it.credential_id, MAX_NAMESAKES + 1).await?);
+        }
+        if has_more || ids.len() > MAX_NAMESAKES {
+            let message = format!("more than {MAX_NAMESAKES} keys and grants have such a name; give an id");
+            return Err(Error::invalid("credential", message));
+        }
+        let unknown = || Error::NotFound(format!("no key or grant has the name or id {:?}", excerpt(reference, 100)));
+        Some(ids).filter(|ids| !ids.is_empty()).ok_or_else(unknown)
+    }
+}
+
+fn is_credentials_id(text: &str) -> bool {
+    (text.starts_with("key_") || text.starts_with("grt_")) && time_of_id(text).is_some()
 }

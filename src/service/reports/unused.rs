@@ -9,8 +9,8 @@ use crate::policy::decision::{self, GET_PROMPT, READ_RESOURCE};
 use crate::policy::scope::Level;
 use crate::policy::time::{DAY, HOUR};
 use crate::service::caller::authority_of;
-use crate::service::model::Actor;
-use crate::service::usage::{ALLOWED, UpstreamFault};
+use crate::service::model::{ALLOWED, Actor};
+use crate::service::usage::UpstreamFault;
 use crate::store::activity;
 
 const PERIOD: Duration = Duration::from_secs(30 * DAY.as_secs());

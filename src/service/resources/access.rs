@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde_json::{Value, json};
+
 use super::Resources;
 use crate::error::{Error, Result, at};
 use crate::policy::arguments::Only;
@@ -72,18 +74,25 @@ impl Resources {
         let stored = stored.into_iter().find(|(id, _)| *id == resource_id).map(|(_, access)| access.0);
         let access = edit(stored.clone())?;
         if let Some(Access { only, .. }) = &access
-            && stored.is_none_or(|stored| stored.only != *only)
+            && stored.as_ref().is_none_or(|stored| stored.only != *only)
         {
             check_only(only, &resource)?;
         }
         users::set_access(&mut change.tx, &user.id, &resource_id, access.as_ref()).await?;
-        let level = access.as_ref().map_or("default", |access| access.level.map_or("none", Level::as_str));
-        let event = user_event("access.changed", &user).resource(&resource_id).with("level", level);
-        let event = event.with("only", access.as_ref().map(|access| &access.only).filter(|only| !only.is_empty()));
-        change.record(actor, event.with("toolsets", access.and_then(|access| access.toolsets.names())))?;
+        let (before, after) = (audited_values(stored.as_ref()), audited_values(access.as_ref()));
+        let event = user_event("access.changed", &user).resource(&resource_id).with_all(after.clone());
+        change.record(actor, event.between(before, after))?;
         change.evict(Subject::User(user.id));
         change.commit().await
     }
+}
+
+fn audited_values(access: Option<&Access>) -> Value {
+    json!({
+        "level": access.map_or("default", |access| access.level.map_or("none", Level::as_str)),
+        "only": access.map(|access| &access.only).filter(|only| !only.is_empty()),
+        "toolsets": access.and_then(|access| access.toolsets.names()),
+    })
 }
 
 /// Refuses a name that no tool is known to take, which is usually a slip that would leave nothing to call.

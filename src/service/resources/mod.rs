@@ -13,6 +13,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::{Value, json};
+
 pub use self::access::{check_only, known_toolsets};
 pub use self::catalogs::{CatalogChange, Confirmed};
 pub(super) use self::command::forget_connections;
@@ -25,7 +27,7 @@ use super::cache::Cache;
 use super::change::{Change, Database};
 use super::limiter::Limiter;
 use super::model::{
-    Actor, BUILT_IN, ConnectionKind, CredentialFilter, Event, InPerson, Resource, gateway_uri, issuer_in,
+    Actor, BUILT_IN, ConnectionKind, CredentialFilter, Event, InPerson, Resource, gateway_uri, issuer_in, names_command,
 };
 use super::node::Node;
 use super::signing_keys::SigningKeys;
@@ -105,6 +107,7 @@ pub struct ResourceEdit<'a> {
     pub algorithm: Option<Algorithm>,
     pub rate: Option<Option<u32>>,
     pub paused: Option<bool>,
+    pub records_arguments: Option<bool>,
     pub upstream: Option<&'a str>,
     /// The upstream's own headers, as `Name: value`, one on each line.
     pub upstream_header: Option<Option<&'a str>>,
@@ -180,6 +183,7 @@ impl Resources {
             algorithm: Algorithm::default(),
             rate: None,
             paused: false,
+            records_arguments: false,
             created_at: change.now,
         };
         if edit.admits_admins && resources::admin_ids(&mut change.tx).await?.is_empty() {
@@ -272,7 +276,7 @@ impl Resources {
         edit: ResourceEdit<'_>,
         event: Event,
     ) -> Result<()> {
-        let event = event.resource(&row.id).with("name", &row.name);
+        let (event, before) = (event.resource(&row.id).with("name", &row.name), audited_values(row));
         let (event, has_moved) = self.edit_upstream(actor, row, &edit, event)?;
         if edit.command.is_some() || has_moved {
             crate::store::health::set_stderr(&mut change.tx, &row.id, None).await?;
@@ -309,13 +313,33 @@ impl Resources {
         }
         row.algorithm = edit.algorithm.unwrap_or(row.algorithm);
         row.paused = edit.paused.unwrap_or(row.paused);
+        if edit.records_arguments == Some(true) {
+            refuse_built_in(row, "record_arguments", "the audit log has what its calls change")?;
+        }
+        row.records_arguments = edit.records_arguments.unwrap_or(row.records_arguments);
         self.signing_keys.ensure(change, actor, row.algorithm).await?;
         resources::save(&mut change.tx, row).await?;
         let event = event.with("algorithm", edit.algorithm).with("paused", edit.paused);
-        change.record(actor, event)?;
+        let event = event.with("record_arguments", edit.records_arguments);
+        let is_new = event.is("resource.added");
+        change.record(actor, if is_new { event } else { event.between(before, audited_values(row)) })?;
         change.evict(Subject::Resource(row.id.clone()));
         Ok(())
     }
+}
+
+/// Spelt as the audit log spells them.
+fn audited_values(row: &ResourceRow) -> Value {
+    json!({
+        "uri": row.uri,
+        "upstream": row.upstream.as_ref().filter(|upstream| !names_command(Some(upstream))),
+        "connection": row.connection_kind.as_deref().map_or("none".into(), ConnectionKind::describe),
+        "default_access": row.default_access.map_or("none", Level::as_str),
+        "rate": row.rate.map_or("none".into(), |rate| rate.to_string()),
+        "algorithm": row.algorithm,
+        "paused": row.paused,
+        "record_arguments": row.records_arguments,
+    })
 }
 
 /// Two spellings of one URI would let a token for one resource pass at the other.

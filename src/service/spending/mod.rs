@@ -39,6 +39,7 @@ use crate::policy::decision::{Denial, Permit};
 use crate::policy::limits::{MAX_AMOUNT, Period};
 use crate::policy::text;
 use crate::policy::time::DAY;
+use crate::store::calls::{self, Begun};
 use crate::store::charges::{self, ChargeRow};
 use crate::store::{credentials, users};
 use crate::wire::{Charge, CostItem, Quote, Round};
@@ -65,6 +66,7 @@ struct PaidCall<'a> {
     /// Of its charge too, if it comes to one.
     pub id: String,
     permit: &'a Permit,
+    record: Option<&'a Begun>,
     pub total: i64,
     pub arguments: Option<String>,
     /// Keyed, so that a copy of the database does not let anyone test guesses at the arguments.
@@ -84,6 +86,8 @@ enum Outcome {
     Answered(Result<Payment, Denied>),
     /// It may have opened an approval.
     Withheld(Denied),
+    /// An idempotency key has come again.
+    Repeated(Payment),
     Allowed(Payment, Option<UsedApproval>),
 }
 
@@ -115,11 +119,13 @@ impl Spending {
     }
 
     /// Only a call that is about to be charged counts in its rates, so none is refused for a neighbour that is refused.
+    /// If it is allowed, `record` is written in the same transaction.
     pub(super) async fn pay(
         &self,
         caller: &Caller,
         call: Call<'_>,
         permit: &Permit,
+        record: Option<&Begun>,
     ) -> Result<Result<Payment, Denied>> {
         let quotas = &caller.quotas(permit);
         // A repeat of a call that was charged passes whatever the rate, and only the database knows of those.
@@ -128,7 +134,7 @@ impl Spending {
         {
             return Ok(Err(full.into()));
         }
-        let paid = self.paid_call(caller, call, permit).await?;
+        let paid = PaidCall { record, ..self.paid_call(caller, call, permit).await? };
         let issuer = self.cache.config().await?.issuer.clone();
         let user_lock = self.user_locks.lock(&caller.owner.user.id).await;
         let mut change = self.db.grouped_change().await?;
@@ -137,6 +143,7 @@ impl Spending {
         drop(user_lock);
         match outcome {
             Ok(Outcome::Answered(verdict)) => Ok(change.tx.roll_back().await.map(|()| verdict)?),
+            Ok(Outcome::Repeated(payment)) => change.commit().await.map(|()| Ok(payment)),
             Ok(Outcome::Withheld(denied)) => change.commit().await.map(|()| Err(denied)),
             Ok(Outcome::Allowed(mut payment, approval)) => {
                 // With a key, a repeat may have been allowed on this charge by the time that it would be undone.
@@ -170,7 +177,11 @@ impl Spending {
         let spent_in_all = charges::lock(&mut change.tx, &credential.lineage).await?;
         if let Some(first) = replayed(change, paid).await? {
             let charge = (first.quoted > 0).then_some(Charge { id: first.id, amount: first.amount });
-            return Ok(Outcome::Answered(Ok(if call.dry_run { Payment::default() } else { paid.payment(charge) })));
+            if call.dry_run {
+                return Ok(Outcome::Answered(Ok(Payment::default())));
+            }
+            calls::begin(&mut change.tx, paid.record.as_slice()).await?;
+            return Ok(Outcome::Repeated(paid.payment(charge)));
         }
         if let Err(full) = self.call_limiter.has_room(quotas, change.now) {
             return Ok(Outcome::Answered(Err(full.into())));
@@ -204,7 +215,8 @@ impl Spending {
         let charge = charge(change, &credential, paid).await?;
         let approved_by =
             approval.as_ref().map(|used| used.id.as_str()).or(paid.permit.needs_approval().then_some("standing"));
-        let event = caller.call_event(call.action).with("approval", approved_by);
+        let event = caller.call_event(call.action).of_call(paid.record).with("approval", approved_by);
+        calls::begin(&mut change.tx, paid.record.as_slice()).await?;
         change.record(&caller.actor(), event.with("charge", &charge))?;
         Ok(match self.call_limiter.take(quotas, change.now) {
             Ok(()) => Outcome::Allowed(paid.payment(charge), approval),
@@ -235,6 +247,7 @@ impl Spending {
         Ok(PaidCall {
             id: new_id("chg", self.clock.now())?,
             permit,
+            record: None,
             request: self.mac_key.tag("paid call", &parts),
             idempotency: idempotency.collect(),
             call,

@@ -194,6 +194,9 @@ async fn merged_with(
         }
         Relation::Earlier | Relation::Unrelated => {}
     }
+    if !is_open {
+        merge.drop_unreadable_arguments().await?;
+    }
     let brought_back = merge.bring_back(names).await?;
     merge.mend_references().await?;
 

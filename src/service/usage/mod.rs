@@ -5,7 +5,6 @@ mod upstreams;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
@@ -17,30 +16,30 @@ use self::upstreams::Health;
 use super::cache;
 use super::caller::Caller;
 use super::change::Database;
+use super::model::ALLOWED;
 use super::node::Node;
 use crate::clock::Clock;
 use crate::error::Result;
 use crate::policy::time::{HOUR, Time};
+use crate::store::instance;
 use crate::store::usage::{self, ADDRESSES_KEPT, Batch};
 pub use crate::store::usage::{Totals, UpstreamFault};
-use crate::store::{StoreError, instance};
 
-pub(super) const ALLOWED: &str = "allowed";
 /// While the database is away, counts for further credentials are dropped.
 const MAX_CREDENTIALS: usize = 200_000;
 /// This many are written without waiting for the next flush, which keeps a batch small. Credentials that all fit the
 /// cache never fill one: they would do so again at once, and flushes would follow each other without a pause.
-const FULL_BATCH: usize = cache::MAX_CREDENTIALS + 1;
+pub(super) const FULL_BATCH: usize = cache::MAX_CREDENTIALS + 1;
 /// Few, because revocations wait for the transaction's lock.
 const CREDENTIALS_PER_TRANSACTION: usize = 1_024;
 /// For one credential in one batch. Further actions are counted together.
 const MAX_COUNTS: usize = 200;
-const OTHER_ACTIONS: &str = "(other)";
+pub(super) const OTHER_ACTIONS: &str = "(other)";
 
 pub(super) struct Use<'a> {
     pub credential_id: &'a str,
     pub resource_id: &'a str,
-    /// Empty for a check that only authenticates.
+    /// Empty for a use that is no call, such as a handshake or a token request.
     pub action: &'a str,
     /// [`ALLOWED`], or the reason for the refusal.
     pub outcome: &'static str,
@@ -79,9 +78,6 @@ struct Count {
 /// The value is `'static`, so that it cannot come from a request.
 pub(super) type Label = [(&'static str, &'static str); 1];
 
-/// A database that is away must not keep the process from ending. One that keeps committing is waited for.
-const LAST_FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
-
 impl Usage {
     pub(super) fn new(node: &Node) -> Arc<Self> {
         let (decisions, pending, upstreams, is_full, has_committed, unwritten) = Default::default();
@@ -93,14 +89,15 @@ impl Usage {
         registry.register("decisions", "Uses of credentials, allowed or refused", self.decisions.clone());
     }
 
-    /// Counts a use that needed only a live credential. `what` is one of a fixed few names, or empty.
-    pub fn note_use(&self, caller: &Caller, what: &str) {
-        self.note_call(caller, what, ALLOWED);
+    /// Counts a use that needed only a live credential.
+    pub fn note_use(&self, caller: &Caller) {
+        self.note_call(caller, "", ALLOWED);
     }
 
     pub(super) fn note_call(&self, caller: &Caller, action: &str, outcome: &'static str) {
         let (credential_id, resource_id) = (&caller.credential().id, &caller.resource.id);
-        self.note(&Use { credential_id, resource_id, action, outcome, admitted: true, address: caller.address() });
+        let (action, address) = (if_a_call(caller, action), caller.address());
+        self.note(&Use { credential_id, resource_id, action, outcome, admitted: true, address });
     }
 
     /// For a refusal that no credential's usage counts.
@@ -134,6 +131,10 @@ impl Usage {
             }
         }
     }
+}
+
+fn if_a_call<'a>(caller: &Caller, action: &'a str) -> &'a str {
+    if caller.attempt().is_some_and(|attempt| attempt.asked().is_some()) { action } else { "" }
 }
 
 impl Totals {
@@ -172,7 +173,7 @@ impl Tally {
             })
         };
         let (action, position) = match position(action) {
-            None if self.counts.len() >= MAX_COUNTS => (OTHER_ACTIONS, position(OTHER_ACTIONS)),
+            None if self.counts.len() >= MAX_COUNTS && !action.is_empty() => (OTHER_ACTIONS, position(OTHER_ACTIONS)),
             found => (action, found),
         };
         match position.and_then(|position| self.counts.get_mut(position)) {
@@ -220,16 +221,9 @@ impl Usage {
         Ok(())
     }
 
-    pub(crate) async fn flush_at_last(&self) {
-        let stalled =
-            async { while tokio::time::timeout(LAST_FLUSH_TIMEOUT, self.has_committed.notified()).await.is_ok() {} };
-        let flushed = tokio::select! {
-            flushed = self.flush() => flushed,
-            () = stalled => Err(StoreError::Timeout.into()),
-        };
-        if let Err(error) = flushed {
-            tracing::error!(%error, "the last usage counts were not written");
-        }
+    /// Returns when a flush has committed a part of its work.
+    pub(super) async fn commits(&self) {
+        self.has_committed.notified().await;
     }
 }
 
@@ -242,11 +236,12 @@ fn batches(pending: HashMap<String, Tally>) -> VecDeque<Batch> {
 
 fn batch(tallies: impl Iterator<Item = (String, Tally)>) -> Batch {
     let mut batch = Batch::default();
-    let mut totals: BTreeMap<(Time, String), Totals> = BTreeMap::new();
+    let mut totals: BTreeMap<(Time, String), [Totals; 2]> = BTreeMap::new();
     for (id, tally) in tallies {
         let mut counts: BTreeMap<_, i64> = BTreeMap::new();
         for count in tally.counts {
-            totals.entry((count.hour, count.resource_id)).or_default().add(count.outcome, count.calls);
+            let [calls, others] = totals.entry((count.hour, count.resource_id)).or_default();
+            if count.action.is_empty() { others } else { calls }.add(count.outcome, count.calls);
             *counts.entry((count.hour, count.action, count.outcome)).or_default() += count.calls;
         }
         let counts =
@@ -271,7 +266,7 @@ mod tests {
             let used = Use { credential_id: &id, resource_id, action, outcome, admitted: true, address: None };
             pending.entry(id.clone()).or_default().add(&used, Time::from_millis(0));
         }
-        let sizes = |batch: &Batch| (batch.counts.len(), batch.last_uses.len(), batch.totals[0].1.allowed);
+        let sizes = |batch: &Batch| (batch.counts.len(), batch.last_uses.len(), batch.totals[0].1[0].allowed);
         let written: Vec<_> = batches(pending).iter().map(sizes).collect();
         assert_eq!(written, [(1024, 1024, 1024), (1024, 1024, 1024), (1, 1, 1)]);
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{ALLOWED, Usage};
+use super::{ALLOWED, Usage, if_a_call};
 use crate::policy::decision::Denial;
 use crate::policy::text;
 use crate::policy::time::{HOUR, Time};
@@ -74,7 +74,7 @@ impl Usage {
     }
 
     fn recount(&self, caller: &Caller, action: &str, decided_at: Time, from: &'static str, to: &'static str) {
-        let (hour, resource_id) = (decided_at.floor(HOUR), &caller.resource.id);
+        let (hour, resource_id, action) = (decided_at.floor(HOUR), &caller.resource.id, if_a_call(caller, action));
         self.tally(&caller.credential().id, |tally| {
             tally.count(hour, resource_id, action, from, -1);
             tally.count(hour, resource_id, action, to, 1);

@@ -6,6 +6,8 @@ mod lockout;
 
 use std::sync::Arc;
 
+use serde_json::json;
+
 pub(super) use self::lockout::{keep_an_admin, refuse_fresh_start, require_way_back};
 use super::audit::record_deletion;
 use super::change::{Change, Database};
@@ -149,7 +151,7 @@ impl Users {
         let mut user = find_user(&mut change.tx, reference).await?;
         actor.require_power_over(&user)?;
         let had_admin = users::has_admin_who_can_sign_in(&mut change.tx).await?;
-        let was_service = user.role == Role::Service;
+        let (role, was_service) = (user.role, user.role == Role::Service);
         edit(&mut user);
         if was_service != (user.role == Role::Service) {
             return Err(Error::invalid("role", "a person cannot become a service account, or the other way round"));
@@ -164,7 +166,8 @@ impl Users {
             links::delete_for_user(&mut change.tx, &user.id).await?;
             codes::expire_unredeemed(&mut change.tx, Some(&user.id), None, None, change.now).await?;
         }
-        change.record(actor, user_event(event, &user).with("role", user.role))?;
+        let event = user_event(event, &user).with("role", user.role);
+        change.record(actor, event.between(json!({ "role": role }), json!({ "role": user.role })))?;
         change.evict(Subject::User(user.id.clone()));
         change.commit().await?;
         Ok(user)

@@ -11,7 +11,7 @@ impl Console {
         let exported = self.page(&format!("/admin/audit/export?{query}")).await.body;
         let event = |line| serde_json::from_str::<Value>(line).unwrap()["event"].as_str().unwrap().to_owned();
         let events: Vec<_> = exported.lines().map(event).collect();
-        let shown = self.listed(&format!("/admin/audit?{query}"), "tbody th").await;
+        let shown = self.listed(&format!("/admin/audit?{query}"), "tbody .ids code").await;
         assert!(shown.len() == events.len() && shown.iter().zip(&events).all(|(row, event)| row.starts_with(event)));
         events
     }
@@ -31,6 +31,7 @@ async fn filters_find_records_even_of_what_is_gone() {
 
     for (query, expected) in [
         (format!("credential={}", key.id), vec!["key.deleted", "key.revoked", "key.created"]),
+        ("credential=+Laptop".into(), vec!["key.deleted", "key.revoked", "key.created"]),
         ("actor=+Admin&since=24h".into(), vec!["key.revoked"]),
         ("actor=operator&since=3d&event=key.created".into(), vec!["key.created"]),
         ("actor=member".into(), vec!["user.signed_in"]),
@@ -41,8 +42,8 @@ async fn filters_find_records_even_of_what_is_gone() {
     ] {
         assert_eq!(console.events(&query).await, expected, "{query}");
     }
-    assert_mistake(&console.admin.get("/admin/audit?since=yesterday").await, "since", "date");
-    console.admin.get("/admin/audit/export?since=yesterday").await.expect(400);
+    assert_mistake(&console.admin.get("/admin/audit?since=soon").await, "since", "date");
+    console.admin.get("/admin/audit/export?since=soon").await.expect(400);
     assert!(super::texts(&console.page("/admin/audit").await, "[name=event] option").contains(&"key.revoked".into()));
 }
 

@@ -13,7 +13,7 @@ const NOT_FOR_ADMINS_ONLY: &str = "/ /setup /password /two-step /logout /authori
     /account/unlink/{name} /account/two-step /account/two-step/recovery-codes /account/two-step/off
     /connections /connections/{name} /connections/{name}/callback /connections/{name}/skip /connections/{name}/remove
     /connections/{name}/client.json
-    /keys /keys/new /approvals /approvals/{id}
+    /activity /activity/export /keys /keys/new /approvals /approvals/{id}
     /credentials/{id} /credentials/{id}/revoke /credentials/{id}/rotate /credentials/{id}/limits
     /credentials/{id}/try /credentials/{id}/narrow /credentials/{id}/take-back";
 

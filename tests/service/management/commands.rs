@@ -74,7 +74,7 @@ async fn tables_are_aligned_and_the_same_from_afar() {
         ("grant list".into(), "None."),
         (format!("key show {}", env.members_key.id), "Last used  never"),
         ("resource show studio".into(), "close_studio  blocked (account.delete)"),
-        ("audit list --event user.added".into(), "name=\"member\""),
+        ("audit list --event user.added".into(), "The operator added the user member, with the role member."),
     ] {
         let (local, remote) = (env.local(&line).await, env.remote(&token, &line, "").await);
         assert!(local.stdout.contains(part), "{line}: {}", local.stdout);

@@ -29,6 +29,9 @@ async fn command_route_and_tool_give_equal_results() {
     let ids = |ids: &[&str]| Records("id", ids.iter().map(|id| id.to_string()).collect());
     let hint = &members_key.secret[members_key.secret.len() - 4..];
 
+    assert!(env.works(members_key).await);
+    app.flush_usage().await;
+
     #[rustfmt::skip]
     let cases = [
         ("key list --resource studio".into(), "list_credentials", json!({ "kind": "key", "resource": "studio" }),
@@ -56,11 +59,14 @@ async fn command_route_and_tool_give_equal_results() {
         ("audit list --event key.created --since 1h".into(), "list_audit_events",
             json!({ "event": "key.created", "since": "1h" }), Records("id", column(&json!(created), "id"))),
         ("audit list --since soon".into(), "list_audit_events", json!({ "since": "soon" }),
-            Error(400, "since takes a span (2h), a date or RFC 3339")),
+            Error(400, "since takes a date (2030-01-31), a time (2030-01-31 14:00), yesterday, or a span before now (24h)")),
         (format!("audit show {event}"), "show_audit_event", json!({ "id": event }),
             Field("credential_id", json!(leavers_key.id))),
         ("audit show absent".into(), "show_audit_event", json!({ "id": "absent" }),
             Error(404, "no audit event has that id")),
+        ("calls list --user member".into(), "list_calls", json!({ "user": "member" }), Records("action", vec!["list_media".into()])),
+        ("calls list --user absent".into(), "list_calls", json!({ "user": "absent" }), Error(404, "there is no user \"absent\"")),
+        ("calls summary --resource studio".into(), "summarize_calls", json!({ "resource": "studio" }), Field("calls", json!(1))),
         (format!("key revoke {key}"), "revoke_credential", json!({ "id": key }), Field("state", json!("revoked"))),
         (format!("grant revoke {grant}"), "revoke_credential", json!({ "id": grant }), Field("state", json!("revoked"))),
         ("key revoke absent".into(), "revoke_credential", json!({ "id": "absent" }),

@@ -66,7 +66,7 @@ async fn annotations_are_true_and_the_url_can_narrow_a_credential() {
     };
     let reading = column(&narrowed("tools/list", json!({})).await["tools"], "name");
     let all = env.rpc(&token, "tools/list", json!({})).await.json()["result"]["tools"].take();
-    assert_eq!((reading.len(), column(&all, "name").len()), (6, 8));
+    assert_eq!((reading.len(), column(&all, "name").len()), (8, 10));
     for (name, tool) in column(&all, "name").iter().zip(all.as_array().unwrap()) {
         let (hints, reads) = (&tool["annotations"], reading.contains(name));
         assert_eq!(json!([hints["readOnlyHint"], hints["destructiveHint"]]), json!([reads, !reads]), "{name}");

@@ -16,7 +16,7 @@ async fn read_changes_nothing() {
         assert!(env.tool(&token, operation, &arguments).await.unwrap_err().contains("needs the scope"));
         assert!(!env.tool_names(&token).await.contains(&operation.into()));
     }
-    assert_eq!(env.tool_names(&token).await.len(), 6);
+    assert_eq!(env.tool_names(&token).await.len(), 8);
     assert!(env.works(&env.members_key).await);
 }
 
@@ -110,7 +110,7 @@ async fn only_an_admins_credential_disables_and_never_an_admin() {
     for key in [&seconds_key, &env.admins_key, &env.members_key] {
         assert!(env.works(key).await);
     }
-    assert_eq!((env.tool_names(&members).await.len(), env.tool_names(&admins).await.len()), (7, 8));
+    assert_eq!((env.tool_names(&members).await.len(), env.tool_names(&admins).await.len()), (9, 10));
 
     env.app.cli(&["user", "role", "admin", "member"]).await;
     env.route(&admins, "disable_user", &json!({ "name": "member" })).await.expect(403);

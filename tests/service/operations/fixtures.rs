@@ -114,6 +114,10 @@ async fn assert_all_works(options: Options, secrets: &Secrets) {
     // 0.1.0 had none.
     if !node.audit("connection.made").await.is_empty() {
         assert_eq!(node.command_of("notes").await, COMMAND);
+        assert_eq!(
+            node.calls(json!({ "action": "draw_image", "level": "create" })).await[0]["arguments"]["title"],
+            "Dämmerung"
+        );
         let browser = Browser::new(&node.url, ISSUER);
         browser.sign_in("member", PASSWORD).await.expect(303);
         // Removing one opens it, to see whether there is a grant to revoke.
@@ -125,7 +129,7 @@ async fn assert_all_works(options: Options, secrets: &Secrets) {
         let browser = Browser::new(&node.url, ISSUER);
         let form = browser.follow(browser.sign_in("admin", PASSWORD).await).await.form("[name=code]");
         browser.submit(&form.set("code", &code)).await.expect(303);
-        for page in ["", "/users", "/resources", "/clients", "/audit", "/providers"] {
+        for page in ["", "/users", "/resources", "/clients", "/audit", "/activity", "/providers"] {
             browser.get(&format!("/admin{page}")).await.expect(200);
         }
     }

@@ -53,7 +53,7 @@ impl Stock {
     }
 }
 
-fn check_request(url: &str, resource: &TestResource) -> reqwest::RequestBuilder {
+pub fn check_request(url: &str, resource: &TestResource) -> reqwest::RequestBuilder {
     http_client().post(format!("{url}/v1/check")).basic_auth(&resource.id, Some(&resource.secret))
 }
 

@@ -7,12 +7,12 @@ use serde_json::Value;
 
 use super::find;
 use crate::app::App;
-use crate::console::admin::words::client_link;
 use crate::console::extractors::{FreshAdmin, Posted};
 use crate::console::form::{Form, Query};
 use crate::console::page::Page;
 use crate::console::reply::{Reply, done, show};
 use crate::console::routes::Routes;
+use crate::console::words::client_link;
 use crate::error::{Error, Result};
 use crate::service::model::Client;
 

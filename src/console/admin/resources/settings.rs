@@ -41,6 +41,7 @@ async fn edit(State(app): State<App>, admin: Admin, Path(name): Path<String>) ->
     let form = Form::default()
         .showing("rate", resource.rate.map(|rate| rate.to_string()).unwrap_or_default())
         .showing("algorithm", resource.algorithm.as_str())
+        .showing("record_arguments", if resource.records_arguments { "on" } else { "off" })
         .showing("uri", &resource.uri)
         .showing("upstream", resource.upstream.as_deref().unwrap_or_default());
     settings_page(&app, &admin, &resource, &form)
@@ -88,6 +89,7 @@ async fn apply(app: &App, admin: &Admin, resource: &Resource, form: &Form) -> Re
     let edit = ResourceEdit {
         rate: form.is_edited("rate").then_some(fields::number(form, "rate", 1..=u32::MAX)?),
         algorithm: fields::word(form, "algorithm")?.filter(|_| form.is_edited("algorithm")),
+        records_arguments: form.is_edited("record_arguments").then(|| form.is("record_arguments", "on")),
         uri: form.is_edited("uri").then(|| form.text("uri")),
         upstream,
         upstream_header,

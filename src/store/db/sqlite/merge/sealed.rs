@@ -52,6 +52,11 @@ impl Merge {
         Ok(())
     }
 
+    /// Drops the arguments of calls that only the replaced database has.
+    pub async fn drop_unreadable_arguments(&mut self) -> Result<()> {
+        self.run("DELETE FROM main.call_arguments WHERE id NOT IN (SELECT id FROM backup.call_arguments)").await
+    }
+
     /// The users whose authenticator was replaced by one that is not known. Their seed is empty until it is set.
     pub async fn unknown_authenticators(&mut self) -> Result<Vec<Named>> {
         self.all(

@@ -47,6 +47,8 @@ pub const TABLES: &[(&str, Rule)] = &[
     ("continuations", Rule::Pending),
     ("handovers", Rule::Pending),
     ("audit", Rule::Record),
+    ("calls", Rule::Record),
+    ("call_arguments", Rule::Record),
     ("used_assertions", Rule::Record),
     ("usage", Rule::Record),
     ("usage_totals", Rule::Record),

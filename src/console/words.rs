@@ -1,4 +1,4 @@
-//! How the admins' pages write numbers, links and levels.
+//! How pages write numbers, links and levels.
 
 use std::fmt::Display;
 

@@ -1,0 +1,65 @@
+//! `valetkey user show`
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::cli::manager::{Manager, facts};
+use crate::cli::output::{or_dash, table};
+use crate::cli::{Context, calls};
+use crate::service::management::credentials::CredentialRecord;
+use crate::service::model::{CredentialFilter, Status};
+use crate::service::reports::Profile;
+
+pub async fn run(context: &Context, name: &str) -> Result<()> {
+    let Context { service, operator, .. } = context;
+    let user = service.users.get(operator, name).await?;
+    let Profile { access, credentials, connections, calls } = service.reports.profile(operator, &user).await?;
+    let credentials: Vec<_> = credentials.iter().map(|it| CredentialRecord::assessed(it, service.now())).collect();
+    let of_user = CredentialFilter { user_id: Some(user.id.clone()), ..CredentialFilter::default() };
+    let active = CredentialFilter { status: Some(Status::Active), ..of_user };
+    let active = service.credentials.count(operator, &active, None, i64::MAX).await?;
+    let identities = service.providers.identities(operator, &user.id).await?;
+    let linked =
+        identities.iter().filter_map(|(provider, it)| Some(format!("{} as {}", provider.name, it.as_ref()?.label)));
+    let linked: Vec<_> = linked.collect();
+
+    let details = facts([
+        ("Name", Some(user.name.clone())),
+        ("Id", Some(user.id.clone())),
+        ("Role", Some(user.role.as_str().into())),
+        ("State", Some(if user.disabled { "disabled" } else { "active" }.into())),
+        ("E-mail", user.email.clone()),
+        ("Linked to", Some(linked.join(", ")).filter(|all| !all.is_empty())),
+        ("Added", Some(user.created_at.to_string())),
+    ]);
+    let access_rows = access.iter().map(|at| {
+        let source = if at.is_exception { "exception" } else { "default" };
+        [at.resource.clone(), at.level.into(), source.into(), at.limits()]
+    });
+    let credential_rows = credentials.iter().map(|CredentialRecord { summary: it, scope, last_used_at, .. }| {
+        [&it.id, &it.name, &it.resource, scope, it.state.as_str(), &or_dash(*last_used_at)].map(String::from)
+    });
+    let connection_rows = connections.iter().map(|at| {
+        [at.resource.clone(), at.connected_at.to_string(), if at.has_ended { "ended" } else { "connected" }.into()]
+    });
+    let text = [
+        details,
+        section("Access", ["RESOURCE", "LEVEL", "FROM", "LIMITS"], access_rows),
+        section(
+            &format!("Keys and grants ({active} active)"),
+            ["ID", "NAME", "RESOURCE", "SCOPE", "STATE", "LAST USED"],
+            credential_rows,
+        ),
+        section("Connections", ["RESOURCE", "SINCE", "STATE"], connection_rows),
+        format!("Latest calls\n{}", calls::listed(&calls)),
+    ];
+    let mut value = serde_json::to_value(&user)?;
+    (value["access"], value["credentials"]) = (json!(access), json!(credentials));
+    (value["connections"], value["calls"], value["active_credentials"]) =
+        (json!(connections), json!(calls), json!(active));
+    Manager::Local(context).show(value, text.join("\n\n"))
+}
+
+fn section<const N: usize>(title: &str, header: [&str; N], rows: impl ExactSizeIterator<Item = [String; N]>) -> String {
+    format!("{title}\n{}", if rows.len() == 0 { "None.".into() } else { table(header, rows) })
+}

@@ -1,0 +1,215 @@
+//! An audit record in words.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::described::Names;
+use crate::policy::text::{capitalised, excerpt, quoted};
+use crate::service::model::AuditRecord;
+
+const MAX_VALUE: usize = 120;
+const MAX_SENTENCE: usize = 700;
+
+/// Each follows the actor's name. `{user}`, `{resource}`, `{client}` and `{credential}` are the record's subjects, and
+/// any other name is one of its detail. A part in square brackets is left out if a name in it has no value.
+const SENTENCES: &[(&str, &str)] = &[
+    ("access.changed", "changed the access of {user} at {resource}"),
+    ("action.called", "was allowed to call {action} with {credential}[, by the approval {approval}]"),
+    ("approval.allowed", "approved a call of {action} by {credential}[, for {total}]"),
+    ("approval.denied", "denied a call of {action} by {credential}"),
+    ("approval.requested", "needed approval to call {action} with {credential}[, for {total}]"),
+    ("approval.restored", "gave an approval back to {credential}, because its call never ran"),
+    ("approval.standing", "let {credential} call {action} without asking, for {for}"),
+    ("approval.taken_back", "took back the standing approval of {action} from {credential}"),
+    ("catalog.changed", "changed the catalog of {resource}[: {changes}]"),
+    ("catalog.imported", "imported the tools of {resource}[: {changes}]"),
+    ("catalog.more_changes", "made further changes to the catalog of {resource}[: {changes}]"),
+    ("charge.released", "released a charge[ of {credential}], from {from} to {to}"),
+    ("charge.settled", "settled a charge[ of {credential}], from {from} to {to}"),
+    ("client.added", "added {client}"),
+    ("client.deleted", "deleted {client}"),
+    ("client.keys_replaced", "replaced the keys of {client}"),
+    ("client.pinned", "pinned the document of {client}"),
+    ("client.registered", "registered itself"),
+    ("client.secret_rotated", "rotated the secret of {client}, with an overlap of {overlap}"),
+    ("connection.ended", "found that {resource} has ended the connection[ of {user}]"),
+    ("connection.made", "connected an account at {resource}[ for {user}]"),
+    ("connection.refused", "gave {resource} an account that it refused"),
+    ("connection.removed", "disconnected[ {user}][ all {count} accounts] from {resource}"),
+    ("consent.denied", "did not let {client} in"),
+    ("consent.given", "let {client} use {resource}, with the scope {scope}"),
+    ("database.restored", "restored the database from a backup"),
+    ("database.rewound", "found that the database was loaded from a dump, and put it on hold"),
+    ("grant.created", "made {credential}, with the scope {scope}"),
+    ("grant.deleted", "deleted {credential}"),
+    ("grant.refreshed", "refreshed {credential}"),
+    ("grant.revoked", "revoked {credential}[: {why}]"),
+    ("grant.widened", "widened {credential}"),
+    ("hold.ended", "ended the hold by revoking what was held"),
+    ("hold.released", "released what was held"),
+    ("issuer.moved", "moved the service's address[ from {from}] to {to}"),
+    ("key.created", "made {credential}, with the scope {scope}[, in place of {replaces}]"),
+    ("key.deleted", "deleted {credential}"),
+    ("key.revoked", "revoked {credential}[: {why}]"),
+    ("key.rotated", "rotated {credential}, with an overlap of {overlap}"),
+    ("limits.changed", "changed the limits of {credential}"),
+    ("master_key.rotated", "rotated the master key"),
+    ("oauth.refused", "was refused at {endpoint}[ for {user}][: {cause}]"),
+    ("provider.added", "added the provider {name}"),
+    ("provider.changed", "changed the provider {name}"),
+    ("provider.removed", "removed the provider {name}"),
+    ("resource.added", "added the resource {resource}"),
+    ("resource.changed", "changed the resource {resource}[, and its catalog ({changes})]"),
+    ("resource.deleted", "deleted the resource {resource}"),
+    ("resource.secret_rotated", "rotated the secret of {resource}, with an overlap of {overlap}"),
+    ("restore.brought_back", "brought the {kind} {name} back from a backup"),
+    ("restore.dropped", "restored a backup that does not have the {kind} {name}"),
+    ("setting.changed", "changed the setting {name}[ from {from}][ to {to}]"),
+    ("setup.link_made", "made a link that creates the first admin"),
+    ("signing_key.published", "published the signing key {id}"),
+    ("signing_key.retired", "retired the signing key {id}"),
+    ("signing_key.withdrawn", "withdrew the signing key {id}"),
+    ("token.revoked", "revoked an access token of {credential}"),
+    ("tool.accepted", "accepted the definition of {tool} at {resource}"),
+    ("tool.changed", "found that {resource} has changed or added tools[: {tools}]"),
+    ("user.added", "added the user {user}, with the role {role}[, through {provider}]"),
+    ("user.deleted", "deleted the user {user}"),
+    ("user.disabled", "disabled {user}"),
+    ("user.email_changed", "changed the e-mail address of {user}"),
+    ("user.email_reclaimed", "took the address {email} from {user}, for somebody who is known to own it"),
+    ("user.enabled", "enabled {user}"),
+    ("user.linked", "linked {user} to {provider}"),
+    ("user.password_link_made", "made a link with which {user} chooses a password"),
+    ("user.password_set", "set the password of {user}"),
+    ("user.recovery_code_used", "used a recovery code"),
+    ("user.recovery_codes_renewed", "made new recovery codes"),
+    ("user.role_changed", "changed the role of {user}"),
+    ("user.signed_in", "signed in"),
+    ("user.signed_out", "signed out"),
+    ("user.signed_out_elsewhere", "signed out of all other browsers"),
+    ("user.totp_disabled", "turned two-step sign-in off"),
+    ("user.totp_enabled", "turned two-step sign-in on"),
+    ("user.totp_reset", "removed the authenticator of {user}"),
+    ("user.unlinked", "unlinked {user} from {provider}"),
+];
+
+/// Of these, the log says only that they have changed.
+const SECRETS: [(&str, &str); 4] = [
+    ("upstream_header", "its headers"),
+    ("upstream_secrets", "its secrets"),
+    ("new_client_secret", "its client secret"),
+    ("new_public_keys", "its public keys"),
+];
+
+pub(super) fn sentence(record: &AuditRecord, names: &Names) -> String {
+    let known = SENTENCES.iter().find(|(event, _)| *event == record.event);
+    let words = known.map_or(format!("caused {}", record.event), |(_, words)| fill(words, record, names));
+    let actor = match record.actor.as_str() {
+        "(operator)" => "The operator".into(),
+        "(valetkey)" => "valetkey".into(),
+        "(client)" => subject("client", record, names).map_or("A client".into(), |client| capitalised(&client)),
+        name => quoted(name),
+    };
+    let changes = Some(changes(record).join(", ")).filter(|all| !all.is_empty());
+    let changes = changes.map(|all| format!(": {all}")).unwrap_or_default();
+    let via = record.text("via").map(|id| format!(", using {id}")).unwrap_or_default();
+    let unlisted = if record.detail.contains_key("unlisted") { ". The catalog has no such action" } else { "" };
+    excerpt(&format!("{actor} {words}{via}{changes}{unlisted}"), MAX_SENTENCE).trim_end_matches('.').to_owned() + "."
+}
+
+fn fill(template: &str, record: &AuditRecord, names: &Names) -> String {
+    let value = |name: &str| subject(name, record, names).or_else(|| detail(name, record));
+    let part = |(position, part): (usize, &str)| {
+        let pieces = part.split(['{', '}']).enumerate().map(|(place, piece)| match place % 2 {
+            0 => Some(piece.to_owned()),
+            _ if position % 2 == 1 => value(piece),
+            _ => value(piece).or(Some("(unknown)".into())),
+        });
+        pieces.collect::<Option<String>>()
+    };
+    template.split(['[', ']']).enumerate().filter_map(part).collect()
+}
+
+/// By its name, or else its id.
+fn subject(which: &str, record: &AuditRecord, names: &Names) -> Option<String> {
+    let named = |name: &Option<String>, id: &Option<String>| name.as_ref().or(id.as_ref()).cloned();
+    match which {
+        "user" => named(&names.username, &record.user_id).map(|name| quoted(&name)),
+        "resource" => named(&names.resource, &record.resource_id),
+        "client" => named(&names.client_name, &record.client_id).map(|name| format!("the client {name:?}")),
+        "credential" => {
+            let kind = if record.credential_id.as_ref()?.starts_with("key_") { "key" } else { "grant" };
+            let name = named(&names.credential_name, &record.credential_id)?;
+            Some(format!("the {kind} {name:?}{}", fill("[ of {user}][ at {resource}]", record, names)))
+        }
+        _ => None,
+    }
+}
+
+fn detail(name: &str, record: &AuditRecord) -> Option<String> {
+    match (name, record.detail.get(name)?) {
+        // These are sentences of our own.
+        ("why" | "cause", Value::String(text)) => Some(text.clone()),
+        ("changes", Value::Array(lines)) if lines.is_empty() => None,
+        ("changes", Value::Array(lines)) => Some(lines.iter().filter_map(Value::as_str).collect::<Vec<_>>().join("; ")),
+        (_, value) => Some(written(name, value)),
+    }
+}
+
+/// Each as "rate from none to 60".
+fn changes(record: &AuditRecord) -> Vec<String> {
+    let was = record.detail.get("was").and_then(Value::as_object);
+    let pairs = was.into_iter().flatten().flat_map(|(name, before)| {
+        match (before, record.detail.get(name).unwrap_or(&Value::Null)) {
+            (Value::Object(old), after @ Value::Object(new)) if name == "limits" => {
+                let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
+                names.into_iter().map(|name| (name, &before[name], &after[name])).collect()
+            }
+            (before, after) => vec![(name, before, after)],
+        }
+    });
+    let changed = pairs.filter(|(_, before, after)| before != after).map(|(name, before, after)| {
+        format!("{} from {} to {}", name.replace('_', " "), written(name, before), written(name, after))
+    });
+    let secrets = SECRETS.iter().filter(|(name, _)| was.is_some() && record.detail.contains_key(*name));
+    changed.chain(secrets.map(|(_, words)| (*words).to_owned())).collect()
+}
+
+fn written(name: &str, value: &Value) -> String {
+    let text = match value {
+        Value::Null if ["toolsets", "actions"].contains(&name) => "all".into(),
+        Value::Null => "none".into(),
+        Value::Bool(is_on) => if *is_on { "on" } else { "off" }.into(),
+        Value::String(text) => quoted(text),
+        Value::Array(items) if items.is_empty() => "none".into(),
+        Value::Array(items) => items.iter().map(|item| written("", item)).collect::<Vec<_>>().join(", "),
+        other => other.to_string(),
+    };
+    excerpt(&text, MAX_VALUE)
+}
+
+#[cfg(test)]
+mod tests {
+    use regex::Regex;
+
+    use super::SENTENCES;
+
+    fn sources(folder: &std::path::Path) -> String {
+        let read = |path: std::path::PathBuf| {
+            if path.is_dir() { sources(&path) } else { std::fs::read_to_string(path).unwrap() }
+        };
+        folder.read_dir().unwrap().map(|entry| read(entry.unwrap().path())).collect()
+    }
+
+    #[test]
+    fn every_event_has_a_sentence() {
+        let source = sources(concat!(env!("CARGO_MANIFEST_DIR"), "/src/service").as_ref());
+        let (line, name) = (Regex::new(r"(?i)event.*").unwrap(), Regex::new(r#""([a-z_]+\.[a-z_]+)""#).unwrap());
+        let events: Vec<_> = line.find_iter(&source).flat_map(|line| name.captures_iter(line.as_str())).collect();
+        assert!(events.len() > 70, "{}", events.len());
+        for event in events {
+            assert!(SENTENCES.iter().any(|(known, _)| *known == &event[1]), "{} has none", &event[1]);
+        }
+    }
+}
