@@ -27,7 +27,7 @@ def members_key(valetkey, tmp_path):
 async def test_the_sdk_signs_in_with_only_the_url_and_revokes_a_key(valetkey, members_key, page):
     auth = BrowserAuth("Python SDK", open_url=lambda url: consent(page, url, "member", "create"))
     async with Client(f"{valetkey.issuer}/mcp/valetkey", auth=auth) as client:
-        assert len((await client.list_tools()).tools) == 7
+        assert len((await client.list_tools()).tools) == 9
         listed = await client.call_tool("list_credentials", {"kind": "key"})
         assert [record["id"] for record in listed.structured_content["records"]] == [members_key["id"]]
         await client.call_tool("revoke_credential", {"id": members_key["id"]})
