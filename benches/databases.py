@@ -51,6 +51,22 @@ class Database:
             connection.executemany(f"INSERT INTO new VALUES ({', '.join('?' * len(columns))})", rows)
             connection.execute(insert)
 
+    def load(self, table: str, insert: str) -> None:
+        """Runs a large insert, and builds the table's indexes after it, which is much faster than beside it."""
+        if self.postgres:
+            listed = f"SELECT indexname, indexdef FROM pg_indexes WHERE tablename = '{table}' AND indexname !~ 'pkey'"
+            indexes = [line.split("|") for line in psql(self.url(), listed).splitlines()]
+            drops, creates = [f"DROP INDEX {name}" for name, _ in indexes], [text for _, text in indexes]
+            psql(self.url(), "SET maintenance_work_mem = '1GB'", *drops, insert, *creates)
+            return
+        with closing(sqlite3.connect(self.folder / "valetkey.db", isolation_level=None)) as connection:
+            listed = f"SELECT name, sql FROM sqlite_schema WHERE tbl_name = '{table}' AND sql LIKE 'CREATE INDEX%'"
+            indexes = connection.execute(listed).fetchall()
+            drops, creates = [f"DROP INDEX {name}" for name, _ in indexes], [text for _, text in indexes]
+            pragmas = ["PRAGMA journal_mode = OFF", "PRAGMA synchronous = OFF", "PRAGMA cache_size = -2000000"]
+            for statement in [*pragmas, *drops, insert, *creates]:
+                connection.execute(statement)
+
     def number(self, query: str) -> int:
         if self.postgres:
             return int(psql(self.url(), query))

@@ -132,7 +132,7 @@ class Instance:
 
     def records(self) -> dict[str, int]:
         return {
-            "usage": self.database.number("SELECT COALESCE(SUM(allowed), 0) FROM usage_totals"),
+            "usage": self.database.number("SELECT COALESCE(SUM(allowed + others_allowed), 0) FROM usage_totals"),
             "audit": self.database.number("SELECT COUNT(*) FROM audit"),
         }
 

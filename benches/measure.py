@@ -14,6 +14,7 @@ from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import calls
 import peers
 from client import Client, basic, open_streams, refresh_bodies, revoking
 from instance import IN_USE, LARGE, USUAL, Instance, Size
@@ -50,7 +51,9 @@ class Bench:
         self.instance = cache(self.fill)
 
     def fill(self, database: str, size: Size) -> Instance:
-        cluster = self.postgres() if database == "PostgreSQL" else None
+        return self.fill_on(self.postgres() if database == "PostgreSQL" else None, size)
+
+    def fill_on(self, cluster: Server | None, size: Size) -> Instance:
         folder = self.folder / f"instance_{next(self.numbers)}"
         return Instance(Database(folder, cluster), size, self.upstream.url("/mcp"))
 
@@ -144,6 +147,36 @@ def rules(bench: Bench) -> None:
         bench.report.bound(name, statistics.median(ratios), most)
 
 
+def recording(bench: Bench) -> None:
+    """a check with the record of calls, beside one with record_reads off"""
+    for database in DATABASES:
+        for keys in (IN_USE, 10):
+            # A cluster for each, so that its CPU time is one server's.
+            with ExitStack() as stack:
+                clusters = [stack.enter_context(postgres()) if database == "PostgreSQL" else None for _ in range(2)]
+                instances = [bench.fill_on(cluster, USUAL) for cluster in clusters]
+                on, off = ((instance, checks(instance, instance.keys(keys))) for instance in instances)
+                share = calls.cost_of_recording(on, off, LONGER * bench.seconds)
+            name = f"Speed that a check loses to its record, %, {keys:,} keys, {database}"
+            bench.report.bound(name, 100 * (1 - share), 10)
+
+
+def activity(bench: Bench) -> None:
+    """each filter and an export, with ten million records of calls"""
+    for database in DATABASES:
+        instance = bench.fill(database, USUAL)
+        calls.fill(instance, calls.RECORDS)
+        instance.database.settle()
+        for name, first, later in calls.page_times(instance):
+            bench.report.bound(f"Activity page for {name}, ms, {database} (at first {first:.0f})", later, 200)
+        for query in [{"level": "create"}, {}]:
+            records, per_second, megabytes = calls.export(instance, query)
+            if not query and records != calls.RECORDS:
+                bench.faults.append(f"The export from {database} has {records} records.")
+            name = f"Memory for an export of {records:,} records, MB, {database} ({per_second:,.0f} a second)"
+            bench.report.bound(name, megabytes, None)
+
+
 def introspect(bench: Bench) -> None:
     """/introspect of an access token, beside oidc-provider"""
 
@@ -230,7 +263,19 @@ def footprint(bench: Bench) -> None:
             bench.report.bound("Memory with 1,000 open streams, MB", server.megabytes(), None)
 
 
-GROUPS: list[Callable[[Bench], None]] = [floors, check, rules, introspect, issue, gateway, writes, large, footprint]
+GROUPS: list[Callable[[Bench], None]] = [
+    floors,
+    check,
+    rules,
+    recording,
+    introspect,
+    issue,
+    gateway,
+    writes,
+    large,
+    activity,
+    footprint,
+]
 
 
 def main() -> None:
