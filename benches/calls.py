@@ -17,6 +17,8 @@ DAY = 86_400_000
 # Less than call_retention, so that no sweep runs beside the measurement.
 SPAN = 80 * DAY
 PAGE_ROUNDS = 5
+# The filters that find nothing, which is the most work.
+EMPTY = ("an action that none has", "the busiest credential's refusals")
 
 
 def cost_of_recording(on: tuple[Instance, Work], off: tuple[Instance, Work], rounds: int) -> float:
@@ -100,6 +102,8 @@ def filters(instance: Instance) -> dict[str, dict[str, str]]:
         "any refusal": {"outcome": "refused"},
         "a level": {"level": "create"},
         "a day long ago": {"since": day, "until": day},
+        "the busiest credential's refusals": {"credential": instance.id("key", 1), "outcome": "refused"},
+        "the busiest user's changes": {"user": "user1", "level": "create"},
         "a user on that day": {"user": "user7", "since": day, "until": day},
     }
 
@@ -119,7 +123,7 @@ def page_times(instance: Instance) -> Iterator[tuple[str, float, float]]:
                 began = time.monotonic()
                 page = client.send(f"/admin/activity?{urlencode(query)}")
                 times.append(1000 * (time.monotonic() - began))
-            if ('class="sentence"' in page) == (query.get("action") == "absent"):
+            if ('class="sentence"' in page) == (name in EMPTY):
                 raise SystemExit(f"The page for {name} has the wrong records.")
             yield name, times[0], statistics.median(times[1:])
 

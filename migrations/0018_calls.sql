@@ -38,6 +38,10 @@ CREATE INDEX calls_by_action ON calls (action, at);
 CREATE INDEX calls_by_uri ON calls (uri, at) WHERE uri IS NOT NULL;
 CREATE INDEX calls_by_class ON calls (class, at);
 CREATE INDEX calls_by_outcome ON calls (outcome, at);
+CREATE INDEX calls_by_client_name ON calls (folded_credential, at) WHERE client_id IS NOT NULL;
+-- What somebody changed or tried is rare among what they read.
+CREATE INDEX calls_by_user_without_reads ON calls (folded_user, at) WHERE class <> 'read';
+CREATE INDEX calls_by_credential_without_reads ON calls (credential_id, at) WHERE class <> 'read';
 
 -- Apart from their calls, because they have a retention of their own.
 CREATE TABLE call_arguments (

@@ -18,7 +18,8 @@ use crate::mcp::message::{Message, request_id};
 use crate::mcp::refusal::Refusal;
 use crate::mcp::{JSON, headers};
 use crate::offload::{SMALL, compute};
-use crate::service::model::{Asked, Attempt};
+use crate::service::calls::UNREADABLE;
+use crate::service::model::{Asked, Attempt, Ending, INVALID_REQUEST};
 
 /// The last two are what `fetch` and `curl` call a body when a script names no type.
 const JSON_LABELS: [&str; 3] = [JSON, "text/plain", "application/x-www-form-urlencoded"];
@@ -49,9 +50,15 @@ impl McpRequest {
             return Ok(Self { bearer, admission, parts, message: None, tracker: Tracker::default() });
         }
         let (holder, limit) = (&admission.caller.credential().lineage, admission.config.settings.max_request_bytes());
-        let bytes = app.budget.read::<Refusal>(holder, body, limit).await?;
+        let note_unreadable = |refusal: &Refusal| {
+            if refusal.status().is_client_error() {
+                bearer.attempt.ask(Asked::method(UNREADABLE));
+                app.service.calls.finish(&admission.caller, Ending::of(INVALID_REQUEST));
+            }
+        };
+        let bytes = app.budget.read::<Refusal>(holder, body, limit).await.inspect_err(note_unreadable)?;
         let (read, parts) = compute(bytes.len(), move || (read(&parts.headers, bytes), parts)).await?;
-        let (message, agreement) = read?;
+        let (message, agreement) = read.inspect_err(note_unreadable)?;
         ask(&bearer.attempt, &message);
         let tracker = Tracker::of(app, &admission.caller, &bearer.attempt, &parts.headers, &message);
         agreement.inspect_err(|refusal| tracker.refuse(refusal))?;

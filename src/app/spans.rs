@@ -99,6 +99,7 @@ impl Spans {
         };
         for span in self.client.get().into_iter().chain([&self.server]).map(Context::span) {
             span.set_attribute(KeyValue::new("valetkey.outcome", outcome));
+            span.set_attributes(cause.map(|cause| KeyValue::new("valetkey.cause", cause)));
             span.set_attributes(code.clone().map(|code| KeyValue::new("rpc.response.status_code", code)));
             if let Some(error) = &error {
                 span.set_attribute(KeyValue::new("error.type", error.clone()));

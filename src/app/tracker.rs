@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::http::{HeaderMap, StatusCode};
+use tokio::sync::watch;
 
 use super::App;
 use super::spans::Spans;
@@ -13,7 +14,7 @@ use crate::service::Service;
 use crate::service::caller::Caller;
 use crate::service::model::{Attempt, Cause, Ending, FAILED, INVALID_REQUEST, OK, TOOL_ERROR};
 
-/// The first ending that it is told counts. If the last clone goes without one, the caller has hung up.
+/// The first ending that it is told counts. If the last clone goes without one, the connection has closed.
 ///
 /// It is empty for a request that is neither recorded nor traced.
 #[derive(Clone, Default)]
@@ -23,13 +24,17 @@ struct Tracked {
     service: Arc<Service>,
     caller: Caller,
     spans: Option<Spans>,
+    stopping: watch::Receiver<bool>,
 }
 
 impl Tracker {
     pub(super) fn of(app: &App, caller: &Caller, attempt: &Attempt, headers: &HeaderMap, message: &Message) -> Self {
         let spans = app.tracer.as_ref().and_then(|tracer| Spans::start(tracer, caller, attempt, headers, message));
         let is_needed = spans.is_some() || attempt.asked().is_some();
-        Self(is_needed.then(|| Arc::new(Tracked { service: Arc::clone(&app.service), caller: caller.clone(), spans })))
+        Self(is_needed.then(|| {
+            let (service, stopping) = (Arc::clone(&app.service), app.stopping.clone());
+            Arc::new(Tracked { service, caller: caller.clone(), spans, stopping })
+        }))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -76,6 +81,7 @@ impl Tracked {
 
 impl Drop for Tracked {
     fn drop(&mut self) {
-        self.end(Ending::because(FAILED, Cause::CallerLeft));
+        let cause = if *self.stopping.borrow() { Cause::Shutdown } else { Cause::CallerLeft };
+        self.end(Ending::because(FAILED, cause));
     }
 }

@@ -74,7 +74,10 @@ async fn summarize(manager: &Manager<'_>, query: CallQuery) -> Result<()> {
     });
     let (all, rows) = (&answer.summary, table(["USER", "RESOURCE", "ACTION", "CALLS", "ERRORS", "REFUSED"], rows));
     let mut text = format!("Calls: {}. With an error: {}. Refused: {}.", all.calls, all.errors, all.refused);
-    text.extend(all.only_since.map(|time| format!(" These are the newest {SUMMARIZED} records, from {time} on.")));
+    let further = "With --level create or --outcome refused it looks further back.";
+    text.extend(
+        all.only_since.map(|time| format!(" These are the newest {SUMMARIZED} records, from {time} on. {further}")),
+    );
     text.extend((all.groups > 0).then(|| format!("\n\n{rows}")));
     let unlisted = all.groups - answer.page.records.len() as i64;
     text.extend((unlisted > 0).then(|| format!("\n\nRarer ones that are not listed: {unlisted}.")));

@@ -57,7 +57,11 @@ impl ActivityPage<'_> {
     fn outcomes(&self) -> Vec<(String, String)> {
         let (seen, refused) = OUTCOMES.split_at(4);
         let words = seen.iter().chain(&["refused"]).chain(REASONS.iter().map(|(reason, _)| reason)).chain(refused);
-        let label = |word: &str| if word == "refused" { "Refused, for any reason".into() } else { badge_of(word).0 };
+        let label = |word: &str| match word {
+            "refused" => "Refused, for any reason".into(),
+            ALLOWED => "Allowed, and no result seen".into(),
+            _ => badge_of(word).0,
+        };
         [(String::new(), "Any".into())].into_iter().chain(words.map(|word| (word.to_string(), label(word)))).collect()
     }
 

@@ -239,7 +239,7 @@ impl Events {
 
 /// A server may close a stream on purpose, for the client to ask for the rest.
 fn note_lack_of_answer(watch: &Watch, scanner: &Scanner, expected: Expected) {
-    match scanner.has_event_ids() && expected != Expected::Unresumable {
+    match scanner.has_event_ids() && expected != Expected::Unresumable && !watch.is_cancelled() {
         true => watch.tracker.end(Ending::because(ALLOWED, Cause::Resumable)),
         false => watch.note_failure(&Failure::Unreadable("ended its answer before the result".into())),
     }

@@ -18,7 +18,7 @@ use crate::mcp::reply::REQUEST_CANCELLED;
 use crate::policy::decision::Denial;
 use crate::policy::time::Time;
 use crate::service::caller::Caller;
-use crate::service::model::Resource;
+use crate::service::model::{Cause, Ending, FAILED, Resource};
 use crate::service::usage::{FailedCall, UpstreamFault};
 use crate::service::{Service, suspendable};
 use crate::upstream::Failure;
@@ -28,6 +28,7 @@ const PAUSE: Duration = Duration::from_millis(250);
 /// A server never answers a cancelled call, and a client may leave it open. It is ended after this, which is for the
 /// server to hear of it first, and for a result that is on its way.
 const CANCELLING_GRACE: Duration = Duration::from_secs(2);
+const CANCELLED: Ending = Ending::because(FAILED, Cause::Cancelled);
 
 /// What ends a request, besides revocation, narrowing and the end of its key or grant.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -131,6 +132,11 @@ impl Watch {
         Err(Refusal::new(StatusCode::FORBIDDEN, message))
     }
 
+    /// A server need not answer such a call.
+    pub fn is_cancelled(&self) -> bool {
+        self.cancellable.as_ref().is_some_and(|call| call.cancelled_at().is_some())
+    }
+
     /// The request counts as refused, and the upstream not as failing.
     pub fn note_disconnection(&self) {
         let denial = Denial::ConnectionRequired(String::new());
@@ -140,6 +146,9 @@ impl Watch {
 
     /// The request no longer counts as allowed, and admins see why.
     pub fn note_failure(&self, failure: &Failure) {
+        if self.is_cancelled() {
+            return self.tracker.end(CANCELLED);
+        }
         let fault = match failure {
             Failure::Unreachable { .. } => UpstreamFault::Unreachable,
             Failure::Refused(_) => UpstreamFault::Refused,
@@ -153,6 +162,14 @@ impl Watch {
             FailedCall { action: &self.counted_as, decided_at: self.allowed_at, fault, cause: &failure.in_full() };
         self.service().usage.note_failed_call(&self.caller, call);
         self.tracker.end(fault.into());
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        if self.is_cancelled() {
+            self.tracker.end(CANCELLED);
+        }
     }
 }
 

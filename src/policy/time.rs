@@ -140,15 +140,8 @@ impl Window {
     /// On failure, the end and what is wrong with it.
     pub fn parse(since: Option<&str>, until: Option<&str>, now: Time) -> Result<Self, (&'static str, String)> {
         let read = |name: &'static str, text: &str| {
-            let day = match text.trim().to_ascii_lowercase().as_str() {
-                "today" => Some(now.floor(DAY)),
-                "yesterday" => Some(now.floor(DAY) - DAY),
-                _ => parse_moment(text).filter(|_| !text.contains(':')),
-            };
-            let time = day.map(|day| if name == "until" { day + DAY } else { day });
-            let time = time.or_else(|| parse_span(text).map(|span| now - span)).or_else(|| parse_moment(text));
             let hint = "takes a date (2030-01-31), a time (2030-01-31 14:00), yesterday, or a span before now (24h)";
-            time.or_else(|| parse_moment(&format!("{}Z", text.trim()))).ok_or_else(|| (name, format!("{name} {hint}")))
+            typed_time(text, name == "until", now).ok_or_else(|| (name, format!("{name} {hint}")))
         };
         let since = since.map(|text| read("since", text)).transpose()?;
         match until.map(|text| read("until", text)).transpose()? {
@@ -158,6 +151,29 @@ impl Window {
             until => Ok(Self { since, until }),
         }
     }
+}
+
+/// A day alone is its start, or else its end. A time of day alone is today's.
+fn typed_time(text: &str, is_end: bool, now: Time) -> Option<Time> {
+    let lower = text.trim().to_ascii_lowercase();
+    let plain = lower.trim_end_matches(" ago").trim_end_matches("utc").trim_end();
+    let day = |text: &str| match (text, &days_meant_by(text)[..]) {
+        ("today", _) => Some(now.floor(DAY)),
+        ("yesterday", _) => Some(now.floor(DAY) - DAY),
+        (_, [only]) => Some(*only),
+        _ => None,
+    };
+    let day_and_time = || {
+        let (date, time) = plain.rsplit_once(' ').unwrap_or(("today", plain));
+        let time =
+            ["%H:%M:%S%.f", "%H:%M"].into_iter().find_map(|form| jiff::civil::Time::strptime(form, time).ok())?;
+        Some(
+            day(date.trim_end_matches([',', ' ']))? + time.duration_since(jiff::civil::Time::midnight()).unsigned_abs(),
+        )
+    };
+    let whole_day = day(plain).map(|day| if is_end { day + DAY } else { day });
+    let other = || parse_span(text.trim().trim_end_matches(" ago")).map(|span| now - span).or_else(day_and_time);
+    whole_day.or_else(other).or_else(|| parse_moment(text)).or_else(|| parse_moment(&format!("{plain}Z")))
 }
 
 /// The start, in UTC, of each day that a date can mean. Dots have the day first unless that cannot be; slashes and
@@ -183,6 +199,19 @@ fn days_meant_by(text: &str) -> Vec<Time> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_end_of_a_window_is_read_as_people_type_it() {
+        let now = parse_moment("2030-01-31T16:00:00Z").unwrap();
+        let typed = "yesterday 9:00|2030-01-30 9:00|2030-01-30 09:00:00 UTC|30 Jan 2030, 09:00|2030-01-30T09:00|31h|\
+                     31 hours ago|2030-01-30T09Z|20300130T090000Z|2030-01-30 10:00+01:00";
+        for text in typed.split('|') {
+            let until = Window::parse(None, Some(text), now).map(|window| window.until);
+            assert_eq!(until, Ok(parse_moment("2030-01-30T09:00:00Z")), "{text}");
+        }
+        assert_eq!(typed_time("14:00", true, now), Some(now - 2 * HOUR));
+        assert_eq!(typed_time("Yesterday", true, now), Some(now.floor(DAY)));
+    }
 
     #[test]
     fn spans_survive_being_written() {

@@ -61,8 +61,9 @@ pub fn arguments_place(id: &str) -> String {
     format!("arguments {id}")
 }
 
+/// If a caller has hung up, the end of its call may be there first.
 pub async fn begin(tx: &mut Conn, calls: &[&Begun]) -> Result<()> {
-    save(tx, &calls.iter().flat_map(|call| &call.rows).collect::<Vec<_>>()).await?;
+    insert(tx, &calls.iter().flat_map(|call| &call.rows).collect::<Vec<_>>(), "NOTHING").await?;
     let arguments =
         calls.iter().filter_map(|call| Some(vec![call.rows.first()?.id.arg(), call.sealed_arguments.as_ref()?.arg()]));
     let arguments: Vec<_> = arguments.collect();
@@ -76,21 +77,22 @@ pub async fn begin(tx: &mut Conn, calls: &[&Begun]) -> Result<()> {
 pub async fn save(tx: &mut Conn, rows: &[&CallRow]) -> Result<()> {
     let (counts, singles): (Vec<&CallRow>, Vec<&CallRow>) = rows.iter().partition(|row| row.count > 1);
     // Apart, because SQLite writes the index of every column that is set.
-    let counted =
-        "count = excluded.count, last_at = excluded.last_at, error_code = NULL, micros = NULL, address = NULL,
-                   trace_id = NULL, prompt = NULL, uri = NULL, via = NULL";
-    let ended = "class = excluded.class, outcome = excluded.outcome, cause = excluded.cause,
+    let counted = "UPDATE SET count = excluded.count, last_at = excluded.last_at, error_code = NULL, micros = NULL,
+                   address = NULL, trace_id = NULL, prompt = NULL, uri = NULL, via = NULL";
+    let ended = "UPDATE SET class = excluded.class, outcome = excluded.outcome, cause = excluded.cause,
                  error_code = excluded.error_code, micros = excluded.micros";
-    for (rows, update) in [(counts, counted), (singles, ended)] {
-        for chunk in rows.chunks(ROWS_PER_INSERT) {
-            let insert = sql!(
-                "INSERT INTO calls (id, at, last_at, count, user_id, username, folded_user, credential_id,
-                     credential_name, folded_credential, client_id, resource_id, resource, action, uri, prompt, via,
-                     unlisted, class, outcome, cause, error_code, micros, address, trace_id) VALUES"
-            );
-            let insert = insert.tuples(chunk.iter().map(|row| row.args()));
-            insert.then("ON CONFLICT (id) DO UPDATE SET").then(update).run(tx).await?;
-        }
+    insert(tx, &counts, counted).await?;
+    insert(tx, &singles, ended).await
+}
+
+async fn insert(tx: &mut Conn, rows: &[&CallRow], on_conflict: &'static str) -> Result<()> {
+    for chunk in rows.chunks(ROWS_PER_INSERT) {
+        let insert = sql!(
+            "INSERT INTO calls (id, at, last_at, count, user_id, username, folded_user, credential_id, credential_name,
+                 folded_credential, client_id, resource_id, resource, action, uri, prompt, via, unlisted, class,
+                 outcome, cause, error_code, micros, address, trace_id) VALUES"
+        );
+        insert.tuples(chunk.iter().map(|row| row.args())).then("ON CONFLICT (id) DO").then(on_conflict).run(tx).await?;
     }
     Ok(())
 }

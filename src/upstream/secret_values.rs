@@ -25,7 +25,7 @@ const SECRET_WORDS: &str = "pat pass pwd jwt";
 const SETTING_WORDS: &str = "account database dir domain email endpoint host id name org path port project ref region \
                              site subdomain team tenant uri url user username version workspace";
 /// They may follow the name of a secret.
-const STAGES: &str = "dev development live prod production sandbox staging test";
+pub const STAGES: &str = "dev development live prod production sandbox staging test";
 
 /// Those in a value that is a URL, a database's connection string, or a JSON object such as a set of headers.
 pub fn within(value: &str) -> Vec<String> {

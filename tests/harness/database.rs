@@ -1,5 +1,6 @@
 //! A database for one test.
 
+use std::any::Any;
 use std::path::Path;
 
 use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection};
@@ -117,6 +118,22 @@ impl Database {
             None => sqlx::query_scalar(AssertSqlSafe(sql)).fetch_one(&mut self.sqlite_connection().await).await,
         }
         .unwrap()
+    }
+
+    /// Until the result is dropped, every write waits and every read goes on.
+    pub async fn hold_write_lock(&self) -> Box<dyn Any> {
+        let Some(url) = self.postgres_url() else {
+            let mut connection = self.sqlite_connection().await;
+            sqlx::raw_sql("BEGIN IMMEDIATE").execute(&mut connection).await.unwrap();
+            return Box::new(connection);
+        };
+        let mut connection = PgConnection::connect(url).await.unwrap();
+        let lock_all = "BEGIN; DO $$ BEGIN EXECUTE (
+                            SELECT 'LOCK ' || string_agg(tablename, ', ') || ' IN SHARE MODE'
+                            FROM pg_tables WHERE schemaname = 'public'
+                        ); END $$";
+        sqlx::raw_sql(lock_all).execute(&mut connection).await.unwrap();
+        Box::new(connection)
     }
 
     async fn sqlite_connection(&self) -> SqliteConnection {

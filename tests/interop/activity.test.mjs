@@ -22,6 +22,7 @@ test("what did this assistant read, change and try?", async (t) => {
     await caller.attempt("list_directory", { path: folder });
     await caller.attempt("read_text_file", { path: join(folder, "absent.md") });
     await caller.attempt("delete_account");
+    await caller.client.close();
   }
 
   const browser = await launchChromium(t);

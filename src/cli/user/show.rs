@@ -1,18 +1,24 @@
 //! `valetkey user show`
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde_json::json;
 
 use crate::cli::manager::{Manager, facts};
 use crate::cli::output::{or_dash, table};
 use crate::cli::{Context, calls};
+use crate::error::Error;
 use crate::service::management::credentials::CredentialRecord;
 use crate::service::model::{CredentialFilter, Status};
-use crate::service::reports::Profile;
+use crate::service::reports::{CREDENTIALS_SHOWN, Profile};
 
 pub async fn run(context: &Context, name: &str) -> Result<()> {
     let Context { service, operator, .. } = context;
-    let user = service.users.get(operator, name).await?;
+    let user = match service.users.get(operator, name).await {
+        Err(Error::NotFound(_)) if service.reports.audited_user(operator, name).await.is_ok() => {
+            bail!("that user has been deleted; `calls list --user` and `audit list --user` still find their records")
+        }
+        found => found?,
+    };
     let Profile { access, credentials, connections, calls } = service.reports.profile(operator, &user).await?;
     let credentials: Vec<_> = credentials.iter().map(|it| CredentialRecord::assessed(it, service.now())).collect();
     let of_user = CredentialFilter { user_id: Some(user.id.clone()), ..CredentialFilter::default() };
@@ -42,11 +48,12 @@ pub async fn run(context: &Context, name: &str) -> Result<()> {
     let connection_rows = connections.iter().map(|at| {
         [at.resource.clone(), at.connected_at.to_string(), if at.has_ended { "ended" } else { "connected" }.into()]
     });
+    let cut = if credentials.len() as i64 == CREDENTIALS_SHOWN { ", and only the first are shown" } else { "" };
     let text = [
         details,
         section("Access", ["RESOURCE", "LEVEL", "FROM", "LIMITS"], access_rows),
         section(
-            &format!("Keys and grants ({active} active)"),
+            &format!("Keys and grants ({active} active{cut})"),
             ["ID", "NAME", "RESOURCE", "SCOPE", "STATE", "LAST USED"],
             credential_rows,
         ),

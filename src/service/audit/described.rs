@@ -63,7 +63,7 @@ impl Audit {
     /// Users, resources and credentials keep their names for life, and leave them in the log when they go. A client can
     /// take another, so the record's own word for it comes first.
     pub(super) async fn describe(&self, viewer: &Actor, records: Vec<AuditRecord>) -> Result<Vec<Described>> {
-        let ids: BTreeSet<&str> = records.iter().flat_map(ids_in).map(String::as_str).collect();
+        let ids: BTreeSet<&str> = records.iter().flat_map(ids_in).collect();
         let (living, deleted) = self.names_of(&Vec::from_iter(ids)).await?;
         let name = |id: &Option<String>| id.as_ref().and_then(|id| living.get(id).or(deleted.get(id))).cloned();
         let describe = |mut record: AuditRecord| {
@@ -74,12 +74,13 @@ impl Audit {
                 own_word.map(str::to_owned).or(credential_name.clone().filter(|_| record.client_id.is_some()));
             let names = Names {
                 username: name(&record.user_id),
-                resource: name(&record.resource_id),
+                resource: name(&record.resource_id).filter(|_| viewer.is_admin() || !keeps_user_out(&record)),
                 client_name: at_the_time.or_else(|| name(&record.client_id)),
                 credential_name,
             };
-            let gone = ids_in(&record).filter(|id| !living.contains_key(*id)).cloned().collect();
-            Described { sentence: sentence(&record, &names), record, names, gone }
+            let gone = ids_in(&record).filter(|id| !living.contains_key(*id)).map(str::to_owned).collect();
+            let via = name(&record.text("via").map(str::to_owned));
+            Described { sentence: sentence(&record, &names, via.as_deref()), record, names, gone }
         };
         Ok(records.into_iter().map(describe).collect())
     }
@@ -101,8 +102,15 @@ impl Audit {
     }
 }
 
-fn ids_in(record: &AuditRecord) -> impl Iterator<Item = &String> {
-    [&record.user_id, &record.credential_id, &record.client_id, &record.resource_id].into_iter().flatten()
+fn ids_in(record: &AuditRecord) -> impl Iterator<Item = &str> {
+    let subjects = [&record.user_id, &record.credential_id, &record.client_id, &record.resource_id];
+    subjects.into_iter().filter_map(Option::as_deref).chain(record.text("via"))
+}
+
+/// To a member, a resource that they could never use does not exist.
+fn keeps_user_out(record: &AuditRecord) -> bool {
+    let levels = [record.text("level"), record.detail.get("was").and_then(|was| was["level"].as_str())];
+    record.event == "access.changed" && !levels.into_iter().any(|level| matches!(level, Some("read" | "create")))
 }
 
 fn hide_from(viewer: &Actor, record: &mut AuditRecord) {

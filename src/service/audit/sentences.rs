@@ -36,12 +36,12 @@ const SENTENCES: &[(&str, &str)] = &[
     ("connection.ended", "found that {resource} has ended the connection[ of {user}]"),
     ("connection.made", "connected an account at {resource}[ for {user}]"),
     ("connection.refused", "gave {resource} an account that it refused"),
-    ("connection.removed", "disconnected[ {user}][ all {count} accounts] from {resource}"),
+    ("connection.removed", "disconnected[ {user}][ all accounts ({count})] from {resource}"),
     ("consent.denied", "did not let {client} in"),
     ("consent.given", "let {client} use {resource}, with the scope {scope}"),
     ("database.restored", "restored the database from a backup"),
     ("database.rewound", "found that the database was loaded from a dump, and put it on hold"),
-    ("grant.created", "made {credential}, with the scope {scope}"),
+    ("grant.created", "made {credential}[, with the scope {scope}][, the toolsets {toolsets}][, the limits {limits}]"),
     ("grant.deleted", "deleted {credential}"),
     ("grant.refreshed", "refreshed {credential}"),
     ("grant.revoked", "revoked {credential}[: {why}]"),
@@ -49,7 +49,10 @@ const SENTENCES: &[(&str, &str)] = &[
     ("hold.ended", "ended the hold by revoking what was held"),
     ("hold.released", "released what was held"),
     ("issuer.moved", "moved the service's address[ from {from}] to {to}"),
-    ("key.created", "made {credential}, with the scope {scope}[, in place of {replaces}]"),
+    (
+        "key.created",
+        "made {credential}, with the scope {scope}[, the toolsets {toolsets}][, the limits {limits}][, until {expires_at}][, in place of {replaces}]",
+    ),
     ("key.deleted", "deleted {credential}"),
     ("key.revoked", "revoked {credential}[: {why}]"),
     ("key.rotated", "rotated {credential}, with an overlap of {overlap}"),
@@ -59,7 +62,10 @@ const SENTENCES: &[(&str, &str)] = &[
     ("provider.added", "added the provider {name}"),
     ("provider.changed", "changed the provider {name}"),
     ("provider.removed", "removed the provider {name}"),
-    ("resource.added", "added the resource {resource}"),
+    (
+        "resource.added",
+        "added the resource {resource}[, at {uri}][, in front of {upstream}][, which runs {command}][, with the default access {default_access}]",
+    ),
     ("resource.changed", "changed the resource {resource}[, and its catalog ({changes})]"),
     ("resource.deleted", "deleted the resource {resource}"),
     ("resource.secret_rotated", "rotated the secret of {resource}, with an overlap of {overlap}"),
@@ -101,8 +107,11 @@ const SECRETS: [(&str, &str); 4] = [
     ("new_client_secret", "its client secret"),
     ("new_public_keys", "its public keys"),
 ];
+/// Their sentences name the one thing that they change.
+const OF_ONE_VALUE: [&str; 2] = ["user.email_changed", "user.role_changed"];
 
-pub(super) fn sentence(record: &AuditRecord, names: &Names) -> String {
+/// `via` is the name of the key or grant with which the actor came.
+pub(super) fn sentence(record: &AuditRecord, names: &Names, via: Option<&str>) -> String {
     let known = SENTENCES.iter().find(|(event, _)| *event == record.event);
     let words = known.map_or(format!("caused {}", record.event), |(_, words)| fill(words, record, names));
     let actor = match record.actor.as_str() {
@@ -111,11 +120,25 @@ pub(super) fn sentence(record: &AuditRecord, names: &Names) -> String {
         "(client)" => subject("client", record, names).map_or("A client".into(), |client| capitalised(&client)),
         name => quoted(name),
     };
-    let changes = Some(changes(record).join(", ")).filter(|all| !all.is_empty());
-    let changes = changes.map(|all| format!(": {all}")).unwrap_or_default();
-    let via = record.text("via").map(|id| format!(", using {id}")).unwrap_or_default();
+    let changes = match changes(record).join(", ") {
+        all if OF_ONE_VALUE.contains(&record.event.as_str()) && !all.is_empty() => format!(" {all}"),
+        all if !all.is_empty() => format!(": {all}"),
+        _ if changes_nothing(record) => ", to what was already so".into(),
+        _ => String::new(),
+    };
+    let other = record.text("via").filter(|id| record.credential_id.as_deref() != Some(id));
+    let via = other.map(|id| format!(", using the {} {:?}", kind_of(id), via.unwrap_or(id))).unwrap_or_default();
     let unlisted = if record.detail.contains_key("unlisted") { ". The catalog has no such action" } else { "" };
     excerpt(&format!("{actor} {words}{via}{changes}{unlisted}"), MAX_SENTENCE).trim_end_matches('.').to_owned() + "."
+}
+
+fn kind_of(credential_id: &str) -> &'static str {
+    if credential_id.starts_with("key_") { "key" } else { "grant" }
+}
+
+/// A provider has settings that the log does not compare, and a catalog's changes are listed apart.
+fn changes_nothing(record: &AuditRecord) -> bool {
+    record.detail.contains_key("was") && record.event != "provider.changed" && !record.detail.contains_key("changes")
 }
 
 fn fill(template: &str, record: &AuditRecord, names: &Names) -> String {
@@ -139,9 +162,11 @@ fn subject(which: &str, record: &AuditRecord, names: &Names) -> Option<String> {
         "resource" => named(&names.resource, &record.resource_id),
         "client" => named(&names.client_name, &record.client_id).map(|name| format!("the client {name:?}")),
         "credential" => {
-            let kind = if record.credential_id.as_ref()?.starts_with("key_") { "key" } else { "grant" };
+            let kind = kind_of(record.credential_id.as_ref()?);
             let name = named(&names.credential_name, &record.credential_id)?;
-            Some(format!("the {kind} {name:?}{}", fill("[ of {user}][ at {resource}]", record, names)))
+            let is_own = record.actor_id.is_some() && record.actor_id == record.user_id;
+            let (whose, owner) = if is_own { ("their", "") } else { ("the", "[ of {user}]") };
+            Some(format!("{whose} {kind} {name:?}{}", fill(&format!("{owner}[ at {{resource}}]"), record, names)))
         }
         _ => None,
     }
@@ -170,10 +195,20 @@ fn changes(record: &AuditRecord) -> Vec<String> {
         }
     });
     let changed = pairs.filter(|(_, before, after)| before != after).map(|(name, before, after)| {
-        format!("{} from {} to {}", name.replace('_', " "), written(name, before), written(name, after))
+        let span = format!("from {} to {}", written(name, before), written(name, after));
+        match name.as_str() {
+            "paused" => if *after == true { "it is paused" } else { "it is resumed" }.into(),
+            _ if OF_ONE_VALUE.contains(&record.event.as_str()) => span,
+            _ => format!("{} {span}", name.replace('_', " ")),
+        }
     });
-    let secrets = SECRETS.iter().filter(|(name, _)| was.is_some() && record.detail.contains_key(*name));
-    changed.chain(secrets.map(|(_, words)| (*words).to_owned())).collect()
+    let secrets =
+        SECRETS.iter().filter(|_| was.is_some()).filter_map(|(name, words)| match record.detail.get(*name)? {
+            value if value == "none" => Some(format!("{words} are removed")),
+            _ if record.detail.contains_key("command") => Some("its arguments and secrets are set anew".into()),
+            _ => Some((*words).to_owned()),
+        });
+    changed.chain(secrets).collect()
 }
 
 fn written(name: &str, value: &Value) -> String {
@@ -181,7 +216,19 @@ fn written(name: &str, value: &Value) -> String {
         Value::Null if ["toolsets", "actions"].contains(&name) => "all".into(),
         Value::Null => "none".into(),
         Value::Bool(is_on) => if *is_on { "on" } else { "off" }.into(),
+        Value::String(text) if text.is_empty() => "none".into(),
+        Value::String(text) if name == "level" && text == "default" => "the resource's default".into(),
         Value::String(text) => quoted(text),
+        Value::Object(members) => {
+            let join = if name == "only" { "=" } else { " " };
+            let is_told = |(name, value): &(&String, &Value)| match name.as_str() {
+                "budget_period" => members.contains_key("budget"),
+                _ => **value != 0 || *name != "auto_approve",
+            };
+            let told =
+                members.iter().filter(is_told).map(|(name, value)| format!("{name}{join}{}", written(name, value)));
+            told.collect::<Vec<_>>().join(" and ")
+        }
         Value::Array(items) if items.is_empty() => "none".into(),
         Value::Array(items) => items.iter().map(|item| written("", item)).collect::<Vec<_>>().join(", "),
         other => other.to_string(),

@@ -25,7 +25,6 @@ use crate::crypto::secret::SecretKind;
 use crate::error::Result;
 use crate::policy::decision::{Denial, GET_PROMPT, Permit};
 use crate::policy::scope::Level;
-use crate::store::calls::Begun;
 
 pub struct Authorizer {
     clock: Clock,
@@ -171,31 +170,24 @@ impl Authorizer {
     }
 
     async fn decide(&self, caller: &Caller, call: Call<'_>, pure_rules: Result<Permit, Denial>) -> Result<Verdict> {
-        let mut begun = None;
         let verdict = match caller.admitted().require_connection(pure_rules) {
             Err(denial) => Err(denial.into()),
             Ok(permit) if permit.is_paid() => {
-                begun = self.calls.begin(caller, call, &permit).boxed().await?;
+                let begun = self.calls.begin(caller, call, &permit).boxed().await?;
                 let payment = self.spending.pay(caller, call, &permit, begun.as_ref()).boxed().await?;
                 payment.map(|payment| Allowed::paid(permit, payment))
             }
-            Ok(permit) => self.decide_free_call(caller, call, permit, &mut begun).await?,
+            Ok(permit) => self.decide_free_call(caller, call, permit).await?,
         };
         match &verdict {
             _ if call.dry_run => {}
-            Ok(allowed) => self.calls.note_allowed(caller, call.action, &allowed.permit, begun),
+            Ok(allowed) => self.calls.note_allowed(caller, call.action, &allowed.permit),
             Err(denied) => self.calls.note_refused(caller, call.action, &denied.denial),
         }
         Ok(verdict)
     }
 
-    async fn decide_free_call(
-        &self,
-        caller: &Caller,
-        call: Call<'_>,
-        permit: Permit,
-        begun: &mut Option<Begun>,
-    ) -> Result<Verdict> {
+    async fn decide_free_call(&self, caller: &Caller, call: Call<'_>, permit: Permit) -> Result<Verdict> {
         let (limiter, quotas) = (&self.call_limiter, caller.quotas(&permit));
         let room = match call.dry_run {
             _ if quotas.is_empty() => Ok(()),
@@ -207,22 +199,15 @@ impl Authorizer {
         }
         if permit.level() == Level::Create && !call.dry_run {
             let written = self.write_ahead(caller, call, &permit, Some(caller.call_event(call.action))).boxed().await;
-            *begun = written.inspect_err(|_| limiter.give_back(&quotas))?;
+            written.inspect_err(|_| limiter.give_back(&quotas))?;
         }
         Ok(Ok(Allowed::free(permit)))
     }
 
     /// Returns once the call's record and its event are durable.
-    async fn write_ahead(
-        &self,
-        caller: &Caller,
-        call: Call<'_>,
-        permit: &Permit,
-        event: Option<Event>,
-    ) -> Result<Option<Begun>> {
+    async fn write_ahead(&self, caller: &Caller, call: Call<'_>, permit: &Permit, event: Option<Event>) -> Result<()> {
         let begun = self.calls.begin(caller, call, permit).await?;
         let event = event.map(|event| event.of_call(begun.as_ref()).by(&caller.actor(), self.clock.now()));
-        self.audit.append_call(event.transpose()?, begun.clone()).await?;
-        Ok(begun)
+        self.audit.append_call(event.transpose()?, begun).await
     }
 }

@@ -41,8 +41,8 @@ impl Authorizer {
 
     /// The audit log has the first round alone.
     async fn record_round(&self, caller: &Caller, call: Call<'_>, allowed: Allowed) -> Result<Allowed> {
-        let begun = self.write_ahead(caller, call, &allowed.permit, None).boxed().await?;
-        self.calls.note_allowed(caller, call.action, &allowed.permit, begun);
+        self.write_ahead(caller, call, &allowed.permit, None).boxed().await?;
+        self.calls.note_allowed(caller, call.action, &allowed.permit);
         Ok(allowed)
     }
 }

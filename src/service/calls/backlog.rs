@@ -11,10 +11,12 @@ use crate::store::calls::{CallRow, Class};
 
 /// A credential's calls have a record each for a burst of 1,000, and then at two a second.
 const CREDENTIAL: Rate = Rate { interval: Duration::from_millis(500), burst: 1_000 };
+/// A user's have for a burst of 4,000, and then at 20 a second.
+const USER: Rate = Rate { interval: Duration::from_millis(50), burst: 4_000 };
 /// A node's have for a burst of 10,000, and then at 200 a second.
 const NODE: Rate = Rate { interval: Duration::from_millis(5), burst: 10_000 };
-/// A credential that has used less of its burst than this is quiet. Half of the node's burst is only for such, so
-/// they keep their records beside any flood.
+/// A credential that has used less of its burst than this is quiet. Half of a user's burst and of the node's is only
+/// for such, so they keep their records beside a flood.
 const QUIET: u32 = 50;
 /// For each credential and outcome in a minute. Further actions are counted together.
 const MAX_COUNTS: usize = 200;
@@ -34,6 +36,7 @@ struct Bucket(Option<Time>);
 /// What calls must have in common to be counted together.
 #[derive(Clone, Copy)]
 pub(super) struct Kind<'a> {
+    pub user_id: &'a str,
     pub resource_id: &'a str,
     pub action: &'a str,
     pub class: Class,
@@ -52,6 +55,7 @@ pub(super) enum Kept {
 #[derive(Default)]
 pub(super) struct Backlog {
     bucket: Bucket,
+    users: HashMap<String, Bucket>,
     singles: Vec<Arc<CallRow>>,
     credentials: HashMap<String, Tally>,
     /// How many of those were there when the last batch was taken.
@@ -119,12 +123,18 @@ impl Backlog {
         };
         let used = tally.bucket.used(&CREDENTIAL, now);
         tally.bucket.take(&CREDENTIAL, now);
-        let share = if used < QUIET { NODE.burst } else { NODE.burst / 2 };
-        if used >= CREDENTIAL.burst || self.bucket.used(&NODE, now) >= share || self.singles.len() >= MAX_SINGLES {
+        let has_left =
+            |bucket: Bucket, rate: &Rate| bucket.used(rate, now) < rate.burst / if used < QUIET { 1 } else { 2 };
+        let is_alone = used < CREDENTIAL.burst
+            && self.singles.len() < MAX_SINGLES
+            && has_left(self.bucket, &NODE)
+            && self.users.get(kind.user_id).is_none_or(|bucket| has_left(*bucket, &USER));
+        if !is_alone {
             tally.count(kind, at, row);
             return Kept::Counted;
         }
         self.bucket.take(&NODE, now);
+        self.users.entry(kind.user_id.to_owned()).or_default().take(&USER, now);
         let row = Arc::new(row());
         self.singles.push(Arc::clone(&row));
         Kept::Alone(row)
@@ -143,6 +153,7 @@ impl Backlog {
             });
             used > 0
         });
+        self.users.retain(|_, bucket| bucket.used(&USER, now) > 0);
         self.carried_over = self.credentials.len();
         (std::mem::take(&mut self.singles), grown)
     }

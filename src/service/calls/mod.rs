@@ -39,6 +39,8 @@ const ROWS_PER_TRANSACTION: usize = 512;
 const MAX_UNREAD: usize = 32_768;
 /// The action of a revoked credential's request that was no call.
 const NO_CALL: &str = "(no call)";
+/// The action of a request that was too large, or no valid message.
+pub const UNREADABLE: &str = "(unreadable)";
 
 pub struct Calls {
     db: Database,
@@ -127,20 +129,23 @@ impl Calls {
             }
             None => None,
         };
+        *attempt.progress.lock() = Progress::Writing(rows.clone());
         Ok(Some(Begun { rows, sealed_arguments }))
     }
 
-    /// `begun` has been written.
-    pub(super) fn note_allowed(&self, caller: &Caller, action: &str, permit: &Permit, begun: Option<Begun>) {
+    /// What [`Self::begin`] gave has been written.
+    pub(super) fn note_allowed(&self, caller: &Caller, action: &str, permit: &Permit) {
         for action in permit.dispatched().iter().map(String::as_str).chain([action]) {
             self.usage.note_call(caller, action, ALLOWED);
         }
         let Some(attempt) = caller.attempt() else {
             return;
         };
-        let on_disk = begun.map(|begun| begun.rows).unwrap_or_default();
-        let running = Running { class: class_of(permit), dispatched: permit.dispatched().to_vec(), on_disk };
-        *attempt.progress.lock() = Progress::Running(running);
+        let mut progress = attempt.progress.lock();
+        let on_disk = if let Progress::Writing(rows) = &mut *progress { std::mem::take(rows) } else { Vec::new() };
+        *progress =
+            Progress::Running(Running { class: class_of(permit), dispatched: permit.dispatched().to_vec(), on_disk });
+        drop(progress);
         if !attempt.sees_result {
             self.finish(caller, Ending::of(ALLOWED));
         }
@@ -194,6 +199,9 @@ impl Calls {
         }
         let (class, dispatched, on_disk) = match std::mem::replace(&mut *progress, Progress::Ended(ending)) {
             Progress::Running(Running { class, dispatched, on_disk }) => (class, dispatched, on_disk),
+            Progress::Writing(rows) if !ending.is_refusal() => {
+                (rows.first().map_or(Class::Create, |row| row.class), Vec::new(), rows)
+            }
             _ => (Class::Refused, Vec::new(), Vec::new()),
         };
         drop(progress);
@@ -202,7 +210,8 @@ impl Calls {
             Some(asked) if on_disk.is_empty() && (records_reads || class != Class::Read) => {
                 for dispatched in [None].into_iter().chain(dispatched.iter().map(Some)) {
                     let action = dispatched.unwrap_or(&asked.action);
-                    let kind = Kind { resource_id: &party.resource.id, action, class, ending };
+                    let (user_id, resource_id) = (&party.credential.user_id, &party.resource.id);
+                    let kind = Kind { user_id, resource_id, action, class, ending };
                     let row = || party.row(&self.ids, attempt, asked, dispatched, class, ending);
                     self.keep(&party.credential.id, kind, attempt, row);
                 }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::NO_CALL;
+use super::{NO_CALL, UNREADABLE};
 use crate::export::Exported;
 use crate::policy::blocklist::Blocked;
 use crate::policy::decision::{READ_RESOURCE, REASONS};
@@ -130,6 +130,7 @@ fn sentence(row: &CallRow) -> String {
     let who = format!("The {kind} {:?} of {}", row.credential_name, quoted(&row.username));
     let (verb, past, object) = match (row.action.as_str(), &row.uri, &row.prompt) {
         (NO_CALL, ..) => ("connect", "connected", String::new()),
+        (UNREADABLE, ..) => ("send", "sent", " a request that could not be read".into()),
         (OTHER_ACTIONS, ..) => ("call", "called", " other actions".into()),
         ("resources/subscribe", Some(uri), _) => ("watch", "watched", format!(" {}", quoted(uri))),
         (_, Some(uri), _) => ("read", "read", format!(" {}", quoted(uri))),

@@ -68,7 +68,11 @@ impl<'a> Party<'a> {
             client_id: credential.client_id.clone(),
             resource_id: resource.id.clone(),
             resource: resource.name.clone(),
-            action: masked_name(dispatched.unwrap_or(&asked.action)),
+            action: match masked_name(dispatched.unwrap_or(&asked.action)) {
+                // Names in brackets are valetkey's own.
+                name if name.starts_with('(') && matches!(asked.target, Target::Action) => format!("{name:?}"),
+                name => name,
+            },
             uri,
             prompt,
             via: dispatched.map(|_| masked_name(&asked.action)),

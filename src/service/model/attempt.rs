@@ -49,6 +49,8 @@ pub enum Target {
 
 pub(in crate::service) enum Progress {
     Undecided,
+    /// Its rows are on their way to the disk. They get there even if the caller hangs up.
+    Writing(Vec<CallRow>),
     Running(Running),
     Ended(Ending),
 }
@@ -183,5 +185,6 @@ causes! {
     CallerLeft = "caller_left": "the caller hung up before the answer",
     Cancelled = "cancelled": "the caller cancelled it",
     CutOff = "cut_off": "the credential ended or was narrowed while it ran",
+    Shutdown = "shutdown": "valetkey shut down before the answer",
     Unavailable = "unavailable": "valetkey could not serve it",
 }

@@ -15,7 +15,7 @@ use crate::policy::scope::Level;
 use crate::policy::text::{excerpt, secret_in};
 use crate::policy::time::{Time, Window};
 use crate::service::calls::{CallRecord, OUTCOMES, masked_uri};
-use crate::service::model::{Actor, CallFilter, Class};
+use crate::service::model::{Actor, CallFilter, Class, INVALID_REQUEST};
 use crate::store::calls::{self, search};
 
 /// A summary is of the newest records, so that its time does not grow with the database.
@@ -43,7 +43,7 @@ pub struct CallQuery {
     /// Only reads of this MCP resource
     #[arg(long)]
     pub uri: Option<String>,
-    /// ok, tool_error, failed, allowed, a refusal's reason such as blocked_action, or refused for any refusal
+    /// ok, tool_error, failed, allowed (no result was seen), refused, or a reason such as blocked_action
     #[arg(long, value_name = "WORD")]
     pub outcome: Option<String>,
     /// Only allowed calls that needed this level: read or create
@@ -109,6 +109,7 @@ impl Reports {
             name => filter.client_name = name,
         }
         self.write_pending_calls().await;
+        self.check_names(actor, &filter).await?;
         if let Some(user) = given("user", &query.user)? {
             let (found, named) =
                 (self.audited_user(actor, &user).await, |name| CallFilter { username: name, ..CallFilter::default() });
@@ -176,6 +177,25 @@ impl Reports {
         }
     }
 
+    /// A slip in a name must not look like an assistant that did nothing.
+    async fn check_names(&self, actor: &Actor, filter: &CallFilter) -> Result<()> {
+        let (credential_name, client_name) = (filter.credential_name.clone(), filter.client_name.clone());
+        if let Some(name) = &filter.credential_name
+            && self.calls(actor, &CallFilter { credential_name, ..CallFilter::default() }, None, 1).await?.is_empty()
+        {
+            self.audited_credentials(actor, name).await?;
+        }
+        if let Some(name) = &filter.client_name
+            && self.calls(actor, &CallFilter { client_name, ..CallFilter::default() }, None, 1).await?.is_empty()
+        {
+            return Err(Error::NotFound(format!(
+                "no client with the name {:?} has a call on record",
+                excerpt(name, 100)
+            )));
+        }
+        Ok(())
+    }
+
     /// A name stands for all who have ever had it, and an id for one of them.
     async fn name_and_id(
         &self,
@@ -220,11 +240,13 @@ fn outcome_and_class(outcome: Option<String>, level: Option<String>) -> Result<(
     let level = level.map(|level| level.parse::<Level>()).transpose().map_err(at("level"))?;
     let class = level.map(|level| if level == Level::Create { Class::Create } else { Class::Read });
     let known = || OUTCOMES.into_iter().chain(REASONS.map(|(reason, _)| reason));
+    let is_refusal =
+        |word: &str| ["refused", INVALID_REQUEST].contains(&word) || REASONS.iter().any(|(reason, _)| *reason == word);
     match outcome.map(|word| word.to_lowercase().replace([' ', '-'], "_")) {
-        Some(word) if word == "refused" && class.is_some() => {
+        Some(word) if is_refusal(&word) && class.is_some() => {
             Err(Error::invalid("level", "a refused call has no level; leave out one of the two"))
         }
-        Some(word) if word == "refused" => Ok((None, Some(Class::Refused))),
+        Some(word) if is_refusal(&word) => Ok((Some(word).filter(|word| word != "refused"), Some(Class::Refused))),
         Some(word) if !known().any(|known| known == word) => {
             let words = known().collect::<Vec<_>>().join(", ");
             Err(Error::invalid("outcome", format!("{:?} is not one of: refused, {words}", excerpt(&word, 50))))

@@ -16,7 +16,7 @@ pub use self::calls::{CallQuery, SUMMARIZED, Summary, SummaryRow};
 pub use self::failures::{Failure, Place};
 pub use self::health::{Health, UpstreamState};
 pub use self::notices::{Notice, NoticeKind};
-pub use self::person::{AccessAt, ConnectionAt, Profile};
+pub use self::person::{AccessAt, CREDENTIALS_SHOWN, ConnectionAt, Profile};
 pub use self::unused::Uses;
 use super::audit::Audit;
 use super::cache::Cache;

@@ -11,7 +11,7 @@ use crate::service::credentials::Assessed;
 use crate::service::model::{Actor, CallFilter, CredentialFilter, Resource, Status, User};
 use crate::store::{connections, users};
 
-const CREDENTIALS_SHOWN: i64 = 20;
+pub const CREDENTIALS_SHOWN: i64 = 20;
 const CALLS_SHOWN: i64 = 10;
 
 pub struct Profile {

@@ -45,6 +45,7 @@ use crate::policy::scope::Level;
 use crate::policy::time::{DAY, format_span};
 use crate::store::changes::Subject;
 use crate::store::resources::{self, ResourceRow};
+use crate::store::sealed::command_place;
 use crate::store::secrets::{self, Holder};
 use crate::store::{Conn, instance, users};
 pub use crate::upstream::{Command, Variable};
@@ -276,7 +277,7 @@ impl Resources {
         edit: ResourceEdit<'_>,
         event: Event,
     ) -> Result<()> {
-        let (event, before) = (event.resource(&row.id).with("name", &row.name), audited_values(row));
+        let (event, before) = (event.resource(&row.id).with("name", &row.name), self.audited_values(row));
         let (event, has_moved) = self.edit_upstream(actor, row, &edit, event)?;
         if edit.command.is_some() || has_moved {
             crate::store::health::set_stderr(&mut change.tx, &row.id, None).await?;
@@ -322,24 +323,29 @@ impl Resources {
         let event = event.with("algorithm", edit.algorithm).with("paused", edit.paused);
         let event = event.with("record_arguments", edit.records_arguments);
         let is_new = event.is("resource.added");
-        change.record(actor, if is_new { event } else { event.between(before, audited_values(row)) })?;
+        change.record(actor, if is_new { event } else { event.between(before, self.audited_values(row)) })?;
         change.evict(Subject::Resource(row.id.clone()));
         Ok(())
     }
-}
 
-/// Spelt as the audit log spells them.
-fn audited_values(row: &ResourceRow) -> Value {
-    json!({
-        "uri": row.uri,
-        "upstream": row.upstream.as_ref().filter(|upstream| !names_command(Some(upstream))),
-        "connection": row.connection_kind.as_deref().map_or("none".into(), ConnectionKind::describe),
-        "default_access": row.default_access.map_or("none", Level::as_str),
-        "rate": row.rate.map_or("none".into(), |rate| rate.to_string()),
-        "algorithm": row.algorithm,
-        "paused": row.paused,
-        "record_arguments": row.records_arguments,
-    })
+    /// Spelt as the audit log spells them. A command that cannot be opened can still be replaced.
+    fn audited_values(&self, row: &ResourceRow) -> Value {
+        let open = |sealed| self.master_key.open_json::<Command>(&command_place(&row.id), sealed).ok();
+        let command = row.sealed_command.as_deref().and_then(open);
+        json!({
+            "command": command.as_ref().and_then(|command| command.words.first()),
+            "variables": Vec::from_iter(command.iter().flat_map(|command| command.variables.keys())),
+            "unconfined": command.as_ref().is_some_and(|command| command.is_unconfined),
+            "uri": row.uri,
+            "upstream": row.upstream.as_ref().filter(|upstream| !names_command(Some(upstream))),
+            "connection": row.connection_kind.as_deref().map_or("none".into(), ConnectionKind::describe),
+            "default_access": row.default_access.map_or("none", Level::as_str),
+            "rate": row.rate.map_or("none".into(), |rate| rate.to_string()),
+            "algorithm": row.algorithm,
+            "paused": row.paused,
+            "record_arguments": row.records_arguments,
+        })
+    }
 }
 
 /// Two spellings of one URI would let a token for one resource pass at the other.

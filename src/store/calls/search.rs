@@ -71,7 +71,7 @@ impl CallFilter {
         conditions.into_iter().filter_map(|(column, value)| Some((column, value?)))
     }
 
-    /// Newest first. The first condition's index is the only one that fits, so no plan depends on statistics.
+    /// Newest first. Only indexes of the first condition fit, so no plan depends much on statistics.
     fn select(&self, statement: Statement, after: Option<&str>, limit: i64) -> Statement {
         let mut conditions = self.conditions();
         let ordered = match conditions.next() {
@@ -79,7 +79,8 @@ impl CallFilter {
                 .fold(statement.then("FROM calls WHERE").then(column).with("= ?", value), |so_far, (column, value)| {
                     so_far.then("AND").then(column).with("|| '' = ?", value)
                 })
-                .then(if self.client_name.is_some() { "AND client_id || '' IS NOT NULL" } else { "" })
+                .then(if self.client_name.is_some() { "AND client_id IS NOT NULL" } else { "" })
+                .then(if self.class.is_some_and(|class| class != Class::Read) { "AND class <> 'read'" } else { "" })
                 .and("at >= ?", self.since)
                 .and("at < ?", self.until)
                 .and("at <= ?", after.and_then(time_of_id))

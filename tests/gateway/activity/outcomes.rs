@@ -7,8 +7,8 @@ use serde_json::json;
 use valetkey::guard::{Call, Guard};
 
 use super::brief;
-use crate::gateway::env::{TestEnv, read_until};
-use crate::harness::{CATALOG, Choice, Level, Limits, Process, eventually, send};
+use crate::gateway::env::{TestEnv, message, read_until};
+use crate::harness::{CATALOG, Choice, ConnectionLimits, Level, Limits, Node, Process, eventually, send};
 use crate::service::guard::Protected;
 
 #[tokio::test]
@@ -95,10 +95,46 @@ async fn a_call_that_ends_without_an_answer_says_why() {
     drop(feed);
     env.expect_latest("draw_image allowed resumable").await;
 
+    let (feed, _stream) = begin(&env.creator().within(&session)).await;
+    let cancel = json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": 1 } });
+    send(env.creator().within(&session).raw(cancel.to_string())).await.expect(202);
+    drop(feed);
+    env.expect_latest("draw_image failed cancelled").await;
+
     let _open = begin(&env.creator()).await;
     env.revoke(&env.create.id).await;
     env.expect_latest("draw_image failed cut_off").await;
-    assert_eq!(env.recorded().await.len(), 3);
+    assert_eq!(env.recorded().await.len(), 4);
+    env.app.flush_usage().await;
+    assert_eq!(env.app.database.number("SELECT COUNT(*) FROM usage WHERE outcome LIKE 'upstream%'").await, 0);
+}
+
+#[tokio::test]
+async fn a_caller_who_leaves_while_the_record_is_written_has_one_record() {
+    let env = TestEnv::new().await;
+    env.creator().call("list_media").await.expect_done();
+    env.expect_latest("list_media ok").await;
+    let call = env.creator().request("tools/call", json!({ "name": "draw_image" })).timeout(Duration::from_secs(1));
+    let lock = env.app.database.hold_write_lock().await;
+    assert!(call.send().await.unwrap_err().is_timeout());
+    // For the gateway to see the connection close.
+    tokio::time::sleep(Duration::from_millis(200)).await;
+    drop(lock);
+    eventually("it is written", async || env.app.audit("action.called").await.len() == 1).await;
+    env.expect_latest("draw_image failed caller_left").await;
+    assert_eq!((env.recorded().await.len(), &env.latest().await["level"]), (2, &json!("create")));
+}
+
+#[tokio::test]
+async fn a_call_that_a_shutdown_cuts_is_not_blamed_on_its_caller() {
+    let env = TestEnv::new().await;
+    let limits = ConnectionLimits { drain: Duration::from_millis(10), ..ConnectionLimits::default() };
+    let (node, _held) = (Node::start_with(env.app.database.options(), limits).await, env.mock.hold());
+    let call = env.app.http.post(format!("{}/mcp/studio", node.url)).bearer_auth(&env.create.secret);
+    let _call = tokio::spawn(call.json(&message("tools/call", json!({ "name": "draw_image" }))).send());
+    eventually("the call arrives", async || env.mock.count() == 1).await;
+    node.stop().await;
+    assert_eq!(env.recorded().await, ["draw_image failed shutdown"]);
 }
 
 #[tokio::test]
@@ -118,9 +154,10 @@ async fn reads_prompts_and_refusals_are_recorded_and_handshakes_and_lists_are_no
     assert_eq!(env.latest().await["uri"], "file:///a b.txt?token=[secret]");
     reader.ask("prompts/get", json!({ "name": "greet" })).await.expect(200);
     assert_eq!(env.latest().await["prompt"], "greet");
-    for tool in ["draw_image", "delete_account", "lsit_media", &format!("{}\0\n", env.read.secret)] {
+    for tool in ["draw_image", "delete_account", "lsit_media", "(other)", &format!("{}\0\n", env.read.secret)] {
         reader.call(tool).await;
     }
+    reader.ask("tools/call", json!({ "name": "delete_account", "arguments": [] })).await.expect(400);
     reader.within("nobody's").call("list_media").await.expect(404);
     env.revoke(&env.read.id).await;
     reader.call("list_media").await.expect(401);
@@ -131,7 +168,9 @@ async fn reads_prompts_and_refusals_are_recorded_and_handshakes_and_lists_are_no
         "draw_image insufficient_scope",
         "delete_account blocked_action account.delete",
         "lsit_media unknown_action",
+        "\"(other)\" unknown_action",
         "[secret] invalid_request",
+        "(unreadable) invalid_request",
         "list_media invalid_request",
         "list_media revoked",
         "(no call) revoked",
@@ -218,7 +257,7 @@ async fn a_create_call_is_on_disk_before_it_runs_and_does_not_run_otherwise() {
     let (mut held, mut calls) = (Vec::new(), Vec::new());
     for tool in ["draw_image", "render"] {
         held.push(env.mock.hold());
-        let body = crate::gateway::env::message("tools/call", json!({ "name": tool }));
+        let body = message("tools/call", json!({ "name": tool }));
         calls.push(tokio::spawn(
             env.app.http.post(format!("{}/mcp/studio", process.url)).bearer_auth(&key.secret).json(&body).send(),
         ));

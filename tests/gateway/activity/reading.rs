@@ -111,7 +111,7 @@ async fn every_filter_finds_the_same_in_every_place_even_of_what_is_deleted() {
         (format!("credential={laptop_id}&level=read"), vec![0]),
         (format!("client={}", grant.client_id), vec![2]),
         (format!("client={client}"), vec![2]),
-        ("client=old+laptop".into(), vec![]),
+        ("credential=old+laptop&outcome=refused".into(), vec![1]),
         ("resource=Studio&action=draw_image".into(), vec![2, 4]),
         ("uri=file:///a".into(), vec![3]),
         ("outcome=refused".into(), vec![1, 4]),
@@ -128,12 +128,16 @@ async fn every_filter_finds_the_same_in_every_place_even_of_what_is_deleted() {
     }
     for (query, field, words) in [
         ("outcome=fine", "outcome", "blocked_action"),
+        ("outcome=revoked&level=read", "level", "no level"),
         ("since=soon", "since", "date"),
         ("since=1d&until=2d", "until", "after"),
     ] {
         assert_mistake(&admin.get(&format!("/admin/activity?{query}")).await, field, words);
     }
     assert_says(&admin.get("/admin/activity?user=nobody").await, "There is no user");
+    assert_says(&admin.get("/admin/activity?credential=old+lapdog").await, "No key or grant has the name");
+    assert_says(&admin.get("/admin/activity?client=old+laptop").await, "No client with the name");
+    assert!(env.command("user show zoë").await.stderr.contains("has been deleted"));
     app.delete_resource("studio").await;
     assert_eq!(env.found(&admin, &token, "resource=studio").await, all);
 }

@@ -108,6 +108,8 @@ async fn serving_the_same_line_again_keeps_what_was_set_since() {
     cli("resource set default --env TOKEN=${HOME}/file").await;
     let last = puppet.runs().pop().unwrap();
     assert_eq!(last.token, format!("{}/file", last.home));
+    let said = "The operator changed the resource default: variables from none to TOKEN, its arguments and secrets are set anew.";
+    assert_eq!(cli("audit list --event resource.changed --limit 1").await[0]["sentence"], said);
     let before = cli("resource set default --user-env KEY").await;
     drop(Process::serve(&database, &words).await);
     let after = cli("resource show default").await;

@@ -1,33 +1,11 @@
 //! The client credentials grant.
 
-use std::any::Any;
-
-use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{Connection, PgConnection, SqliteConnection};
-
 use super::support::{Params, Tokens, World, expect_retry_later, text};
 use crate::harness::{ClientAuth, DAY, Level, NewClient, Reply, Role, send};
 
 async fn token(world: &World, (id, secret): &(String, String), more: &Params<'_>) -> Reply {
     let form = [&[("grant_type", "client_credentials")], more].concat();
     send(world.post("/token").basic_auth(id, Some(secret)).form(&form)).await
-}
-
-/// Until the result is dropped, every write waits and every read goes on.
-async fn hold_write_lock(world: &World) -> Box<dyn Any> {
-    let Some(url) = world.database.postgres_url() else {
-        let options = SqliteConnectOptions::new().filename(world.database.folder().join("valetkey.db"));
-        let mut connection = SqliteConnection::connect_with(&options).await.unwrap();
-        sqlx::raw_sql("BEGIN IMMEDIATE").execute(&mut connection).await.unwrap();
-        return Box::new(connection);
-    };
-    let mut connection = PgConnection::connect(url).await.unwrap();
-    let lock_all = "BEGIN; DO $$ BEGIN EXECUTE (
-                        SELECT 'LOCK ' || string_agg(tablename, ', ') || ' IN SHARE MODE'
-                        FROM pg_tables WHERE schemaname = 'public'
-                    ); END $$";
-    sqlx::raw_sql(lock_all).execute(&mut connection).await.unwrap();
-    Box::new(connection)
 }
 
 #[tokio::test]
@@ -82,7 +60,7 @@ async fn a_public_client_is_never_a_machine() {
 async fn issuing_a_token_to_a_machine_needs_no_write() {
     let world = World::start().await;
     let machine = world.machine("nightly", ClientAuth::Secret, Level::Read).await;
-    let _lock = hold_write_lock(&world).await;
+    let _lock = world.database.hold_write_lock().await;
     for _ in 0..20 {
         assert_eq!(world.outcome_of(&Tokens::of(token(&world, &machine, &[]).await).access).await, "allowed");
     }

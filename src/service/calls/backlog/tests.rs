@@ -13,7 +13,8 @@ struct Node {
 
 impl Node {
     fn call(&mut self, credential: &str, action: &str, outcome: &'static str, now: Time) {
-        let kind = Kind { resource_id: "res", action, class: Class::Read, ending: Ending::of(outcome) };
+        let user_id = credential.split('/').next().unwrap();
+        let kind = Kind { user_id, resource_id: "res", action, class: Class::Read, ending: Ending::of(outcome) };
         let row = || {
             self.made += 1;
             let [user_id, username, credential_name, resource] = Default::default();
@@ -109,6 +110,17 @@ fn a_quiet_credential_keeps_each_record_beside_a_flood_of_many() {
 }
 
 #[test]
+fn one_users_flood_leaves_anothers_credential_its_whole_burst() {
+    let mut node = Node::default();
+    for (keys, calls) in [(0..8, 1_050), (8..200, 50)] {
+        keys.for_each(|key| (0..calls).for_each(|_| node.call(&format!("loud/{key}"), "list", ALLOWED, START)));
+    }
+    (0..1_000).for_each(|_| node.call("other", "list", ALLOWED, START));
+    node.flush(START);
+    assert_eq!((node.of("other"), node.of("loud").1), ((1_000, 1_000), 8 * 1_050 + 192 * 50));
+}
+
+#[test]
 fn invented_names_make_few_rows_and_hide_no_other_outcome() {
     let mut node = Node::default();
     node.run(50_000, |node, milli, now| {
@@ -126,5 +138,5 @@ fn what_has_gone_quiet_is_forgotten() {
     let mut node = Node::default();
     (0..5_000).for_each(|_| node.call("loud", "list", ALLOWED, START));
     node.flush(START + 10 * MINUTE);
-    assert_eq!((node.of("loud").1, node.backlog.credentials.len()), (5_000, 0));
+    assert_eq!((node.of("loud").1, node.backlog.credentials.len(), node.backlog.users.len()), (5_000, 0, 0));
 }
