@@ -7,7 +7,9 @@ use serde_json::value::RawValue;
 
 use super::cache::{KnownCredential, Owner, View};
 use super::limiter::{Exceeded, Quota};
-use super::model::{Actor, Attempt, Credential, CredentialKind, Event, PublishedKey, Resource, VerifiedToken};
+use super::model::{
+    Actor, Attempt, Credential, CredentialKind, Event, Progress, PublishedKey, Resource, VerifiedToken,
+};
 use crate::crypto::signing::Algorithm;
 use crate::error::{Error, Result};
 use crate::offload;
@@ -19,6 +21,7 @@ use crate::policy::settings::MAX_ACCESS_TOKEN_LIFETIME;
 use crate::policy::text::{self, secret_in};
 use crate::policy::time::Time;
 use crate::policy::toolsets::Toolsets;
+use crate::store::calls::Begun;
 use crate::wire::{Cost, Identity};
 
 /// Only admission makes one.
@@ -279,6 +282,13 @@ impl Caller {
     /// For the audit log. Only `management` may give it to a function that judges by role.
     pub(super) fn actor(&self) -> Actor {
         Actor::as_user(self.owner.user.clone(), self.address())
+    }
+
+    /// Comes before the commit of the call's record, which goes on if the caller hangs up.
+    pub(super) fn note_writing(&self, begun: Option<&Begun>) {
+        if let Some((attempt, begun)) = self.attempt().zip(begun) {
+            *attempt.progress.lock() = Progress::Writing(begun.rows.clone());
+        }
     }
 
     pub(super) fn call_event(&self, action: &str) -> Event {

@@ -79,7 +79,7 @@ impl Audit {
                 credential_name,
             };
             let gone = ids_in(&record).filter(|id| !living.contains_key(*id)).map(str::to_owned).collect();
-            let via = name(&record.text("via").map(str::to_owned));
+            let via = name(&record.text("via").filter(|_| may_see_actor(viewer, &record)).map(str::to_owned));
             Described { sentence: sentence(&record, &names, via.as_deref()), record, names, gone }
         };
         Ok(records.into_iter().map(describe).collect())
@@ -119,8 +119,12 @@ fn hide_from(viewer: &Actor, record: &mut AuditRecord) {
         record.detail.0.remove("upstream");
         record.detail.0.get_mut("was").and_then(Value::as_object_mut).map(|was| was.remove("upstream"));
     }
-    // A member does not learn where an admin works from.
-    if !viewer.is_admin() && !record.actor_id.as_ref().is_some_and(|actor| viewer.is(actor)) {
+    if !may_see_actor(viewer, record) {
         record.address = None;
     }
+}
+
+/// A member does not learn where an admin works from, or what an admin's keys are called.
+fn may_see_actor(viewer: &Actor, record: &AuditRecord) -> bool {
+    viewer.is_admin() || record.actor_id.as_ref().is_some_and(|actor| viewer.is(actor))
 }

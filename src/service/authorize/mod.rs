@@ -208,6 +208,7 @@ impl Authorizer {
     async fn write_ahead(&self, caller: &Caller, call: Call<'_>, permit: &Permit, event: Option<Event>) -> Result<()> {
         let begun = self.calls.begin(caller, call, permit).await?;
         let event = event.map(|event| event.of_call(begun.as_ref()).by(&caller.actor(), self.clock.now()));
+        caller.note_writing(begun.as_ref());
         self.audit.append_call(event.transpose()?, begun).await
     }
 }

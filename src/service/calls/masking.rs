@@ -37,11 +37,8 @@ pub(super) fn masked_name(name: &str) -> String {
     excerpt(&with_secrets_hidden(name), MAX_NAME)
 }
 
-/// Its path says what was read, whatever the names in it.
 pub fn masked_uri(uri: &str) -> String {
-    let uri = without_known_forms(uri);
-    let (path, query) = uri.split_at(uri.find(['?', '#']).unwrap_or(uri.len()));
-    excerpt(&format!("{path}{}", without_named_values(query)), MAX_URI)
+    excerpt(&without_named_values(&without_known_forms(uri), true), MAX_URI)
 }
 
 fn write(json: &str, name: &str, depth: usize, text: &mut String) {

@@ -129,7 +129,6 @@ impl Calls {
             }
             None => None,
         };
-        *attempt.progress.lock() = Progress::Writing(rows.clone());
         Ok(Some(Begun { rows, sealed_arguments }))
     }
 
@@ -199,7 +198,7 @@ impl Calls {
         }
         let (class, dispatched, on_disk) = match std::mem::replace(&mut *progress, Progress::Ended(ending)) {
             Progress::Running(Running { class, dispatched, on_disk }) => (class, dispatched, on_disk),
-            Progress::Writing(rows) if !ending.is_refusal() => {
+            Progress::Writing(rows) if ending.is_abandonment() => {
                 (rows.first().map_or(Class::Create, |row| row.class), Vec::new(), rows)
             }
             _ => (Class::Refused, Vec::new(), Vec::new()),

@@ -128,6 +128,11 @@ impl Ending {
         Self { cause: Some(cause.word()), ..Self::of(outcome) }
     }
 
+    /// The request was dropped wherever it was.
+    pub fn is_abandonment(&self) -> bool {
+        [Cause::CallerLeft, Cause::Shutdown].iter().any(|cause| self.cause == Some(cause.word()))
+    }
+
     pub fn is_refusal(&self) -> bool {
         ![ALLOWED, OK, TOOL_ERROR, FAILED].contains(&self.outcome)
     }

@@ -339,6 +339,10 @@ impl Resources {
             "uri": row.uri,
             "upstream": row.upstream.as_ref().filter(|upstream| !names_command(Some(upstream))),
             "connection": row.connection_kind.as_deref().map_or("none".into(), ConnectionKind::describe),
+            "upstream_scope": match row.connection_kind.as_deref() {
+                Some(ConnectionKind::OAuth(scope)) => scope.as_ref(),
+                _ => None,
+            },
             "default_access": row.default_access.map_or("none", Level::as_str),
             "rate": row.rate.map_or("none".into(), |rate| rate.to_string()),
             "algorithm": row.algorithm,

@@ -141,6 +141,7 @@ impl Spending {
         let outcome = self.spend(&mut change, caller, &paid, quotas, &issuer).await;
         // The user's next call may share this commit.
         drop(user_lock);
+        caller.note_writing(record.filter(|_| matches!(outcome, Ok(Outcome::Repeated(_) | Outcome::Allowed(..)))));
         match outcome {
             Ok(Outcome::Answered(verdict)) => Ok(change.tx.roll_back().await.map(|()| verdict)?),
             Ok(Outcome::Repeated(payment)) => change.commit().await.map(|()| Ok(payment)),

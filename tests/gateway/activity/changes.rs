@@ -1,6 +1,6 @@
 //! Audit records read as sentences, and say from what to what.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::gateway::env::TestEnv;
 use crate::harness::{Level, Role, send};
@@ -91,4 +91,22 @@ async fn a_member_does_not_learn_the_name_of_a_resource_from_being_kept_out() {
     let body =
         send(env.app.get("/v1/audit-events?event=access.changed").bearer_auth(&key.secret)).await.expect(200).body;
     assert!(body.contains("at studio") && !body.contains("payroll"), "{body}");
+}
+
+#[tokio::test]
+async fn the_key_with_which_an_admin_acted_is_named_to_admins_alone() {
+    let env = TestEnv::new().await;
+    env.app.user("admin", Role::Admin).await;
+    let key = async |user: &str| {
+        let line = format!("key create --user {user} --resource valetkey --scope create --name {user}-bot --json");
+        env.command(&line).await.json()["key"].as_str().unwrap().to_owned()
+    };
+    let (admins, owners) = (key("admin").await, key("owner").await);
+    send(env.app.post("/v1/credentials/revoke").json(&json!({ "id": env.read.id })).bearer_auth(&admins))
+        .await
+        .expect(200);
+    for (key, is_named) in [(admins, true), (owners, false)] {
+        let body = send(env.app.get("/v1/audit-events?event=key.revoked").bearer_auth(key)).await.expect(200).body;
+        assert_eq!((body.contains("using the key"), body.contains("admin-bot")), (true, is_named), "{body}");
+    }
 }

@@ -34,10 +34,9 @@ pub(super) fn describes_secret(description: &str) -> bool {
     words.iter().any(|word| is_secrets_name(word)) || words.windows(2).any(|pair| is_secrets_name(&pair.join(" ")))
 }
 
-/// Whether the first of two items is a header or a variable, and not a file or a word as in `["auth", "logout"]`.
+/// Whether the first of two items could be a name, and not a file or a command as in `["auth", "logout"]`.
 pub(super) fn leads_pair(first: &str) -> bool {
-    let is_name = first.contains(|c: char| c.is_ascii_uppercase() || "-_".contains(c)) && !first.contains(['.', '/']);
-    is_name || is_among("authorization cookie password", first)
+    first != "auth" && !first.starts_with('.') && !first.contains('/')
 }
 
 pub(super) fn is_identifiers_name(name: &str) -> bool {

@@ -19,7 +19,7 @@ fn a_value_under_a_secrets_name_is_masked_whatever_it_is() {
         }
     }
     let pairs = json!([
-        { "name": "DB_PASSWORD", "value": "hunter2" }, ["Cookie", "hunter2"], "--token", "hunter2",
+        { "name": "DB_PASSWORD", "value": "hunter2" }, ["token", "hunter2"], { "source": "x = \"hunter2LmX0aK7vB3nT5wY\"" }, "--token", "hunter2",
         { "element": "API key field", "text": "hunter2" }, { "selector": "#password", "value": "hunter2" },
     ]);
     assert!(!masked(&pairs).to_string().contains("hunter2"));
@@ -44,7 +44,15 @@ fn a_secret_in_a_text_is_masked_and_the_rest_stays() {
         ("with Bearer ", "abc123def", " please"),
         ("postgres://app:", "p@ss", "@db/app"),
         ("A=1\nDB_PASSWORD=", "hunter2", "\nB=2"),
-        ("passphrase: ", "two words", "\nuser: me"),
+        ("env: TOKEN = ", "hunter2", ""),
+        ("PRIVATE_KEY=\"", "one\ntwo", "\""),
+        ("password='", "$(x9!abc", "'"),
+        ("auth: ", "fix", " the login"),
+        ("secret: ", "|+ # c\n  one\n\n  two", "\nuser: me"),
+        ("a basic ", "dXNlcjpwYXNz", " b"),
+        ("curl \\\n  -u 'a:", "two words", "' && docker run -u 1000:1000 img"),
+        ("mysql -p\"", "two words", "\" app -port"),
+        ("password: ", "two words", "\nuser: me"),
         ("a:\n  password: ", "|\n    one\n    two", "\n  user: me"),
         ("echo pass: ", "ok", " && rm -rf /srv/data"),
         ("TOKEN=", "hun;ter&2x", "&& rm -rf /srv/data"),
@@ -55,7 +63,7 @@ fn a_secret_in_a_text_is_masked_and_the_rest_stays() {
         ("'password' => '", "hunter2", "',"),
         ("os.environ[\"API_TOKEN\"] = \"", "hunter2", "\""),
         ("<password>", "two words", "</password>"),
-        ("x-auth: ", "Basic abc", " and more"),
+        ("send x-auth: ", "Basic abc", " and more"),
         ("curl -s -u admin:", "hunter2", " https://example.com"),
         ("mysql -u app -p", "hunter2", " app"),
         ("sshpass -p ", "hunter2", " ssh host"),
@@ -113,11 +121,17 @@ fn a_uri_keeps_its_path_and_loses_its_secrets() {
         masked_uri(uri),
         "https://me:[secret]@example.com/1a2b3c4d5e6f7a8b9c0d1e2f?access_token=[secret]&page=2"
     );
-    for uri in ["secret://prod/db", "vault:secret:db", "file:///srv/token=a/../../etc/passwd"] {
+    for uri in ["secret://prod/db", "vault:secret:db"] {
         assert_eq!(masked_uri(uri), uri);
     }
-    for (before, after) in [("https://", "@example.com/a.git"), ("x://a/api/webhooks/1/", ""), ("x://a/bot1:", "/send")]
-    {
+    for (before, after) in [
+        ("https://", "@example.com/a.git"),
+        ("x://a/api/webhooks/1/", ""),
+        ("x://a/bot1:", "/send"),
+        ("file:///srv/token=", "/../../etc/passwd"),
+        ("jdbc:sqlserver://db;user=sa;password=", ""),
+        ("odbc:Pwd=", ";Server=db"),
+    ] {
         assert_eq!(masked_uri(&format!("{before}{}{after}", "ab".repeat(12))), format!("{before}{MASK}{after}"));
     }
 }

@@ -17,9 +17,9 @@ const SHORTEST_RANDOM: usize = 20;
 const FORMS: &[&str] = &[
     r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:-----END [A-Z ]*-----|$))",
     r"(?-u:\b)((?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|hf_|npm_|pypi-|whsec_|shpat_|ntn_|AIza|ya29\.)[A-Za-z_-]*[0-9A-Z][0-9A-Za-z_.-]{10,}|A[KS]IA[A-Z0-9]{16})",
-    r"(?-u:\b)([sr]k[-_](?:(?:admin|ant|live|or|proj|svcacct|test)[-_][0-9A-Za-z_-]{16,}|[0-9A-Za-z]{20,}))",
+    r"(?-u:\b)([sr]k[-_](?:(?:admin|ant|lf|live|None|or|proj|svcacct|test)[-_][0-9A-Za-z_-]{16,}|[0-9A-Za-z]{20,})|pk_[0-9]+_[0-9A-Z]{10,})",
     r"(?-u:\b)(?i-u:bearer|token) +([A-Za-z._~+/-]*[0-9=][A-Za-z0-9._~+/=-]{5,}|[a-z._~+/-]*[A-Z][A-Za-z0-9._~+/=-]{19,})",
-    r"(?-u:\b)Basic +([A-Za-z0-9+/]{16,}=*|[A-Za-z0-9+/]{6,}=+)",
+    r"(?-u:\b)(?i-u:basic) +([A-Za-z0-9+/]*[a-z0-9][A-Z][A-Za-z0-9+/]{8,}=*|[A-Za-z0-9+/]{6,}=+)",
     r"://[^/:@ \n]*:([^/ \n]+)@",
     r"://([A-Za-z0-9_-]{20,})@",
     r":([^: \n]+)@(?:tcp|unix)\(",
@@ -27,13 +27,12 @@ const FORMS: &[&str] = &[
     r"hooks\.slack\.com/services/([A-Za-z0-9/]+)",
     r"/api/webhooks/[0-9]+/([A-Za-z0-9_-]+)",
     r"/bot[0-9]+:([A-Za-z0-9_-]+)",
-    r#"(?-u:\b)curl (?:[^\n]* )?(?:-u|--user) +["']?[^: \n]*:([^ \n"']+)"#,
-    r#"(?-u:\b)(?:mysql|mariadb)[a-z]* (?:[^\n;&|]* )?-p["']?([^ \n"']+)"#,
-    r#"(?-u:\b)sshpass +-p *["']?([^ \n"']+)"#,
+    r#" (?:-u|--user) +(?:"[^:"\n]*:([^"\n]+)|'[^:'\n]*:([^'\n]+)|[^: \n]*:([0-9]*[^0-9 \n"'][^ \n"']*))"#,
+    r#"(?-u:\b)(?:(?:mysql|mariadb)[a-z]* (?:[^\n;&|]*? )??-p|sshpass +-p *)(?:"([^"\n]+)|'([^'\n]+)|([^ \n"']+))"#,
 ];
 
 /// A name and what joins it to a value, as in `TOKEN=`, `"password": `, `pin: str = `, `--api-key ` and `<secret>`.
-const NAMED: &str = r#"([A-Za-z][A-Za-z0-9_.-]*)\\?["']?\]?[ \t]*(?::[ \t]*[A-Za-z][A-Za-z<>\[\]]*[ \t]+=|:=|=>|=+|:)[ \t]*|--([A-Za-z][A-Za-z0-9-]*) +|<([A-Za-z][A-Za-z0-9_-]*)>"#;
+const NAMED: &str = r#"([A-Za-z][A-Za-z0-9_.-]*)\\?["']?\]?[ \t]*(?::[ \t]*(?:&?str|[Ss]tring|bytes|SecretStr|Optional\[str\])[ \t]*=|:=|=>|=+|:)[ \t]*|--([A-Za-z][A-Za-z0-9-]*) +|<([A-Za-z][A-Za-z0-9_-]*)>"#;
 /// What follows a value without quotes. A `;` or `&` within a word may be part of a password.
 const AFTER_WORD: &str = r#"[ \t\r\n"']|&&|[;&](?:[ \t\r\n]|$|[A-Za-z_][A-Za-z0-9_.]*(?: I[Dd])?=)"#;
 
@@ -48,10 +47,10 @@ static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
     Ok(Patterns { forms, named: Regex::new(NAMED)?, after_word: Regex::new(AFTER_WORD)? })
 });
 
-/// In an identifier, being long and random is no sign of a secret.
+/// In an identifier, being long and random is no sign of a secret. A `source` with lines or quotes is none.
 pub(super) fn masked_text(text: &str, is_identifier: bool) -> String {
-    let text = without_named_values(&without_known_forms(text));
-    if is_identifier {
+    let text = without_named_values(&without_known_forms(text), false);
+    if is_identifier && !text.contains(['\n', '"']) {
         return text;
     }
     let runs = text.split_inclusive(|c: char| !c.is_ascii_alphanumeric());
@@ -74,7 +73,8 @@ fn with_last_group_masked(found: &Captures<'_>) -> String {
     format!("{}{MASK}{}", piece(whole.start(), secret.start), piece(secret.end, whole.end()))
 }
 
-pub(super) fn without_named_values(text: &str) -> String {
+/// In a URI, a colon joins no name to a value.
+pub(super) fn without_named_values(text: &str, is_uri: bool) -> String {
     let Ok(patterns) = PATTERNS.as_ref() else {
         return MASK.into();
     };
@@ -84,13 +84,14 @@ pub(super) fn without_named_values(text: &str) -> String {
         let (before, rest) = (&text[..whole.start()], &text[whole.end()..]);
         let is_parameter = before.ends_with(['?', '&']) && is_among("key code", name);
         // As in `/srv/secrets:/run` and `auth://status`.
-        let is_path = before.ends_with('/') || (whole.as_str().ends_with(':') && rest.starts_with('/'));
+        let is_path = whole.as_str().ends_with(':') && (is_uri || before.ends_with('/') || rest.starts_with('/'));
         if whole.start() < from || is_path || !(is_parameter || is_secrets_name(name)) {
             continue;
         }
         let value = patterns.value_in(rest, name, whole.as_str(), before);
         // What a shell runs is no secret.
-        if !value.is_empty() && !rest[value.clone()].starts_with("$(") {
+        let is_command = rest[value.clone()].starts_with("$(") && !rest.starts_with('\'');
+        if !value.is_empty() && !is_command {
             kept.extend([&text[from..whole.end() + value.start], MASK]);
             from = whole.end() + value.end;
         }
@@ -105,14 +106,17 @@ impl Patterns {
         let up_to = |ends: &[char]| 0..line.find(ends).unwrap_or(line.len());
         let word_from = |start: usize| self.after_word.find_at(line, start).map_or(line.len(), |end| end.start());
         if let Some(quote) = ["\\\"", "\"", "'"].into_iter().find(|quote| line.starts_with(quote)) {
-            let end = line[quote.len()..].find(quote).map(|length| quote.len() + length);
+            let end = rest[quote.len()..].find(quote).map(|length| quote.len() + length);
             return quote.len()..end.unwrap_or_else(|| word_from(quote.len()));
         }
+        // A commit's message may begin with `auth:`.
+        let is_yaml = before.rsplit('\n').next().is_some_and(|start| start.trim().is_empty()) && name != "auth";
         match line.split_once(' ') {
             _ if lead.starts_with('<') => up_to(&['<']),
             _ if before.ends_with(['?', '&']) => up_to(&['&', '#', ' ', '"', '\'']),
-            _ if is_among("| |- > >-", line.trim_end()) => 0..yaml_block(rest, before),
-            _ if lead.contains(':') && names_several_words(name) => up_to(&['"', '\'']),
+            _ if before.ends_with('/') => 0..word_from(0).min(up_to(&['/']).end),
+            _ if is_among("| |- |+ > >- >+", line.split(' ').next().unwrap_or_default()) => 0..yaml_block(rest, before),
+            _ if lead.contains(':') && (is_yaml || names_several_words(name)) => up_to(&['"', '\'']),
             Some((scheme, _)) if is_among("basic bearer", &scheme.to_lowercase()) => 0..word_from(scheme.len() + 1),
             _ => 0..word_from(0),
         }
@@ -124,6 +128,6 @@ fn yaml_block(rest: &str, before: &str) -> usize {
     let column = before.rsplit('\n').next().unwrap_or_default().len();
     let mut lines = rest.split('\n');
     let first = lines.next().map_or(0, str::len);
-    let block = lines.take_while(|line| line.len() - line.trim_start_matches(' ').len() > column);
+    let block = lines.take_while(|line| line.is_empty() || line.len() - line.trim_start_matches(' ').len() > column);
     first + block.map(|line| line.len() + 1).sum::<usize>()
 }
