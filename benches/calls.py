@@ -17,6 +17,7 @@ DAY = 86_400_000
 # Less than call_retention, so that no sweep runs beside the measurement.
 SPAN = 80 * DAY
 PAGE_ROUNDS = 5
+WARM_UP_SECONDS = 5
 # The filters that find nothing, which is the most work.
 EMPTY = ("an action that none has", "the busiest credential's refusals")
 
@@ -28,7 +29,7 @@ def cost_of_recording(on: tuple[Instance, Work], off: tuple[Instance, Work], rou
     with ExitStack() as stack:
         sides = [(stack.enter_context(instance.serving()), work) for instance, work in (on, off)]
         for server, work in sides:
-            load(server, work, 2)
+            load(server, work, WARM_UP_SECONDS)
         before, answered = [server.cpu_seconds() for server, _ in sides], [0, 0]
         for number in range(rounds):
             for side in (0, 1) if number % 2 else (1, 0):

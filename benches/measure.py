@@ -150,13 +150,14 @@ def rules(bench: Bench) -> None:
 def recording(bench: Bench) -> None:
     """a check with the record of calls, beside one with record_reads off"""
     for database in DATABASES:
-        for keys in (IN_USE, 10):
+        # With many keys a batch is written once a minute, and a shorter run would overweigh the last.
+        for keys, rounds in [(IN_USE, 6 * bench.seconds), (10, 2 * bench.seconds)]:
             # A cluster for each, so that its CPU time is one server's.
             with ExitStack() as stack:
                 clusters = [stack.enter_context(postgres()) if database == "PostgreSQL" else None for _ in range(2)]
                 instances = [bench.fill_on(cluster, USUAL) for cluster in clusters]
                 on, off = ((instance, checks(instance, instance.keys(keys))) for instance in instances)
-                share = calls.cost_of_recording(on, off, LONGER * bench.seconds)
+                share = calls.cost_of_recording(on, off, rounds)
             name = f"Speed that a check loses to its record, %, {keys:,} keys, {database}"
             bench.report.bound(name, 100 * (1 - share), 10)
 

@@ -26,8 +26,7 @@ use crate::store::sweep::{self, Stale};
 const SHORTEST_FLUSH_PAUSE: Duration = Duration::from_secs(1);
 const FLUSH_PAUSE_PER_CREDENTIAL: Duration = Duration::from_micros(2_500);
 const SHORTEST_RECORDS_PAUSE: Duration = Duration::from_millis(200);
-const LONGEST_RECORDS_PAUSE: Duration = Duration::from_secs(30);
-const RECORDS_PAUSE_PER_ROW: Duration = Duration::from_micros(1_500);
+const RECORDS_PAUSE_PER_ROW: Duration = Duration::from_millis(5);
 /// A database that is away must not keep the process from ending. One that keeps committing is waited for.
 const LAST_FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 const APPROVALS_PAUSE: Duration = Duration::from_secs(5);
@@ -154,7 +153,7 @@ impl Upkeep {
                 }
                 tokio::time::sleep(SHORTEST_FLUSH_PAUSE).await;
             };
-            let pause = pause.clamp(SHORTEST_RECORDS_PAUSE, LONGEST_RECORDS_PAUSE);
+            let pause = pause.clamp(SHORTEST_RECORDS_PAUSE, MINUTE);
             drop(tokio::time::timeout(pause, self.calls.fills_up()).await);
         }
     }

@@ -1,6 +1,7 @@
 //! The records that wait for the next batch, and the rates past which calls are counted in their place.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,12 +14,12 @@ use crate::store::calls::{CallRow, Class};
 const CREDENTIAL: Rate = Rate { interval: Duration::from_millis(500), burst: 1_000 };
 /// A user's have for a burst of 4,000, and then at 20 a second.
 const USER: Rate = Rate { interval: Duration::from_millis(50), burst: 4_000 };
-/// A node's have for a burst of 10,000, and then at 200 a second.
-const NODE: Rate = Rate { interval: Duration::from_millis(5), burst: 10_000 };
+/// A node's have for a burst of 10,000, and then at 100 a second.
+const NODE: Rate = Rate { interval: Duration::from_millis(10), burst: 10_000 };
 /// A credential that has used less of its burst than this is quiet. Half of a user's burst and of the node's is only
 /// for such, so they keep their records beside a flood.
 const QUIET: u32 = 50;
-/// For each credential and outcome in a minute. Further actions are counted together.
+/// For each credential and outcome at a time. Further actions are counted together.
 const MAX_COUNTS: usize = 200;
 /// These two are reached only while the database does not keep up.
 const MAX_SINGLES: usize = 50_000;
@@ -34,7 +35,7 @@ struct Rate {
 struct Bucket(Option<Time>);
 
 /// What calls must have in common to be counted together.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Hash)]
 pub(super) struct Kind<'a> {
     pub user_id: &'a str,
     pub resource_id: &'a str,
@@ -61,6 +62,7 @@ pub(super) struct Backlog {
     /// How many of those were there when the last batch was taken.
     carried_over: usize,
     has_news: bool,
+    hasher: RandomState,
 }
 
 #[derive(Default)]
@@ -70,9 +72,13 @@ struct Tally {
     counts: Vec<Count>,
 }
 
+/// A flood touches only this, and not the row with its many strings.
 struct Count {
-    /// As it was asked for. The row has it masked.
-    action: String,
+    /// A keyed hash of its [`Kind`], for which no caller can find a twin.
+    kind: u64,
+    calls: i64,
+    last_at: Time,
+    /// Of the first call, or as the last batch had it.
     row: Arc<CallRow>,
     /// How many of its calls have gone into a batch.
     taken: i64,
@@ -95,7 +101,7 @@ impl Backlog {
     }
 
     pub fn is_full(&self) -> bool {
-        self.credentials.len() >= self.carried_over + FULL_BATCH
+        self.singles.len() >= FULL_BATCH || self.credentials.len() >= self.carried_over + FULL_BATCH
     }
 
     /// The end of a call whose beginning is on disk. No rate holds it back. False if there is no room.
@@ -130,7 +136,7 @@ impl Backlog {
             && has_left(self.bucket, &NODE)
             && self.users.get(kind.user_id).is_none_or(|bucket| has_left(*bucket, &USER));
         if !is_alone {
-            tally.count(kind, at, row);
+            tally.count(&self.hasher, kind, at, row);
             return Kept::Counted;
         }
         self.bucket.take(&NODE, now);
@@ -140,18 +146,16 @@ impl Backlog {
         Kept::Alone(row)
     }
 
-    /// The single records, and the counts that have grown.
+    /// The single records, and the counts that have grown. A count that is a minute old ends here.
     pub fn take(&mut self, now: Time) -> (Vec<Arc<CallRow>>, Vec<Grown>) {
         let mut grown = Vec::new();
         self.has_news = false;
         self.credentials.retain(|_, tally| {
-            let used = tally.bucket.used(&CREDENTIAL, now);
             tally.counts.retain_mut(|count| {
-                let added = count.row.count - std::mem::replace(&mut count.taken, count.row.count);
-                grown.extend((added > 0).then(|| (Arc::clone(&count.row), added)));
-                used >= QUIET && now < count.row.at + MINUTE
+                grown.extend(count.take());
+                now < count.row.at + MINUTE
             });
-            used > 0
+            tally.bucket.used(&CREDENTIAL, now) > 0
         });
         self.users.retain(|_, bucket| bucket.used(&USER, now) > 0);
         self.carried_over = self.credentials.len();
@@ -160,42 +164,36 @@ impl Backlog {
 }
 
 impl Tally {
-    fn count(&mut self, kind: Kind<'_>, at: Time, row: impl FnOnce() -> CallRow) {
-        let is_alike = |count: &Count, action: &str| {
-            let row = &count.row;
-            count.action == action
-                && (row.class, row.outcome.as_str()) == (kind.class, kind.ending.outcome)
-                && row.cause.as_deref() == kind.ending.cause
-                && row.resource_id == kind.resource_id
-        };
-        let is_current = |count: &Count| at < count.row.at + MINUTE;
-        let mut found = self.counts.iter().rposition(|count| is_alike(count, kind.action) && is_current(count));
+    fn count(&mut self, hasher: &RandomState, kind: Kind<'_>, at: Time, row: impl FnOnce() -> CallRow) {
+        let mut hash = hasher.hash_one(kind);
         let of_outcome = || self.counts.iter().filter(|count| count.row.outcome == kind.ending.outcome).count();
-        let overflows = found.is_none() && of_outcome() >= MAX_COUNTS;
+        let overflows = self.counts.iter().all(|count| count.kind != hash) && of_outcome() >= MAX_COUNTS;
         if overflows {
-            found = self.counts.iter().rposition(|count| is_alike(count, OTHER_ACTIONS));
+            hash = hasher.hash_one(Kind { action: OTHER_ACTIONS, ..kind });
         }
-        match found.and_then(|position| self.counts.get_mut(position)) {
-            Some(count) => Arc::make_mut(&mut count.row).add_call(at),
-            None => {
-                let (action, mut row) = (if overflows { OTHER_ACTIONS } else { kind.action }, row());
-                if overflows {
-                    (row.action, row.via, row.unlisted) = (action.to_owned(), None, false);
-                }
-                self.counts.reserve_exact(usize::from(self.counts.is_empty()));
-                self.counts.push(Count { action: action.to_owned(), row: Arc::new(row), taken: 0 });
-            }
+        if let Some(count) = self.counts.iter_mut().find(|count| count.kind == hash) {
+            (count.calls, count.last_at) = (count.calls + 1, count.last_at.max(at));
+            return;
         }
+        let mut row = row();
+        if overflows {
+            (row.action, row.via, row.unlisted) = (OTHER_ACTIONS.to_owned(), None, false);
+        }
+        self.counts.reserve_exact(usize::from(self.counts.is_empty()));
+        self.counts.push(Count { kind: hash, calls: 1, last_at: at, row: Arc::new(row), taken: 0 });
     }
 }
 
-impl CallRow {
-    /// What was true of the first call alone goes.
-    fn add_call(&mut self, at: Time) {
-        self.count += 1;
-        self.last_at = self.last_at.max(Some(at.max(self.at)));
-        (self.uri, self.prompt, self.via, self.address, self.trace_id, self.error_code, self.micros) =
-            Default::default();
+impl Count {
+    fn take(&mut self) -> Option<Grown> {
+        let added = self.calls - std::mem::replace(&mut self.taken, self.calls);
+        if added > 0 && self.calls > 1 {
+            let row = Arc::make_mut(&mut self.row);
+            (row.count, row.last_at) = (self.calls, Some(self.last_at));
+            // What was true of the first call alone goes.
+            (row.uri, row.prompt, row.via, row.address, row.trace_id, row.error_code, row.micros) = Default::default();
+        }
+        (added > 0).then(|| (Arc::clone(&self.row), added))
     }
 }
 

@@ -210,7 +210,9 @@ impl Calls {
                 for dispatched in [None].into_iter().chain(dispatched.iter().map(Some)) {
                     let action = dispatched.unwrap_or(&asked.action);
                     let (user_id, resource_id) = (&party.credential.user_id, &party.resource.id);
-                    let kind = Kind { user_id, resource_id, action, class, ending };
+                    // A server can give error codes without end.
+                    let kind =
+                        Kind { user_id, resource_id, action, class, ending: Ending { error_code: None, ..ending } };
                     let row = || party.row(&self.ids, attempt, asked, dispatched, class, ending);
                     self.keep(&party.credential.id, kind, attempt, row);
                 }
@@ -226,8 +228,15 @@ impl Calls {
         }
         let row = Arc::new(row.ended(attempt, class, ending));
         self.tell_follower(&row);
-        if !self.backlog.lock().add_ending(row) {
+        let mut backlog = self.backlog.lock();
+        let (was_full, has_room) = (backlog.is_full(), backlog.add_ending(row));
+        let has_filled_up = !was_full && backlog.is_full();
+        drop(backlog);
+        if !has_room {
             self.note_loss("database");
+        }
+        if has_filled_up {
+            self.is_full.notify_one();
         }
         self.has_records.notify_one();
     }

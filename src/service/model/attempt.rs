@@ -62,7 +62,7 @@ pub(in crate::service) struct Running {
     pub on_disk: Vec<CallRow>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Ending {
     /// One of the words above, or the reason for a refusal.
     pub outcome: &'static str,

@@ -79,7 +79,7 @@ fn a_flood_leaves_its_burst_and_then_one_exact_count_a_minute() {
     node.run(180_000, |node, _, now| node.call("loud", "list", ALLOWED, now));
     assert_eq!(node.of("loud"), (1_002 + 3, 180_000));
     let mut counts = node.rows.values().filter(|row| row.count > 1);
-    assert!(counts.all(|row| row.uri.is_none() && row.micros.is_none() && row.last_at < Some(row.at + MINUTE)));
+    assert!(counts.all(|row| row.uri.is_none() && row.micros.is_none() && row.last_at < Some(row.at + 2 * MINUTE)));
 }
 
 #[test]
@@ -106,7 +106,7 @@ fn a_quiet_credential_keeps_each_record_beside_a_flood_of_many() {
         }
     });
     assert_eq!(node.of("quiet"), (120, 120));
-    assert!(matches!(node.of("loud"), (..=22_200, 180_000)), "{:?}", node.of("loud"));
+    assert!(matches!(node.of("loud"), (..=16_200, 180_000)), "{:?}", node.of("loud"));
 }
 
 #[test]
@@ -131,6 +131,17 @@ fn invented_names_make_few_rows_and_hide_no_other_outcome() {
     });
     assert_eq!(node.of("loud"), (1_002 + MAX_COUNTS + 2, 50_001));
     assert!(node.rows.values().any(|row| row.action == "delete_account" && row.uri.is_some()));
+}
+
+#[test]
+fn many_endings_call_for_a_batch_long_before_one_is_lost() {
+    let mut node = Node::default();
+    node.call("key", "draw", ALLOWED, START);
+    let row = Arc::clone(&node.backlog.singles[0]);
+    while !node.backlog.is_full() {
+        assert!(node.backlog.add_ending(Arc::clone(&row)));
+    }
+    assert!(node.backlog.singles.len() < MAX_SINGLES / 2);
 }
 
 #[test]
