@@ -22,24 +22,31 @@ WARM_UP_SECONDS = 5
 EMPTY = ("an action that none has", "the busiest credential's refusals")
 
 
-def cost_of_recording(on: tuple[Instance, Work], off: tuple[Instance, Work], rounds: int) -> float:
-    """CPU time for each check without records, divided by that with them. Both servers run throughout and take turns
-    of a second, so that the host's moods fall on both. Each pays for all its batches and for its shutdown."""
+def cost_of_recording(on: tuple[Instance, Work], off: tuple[Instance, Work], rounds: int) -> tuple[float, float]:
+    """The share of its speed that a check loses to its record: on a core that is always busy, and in this run.
+
+    Both servers run throughout and take turns of a second, so that the host's moods fall on both. The median turn gives
+    the cost on the request's path. All further CPU time, up to the shutdown, is that of batches. Those come by the
+    clock, also while the other server has its turn, so for a busy core they are spread over the time that passed."""
     off[0].command("settings", "set", "record_reads", "off")
     with ExitStack() as stack:
         sides = [(stack.enter_context(instance.serving()), work) for instance, work in (on, off)]
         for server, work in sides:
             load(server, work, WARM_UP_SECONDS)
-        before, answered = [server.cpu_seconds() for server, _ in sides], [0, 0]
+        before, began, answered, ratios = [server.cpu_seconds() for server, _ in sides], time.monotonic(), [0, 0], []
         for number in range(rounds):
-            for side in (0, 1) if number % 2 else (1, 0):
-                answered[side] += load(*sides[side], 1).answered
+            turns = {side: load(*sides[side], 1) for side in ((0, 1) if number % 2 else (1, 0))}
+            answered = [answered[side] + turns[side].answered for side in (0, 1)]
+            ratios.append(turns[0].cpu_microseconds / turns[1].cpu_microseconds)
+        passed = time.monotonic() - began
         for server, _ in sides:
             server.stop()
         with_records, without = ((sides[n][0].cpu_seconds() - before[n]) / answered[n] for n in (0, 1))
     if (recorded := on[0].database.number("SELECT SUM(count) FROM calls")) < answered[0]:
         raise SystemExit(f"Only {recorded} of {answered[0]} checks are in the record of calls.")
-    return without / with_records
+    on_path = statistics.median(ratios)
+    batches = max(0.0, with_records - on_path * without) * answered[0] / passed
+    return 1 - (1 - batches) / on_path, 1 - without / with_records
 
 
 def fill(instance: Instance, records: int) -> None:

@@ -157,9 +157,9 @@ def recording(bench: Bench) -> None:
                 clusters = [stack.enter_context(postgres()) if database == "PostgreSQL" else None for _ in range(2)]
                 instances = [bench.fill_on(cluster, USUAL) for cluster in clusters]
                 on, off = ((instance, checks(instance, instance.keys(keys))) for instance in instances)
-                share = calls.cost_of_recording(on, off, rounds)
+                lost, in_run = calls.cost_of_recording(on, off, rounds)
             name = f"Speed that a check loses to its record, %, {keys:,} keys, {database}"
-            bench.report.bound(name, 100 * (1 - share), 10)
+            bench.report.bound(f"{name} (half the time idle: {100 * in_run:.1f})", 100 * lost, 10)
 
 
 def activity(bench: Bench) -> None:

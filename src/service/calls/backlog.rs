@@ -1,6 +1,7 @@
 //! The records that wait for the next batch, and the rates past which calls are counted in their place.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,6 +27,7 @@ const MAX_SINGLES: usize = 50_000;
 const MAX_CREDENTIALS: usize = 100_000;
 
 struct Rate {
+    /// Less than a second.
     interval: Duration,
     burst: u32,
 }
@@ -37,7 +39,6 @@ struct Bucket(Option<Time>);
 /// What calls must have in common to be counted together.
 #[derive(Clone, Copy, Hash)]
 pub(super) struct Kind<'a> {
-    pub user_id: &'a str,
     pub resource_id: &'a str,
     pub action: &'a str,
     pub class: Class,
@@ -58,7 +59,8 @@ pub(super) struct Backlog {
     bucket: Bucket,
     users: HashMap<String, Bucket>,
     singles: Vec<Arc<CallRow>>,
-    credentials: HashMap<String, Tally>,
+    /// By a keyed hash of the id, for which no caller can find a twin. Under a flood, each pointer is a cache miss.
+    credentials: HashMap<u64, Tally>,
     /// How many of those were there when the last batch was taken.
     carried_over: usize,
     has_news: bool,
@@ -69,12 +71,14 @@ pub(super) struct Backlog {
 struct Tally {
     /// Counted calls use it too, so a flood has only counts for as long as it lasts.
     bucket: Bucket,
-    counts: Vec<Count>,
+    /// Apart, because most floods have only one.
+    latest: Option<Count>,
+    earlier: Vec<Count>,
 }
 
 /// A flood touches only this, and not the row with its many strings.
 struct Count {
-    /// A keyed hash of its [`Kind`], for which no caller can find a twin.
+    /// A keyed hash of its [`Kind`].
     kind: u64,
     calls: i64,
     last_at: Time,
@@ -86,8 +90,8 @@ struct Count {
 
 impl Bucket {
     fn used(self, rate: &Rate, now: Time) -> u32 {
-        let debt = self.0.map_or(Duration::ZERO, |refilled_at| refilled_at.since(now));
-        u32::try_from(debt.as_millis().div_ceil(rate.interval.as_millis())).unwrap_or(u32::MAX)
+        let debt = self.0.map_or(0, |refilled_at| refilled_at.millis().saturating_sub(now.millis()).max(0));
+        u32::try_from(debt).unwrap_or(u32::MAX).div_ceil(rate.interval.subsec_millis())
     }
 
     fn take(&mut self, rate: &Rate, now: Time) {
@@ -114,7 +118,7 @@ impl Backlog {
     /// `at` is when the call began.
     pub fn add(
         &mut self,
-        credential_id: &str,
+        (credential_id, user_id): (&str, &str),
         kind: Kind<'_>,
         at: Time,
         now: Time,
@@ -122,10 +126,9 @@ impl Backlog {
     ) -> Kept {
         self.has_news = true;
         let has_room = self.credentials.len() < MAX_CREDENTIALS;
-        let tally = match self.credentials.get_mut(credential_id) {
-            Some(tally) => tally,
-            None if has_room => self.credentials.entry(credential_id.to_owned()).or_default(),
-            None => return Kept::Lost,
+        let tally = match self.credentials.entry(self.hasher.hash_one(credential_id)) {
+            Entry::Vacant(_) if !has_room => return Kept::Lost,
+            entry => entry.or_default(),
         };
         let used = tally.bucket.used(&CREDENTIAL, now);
         tally.bucket.take(&CREDENTIAL, now);
@@ -134,13 +137,13 @@ impl Backlog {
         let is_alone = used < CREDENTIAL.burst
             && self.singles.len() < MAX_SINGLES
             && has_left(self.bucket, &NODE)
-            && self.users.get(kind.user_id).is_none_or(|bucket| has_left(*bucket, &USER));
+            && self.users.get(user_id).is_none_or(|bucket| has_left(*bucket, &USER));
         if !is_alone {
             tally.count(&self.hasher, kind, at, row);
             return Kept::Counted;
         }
         self.bucket.take(&NODE, now);
-        self.users.entry(kind.user_id.to_owned()).or_default().take(&USER, now);
+        self.users.entry(user_id.to_owned()).or_default().take(&USER, now);
         let row = Arc::new(row());
         self.singles.push(Arc::clone(&row));
         Kept::Alone(row)
@@ -151,11 +154,14 @@ impl Backlog {
         let mut grown = Vec::new();
         self.has_news = false;
         self.credentials.retain(|_, tally| {
-            tally.counts.retain_mut(|count| {
+            let mut goes_on = |count: &mut Count| {
                 grown.extend(count.take());
                 now < count.row.at + MINUTE
-            });
-            tally.bucket.used(&CREDENTIAL, now) > 0
+            };
+            tally.latest.take_if(|count| !goes_on(count));
+            tally.earlier.retain_mut(goes_on);
+            // To raise a count costs less than a new row.
+            tally.bucket.used(&CREDENTIAL, now) > 0 || tally.counts().any(|count| count.calls >= QUIET.into())
         });
         self.users.retain(|_, bucket| bucket.used(&USER, now) > 0);
         self.carried_over = self.credentials.len();
@@ -164,14 +170,18 @@ impl Backlog {
 }
 
 impl Tally {
+    fn counts(&self) -> impl Iterator<Item = &Count> {
+        self.latest.iter().chain(&self.earlier)
+    }
+
     fn count(&mut self, hasher: &RandomState, kind: Kind<'_>, at: Time, row: impl FnOnce() -> CallRow) {
         let mut hash = hasher.hash_one(kind);
-        let of_outcome = || self.counts.iter().filter(|count| count.row.outcome == kind.ending.outcome).count();
-        let overflows = self.counts.iter().all(|count| count.kind != hash) && of_outcome() >= MAX_COUNTS;
+        let of_outcome = || self.counts().filter(|count| count.row.outcome == kind.ending.outcome).count();
+        let overflows = self.counts().all(|count| count.kind != hash) && of_outcome() >= MAX_COUNTS;
         if overflows {
             hash = hasher.hash_one(Kind { action: OTHER_ACTIONS, ..kind });
         }
-        if let Some(count) = self.counts.iter_mut().find(|count| count.kind == hash) {
+        if let Some(count) = self.latest.iter_mut().chain(&mut self.earlier).find(|count| count.kind == hash) {
             (count.calls, count.last_at) = (count.calls + 1, count.last_at.max(at));
             return;
         }
@@ -179,8 +189,13 @@ impl Tally {
         if overflows {
             (row.action, row.via, row.unlisted) = (OTHER_ACTIONS.to_owned(), None, false);
         }
-        self.counts.reserve_exact(usize::from(self.counts.is_empty()));
-        self.counts.push(Count { kind: hash, calls: 1, last_at: at, row: Arc::new(row), taken: 0 });
+        self.earlier.extend(self.latest.replace(Count {
+            kind: hash,
+            calls: 1,
+            last_at: at,
+            row: Arc::new(row),
+            taken: 0,
+        }));
     }
 }
 

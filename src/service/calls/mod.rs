@@ -209,12 +209,11 @@ impl Calls {
             Some(asked) if on_disk.is_empty() && (records_reads || class != Class::Read) => {
                 for dispatched in [None].into_iter().chain(dispatched.iter().map(Some)) {
                     let action = dispatched.unwrap_or(&asked.action);
-                    let (user_id, resource_id) = (&party.credential.user_id, &party.resource.id);
+                    let resource_id = &party.resource.id;
                     // A server can give error codes without end.
-                    let kind =
-                        Kind { user_id, resource_id, action, class, ending: Ending { error_code: None, ..ending } };
+                    let kind = Kind { resource_id, action, class, ending: Ending { error_code: None, ..ending } };
                     let row = || party.row(&self.ids, attempt, asked, dispatched, class, ending);
-                    self.keep(&party.credential.id, kind, attempt, row);
+                    self.keep(party.credential, kind, attempt, row);
                 }
             }
             _ => on_disk.into_iter().for_each(|row| self.complete(row, attempt, class, ending)),
@@ -241,10 +240,10 @@ impl Calls {
         self.has_records.notify_one();
     }
 
-    fn keep(&self, credential_id: &str, kind: Kind<'_>, attempt: &Attempt, row: impl FnOnce() -> CallRow) {
+    fn keep(&self, credential: &Credential, kind: Kind<'_>, attempt: &Attempt, row: impl FnOnce() -> CallRow) {
         let mut backlog = self.backlog.lock();
         let (was_idle, was_full) = (backlog.is_idle(), backlog.is_full());
-        let kept = backlog.add(credential_id, kind, attempt.at, self.clock.now(), row);
+        let kept = backlog.add((&credential.id, &credential.user_id), kind, attempt.at, self.clock.now(), row);
         let has_filled_up = !was_full && backlog.is_full();
         drop(backlog);
         match kept {

@@ -13,8 +13,8 @@ struct Node {
 
 impl Node {
     fn call(&mut self, credential: &str, action: &str, outcome: &'static str, now: Time) {
-        let user_id = credential.split('/').next().unwrap();
-        let kind = Kind { user_id, resource_id: "res", action, class: Class::Read, ending: Ending::of(outcome) };
+        let ids = (credential, credential.split('/').next().unwrap());
+        let kind = Kind { resource_id: "res", action, class: Class::Read, ending: Ending::of(outcome) };
         let row = || {
             self.made += 1;
             let [user_id, username, credential_name, resource] = Default::default();
@@ -45,7 +45,7 @@ impl Node {
                 trace_id,
             }
         };
-        assert!(!matches!(self.backlog.add(credential, kind, now, now, row), Kept::Lost));
+        assert!(!matches!(self.backlog.add(ids, kind, now, now, row), Kept::Lost));
     }
 
     fn flush(&mut self, now: Time) {
