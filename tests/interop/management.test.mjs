@@ -33,7 +33,7 @@ for (const [revision, make] of Object.entries(CLIENTS)) {
     assert.equal(transport.protocolVersion, revision);
 
     const uncalled = new Set((await client.listTools()).tools.map((tool) => tool.name));
-    assert.equal(uncalled.size, 8);
+    assert.equal(uncalled.size, 10);
     async function call(name, args = {}) {
       uncalled.delete(name);
       const result = await client.callTool({ name, arguments: args });
@@ -41,13 +41,16 @@ for (const [revision, make] of Object.entries(CLIENTS)) {
       return result.structuredContent;
     }
     assert.equal((await call("list_resources")).records[0].name, "studio");
-    assert.equal((await call("show_resource", { name: "valetkey" })).records.length, 8);
+    assert.equal((await call("show_resource", { name: "valetkey" })).records.length, 10);
     assert.equal((await call("list_credentials", { user: "nightly" })).records[0].id, id);
     assert.equal((await call("show_credential", { id })).budget_remaining, 100);
     assert.equal((await call("revoke_credential", { id })).state, "revoked");
     assert.equal((await call("disable_user", { name: "nightly" })).disabled, true);
     const [event] = (await call("list_audit_events", { event: "key.revoked" })).records;
     assert.equal((await call("show_audit_event", { id: event.id })).credential_id, id);
+    const changes = (await call("list_calls", { level: "create" })).records;
+    assert.deepEqual(changes.map((it) => `${it.action} ${it.outcome}`), ["disable_user ok", "revoke_credential ok"]);
+    assert.equal((await call("summarize_calls", { level: "create" })).calls, 2);
     assert.deepEqual([...uncalled], []);
 
     const refused = await client.callTool({ name: "disable_user", arguments: { name: "admin" } });
