@@ -166,8 +166,11 @@ impl Users {
             links::delete_for_user(&mut change.tx, &user.id).await?;
             codes::expire_unredeemed(&mut change.tx, Some(&user.id), None, None, change.now).await?;
         }
-        let event = user_event(event, &user).with("role", user.role);
-        change.record(actor, event.between(json!({ "role": role }), json!({ "role": user.role })))?;
+        let mut event = user_event(event, &user).with("role", user.role);
+        if event.is("user.role_changed") {
+            event = event.between(json!({ "role": role }), json!({ "role": user.role }));
+        }
+        change.record(actor, event)?;
         change.evict(Subject::User(user.id.clone()));
         change.commit().await?;
         Ok(user)

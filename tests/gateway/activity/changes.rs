@@ -39,6 +39,8 @@ async fn a_change_says_what_changed_from_what_to_what() {
             &limit,
             "changed the limits of the key \"laptop\" of owner at studio: budget from none to 9, rate from 5 to none",
         ),
+        ("user disable owner", "disabled owner"),
+        ("user enable owner", "enabled owner"),
         ("user role owner admin", "changed the role of owner from member to admin"),
         ("settings set call_retention 10d", "changed the setting call_retention from 90d to 10d"),
     ] {
