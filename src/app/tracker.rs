@@ -63,13 +63,21 @@ impl Tracker {
 
     /// For a request that has not been passed on. If the decision refused it, its reason counts and this does not.
     pub fn refuse(&self, refusal: &Refusal) {
-        self.end(match refusal.status() {
-            _ if refusal.is_cancellation() => Ending::because(FAILED, Cause::Cancelled),
-            StatusCode::TOO_MANY_REQUESTS => Ending::of("rate_limited"),
-            status if status.is_server_error() => Ending::because(FAILED, Cause::Unavailable),
-            _ => Ending::of(INVALID_REQUEST),
-        });
+        let outcome = if refusal.status() == StatusCode::TOO_MANY_REQUESTS { "rate_limited" } else { INVALID_REQUEST };
+        self.end(failure_in(refusal).unwrap_or(Ending::of(outcome)));
     }
+
+    /// For a request that has been passed on, and may not go on.
+    pub fn cut_off(&self, refusal: &Refusal) {
+        self.end(failure_in(refusal).unwrap_or(Ending::because(FAILED, Cause::CutOff)));
+    }
+}
+
+/// `None` if the refusal is about the credential or the request.
+fn failure_in(refusal: &Refusal) -> Option<Ending> {
+    let cancelled = refusal.is_cancellation().then_some(Cause::Cancelled);
+    let cause = cancelled.or(refusal.status().is_server_error().then_some(Cause::Unavailable))?;
+    Some(Ending::because(FAILED, cause))
 }
 
 impl Tracked {

@@ -228,12 +228,7 @@ impl Stop {
                 Refusal::new(StatusCode::NOT_FOUND, "This session has ended. Nothing was done. Initialize a new one.")
             }
             Self::Refused(refusal) => {
-                let cause = match refusal.status() {
-                    _ if refusal.is_cancellation() => Cause::Cancelled,
-                    status if status.is_server_error() => Cause::Unavailable,
-                    _ => Cause::CutOff,
-                };
-                watch.tracker.end(Ending::because(FAILED, cause));
+                watch.tracker.cut_off(&refusal);
                 refusal
             }
         }

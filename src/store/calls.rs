@@ -6,6 +6,7 @@ use super::statement::sql;
 use super::users::fold;
 use super::values::{Arg, Bind, words};
 use super::{Conn, Result};
+use crate::policy::scope::Level;
 use crate::policy::time::Time;
 
 pub const ID_PREFIX: &str = "call";
@@ -18,6 +19,12 @@ words! {
         Read = "read",
         Create = "create",
         Refused = "refused",
+    }
+}
+
+impl From<Level> for Class {
+    fn from(level: Level) -> Self {
+        if level == Level::Create { Self::Create } else { Self::Read }
     }
 }
 
@@ -49,7 +56,6 @@ pub struct CallRow {
 }
 
 /// What has to be on disk before a call runs.
-#[derive(Clone)]
 pub struct Begun {
     /// The call's own, and one for each action that it dispatches to.
     pub rows: Vec<CallRow>,

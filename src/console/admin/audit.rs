@@ -20,7 +20,7 @@ use crate::error::{Error, Result, at};
 use crate::export::{Format, RECORDS_PER_READ};
 use crate::policy::text::excerpt;
 use crate::policy::time::Window;
-use crate::service::audit::Described;
+use crate::service::audit::{Described, kind_of_credential};
 use crate::service::model::{AuditFilter, AuditRecord, Config};
 
 pub const LIST: List = List {
@@ -67,8 +67,7 @@ impl AuditPage<'_> {
             let has_page = !gone.contains(id) || (record.credential_id.as_ref() == Some(id) && name.is_some());
             Some(Subject { sort, name: name.as_deref(), id, link: has_page.then(|| link(id)) })
         };
-        let is_key = record.credential_id.as_ref().is_some_and(|id| id.starts_with("key_"));
-        let kind = if is_key { "key" } else { "grant" };
+        let kind = kind_of_credential(record.credential_id.as_deref().unwrap_or_default());
         let subjects = [
             subject(kind, &names.credential_name, &record.credential_id, |id| format!("/credentials/{id}")),
             subject("user", &names.username, &record.user_id, |id| format!("/admin/users/{id}")),

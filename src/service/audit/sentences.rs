@@ -127,12 +127,13 @@ pub(super) fn sentence(record: &AuditRecord, names: &Names, via: Option<&str>) -
         _ => String::new(),
     };
     let other = record.text("via").filter(|id| record.credential_id.as_deref() != Some(id));
-    let via = other.map(|id| format!(", using the {} {:?}", kind_of(id), via.unwrap_or(id))).unwrap_or_default();
+    let via =
+        other.map(|id| format!(", using the {} {:?}", kind_of_credential(id), via.unwrap_or(id))).unwrap_or_default();
     let unlisted = if record.detail.contains_key("unlisted") { ". The catalog has no such action" } else { "" };
     excerpt(&format!("{actor} {words}{via}{changes}{unlisted}"), MAX_SENTENCE).trim_end_matches('.').to_owned() + "."
 }
 
-fn kind_of(credential_id: &str) -> &'static str {
+pub fn kind_of_credential(credential_id: &str) -> &'static str {
     if credential_id.starts_with("key_") { "key" } else { "grant" }
 }
 
@@ -162,7 +163,7 @@ fn subject(which: &str, record: &AuditRecord, names: &Names) -> Option<String> {
         "resource" => named(&names.resource, &record.resource_id),
         "client" => named(&names.client_name, &record.client_id).map(|name| format!("the client {name:?}")),
         "credential" => {
-            let kind = kind_of(record.credential_id.as_ref()?);
+            let kind = kind_of_credential(record.credential_id.as_ref()?);
             let name = named(&names.credential_name, &record.credential_id)?;
             let is_own = record.actor_id.is_some() && record.actor_id == record.user_id;
             let (whose, owner) = if is_own { ("their", "") } else { ("the", "[ of {user}]") };

@@ -115,7 +115,7 @@ impl Calls {
         let ending =
             if attempt.sees_result { Ending::because(ALLOWED, Cause::Unfinished) } else { Ending::of(ALLOWED) };
         let party = Party::of(caller);
-        let row = |dispatched| party.row(&self.ids, attempt, asked, dispatched, class_of(permit), ending);
+        let row = |dispatched| party.row(&self.ids, attempt, asked, dispatched, permit.level().into(), ending);
         let mut rows: Vec<_> = [None].into_iter().chain(permit.dispatched().iter().map(Some)).map(row).collect();
         if attempt.sees_result {
             rows.iter_mut().for_each(|row| row.micros = None);
@@ -142,8 +142,11 @@ impl Calls {
         };
         let mut progress = attempt.progress.lock();
         let on_disk = if let Progress::Writing(rows) = &mut *progress { std::mem::take(rows) } else { Vec::new() };
-        *progress =
-            Progress::Running(Running { class: class_of(permit), dispatched: permit.dispatched().to_vec(), on_disk });
+        *progress = Progress::Running(Running {
+            class: permit.level().into(),
+            dispatched: permit.dispatched().to_vec(),
+            on_disk,
+        });
         drop(progress);
         if !attempt.sees_result {
             self.finish(caller, Ending::of(ALLOWED));
@@ -271,13 +274,7 @@ impl Calls {
             tracing::error!(place, lost = earlier + 1, "records of calls come faster than they can be written");
         }
     }
-}
 
-fn class_of(permit: &Permit) -> Class {
-    if permit.level() == Level::Create { Class::Create } else { Class::Read }
-}
-
-impl Calls {
     /// Writes what this node holds in memory, and says how many rows that was.
     pub async fn flush(&self) -> Result<usize> {
         let mut unwritten = self.unwritten.lock().await;

@@ -238,7 +238,7 @@ fn within_reach(actor: &Actor, filter: &CallFilter) -> Result<CallFilter> {
 
 fn outcome_and_class(outcome: Option<String>, level: Option<String>) -> Result<(Option<String>, Option<Class>)> {
     let level = level.map(|level| level.parse::<Level>()).transpose().map_err(at("level"))?;
-    let class = level.map(|level| if level == Level::Create { Class::Create } else { Class::Read });
+    let class = level.map(Class::from);
     let known = || OUTCOMES.into_iter().chain(REASONS.map(|(reason, _)| reason));
     let is_refusal =
         |word: &str| ["refused", INVALID_REQUEST].contains(&word) || REASONS.iter().any(|(reason, _)| *reason == word);
