@@ -1,0 +1,80 @@
+// Protects a server on the official MCP SDK.
+
+import { createMcpHandler, readRequestBody } from "@modelcontextprotocol/server";
+import type { AuthInfo, McpServer } from "@modelcontextprotocol/server";
+
+import type { Caller } from "./caller.js";
+import { Valetkey } from "./client.js";
+import { expectOnly } from "./fields.js";
+import { Gate } from "./http/gate.js";
+import { WebRequest } from "./http/web-request.js";
+import { Exchange } from "./mcp/exchange.js";
+import { checkOwnMethods, checkResourcesAndPrompts, filterLists, ownMethodsIn } from "./mcp/methods.js";
+import { checkTools } from "./mcp/tools.js";
+import type { ToolPrice } from "./mcp/tools.js";
+import { READABLE_FROM_PAGES, Refusal } from "./refusal.js";
+
+export type { Caller } from "./caller.js";
+export { chargeOf } from "./mcp/tools.js";
+export type { Identity } from "./wire.js";
+
+export interface GuardOptions {
+  /** The default is a client with the settings of the environment. */
+  valetkey?: Valetkey;
+  /** By a tool's name, what works out the cost of a call. Other tools have the catalog's price. */
+  prices?: Record<string, ToolPrice>;
+  /** The caller's IP address, for the record of calls. */
+  address?: (request: Request) => string | undefined;
+}
+
+/** Serves the resource's URI. `createServer` runs for each request that has a live credential. */
+export function guard(
+  createServer: (caller: Caller) => McpServer | Promise<McpServer>,
+  options: GuardOptions = {},
+): (request: Request) => Promise<Response> {
+  expectOnly(["valetkey", "prices", "address"], options, "the guard's options");
+  const { valetkey = new Valetkey(), address } = options;
+  const prices = new Map(Object.entries(options.prices ?? {}));
+  const gate = new Gate({ valetkey, byRoute: false });
+  const endpoint = new URL(valetkey.resourceUri).pathname;
+
+  // The checks run inside the SDK, on the message that it dispatches, so the two cannot read a request differently.
+  const exchanges = new WeakMap<AuthInfo, Exchange>();
+  const mcp = createMcpHandler(async ({ authInfo }) => {
+    const exchange = authInfo && exchanges.get(authInfo);
+    if (!exchange) throw new Error("This request did not pass the guard.");
+    const server = await createServer(exchange.caller);
+    checkTools(server, exchange, valetkey, prices);
+    checkResourcesAndPrompts(server, exchange);
+    checkOwnMethods(server, exchange);
+    filterLists(server, exchange);
+    return server;
+  });
+
+  async function serve(request: Request, caller: Caller): Promise<Response> {
+    const body = await readRequestBody(request.clone());
+    if (body.tooLarge) return new Refusal(413, "invalid_request", "The request is too large.").getResponse();
+    const exchange = new Exchange(caller, ownMethodsIn(body.text));
+    // Tools see this, so it does not have the token.
+    const authInfo = { token: "", clientId: caller.client_id, scopes: caller.scope.split(" "), expiresAt: caller.exp };
+    exchanges.set(authInfo, exchange);
+    const response = await mcp.fetch(request, { authInfo });
+    // An answer to a 2025 client has begun before the check, so that client gets the tool error.
+    if (!exchange.challenge) return readableFromPages(response);
+    await response.body?.cancel();
+    return exchange.challenge.getResponse();
+  }
+
+  return async (request) => {
+    const { pathname } = new URL(request.url);
+    if (pathname !== endpoint && !pathname.includes("/.well-known/")) return new Response(null, { status: 404 });
+    const incoming = new WebRequest(request);
+    const { response, caller } = await gate.decide({ ...incoming, target: pathname, address: address?.(request) });
+    return response ?? serve(incoming.forApp(), caller as Caller);
+  };
+}
+
+function readableFromPages(response: Response): Response {
+  for (const [name, value] of Object.entries(READABLE_FROM_PAGES)) response.headers.set(name, value);
+  return response;
+}
