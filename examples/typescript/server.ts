@@ -5,10 +5,10 @@ import { createServer } from "node:http";
 import { localhostHostValidation, localhostOriginValidation, toNodeHandler } from "@modelcontextprotocol/node";
 import { McpServer, ResourceTemplate, inputRequired } from "@modelcontextprotocol/server";
 import type { CallToolResult } from "@modelcontextprotocol/server";
+import { Valetkey } from "valetkey";
+import type { Caller } from "valetkey";
+import { guard } from "valetkey/mcp";
 import { z } from "zod";
-
-import { guard, resourceUrl } from "./valetkey.ts";
-import type { Identity } from "./valetkey.ts";
 
 const notesByUser = new Map<string, string[]>();
 
@@ -16,7 +16,7 @@ function reply(text: string): CallToolResult {
   return { content: [{ type: "text", text }] };
 }
 
-function notebook({ subject }: Identity): McpServer {
+function notebook({ subject }: Caller): McpServer {
   const server = new McpServer({ name: "notebook", version: "0.1.0" });
   const notes = (): string[] => notesByUser.get(subject) ?? [];
 
@@ -62,8 +62,11 @@ function notebook({ subject }: Identity): McpServer {
   return server;
 }
 
-const handle = toNodeHandler({ fetch: guard(notebook) });
+const valetkey = new Valetkey();
+const resourceUrl = new URL(valetkey.resourceUri);
+const handle = toNodeHandler({ fetch: guard(notebook, { valetkey }) });
 const [knownHost, knownOrigin] = [localhostHostValidation(), localhostOriginValidation()];
-createServer((request, response) => {
+// Node would otherwise drop a second Authorization header, and the guard could not refuse it.
+createServer({ joinDuplicateHeaders: true }, (request, response) => {
   if (knownHost(request, response) && knownOrigin(request, response)) void handle(request, response);
 }).listen(Number(resourceUrl.port || 8000), "127.0.0.1", () => console.log(`serving ${resourceUrl.href}`));
