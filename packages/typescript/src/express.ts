@@ -110,7 +110,6 @@ export const refusals: ErrorRequestHandler = (error, _req, res, next) => {
 
 /** Mounting adds and drops slashes, so the target as it was sent counts, unless earlier middleware rewrote `req.url`. */
 function routedTarget({ baseUrl, url, originalUrl }: Request): string {
-  const rest = url.slice(1);
-  const asSent = originalUrl === baseUrl + rest || originalUrl === `${baseUrl}/${url}`;
-  return baseUrl && asSent ? originalUrl : baseUrl + url;
+  const spellings = [baseUrl + url.replace(/^\/(?=\?|$)/, ""), `${baseUrl}/${url}`];
+  return baseUrl && spellings.includes(originalUrl) ? originalUrl : baseUrl + url;
 }

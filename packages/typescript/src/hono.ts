@@ -46,8 +46,8 @@ export function guard(options: GuardOptions = {}): MiddlewareHandler {
       c.set("caller", caller);
     }
     await next();
-    // An app's own `onError` may have made a 500 of it.
-    if (c.error instanceof Refusal && c.res.status !== c.error.status) c.res = c.error.getResponse();
+    // An app's own `onError` may have made a 500 of it, or dropped its challenge.
+    if (c.error instanceof Refusal) c.res = c.error.getResponse();
   };
 }
 

@@ -1,7 +1,7 @@
 // Protects a server on the official MCP SDK.
 
-import { createMcpHandler, readRequestBody } from "@modelcontextprotocol/server";
-import type { AuthInfo, McpServer } from "@modelcontextprotocol/server";
+import { McpServer, createMcpHandler, readRequestBody } from "@modelcontextprotocol/server";
+import type { AuthInfo } from "@modelcontextprotocol/server";
 
 import type { Caller } from "./caller.js";
 import { Valetkey } from "./client.js";
@@ -43,7 +43,7 @@ export function guard(
   const mcp = createMcpHandler(async ({ authInfo }) => {
     const exchange = authInfo && exchanges.get(authInfo);
     if (!exchange) throw new Error("This request did not pass the guard.");
-    const server = await createServer(exchange.caller);
+    const server = ofThisSdk(await createServer(exchange.caller));
     checkTools(server, exchange, valetkey, prices);
     checkResourcesAndPrompts(server, exchange);
     checkOwnMethods(server, exchange);
@@ -72,6 +72,17 @@ export function guard(
     const { response, caller } = await gate.decide({ ...incoming, target: pathname, address: address?.(request) });
     return response ?? serve(incoming.forApp(), caller as Caller);
   };
+}
+
+/** The SDK cannot serve an instance from another copy of itself, and answers 500 without a word in the log. */
+function ofThisSdk(server: McpServer): McpServer {
+  if (server instanceof McpServer) return server;
+  const error = new TypeError(
+    "guard() needs an McpServer from the same copy of @modelcontextprotocol/server that valetkey imports. " +
+      "Install only one, and in CommonJS load it with import().",
+  );
+  console.error(error.message);
+  throw error;
 }
 
 function readableFromPages(response: Response): Response {

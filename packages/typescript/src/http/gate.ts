@@ -56,9 +56,10 @@ export class Gate {
     const { method, target, headers } = incoming;
     const [path = ""] = target.split("?", 1);
     const preflight = answerPreflight(method, headers);
+    if (preflight) return { response: preflight };
     const opensSocket = incoming.isUpgrade || /websocket/i.test(headers.get("upgrade") ?? "");
-    if (this.#public.has(path) && !preflight && !opensSocket) return {};
-    const response = this.#discovery.answer(method, path) ?? preflight;
+    if (this.#public.has(path) && !opensSocket) return {};
+    const response = this.#discovery.answer(method, path);
     if (response) return { response };
     try {
       return { caller: await this.#admit(incoming, path) };
