@@ -1,5 +1,7 @@
 //! What travels between valetkey and the servers that it protects.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
@@ -32,6 +34,9 @@ pub(crate) struct CheckRequest {
     pub token: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub action: Option<String>,
+    /// An HTTP request, in place of an action and its arguments.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<HttpRequest>,
     /// Asks which of these the credential may call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub actions: Option<Vec<String>>,
@@ -63,6 +68,20 @@ pub(crate) struct CheckRequest {
     pub address: Option<std::net::IpAddr>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct HttpRequest {
+    pub method: String,
+    /// With the query, as the caller sent them.
+    pub path: String,
+    /// At least those that could override the method or the path.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, String>,
+    /// Empty if there is none, and `None` if it is not known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body: Option<String>,
+}
+
 /// The answer of `POST /v1/check`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct CheckAnswer {
@@ -74,6 +93,9 @@ pub(crate) struct CheckAnswer {
     /// Present once the credential is known to count at this resource, even if the action is refused.
     #[serde(flatten)]
     pub identity: Option<Identity>,
+    /// The action that an HTTP request's route led to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub action: Option<String>,
     /// Those of the request's `actions` that the credential may call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub actions: Option<Vec<String>>,

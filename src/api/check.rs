@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::http::body::{self, MAX_FORM};
 use crate::http::problem::{Problem, private_json};
 use crate::offload;
-use crate::policy::catalog::MAX_ACTIONS;
+use crate::policy::catalog::{MAX_ACTIONS, Routed};
 use crate::policy::decision::{GET_PROMPT, READ_RESOURCE};
 use crate::policy::limits::MAX_AMOUNT;
 use crate::service::Service;
@@ -20,7 +20,7 @@ use crate::service::authorize::{Allowed, Verdict};
 use crate::service::caller::{Call, Caller};
 use crate::service::model::{Asked, Attempt};
 use crate::service::spending::{Payment, Reservation};
-use crate::wire::{CheckAnswer, CheckRequest, RoundAnswer, RoundRequest};
+use crate::wire::{CheckAnswer, CheckRequest, HttpRequest, RoundAnswer, RoundRequest};
 
 const MAX_COST_ITEMS: usize = 100;
 const MAX_IDEMPOTENCY_KEY: usize = 255;
@@ -35,16 +35,21 @@ pub async fn check(State(app): State<App>, request: Request) -> Result<Response,
     let resource = calling_resource(service, &view, &parts.headers)?;
     let idempotency_key = idempotency_key(&parts.headers)?;
     let attempt = Attempt::to_decide(request.address, service.now());
-    if let Some(asked) = asked(&request) {
+    let routed = request.request.as_ref().map(|HttpRequest { method, path, headers, body }| {
+        let headers = headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        Routed::of(&resource.catalog, method, path, headers, body.as_deref())
+    });
+    if let Some(asked) = asked(&request, routed.as_ref()) {
         attempt.ask(asked);
     }
     let caller = match service.authorizer.authenticate(&view, resource, &request.token, &attempt).await? {
         Ok(caller) => caller,
         Err(denial) => return Ok(private_json(answer(Err(denial.into()), None).0)),
     };
-    let verdict = decide(service, &caller, &request, idempotency_key).await?;
+    let verdict = decide(service, &caller, &request, routed.as_ref(), idempotency_key).await?;
     let lists = [request.actions.take(), request.uris.take(), request.prompts.take()];
     let (answer, reservation) = answer(verdict, Some(&caller));
+    let answer = CheckAnswer { action: routed.map(|routed| routed.name), ..answer };
     let answer = match lists {
         [None, None, None] => answer,
         lists => offload::compute(bytes.len(), move || filtered(&caller, lists, answer)).await?,
@@ -55,9 +60,10 @@ pub async fn check(State(app): State<App>, request: Request) -> Result<Response,
 }
 
 /// `None` unless the check is about a call.
-fn asked(request: &CheckRequest) -> Option<Asked> {
+fn asked(request: &CheckRequest, routed: Option<&Routed>) -> Option<Asked> {
     match (&request.action, &request.uri, &request.prompt) {
         _ if request.dry_run == Some(true) => None,
+        _ if routed.is_some() => routed.map(Asked::request),
         (Some(action), ..) => Some(Asked::action(action)),
         (_, Some(uri), _) => Some(Asked::uri(READ_RESOURCE, uri)),
         (.., prompt) => prompt.as_ref().map(|name| Asked::prompt(GET_PROMPT, name)),
@@ -68,14 +74,15 @@ async fn decide(
     service: &Service,
     caller: &Caller,
     request: &CheckRequest,
+    routed: Option<&Routed>,
     idempotency_key: Option<&str>,
 ) -> Result<Verdict> {
     let dry_run = request.dry_run.unwrap_or(false);
     let method = |action| Call { action, dry_run, arguments: request.arguments.as_deref(), ..Call::default() };
-    match (&request.action, &request.uri, &request.prompt) {
-        (Some(action), ..) => {
-            let (arguments, cost) = (request.arguments.as_deref(), request.cost.as_ref());
-            let call = Call { action, arguments, cost, max_price: request.max_price, dry_run, idempotency_key };
+    match (routed.map(Call::routed).or(request.action.as_deref().map(method)), &request.uri, &request.prompt) {
+        (Some(call), ..) => {
+            let call =
+                Call { cost: request.cost.as_ref(), max_price: request.max_price, dry_run, idempotency_key, ..call };
             service.authorizer.reserve_in_rounds(caller, call, request.request_state.as_deref()).await
         }
         (_, Some(uri), _) => service.authorizer.authorize_uri(caller, method(READ_RESOURCE), uri).await,
@@ -136,7 +143,7 @@ async fn read<T: DeserializeOwned + Send + 'static>(
     }
 }
 
-fn answer(verdict: Verdict, caller: Option<&Caller>) -> (CheckAnswer, Reservation) {
+pub(super) fn answer(verdict: Verdict, caller: Option<&Caller>) -> (CheckAnswer, Reservation) {
     let answer = CheckAnswer { identity: caller.map(Caller::identity), ..CheckAnswer::default() };
     match verdict {
         Ok(Allowed { payment: Payment { quote, charge, round, reservation }, .. }) => {
@@ -164,11 +171,16 @@ fn validate(request: &CheckRequest) -> Result<()> {
             return Err(Error::invalid(field, format!("{field} lists at most {MAX_ACTIONS} names")));
         }
     }
-    if [&request.action, &request.uri, &request.prompt].into_iter().flatten().count() > 1 {
-        return Err(Error::invalid("action", "a check has at most one of action, uri and prompt"));
+    let named = [&request.action, &request.uri, &request.prompt].into_iter().flatten().count();
+    if named + usize::from(request.request.is_some()) > 1 {
+        return Err(Error::invalid("action", "a check has at most one of action, request, uri and prompt"));
+    }
+    if request.request.is_some() && request.arguments.is_some() {
+        return Err(Error::invalid("arguments", "a request's arguments are its path, its query and request.body"));
     }
     // A server that meant to name an action must not get a check that only authenticates.
     if request.action.is_none()
+        && request.request.is_none()
         && (request.arguments.is_some() && request.prompt.is_none()
             || request.cost.is_some()
             || request.max_price.is_some())

@@ -2,6 +2,7 @@
 
 mod charges;
 mod check;
+mod forward_auth;
 mod management;
 
 use axum::Router;
@@ -25,6 +26,7 @@ pub fn routes() -> Router<App> {
         .route("/v1/rounds", post(check::allow_round))
         .route("/v1/charges/{id}/settle", post(charges::settle))
         .route("/v1/charges/{id}/release", post(charges::release))
+        .merge(forward_auth::routes())
         .merge(management::routes())
 }
 

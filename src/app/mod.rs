@@ -2,6 +2,7 @@
 
 pub mod address;
 pub mod bearer;
+pub mod headers;
 pub mod mcp_request;
 pub mod resource_metadata;
 mod spans;

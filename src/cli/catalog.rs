@@ -1,5 +1,6 @@
 //! `valetkey catalog`
 
+mod openapi;
 mod review;
 
 use std::io::IsTerminal;
@@ -50,10 +51,16 @@ pub enum Command {
     },
     /// Show the tools that are new, changed or gone, with a suggested level for each, or accept them
     Review(review::Review),
-    /// Read an upstream's tools now. New and changed ones await review, and those with less safe hints are tightened
+    /// Read an upstream's tools now, or an HTTP API's operations. New and changed ones await review
     Import {
         /// The resource's name or URI
         resource: String,
+        /// The API's OpenAPI document, in JSON or YAML, or - for standard input
+        #[arg(long, value_name = "FILE")]
+        openapi: Option<PathBuf>,
+        /// What stands in front of the document's paths in a request [default: the path of its first server]
+        #[arg(long, value_name = "PATH", requires = "openapi")]
+        prefix: Option<String>,
     },
 }
 
@@ -89,7 +96,10 @@ impl Command {
                 show(out, catalog, catalog_file::render(catalog).trim_end())
             }
             Self::Review(review) => review.run(context).await,
-            Self::Import { resource } => {
+            Self::Import { resource, openapi: Some(file), prefix } => {
+                openapi::import(context, config.resources.find(&resource)?, &file, prefix.as_deref()).await
+            }
+            Self::Import { resource, .. } => {
                 let import = import(context, config.resources.find(&resource)?).await.map_err(|unread| unread.error)?;
                 let config = service.config().await?;
                 let classes = classification(&config, config.resources.find(&resource)?);

@@ -13,9 +13,9 @@ use crate::service::management::credentials::public_id;
 pub struct Explain {
     /// The id of a key or a grant, from its list
     credential_id: String,
-    /// A tool's name, or resources/read or prompts/get
+    /// A tool's name, resources/read, prompts/get, or a request such as "GET /v1/invoices/7"
     action: String,
-    /// The call's arguments. For resources/read give a uri, and for prompts/get a name and its arguments
+    /// The call's arguments, or a request's body. For resources/read give a uri, and for prompts/get a name and its arguments
     #[arg(long, value_name = "JSON", default_value = "{}")]
     arguments: String,
 }

@@ -214,7 +214,14 @@ impl Add {
             let added = format!("Added {}, whose tokens have the audience {}", resource.name, resource.uri);
             let snippets = snippets::for_resource(&config.issuer, &resource, secret.expose()).into_iter();
             let lines: String = snippets.map(|snippet| format!("\n\n# {}:\n{}", snippet.title, snippet.text)).collect();
-            format!("{added}\n{}\n{}{lines}", who_may_use(&config, &resource), what_is_recorded(&resource))
+            let page = config.url(&format!("/admin/resources/{}#forward-auth", resource.name));
+            format!(
+                "{added}\n{}\n{}\nAn HTTP API needs no code. Run `valetkey catalog import {} --openapi FILE`, and take \
+                 the lines for nginx, Caddy or Traefik from\n  {page}{lines}",
+                who_may_use(&config, &resource),
+                what_is_recorded(&resource),
+                resource.name
+            )
         };
         if out.json && resource.default_access.is_none() {
             note(who_may_use(&config, &resource));
@@ -321,6 +328,13 @@ impl Managed {
                 };
                 let actions = match details.page.records.as_slice() {
                     [] => "No actions are listed.".into(),
+                    actions if actions.iter().any(|action| action.route.is_some()) => {
+                        let with_route = |action: &ActionRecord| {
+                            let [name, class, toolset] = row(action);
+                            [name, or_dash(action.route.as_ref()), class, toolset]
+                        };
+                        table(["ACTION", "ROUTE", "CLASS", "TOOLSET"], actions.iter().map(with_route))
+                    }
                     actions => table(["ACTION", "CLASS", "TOOLSET"], actions.iter().map(row)),
                 };
                 let rules = details.page.records.iter().flat_map(|it| it.rules.iter().map(|rule| (&it.name, rule)));

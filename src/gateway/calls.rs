@@ -3,19 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::StatusCode;
 use serde_json::json;
 
 use super::exchange::{Exchange, Forwarding};
 use super::review::Purpose;
 use super::rounds::{Paid, SameCall, Waiting};
+use crate::app::headers::max_price;
 use crate::mcp::message::Message;
 use crate::mcp::object::Object;
 use crate::mcp::refusal::Refusal;
 use crate::offload::compute;
 use crate::policy::catalog::Action;
 use crate::policy::decision::Denial;
-use crate::policy::limits::MAX_AMOUNT;
 use crate::service::caller::Call;
 use crate::service::spending::Denied;
 
@@ -29,7 +29,7 @@ impl Exchange {
     pub async fn decide_call(&mut self, message: &Arc<Message>) -> Result<Forwarding, Refusal> {
         let gateway = Arc::clone(&self.gateway);
         let (service, action) = (gateway.service(), message.subject.as_deref().unwrap_or_default());
-        let max_price = max_price(&self.parts.headers)?;
+        let max_price = max_price(&self.parts.headers).map_err(|fault| Refusal::new(StatusCode::BAD_REQUEST, fault))?;
         let arguments = message.arguments();
         let state: String = message.params.get("requestState").unwrap_or_default();
 
@@ -141,15 +141,4 @@ impl Exchange {
 pub fn declined(message: &Message, key: &str) -> bool {
     let answer = message.params.get::<Object>("inputResponses").and_then(|answers| answers.get::<Object>(key));
     answer.is_some_and(|answer| answer.get::<String>("action").as_deref() != Some("accept"))
-}
-
-fn max_price(headers: &HeaderMap) -> Result<Option<i64>, Refusal> {
-    let mut values = headers.get_all("valetkey-max-price").iter();
-    let Some(value) = values.next() else {
-        return Ok(None);
-    };
-    let price = value.to_str().ok().and_then(|text| text.trim().parse().ok());
-    let price = price.filter(|price| (0..=MAX_AMOUNT).contains(price) && values.next().is_none());
-    let message = || format!("Send one Valetkey-Max-Price, a whole number from 0 to {MAX_AMOUNT}.");
-    price.map(Some).ok_or_else(|| Refusal::new(StatusCode::BAD_REQUEST, message()))
 }

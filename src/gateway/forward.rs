@@ -1,19 +1,17 @@
 //! The headers that cross the gateway. Both directions are lists of what may, so no spelling slips through.
 
-use std::borrow::Cow;
 use std::net::IpAddr;
 
 use axum::http::header::{ACCEPT, CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 
 use crate::app::bearer::Admission;
+use crate::app::headers::{add_identity as add_callers_identity, put};
 use crate::mcp::headers::PARAM_PREFIX;
 use crate::mcp::refusal::Refusal;
 use crate::mcp::{
-    ACCEPTED, CHARGE_HEADER, JSON, LAST_EVENT_HEADER, METHOD_HEADER, NAME_HEADER, SESSION_HEADER, SUBJECT_HEADER,
-    VERSION_HEADER,
+    ACCEPTED, CHARGE_HEADER, JSON, LAST_EVENT_HEADER, METHOD_HEADER, NAME_HEADER, SESSION_HEADER, VERSION_HEADER,
 };
 use crate::service::caller::Caller;
 use crate::service::handles::Handles;
@@ -33,8 +31,6 @@ const FROM_UPSTREAM: &[&str] = &["allow", "retry-after", VERSION_HEADER];
 pub const OPENS_URLS: &str = ".u";
 /// With those that are added later.
 const USUAL_HEADERS: usize = 20;
-/// Besides these, whatever is not ASCII.
-const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 
 pub fn callers_headers(handles: &Handles, caller: &Caller, parts: &Parts) -> Result<HeaderMap, Refusal> {
     let mut headers = copied(&parts.headers, |name| FROM_CALLER.contains(&name) || name.starts_with(PARAM_PREFIX));
@@ -63,26 +59,11 @@ pub fn callers_headers(handles: &Handles, caller: &Caller, parts: &Parts) -> Res
 }
 
 pub fn add_identity(headers: &mut HeaderMap, admission: &Admission, address: IpAddr, charge_id: Option<&str>) {
-    let identity = admission.caller.identity();
+    add_callers_identity(headers, admission.caller.identity(), charge_id);
     let (scheme, host) = admission.config.issuer.split_once("://").unwrap_or_default();
-    for (name, value) in [
-        (SUBJECT_HEADER, Some(identity.subject)),
-        ("valetkey-username", identity.username),
-        ("valetkey-external-id", identity.external_id),
-        ("valetkey-external-provider", identity.external_provider),
-        ("valetkey-credential-id", Some(identity.credential_id)),
-        ("valetkey-client-id", Some(identity.client_id)),
-        ("valetkey-scope", Some(identity.scope)),
-        ("valetkey-toolsets", identity.toolsets.map(|names| names.join(","))),
-        (CHARGE_HEADER, charge_id.map(str::to_owned)),
-        ("x-forwarded-for", Some(address.to_string())),
-        ("x-forwarded-host", Some(host.to_owned())),
-        ("x-forwarded-proto", Some(scheme.to_owned())),
-    ] {
-        if let Some(Ok(value)) = value.map(|value| Cow::from(utf8_percent_encode(&value, ESCAPED)).parse()) {
-            headers.insert(HeaderName::from_static(name), value);
-        }
-    }
+    put(headers, "x-forwarded-for", &address.to_string());
+    put(headers, "x-forwarded-host", host);
+    put(headers, "x-forwarded-proto", scheme);
 }
 
 /// The console shares this origin, so nothing may set a cookie, redirect, or run as a page.

@@ -1,15 +1,18 @@
 //! What a handler asks for, and what it gets when the answer is yes.
 
+use http::request::Parts;
 use serde_json::value::RawValue;
 
 use super::refusal::Refusal;
-use crate::wire::{Charge, CostItem, Round};
+use crate::wire::{Charge, CostItem, HttpRequest, Round};
 
 /// One call of an action, for [`Caller::check`](super::Caller::check).
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Call {
     pub(super) action: String,
+    /// In place of the action.
+    pub(super) request: Option<HttpRequest>,
     pub(super) arguments: Option<String>,
     pub(super) items: Vec<CostItem>,
     pub(super) balance: Option<i64>,
@@ -22,6 +25,8 @@ pub struct Call {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Allowed {
+    /// For an HTTP [request](Call::request), the action that its route led to.
+    pub action: Option<String>,
     /// What was charged, if the call costs anything. It stands unless it is settled lower or released.
     pub charge: Option<Charge>,
     /// Present if the call was charged or approved. Only an MCP tool that can answer `input_required` needs it.
@@ -34,6 +39,7 @@ impl Call {
         let action = action.into();
         Self {
             action,
+            request: None,
             arguments: None,
             items: Vec::new(),
             balance: None,
@@ -41,6 +47,25 @@ impl Call {
             idempotency_key: None,
             request_state: None,
         }
+    }
+
+    /// A call of the action whose route an HTTP request fits. Take the request before a router has cut a prefix from it.
+    ///
+    /// `body` is its text if that is JSON, and empty if it has none. Without it, a rule on the body refuses the call.
+    pub fn request(request: &Parts, body: Option<&str>) -> Self {
+        // Only these could override the method or the path.
+        let names = request.headers.keys().filter(|name| ["method", "url"].iter().any(|it| name.as_str().contains(it)));
+        let with_values = |name: &http::HeaderName| {
+            let values = request.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+            (name.to_string(), values.collect::<Vec<_>>().join(", "))
+        };
+        let request = HttpRequest {
+            method: request.method.to_string(),
+            path: request.uri.path_and_query().map(ToString::to_string).unwrap_or_default(),
+            headers: names.map(with_values).collect(),
+            body: body.map(str::to_owned),
+        };
+        Self { request: Some(request), ..Self::new("") }
     }
 
     /// The arguments, as JSON text. Always give them: rules on arguments and approvals refuse a call without, and the

@@ -1,9 +1,11 @@
 //! How a client finds the issuer: protected resource metadata (RFC 9728), and the challenges that point to it.
 
 use http::header::{
-    ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_ORIGIN, ALLOW, CACHE_CONTROL, CONTENT_TYPE, HeaderName,
+    ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
+    ACCESS_CONTROL_REQUEST_HEADERS, ACCESS_CONTROL_REQUEST_METHOD, ALLOW, CACHE_CONTROL, CONTENT_TYPE, HeaderName,
+    ORIGIN,
 };
-use http::{HeaderValue, Method, Response, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
 use serde_json::json;
 
 use super::Error;
@@ -77,6 +79,20 @@ impl Discovery {
         });
         metadata.to_string()
     }
+}
+
+/// The answer, if the request is a CORS preflight. It has no credential, so the service must not see it.
+pub(super) fn preflight(method: &Method, headers: &HeaderMap) -> Option<Response<String>> {
+    let asked = headers.get(ACCESS_CONTROL_REQUEST_METHOD)?;
+    (method == Method::OPTIONS && headers.contains_key(ORIGIN)).then(|| {
+        let mut response = public(StatusCode::NO_CONTENT, &[], String::new());
+        response.headers_mut().insert(ACCESS_CONTROL_ALLOW_METHODS, asked.clone());
+        // A wildcard would not cover Authorization.
+        for names in headers.get_all(ACCESS_CONTROL_REQUEST_HEADERS) {
+            response.headers_mut().append(ACCESS_CONTROL_ALLOW_HEADERS, names.clone());
+        }
+        response
+    })
 }
 
 /// A scope goes into a quoted string of a header (RFC 6749 §3.3), and every scope of valetkey's has a level.

@@ -11,6 +11,7 @@ use tower_service::Service;
 
 use super::Guard;
 use super::caller::Caller;
+use super::discovery::preflight;
 use super::refusal::Refusal;
 
 /// Far above any key or token of valetkey's, and far below what the check API reads.
@@ -55,7 +56,8 @@ where
         let unpolled = self.clone();
         let Self { guard, mut inner } = std::mem::replace(self, unpolled);
         Box::pin(async move {
-            if let Some(response) = guard.discovery.answer(request.method(), request.uri().path()) {
+            let own = preflight(request.method(), request.headers());
+            if let Some(response) = own.or_else(|| guard.discovery.answer(request.method(), request.uri().path())) {
                 return Ok(response.map(Out::from));
             }
             let address = request.extensions().get::<IpAddr>().copied();

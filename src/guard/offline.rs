@@ -76,6 +76,10 @@ impl Offline {
     /// The steps of the decision that need no state, in the same order.
     pub fn check(&self, identity: &Identity, call: &Call) -> Result<(), Refusal> {
         check_expiry(identity.exp)?;
+        if call.request.is_some() {
+            let message = "This server cannot ask which action a request stands for.";
+            return Err(Refusal::new(StatusCode::NOT_IMPLEMENTED, "needs_check_api", message));
+        }
         let Some(needed) = self.needed_scopes.get(&call.action) else {
             return Err(unlisted(&call.action));
         };

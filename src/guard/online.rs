@@ -98,8 +98,8 @@ impl Online {
             let not_a_header = |_| Refusal::invalid_call("an Idempotency-Key must be printable ASCII");
             request = request.header("idempotency-key", HeaderValue::from_str(key).map_err(not_a_header)?);
         }
-        let CheckAnswer { charge, round, .. } = allowed(self.ask_about_call(request).await?)?;
-        Ok(Allowed { charge, round })
+        let CheckAnswer { action, charge, round, .. } = allowed(self.ask_about_call(request).await?)?;
+        Ok(Allowed { action, charge, round })
     }
 
     pub async fn quote(&self, presented: &Presented, call: &Call) -> Result<Option<Quote>, Refusal> {
@@ -144,7 +144,8 @@ impl Presented {
 
     fn request_for(&self, call: &Call) -> Result<CheckRequest, Refusal> {
         Ok(CheckRequest {
-            action: Some(call.action.clone()),
+            action: call.request.is_none().then(|| call.action.clone()),
+            request: call.request.clone(),
             arguments: call.json_arguments()?,
             cost: (!call.items.is_empty()).then(|| Cost { items: call.items.clone(), balance: call.balance }),
             max_price: call.max_price,

@@ -3,7 +3,10 @@
 use std::fmt;
 use std::time::Duration;
 
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::header::{
+    ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS, CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER,
+    WWW_AUTHENTICATE,
+};
 use http::{HeaderValue, Response, StatusCode};
 use serde_json::json;
 
@@ -73,6 +76,9 @@ impl Refusal {
         let headers = response.headers_mut();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        // So that a client in a web page can read its challenge.
+        headers.insert(ACCESS_CONTROL_ALLOW_ORIGIN, HeaderValue::from_static("*"));
+        headers.insert(ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("WWW-Authenticate, Retry-After"));
         headers.extend(self.0.retry_after.map(|seconds| (RETRY_AFTER, HeaderValue::from(seconds))));
         headers.extend(self.0.www_authenticate.clone().map(|challenge| (WWW_AUTHENTICATE, challenge)));
         response
@@ -93,7 +99,7 @@ impl Refusal {
         }
     }
 
-    pub(super) fn of_answer(answer: CheckAnswer) -> Self {
+    pub(crate) fn of_answer(answer: CheckAnswer) -> Self {
         let (Some(reason), Some(message)) = (answer.reason, answer.message) else {
             return Self::unavailable("valetkey refused a check and gave no reason");
         };
@@ -103,26 +109,29 @@ impl Refusal {
         refusal
     }
 
-    pub(super) fn missing_credential() -> Self {
+    pub(crate) fn missing_credential() -> Self {
         let message = "Send a key or access token in the header `Authorization: Bearer ...`.";
         Self::new(StatusCode::UNAUTHORIZED, "missing_credential", message).with(Challenge::NoCredential)
     }
 
-    pub(super) fn malformed_header(message: &str) -> Self {
+    pub(crate) fn malformed_header(message: &str) -> Self {
         Self::invalid_call(message).with(Challenge::InvalidRequest)
     }
 
-    pub(super) fn invalid_call(message: impl Into<String>) -> Self {
+    pub(crate) fn invalid_call(message: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, "invalid_request", message)
     }
 
     /// The cause is for the operator, so it goes to the log and not to the caller.
-    pub(super) fn unavailable(cause: impl fmt::Display) -> Self {
+    pub(crate) fn unavailable(cause: impl fmt::Display) -> Self {
         tracing::error!(%cause, "the guard cannot decide");
-        let message = format!(
+        Self::outage(format!(
             "The authorization service cannot be asked now. Keep the credential, and retry in \
              {OUTAGE_RETRY_SECONDS} seconds."
-        );
+        ))
+    }
+
+    pub(crate) fn outage(message: impl Into<String>) -> Self {
         let mut refusal = Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", message);
         refusal.0.retry_after = Some(OUTAGE_RETRY_SECONDS);
         refusal
@@ -137,7 +146,7 @@ impl Refusal {
     }
 
     /// Writes the challenge, if there is one, with where to authorize and what to ask for.
-    pub(super) fn pointing_to(mut self, metadata_url: &str, first_scope: &str) -> Self {
+    pub(crate) fn pointing_to(mut self, metadata_url: &str, first_scope: &str) -> Self {
         let (error, scope) = match &self.0.challenge {
             None => return self,
             Some(Challenge::NoCredential) => ("", first_scope),

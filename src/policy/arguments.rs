@@ -4,6 +4,7 @@ mod domains;
 mod members;
 mod numbers;
 mod only;
+mod parameters;
 mod paths;
 mod pattern;
 mod schema;
@@ -15,9 +16,9 @@ use serde_json::value::RawValue;
 use serde_json::{Number, Value};
 
 pub use self::domains::domain_name;
-pub use self::members::Arguments;
-use self::members::Search;
+use self::members::{Object, Search};
 pub use self::only::Only;
+pub use self::parameters::Parameters;
 pub use self::paths::folder_name;
 pub use self::pattern::Pattern;
 pub use self::schema::SchemaLimits;
@@ -33,6 +34,30 @@ const VALUES_SAID: usize = 50;
 
 /// By the argument's name. A dot leads into an object.
 pub type Rules = BTreeMap<String, Rule>;
+
+/// The arguments of one call.
+pub enum Arguments<'a> {
+    Json(Object<'a>),
+    Request(Parameters<'a>),
+}
+
+impl<'a> Arguments<'a> {
+    pub fn read(json: &'a RawValue) -> Self {
+        Self::Json(Object::read(json))
+    }
+
+    /// Whether the argument may be in a request's body that was not sent along.
+    pub fn is_unseen(&self, name: &str) -> bool {
+        matches!(self, Self::Request(parameters) if parameters.is_unseen(name))
+    }
+
+    fn search(&self, name: &str, search: &Search<'_>) -> Outcome {
+        match self {
+            Self::Json(object) => object.search(name, search),
+            Self::Request(parameters) => parameters.search(name, search),
+        }
+    }
+}
 
 /// The tests on one argument, all of which must hold.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

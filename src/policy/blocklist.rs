@@ -6,11 +6,14 @@ mod grammar;
 mod letters;
 mod matcher;
 mod meaning;
+mod routes;
 mod rule;
 mod table;
 mod words;
 
 use serde::{Deserialize, Serialize};
+
+pub use self::letters::plain;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Blocked {
@@ -82,6 +85,16 @@ impl Blocked {
     pub fn by_tool(name: &str, parameters: &[String]) -> Option<Self> {
         let holds = |rule: &rule::Rule| !rule.other_meaning.is_some_and(|meaning| meaning.is_shown_by(parameters));
         matcher::find(name, holds).map(|rule| rule.entry)
+    }
+
+    /// The entry that a route's method and words stand for. A parameter is `None`.
+    pub fn by_route(method: &str, segments: &[Option<&str>]) -> Option<Self> {
+        routes::find(method, segments)
+    }
+
+    /// The same for the decoded segments of a request's own path.
+    pub fn by_path(method: &str, segments: &[&str]) -> Option<Self> {
+        routes::find_in_path(method, segments)
     }
 
     /// The entry that a description says its tool performs. Prose is too loose to block on, so this is a proposal.

@@ -5,7 +5,9 @@ mod cases;
 mod difference;
 pub mod import;
 mod members;
+pub mod operations;
 mod review;
+mod routes;
 mod toolsets;
 pub(super) mod uris;
 
@@ -19,14 +21,17 @@ pub use self::cases::{Case, Needs};
 pub use self::difference::{Difference, differences};
 pub use self::members::{ALL_OTHERS, Member, Members};
 pub use self::review::Suggested;
+pub use self::routes::{Reached, Routed};
 pub use self::toolsets::Item;
 use super::arguments::{Rules, demands};
 use super::blocklist::Blocked;
+use super::route::Route;
 use super::scope::{Level, Scope};
 use super::text;
 
 pub const MAX_ACTIONS: usize = 10_000;
 pub const MAX_ACTION_NAME: usize = 256;
+pub const MAX_QUERY_NAMES: usize = 500;
 pub const MAX_URI: usize = 2_048;
 
 /// The serde form is what the database holds. People write the TOML of `catalog_file`.
@@ -114,6 +119,12 @@ pub struct DeclaredScope {
 #[serde(deny_unknown_fields)]
 pub struct Action {
     pub level: Level,
+    /// The HTTP requests that call it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub route: Option<Route>,
+    /// The names of the route's query parameters, if they are known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub query: Option<Vec<String>>,
     pub toolset: Option<String>,
     /// A declared scope that a caller needs besides the level.
     pub scope: Option<String>,
@@ -151,6 +162,8 @@ impl Action {
     pub const fn at(level: Level) -> Self {
         Self {
             level,
+            route: None,
+            query: None,
             toolset: None,
             scope: None,
             rate: None,
@@ -174,14 +187,28 @@ impl Action {
         Self { blocked: Some(entry), ..Self::at(Level::Create) }
     }
 
-    /// The blocklist entry that its name stands for, as far as its pinned schema leaves that open.
+    /// The same action with nothing left but what finds it.
+    pub fn into_blocked(self, entry: Blocked) -> Self {
+        Self { route: self.route, parameters: self.parameters, ..Self::blocked_as(entry) }
+    }
+
+    /// The blocklist entry that its name or route stands for, as far as its pinned schema leaves that open.
     pub fn blocked_by_name(&self, name: &str) -> Option<Blocked> {
-        Blocked::by_tool(name, self.parameters.as_deref().unwrap_or_default())
+        match &self.route {
+            Some(route) => Blocked::by_name(&route.own_words(name)).or_else(|| route.blocked()),
+            None => Blocked::by_tool(name, self.parameters.as_deref().unwrap_or_default()),
+        }
     }
 
     /// The blocklist entry that reaches it, by its name or by its mark.
     fn blocklist_entry(&self, name: &str) -> Option<Blocked> {
         self.blocked_by_name(name).or(self.blocked)
+    }
+
+    /// Those that its schema or its route is known to have.
+    pub fn argument_names(&self) -> Vec<&str> {
+        let listed = self.parameters.iter().chain(&self.query).flatten().map(String::as_str);
+        self.route.iter().flat_map(Route::parameters).chain(listed).collect()
     }
 
     pub fn has_rules(&self) -> bool {
@@ -201,7 +228,7 @@ impl Action {
             Level::Create if self.approval => Hint::Destructive,
             Level::Create => Hint::Writes,
         };
-        self.hint.or(self.awaits_review.then_some(shown))
+        self.hint.or((self.awaits_review && self.route.is_none()).then_some(shown))
     }
 
     /// What holds the action back that would not hold back an unlisted one.
@@ -263,6 +290,16 @@ impl Catalog {
     /// Whether a tool neither is listed nor runs until it has been reviewed.
     pub fn withholds(&self, action: &Action) -> bool {
         action.is_new && action.awaits_review && !self.follow_upstream
+    }
+
+    /// Of a listed action, for the steps of a decision.
+    pub(super) fn state_in_words(&self, name: &str, action: &Action) -> String {
+        let state = match action.disabled {
+            true => "and disabled",
+            false if self.withholds(action) => "as a new one that awaits review",
+            false => "and enabled",
+        };
+        format!("{name} is listed {state}.")
     }
 
     /// Takes over what was learnt from the upstream, which an edit or a file has no say in.

@@ -89,6 +89,9 @@ fn put_action(text: &mut String, action: &Action) {
         Some(entry) => put(text, "blocked", Some(quoted(entry.id()))),
         None => put(text, "level", Some(quoted(action.level.as_str()))),
     }
+    put(text, "route", action.route.as_ref().map(|route| quoted(&route.to_string())));
+    let list = |names: &Vec<String>| format!("[{}]", names.iter().map(|it| quoted(it)).collect::<Vec<_>>().join(", "));
+    put(text, "query", action.query.as_ref().map(list));
     put(text, "toolset", action.toolset.as_deref().map(quoted));
     put(text, "scope", action.scope.as_deref().map(quoted));
     put(text, "rate", action.rate);

@@ -8,6 +8,7 @@ mod denial;
 mod dispatchers;
 mod members;
 mod offers;
+mod requests;
 mod trace;
 
 use std::collections::BTreeSet;

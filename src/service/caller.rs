@@ -14,7 +14,7 @@ use crate::crypto::signing::Algorithm;
 use crate::error::{Error, Result};
 use crate::offload;
 use crate::policy::arguments::SchemaLimits;
-use crate::policy::catalog::MAX_ACTION_NAME;
+use crate::policy::catalog::{MAX_ACTION_NAME, Routed};
 use crate::policy::decision::{self, Admitted, Authority, Denial, Facts, Permit, Request, Trace};
 use crate::policy::scope::{Level, Scope};
 use crate::policy::settings::MAX_ACCESS_TOKEN_LIFETIME;
@@ -47,6 +47,8 @@ pub struct Caller {
 pub struct Call<'a> {
     pub action: &'a str,
     pub arguments: Option<&'a RawValue>,
+    /// If it is an HTTP request, which then decides in place of the name and the arguments.
+    pub request: Option<&'a Routed>,
     pub cost: Option<&'a Cost>,
     /// The caller's own maximum.
     pub max_price: Option<i64>,
@@ -82,6 +84,10 @@ impl<'a> Call<'a> {
     /// With no arguments and no cost.
     pub fn named(action: &'a str) -> Self {
         Self { action, ..Self::default() }
+    }
+
+    pub fn routed(request: &'a Routed) -> Self {
+        Self { arguments: Some(&request.arguments), request: Some(request), ..Self::named(&request.name) }
     }
 
     fn total(&self) -> Option<i64> {
@@ -239,13 +245,18 @@ impl Caller {
     }
 
     pub(super) fn permit(&self, call: Call<'_>, trace: &mut Trace) -> Result<Permit, Denial> {
+        if let Some(request) = call.request {
+            return self.admitted.permit_request(&self.resource.catalog, request, call.total(), trace);
+        }
         let request = Request { action: call.action, arguments: call.arguments, cost: call.total() };
         self.admitted.permit(&self.resource.catalog, request, trace)
     }
 
     /// The pure rules, away from the async workers if the arguments are large.
     pub(super) async fn judge(&self, call: Call<'_>) -> Result<Result<Permit, Denial>> {
-        let Some(arguments) = call.arguments.filter(|arguments| arguments.get().len() > offload::SMALL) else {
+        // Little of a request's body is ever sent along.
+        let is_large = |arguments: &&RawValue| call.request.is_none() && arguments.get().len() > offload::SMALL;
+        let Some(arguments) = call.arguments.filter(is_large) else {
             return Ok(self.permit(call, &mut Trace::default()));
         };
         let copy = || (self.clone(), call.action.to_owned(), arguments.to_owned(), call.total());

@@ -25,7 +25,7 @@ impl<'a> Holder<'a> {
 #[derive(Clone, sqlx::FromRow)]
 pub struct SecretRow {
     pub resource_id: Option<String>,
-    fingerprint: Fingerprint,
+    pub fingerprint: Fingerprint,
     expires_at: Option<Time>,
     /// It came back from a backup, and may have been replaced since.
     pub held: bool,

@@ -30,6 +30,7 @@ use crate::policy::blocklist::Blocked;
 use crate::policy::catalog::{Action, Catalog, Hint, UnknownActions};
 use crate::policy::catalog_file::{self, toolset_name};
 use crate::policy::limits::MAX_AMOUNT;
+use crate::policy::request::takes_body;
 use crate::policy::scope::Level;
 use crate::policy::suggestion;
 use crate::policy::text::excerpt;
@@ -99,7 +100,7 @@ fn is_of(sort: &str, action: &Action) -> bool {
 fn matching<'a>(catalog: &'a Catalog, form: &Form) -> impl Iterator<Item = (&'a String, &'a Action)> + use<'a> {
     let [words, sort, toolset] = FILTERS.map(|name| form.text(name).to_lowercase());
     catalog.actions.iter().filter(move |(name, action)| {
-        filter::finds(&words, name)
+        (filter::finds(&words, name) || action.route.as_ref().is_some_and(|it| filter::finds(&words, it.template())))
             && is_of(&sort, action)
             && (toolset.is_empty() || action.toolset.as_ref() == Some(&toolset))
     })
@@ -268,7 +269,9 @@ fn apply(catalog: &mut Catalog, form: &Form) -> Result<String> {
 /// The filter `list` also finds `delete_list`.
 fn seems_to_write(catalog: &Catalog, name: &str) -> bool {
     let is_known_to_read = |action: &Action| action.level == Level::Read || action.hint == Some(Hint::ReadOnly);
-    suggestion::writes(name) && !catalog.actions.get(name).is_some_and(is_known_to_read)
+    let by_method =
+        catalog.actions.get(name).and_then(|it| it.route.as_ref()).is_some_and(|it| takes_body(it.method()));
+    (by_method || suggestion::writes(name)) && !catalog.actions.get(name).is_some_and(is_known_to_read)
 }
 
 /// Three buttons share one form, and a choice that the pressed one has no use for must not be lost without a word.

@@ -24,7 +24,7 @@ use crate::crypto::secret::Secret;
 use crate::error::{Error, Result};
 use crate::service::model::Resource;
 use crate::service::reports::Health;
-use crate::service::resources::{Location, ResourceEdit, Snippet, snippets};
+use crate::service::resources::{Location, ResourceEdit, Snippet, proxies, snippets};
 
 pub fn routes() -> Routes {
     Routes::default()
@@ -58,6 +58,7 @@ struct SecretPage<'a> {
     resource: &'a Resource,
     secret: &'a str,
     snippets: Vec<Snippet>,
+    proxies: Vec<Snippet>,
     is_new: bool,
     /// For a new upstream, how many tools it has or why it did not say.
     trial: Option<Result<usize, String>>,
@@ -76,6 +77,7 @@ struct ResourcePage<'a> {
     is_unconfined: bool,
     /// Those without the secret.
     snippets: Vec<Snippet>,
+    proxies: Vec<Snippet>,
 }
 
 pub async fn find(app: &App, reference: &str) -> Result<Arc<Resource>> {
@@ -144,10 +146,12 @@ fn with_kept_header(app: &App, admin: &Admin, form: Form, has_use: fn(&Form) -> 
 }
 
 async fn show_secret(app: &App, admin: &Admin, resource: &Resource, secret: &Secret, is_new: bool) -> Reply {
-    let snippets = snippets::for_resource(&app.service.config().await?.issuer, resource, secret.expose());
+    let issuer = &app.service.config().await?.issuer;
+    let snippets = snippets::for_resource(issuer, resource, secret.expose());
+    let proxies = proxies::for_resource(issuer, resource, Some(secret.expose()));
     let trial =
         if is_new && resource.upstream.is_some() { Some(try_upstream(app, admin, resource).await) } else { None };
-    show(SecretPage { page: &admin.page, resource, secret: secret.expose(), snippets, is_new, trial })
+    show(SecretPage { page: &admin.page, resource, secret: secret.expose(), snippets, proxies, is_new, trial })
 }
 
 async fn try_upstream(app: &App, admin: &Admin, resource: &Resource) -> Result<usize, String> {
@@ -170,5 +174,6 @@ async fn summary(State(app): State<App>, admin: Admin, Path(name): Path<String>,
         is_unconfined: app.service.resources.command(resource)?.is_some_and(|command| command.is_unconfined),
         chart: Chart::read(&app.service, admin.session.person(), Some(&resource.id), query.text("range")).await?,
         snippets: snippets::for_resource(&config.issuer, resource, "").into_iter().skip(1).collect(),
+        proxies: proxies::for_resource(&config.issuer, resource, None),
     })
 }

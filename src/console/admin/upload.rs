@@ -1,4 +1,4 @@
-//! Forms that carry a catalog, and so may be as large as the setting `max_request_kib`.
+//! Forms that carry a catalog or an OpenAPI document, and so may be large.
 
 use axum::body::{Body, Bytes};
 use axum::extract::multipart::MultipartError;
@@ -16,8 +16,9 @@ use crate::crypto::secret::Fingerprint;
 use crate::http::body::{self, BodyError, MAX_FORM};
 use crate::policy::text::excerpt;
 
-/// A form that has passed the same checks as `Posted<Admin>`.
-pub struct Upload {
+/// A form that has passed the same checks as `Posted<Admin>`. It may be as large as the setting `max_request_kib`, or as
+/// `LIMIT` if that is given.
+pub struct Upload<const LIMIT: usize = 0> {
     pub admin: Admin,
     pub form: Form,
     pub file: Option<File>,
@@ -28,7 +29,7 @@ pub struct File {
     pub bytes: Bytes,
 }
 
-impl FromRequest<App> for Upload {
+impl<const LIMIT: usize> FromRequest<App> for Upload<LIMIT> {
     type Rejection = Failure;
 
     async fn from_request(request: Request, app: &App) -> Result<Self, Failure> {
@@ -36,10 +37,15 @@ impl FromRequest<App> for Upload {
         // Before the body, so that only an admin can make us read that much.
         let visit = Visit::read(&mut parts, app).await?;
         Admin::admit(&visit, &visit.page.here)?;
-        let limit = visit.config.settings.max_request_bytes();
+        let limit = if LIMIT > 0 { LIMIT } else { visit.config.settings.max_request_bytes() };
+        let too_large = || {
+            let (what, why) =
+                if LIMIT > 0 { ("the file", "") } else { ("a catalog", " (the setting max_request_kib)") };
+            Failure::new(StatusCode::PAYLOAD_TOO_LARGE, &format!("{what} may be at most {} KiB{why}", limit / 1024))
+        };
         // A file of just that size comes with the rest of its form.
         let bytes = body::read(body, limit + MAX_FORM).await.map_err(|error| match error {
-            BodyError::TooLarge(_) => too_large(limit),
+            BodyError::TooLarge(_) => too_large(),
             other => other.into(),
         })?;
         let (fields, file) = if body::has_media_type(&parts.headers, "multipart/form-data") {
@@ -50,15 +56,10 @@ impl FromRequest<App> for Upload {
         let request = Request::from_parts(parts, Body::from(fields));
         let Posted(admin, form) = Posted::<Admin, { usize::MAX }>::from_request(request, app).await?;
         if file.as_ref().map_or(0, |file| file.bytes.len()).max(form.exact("catalog").len()) > limit {
-            return Err(too_large(limit));
+            return Err(too_large());
         }
         Ok(Self { admin, form, file })
     }
-}
-
-fn too_large(limit: usize) -> Failure {
-    let message = format!("a catalog may be at most {} KiB (the setting max_request_kib)", limit / 1024);
-    Failure::new(StatusCode::PAYLOAD_TOO_LARGE, &message)
 }
 
 /// A multipart form's text fields, encoded as an ordinary form's, and its file if one was chosen.

@@ -11,7 +11,7 @@ use super::Outcome;
 use crate::policy::spelling::skeleton;
 
 /// One level of a call's arguments, with any repeated key. Their values stay text until a rule asks for them.
-pub struct Arguments<'a>(Option<Members<'a>>);
+pub struct Object<'a>(Option<Members<'a>>);
 
 struct Members<'a>(Vec<(Text<'a>, &'a RawValue)>);
 
@@ -26,10 +26,14 @@ pub(super) struct Search<'a> {
     pub test: &'a dyn Fn(&RawValue) -> Outcome,
 }
 
-impl<'a> Arguments<'a> {
+impl<'a> Object<'a> {
     /// Every rule is unclear about what is no object.
     pub fn read(json: &'a RawValue) -> Self {
         Self(serde_json::from_str(json.get()).ok())
+    }
+
+    pub(super) fn mentions(&self, name: &str) -> bool {
+        self.0.iter().flat_map(|Members(members)| members).any(|(Text(key), _)| could_lead_to(key, name))
     }
 
     pub(super) fn search(&self, name: &str, search: &Search<'_>) -> Outcome {
@@ -37,18 +41,14 @@ impl<'a> Arguments<'a> {
             return Outcome::Unclear;
         };
         let (first, rest) = name.split_once('.').map_or((name, None), |(first, rest)| (first, Some(rest)));
-        // Some servers take `options.copies` or `options[copies]` for the nested member.
-        let could_be_it = |key: &str| {
-            key == first || skeleton(key).eq(skeleton(first)) || rest.is_some() && spells_start_of(key, name)
-        };
-        let mut found = members.iter().filter(|(Text(key), _)| could_be_it(key));
+        let mut found = members.iter().filter(|(Text(key), _)| could_lead_to(key, name));
         let value = match (found.next(), found.next()) {
             (None, _) => return search.if_missing,
             (Some((Text(key), value)), None) if key == first => *value,
             _ => return Outcome::Unclear,
         };
         let judge = |value: &RawValue| match rest {
-            Some(rest) => Arguments::read(value).search(rest, search),
+            Some(rest) => Object::read(value).search(rest, search),
             None => (search.test)(value),
         };
         if !value.get().starts_with('[') {
@@ -58,6 +58,12 @@ impl<'a> Arguments<'a> {
         let outcome = items.map(|items| Outcome::of_each(items.into_iter().map(judge)).unwrap_or(search.if_empty));
         outcome.unwrap_or(Outcome::Unclear).min(search.best_for_list)
     }
+}
+
+/// Some servers take `options.copies` or `options[copies]` for the nested member.
+fn could_lead_to(key: &str, name: &str) -> bool {
+    let first = name.split('.').next().unwrap_or(name);
+    key == first || skeleton(key).eq(skeleton(first)) || first != name && spells_start_of(key, name)
 }
 
 /// Whether a key spells two or more of the parts with which a dotted name begins.

@@ -55,9 +55,8 @@ impl Only {
         both
     }
 
-    /// The first argument that no call with these parameters can give. A server ignores one that it does not take.
-    pub fn unmet_by(&self, parameters: Option<&[String]>) -> Option<&str> {
-        let takes = |name: &str| parameters.is_none_or(|all| all.iter().any(|it| name.split('.').next() == Some(it)));
+    /// The first argument that no call can give, where `takes` says which are heeded.
+    pub fn unmet_by(&self, takes: impl Fn(&str) -> bool) -> Option<&str> {
         self.0.iter().find(|(name, values)| values.is_empty() || !takes(name)).map(|(name, _)| name.as_str())
     }
 

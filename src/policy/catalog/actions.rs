@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 use super::Action;
+use super::routes::Routes;
 use crate::policy::blocklist::Blocked;
 use crate::policy::spelling::skeleton;
 
@@ -24,6 +25,7 @@ pub struct Actions {
 struct Index {
     by_skeleton: HashMap<String, String>,
     blocked: HashMap<String, Blocked>,
+    routes: Routes,
 }
 
 impl Actions {
@@ -41,12 +43,17 @@ impl Actions {
         self.index().blocked.get(listed).copied()
     }
 
+    pub(super) fn routes(&self) -> &Routes {
+        &self.index().routes
+    }
+
     fn index(&self) -> &Index {
         self.index.get_or_init(|| {
             let mut index = Index::default();
             for (name, action) in &self.by_name {
                 index.by_skeleton.entry(skeleton(name).collect()).or_insert_with(|| name.clone());
                 index.blocked.extend(action.blocklist_entry(name).map(|entry| (name.clone(), entry)));
+                action.route.iter().for_each(|route| index.routes.add(name, route));
             }
             index
         })

@@ -44,7 +44,9 @@ pub fn differences(before: &Catalog, after: &Catalog, held: &BTreeSet<&str>) -> 
                 }
             }
             (Some(old), None) => {
-                let lifts_limit = unlisted_pass && (old.blocked.is_some() || old.limit().is_some());
+                let falls_to_another = unlisted_pass || after.has_route_around(old);
+                let lifts_limit = falls_to_another && (old.blocked.is_some() || old.limit().is_some())
+                    || after.has_route_around(old) && old.level == Level::Create;
                 note(format!("{name}: removed (it was {})", summary(old)), lifts_limit);
             }
             (None, new) => {
@@ -116,6 +118,16 @@ fn of_action(old: &Action, new: &Action, held: &BTreeSet<&str>) -> impl Iterator
             words(new.rules_out_standing_approval, "no standing approval", "standing approval allowed"),
             old.rules_out_standing_approval,
         ),
+        (
+            old.route != new.route,
+            format!("route {}", from_to(old.route.as_ref(), new.route.as_ref())),
+            old.route.is_some(),
+        ),
+        (
+            old.query != new.query,
+            format!("query {}", from_to(query_of(old), query_of(new))),
+            old.query.is_some() && new.query.is_none(),
+        ),
         (old.page != new.page, format!("page {}", from_to(old.page.as_ref(), new.page.as_ref())), false),
         (old.hint != new.hint, format!("hint {}", from_to(old_hint, new_hint)), false),
         (
@@ -128,8 +140,8 @@ fn of_action(old: &Action, new: &Action, held: &BTreeSet<&str>) -> impl Iterator
             old.is_new,
         ),
     ];
-    // A blocked action has no limits, and needs none.
-    let can_run = new.blocked.is_none();
+    // A blocked action has no limits, and needs none. But what its route gives up is no longer blocked.
+    let can_run = new.blocked.is_none() || old.blocked.is_some() && old.route != new.route;
     rows.into_iter().filter(|(differs, ..)| *differs).map(move |(_, what, lifts)| (what, lifts && can_run))
 }
 
@@ -145,6 +157,10 @@ fn loosens_cases(old: &Action, new: &Action) -> bool {
     added.iter().map(|case| new.needs(Some(case))).any(|needs| needs.stricter(new.needs(None)) != needs)
 }
 
+fn query_of(action: &Action) -> Option<String> {
+    action.query.as_ref().map(|names| format!("({})", names.join(", ")))
+}
+
 fn rules_of(action: &Action) -> Option<String> {
     action.has_rules().then(|| format!("({})", action.rules_in_words().join("; ")))
 }
@@ -155,6 +171,7 @@ fn summary(action: &Action) -> String {
     }
     let parts = [
         Some(action.level.to_string()),
+        action.route.as_ref().map(|route| format!("route {route}")),
         action.disabled.then(|| "disabled".into()),
         action.approval.then(|| "with approval".into()),
         action.price.map(|price| format!("price {price}")),

@@ -141,7 +141,7 @@ fn first_entry(tool: &Tool, trust: Trust, catalog: &Catalog) -> Action {
         ..Action::at(if is_read { Level::Read } else { Level::Create })
     };
     match action.blocked_by_name(&tool.name) {
-        Some(entry) => Action { parameters: action.parameters, ..Action::blocked_as(entry) },
+        Some(entry) => action.into_blocked(entry),
         None => action,
     }
 }
@@ -151,7 +151,7 @@ fn parameters_of(tool: &Tool, trust: Trust) -> Option<Vec<String>> {
     (trust.is_operators || Blocked::by_name(&tool.name).is_none()).then(|| tool.definition.parameters())
 }
 
-fn can_be_action(name: &str) -> bool {
+pub(super) fn can_be_action(name: &str) -> bool {
     (1..=MAX_ACTION_NAME).contains(&name.len())
         && name.trim() == name
         && !name.contains(text::is_deceptive)

@@ -25,6 +25,9 @@ pub struct Suggested {
 impl Suggested {
     /// For an entry that nobody has confirmed. What an admin has given it stays.
     pub fn for_unconfirmed(name: &str, action: &Action, definition: Option<&Definition>) -> Self {
+        if let Some(route) = &action.route {
+            return Self { reason: route.to_string(), ..Self::as_it_is(action) };
+        }
         let mut suggested = Self { toolset: action.toolset.clone(), ..Self::of(name, definition) };
         suggested.approval |= action.approval;
         if action.price.is_some() || action.read_without().is_none() {
@@ -98,7 +101,7 @@ impl Catalog {
             (action.page, action.parameters) = (tool.page, Some(tool.definition.parameters()));
         }
         if let Some(entry) = action.blocked.or(chosen.blocked) {
-            *action = Action { parameters: action.parameters.take(), ..Action::blocked_as(entry) };
+            *action = action.clone().into_blocked(entry);
         }
     }
 }

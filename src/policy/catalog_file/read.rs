@@ -12,8 +12,8 @@ use crate::policy::scope::Level;
 
 const FILE_KEYS: &str = "unknown_actions, follow_upstream, scopes, actions, resources, prompts";
 const SCOPE_KEYS: &str = "level, description";
-const ACTION_KEYS: &str = "level, toolset, scope, rate, price, approval, standing_approval, disabled, blocked, \
-                           arguments, cases, page, hint, awaits_review";
+const ACTION_KEYS: &str = "level, route, query, toolset, scope, rate, price, approval, standing_approval, disabled, \
+                           blocked, arguments, cases, page, hint, awaits_review";
 const RESOURCE_KEYS: &str = "toolset, level, disabled";
 const PROMPT_KEYS: &str = "toolset, level, disabled, arguments";
 
@@ -60,8 +60,11 @@ fn action(name: &str, table: &DeTable<'_>, stored: &Catalog) -> Result<Action, F
     rules::name(name)?;
     let fields = Fields::of(table, ACTION_KEYS)?;
     let parameters = stored.actions.get(name).and_then(|stored| stored.parameters.clone());
-    let by_name = || Blocked::by_tool(name, parameters.as_deref().unwrap_or_default());
-    let blocked = fields.text("blocked", blocked)?.or_else(by_name);
+    let named = Action { route: fields.text("route", str::parse)?, parameters, ..Action::at(Level::Create) };
+    let blocked = fields.text("blocked", blocked)?.or_else(|| named.blocked_by_name(name));
+    let names = |list: &DeValue<'_>| {
+        list.as_array()?.iter().map(|name| Some(name.get_ref().as_str()?.trim().to_owned())).collect()
+    };
     let disabled = fields.flag("disabled")?;
     let level = match (fields.text("level", level)?, blocked) {
         (Some(_), Some(entry)) => return Err(rules::level_on_blocked(entry)),
@@ -76,6 +79,7 @@ fn action(name: &str, table: &DeTable<'_>, stored: &Catalog) -> Result<Action, F
     };
     Ok(Action {
         level,
+        query: fields.typed("query", "must be a list of names, as in [\"limit\", \"page\"]", names)?,
         toolset: fields.text("toolset", rules::toolset_name)?,
         scope: fields.text("scope", |text| Ok(text.trim().to_owned()))?,
         rate: fields.number("rate", rules::RATE)?,
@@ -89,8 +93,7 @@ fn action(name: &str, table: &DeTable<'_>, stored: &Catalog) -> Result<Action, F
         arguments: read_rules(&fields, "arguments")?,
         cases: read_cases(&fields)?,
         rules_out_standing_approval: fields.optional_flag("standing_approval")? == Some(false),
-        is_new: false,
-        parameters,
+        ..named
     })
 }
 

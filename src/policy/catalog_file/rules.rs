@@ -1,10 +1,13 @@
 //! What every catalog obeys, whether it came from a file or was edited in memory.
 
+use std::collections::HashMap;
+
 use super::{Fault, excerpt};
 use crate::policy::arguments::{MAX_RULES, Rules, check_name};
 use crate::policy::blocklist::Blocked;
 use crate::policy::catalog::{
-    ALL_OTHERS, Action, Case, Catalog, DeclaredScope, MAX_ACTION_NAME, MAX_ACTIONS, MAX_URI, Member, is_page, uris,
+    ALL_OTHERS, Action, Case, Catalog, DeclaredScope, MAX_ACTION_NAME, MAX_ACTIONS, MAX_QUERY_NAMES, MAX_URI, Member,
+    is_page, uris,
 };
 use crate::policy::scope::Level;
 use crate::policy::text::secret_in;
@@ -41,8 +44,12 @@ pub(super) fn check(catalog: &Catalog) -> Result<(), Fault> {
     for (name, declared) in &catalog.scopes {
         scope(name, declared).map_err(|fault| fault.within("scopes", name))?;
     }
+    let mut routes = HashMap::new();
     for (name, listed) in &catalog.actions {
         action(name, listed, catalog).map_err(|fault| fault.within("actions", name))?;
+        if let Some(other) = listed.route.as_ref().and_then(|route| routes.insert(route.shape(), name)) {
+            return Err(Fault::at("route", format!("{} has this route too", excerpt(other))).within("actions", name));
+        }
     }
     for (prefix, listed) in &catalog.resources {
         uri_prefix(prefix).and_then(|()| member(listed)).map_err(|fault| fault.within("resources", prefix))?;
@@ -185,6 +192,16 @@ fn scope(scope_name: &str, declared: &DeclaredScope) -> Result<(), Fault> {
     Ok(())
 }
 
+fn query(names: &[String], action: &Action) -> Result<(), String> {
+    if action.route.is_none() {
+        return Err("names the parameters of a route, and the action has none".into());
+    }
+    if names.len() > MAX_QUERY_NAMES {
+        return Err(format!("may name at most {MAX_QUERY_NAMES} parameters"));
+    }
+    names.iter().try_for_each(|name| check_name(name))
+}
+
 fn action(action_name: &str, action: &Action, catalog: &Catalog) -> Result<(), Fault> {
     name(action_name)?;
     // A blocked action is stored at `Create`, which stands for no level.
@@ -194,6 +211,12 @@ fn action(action_name: &str, action: &Action, catalog: &Catalog) -> Result<(), F
         return Err(level_on_blocked(entry));
     }
     action.toolset.as_deref().map(toolset).transpose()?;
+    action
+        .query
+        .as_deref()
+        .map(|names| query(names, action))
+        .transpose()
+        .map_err(|reason| Fault::at("query", reason))?;
     if action.page.as_deref().is_some_and(|page| !is_page(page)) {
         return Err(Fault::at("page", "must be the URI of an MCP Apps page, which begins with ui://"));
     }

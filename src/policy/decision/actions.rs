@@ -9,6 +9,8 @@ use crate::policy::blocklist::Blocked;
 use crate::policy::catalog::{Action, Case, Catalog, MAX_ACTION_NAME, Needs, Source, UnknownActions};
 use crate::policy::scope::{Level, Scope};
 
+pub(super) static UNLISTED: Action = Action::at(Level::Create);
+
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub action: &'a str,
@@ -45,12 +47,25 @@ impl Admitted {
         trace: &mut Trace,
     ) -> Result<Permit, Denial> {
         trace.begin(Step::Catalog, || match listed {
-            Some(action) => format!("{name} is listed{}.", state_of(catalog, action)),
+            Some(action) => catalog.state_in_words(name, action),
             None => format!("{name} is not listed, so unknown_actions and the server's list of tools decide."),
         });
         let action = enabled(catalog, name, listed)?;
+        self.permit_enabled(catalog, name, action, || arguments.map(Arguments::read), cost, trace)
+    }
+
+    /// `arguments` is asked only where something depends on them.
+    pub(super) fn permit_enabled<'a>(
+        &self,
+        catalog: &Catalog,
+        name: &str,
+        action: &Action,
+        arguments: impl FnOnce() -> Option<Arguments<'a>>,
+        cost: Option<i64>,
+        trace: &mut Trace,
+    ) -> Result<Permit, Denial> {
         let is_judged = action.has_rules() || !self.authority.only.is_empty();
-        let arguments = arguments.filter(|_| is_judged).map(Arguments::read);
+        let arguments = is_judged.then(arguments).flatten();
 
         let mut needs = action.needs(None);
         if !action.cases.is_empty() {
@@ -122,9 +137,7 @@ impl Admitted {
 
     /// A tool that does not take an argument is not held to its value.
     pub(super) fn require_parameters(&self, catalog: &Catalog, action: &Action) -> Result<(), Denial> {
-        // Only a server that asks for itself has no pinned schema, and it knows which arguments it takes.
-        let parameters = action.parameters.as_deref().or((catalog.source != Source::Admins).then_some(&[]));
-        self.authority.only.unmet_by(parameters).map_or(Ok(()), |name| {
+        self.authority.only.unmet_by(|name| catalog.takes(action, name)).map_or(Ok(()), |name| {
             let only = &self.authority.only;
             Err(Denial::ArgumentNotAllowed(format!(
                 "this credential works only where {only}, and this tool cannot be given such a {name}"
@@ -137,6 +150,10 @@ impl Admitted {
         let broken = outcomes.find(|(_, outcome)| *outcome != Outcome::Holds);
         let fault = match broken.or_else(|| Some((self.authority.only.broken_by(arguments)?, Outcome::Fails))) {
             None => return Ok(()),
+            Some((name, _)) if arguments.is_unseen(name) => format!(
+                "there is a rule on {name}, which may be in the request's body, and valetkey was not sent that. If it \
+                 is a query parameter, an administrator can list it under the action's query"
+            ),
             Some((name, Outcome::Unclear)) => format!(
                 "{name} could be read in more than one way. Give it once, under exactly that name and never as null, as {}",
                 rules.get(name).map_or("a plain value", Rule::plain_form)
@@ -181,8 +198,6 @@ pub(super) fn unblocked<'a>(catalog: &'a Catalog, name: &str) -> Result<Option<&
 }
 
 pub(super) fn enabled<'a>(catalog: &Catalog, name: &str, listed: Option<&'a Action>) -> Result<&'a Action, Denial> {
-    static UNLISTED: Action = Action::at(Level::Create);
-
     match (listed, catalog.unknown_actions) {
         (Some(action), _) if action.disabled => Err(Denial::DisabledAction),
         (Some(action), _) if catalog.withholds(action) => Err(Denial::AwaitsReview),
@@ -201,14 +216,6 @@ pub(super) fn enabled<'a>(catalog: &Catalog, name: &str, listed: Option<&'a Acti
 
 pub(super) fn unsent() -> Denial {
     Denial::ArgumentNotAllowed("there are rules on them, and none were sent; send {} if there are none".into())
-}
-
-fn state_of(catalog: &Catalog, action: &Action) -> &'static str {
-    match action.disabled {
-        true => " and disabled",
-        false if catalog.withholds(action) => " as a new tool that awaits review",
-        false => " and enabled",
-    }
 }
 
 fn cases_in_words(possible: &[Option<&Case>]) -> String {

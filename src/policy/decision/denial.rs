@@ -33,6 +33,12 @@ pub enum Denial {
     #[error("This action is not in the resource's catalog. Do not retry; an administrator can add it.")]
     UnknownAction,
     #[error(
+        "No action in the resource's catalog has this method and path. Do not retry; an administrator can add one."
+    )]
+    NoRoute,
+    #[error("Servers could read this request in more than one way, because {0}. Nothing was done. Send it plainly.")]
+    AmbiguousRequest(String),
+    #[error(
         "The server has not listed a tool of this name, and no tool runs before it has been classified. Nothing \
          was done. List the tools again; if it is not among them, an administrator can add it to the catalog."
     )]
@@ -47,7 +53,7 @@ pub enum Denial {
     #[error("An administrator has disabled this action. Do not retry; tell the user.")]
     DisabledAction,
     #[error(
-        "This tool is new at the server, and runs only once an administrator has reviewed it. Nothing was done. Do \
+        "This action is new at the server, and runs only once an administrator has reviewed it. Nothing was done. Do \
          not retry; tell the user."
     )]
     AwaitsReview,
@@ -113,13 +119,14 @@ pub enum Denial {
 }
 
 /// Each [`Denial::reason`] that a known credential can meet, and how it completes "was refused: ...".
-pub const REASONS: [(&str, &str); 16] = [
+pub const REASONS: [(&str, &str); 17] = [
     ("blocked_action", "the action is blocked"),
     ("revoked", "it had been revoked"),
     ("expired", "it had expired"),
     ("wrong_audience", "it belongs to another resource"),
     ("no_access", "it had no access there"),
     ("unknown_action", "there is no such action"),
+    ("ambiguous_request", "servers could read it in more than one way"),
     ("disabled_action", "the action is disabled or awaits review"),
     ("argument_not_allowed", "the arguments are not allowed"),
     ("insufficient_scope", "it lacks the scope"),
@@ -142,7 +149,10 @@ impl Denial {
             Self::WrongAudience => "wrong_audience",
             Self::ResourcePaused | Self::Held | Self::OwnerDisabled | Self::NoAccess => "no_access",
             Self::Blocked(_) => "blocked_action",
-            Self::UnknownAction | Self::Unclassified | Self::ToolsUnread(_) | Self::Misspelt(_) => "unknown_action",
+            Self::UnknownAction | Self::NoRoute | Self::Unclassified | Self::ToolsUnread(_) | Self::Misspelt(_) => {
+                "unknown_action"
+            }
+            Self::AmbiguousRequest(_) => "ambiguous_request",
             Self::DisabledAction | Self::AwaitsReview => "disabled_action",
             Self::ArgumentNotAllowed(_) => "argument_not_allowed",
             Self::Noted { cause, .. } => cause.reason(),

@@ -6,12 +6,11 @@ use std::rc::Rc;
 
 use serde_json::value::RawValue;
 
-use super::actions::unblocked;
+use super::actions::{UNLISTED, unblocked};
 use super::{Admitted, Denial, Permit, Request, Step, Trace};
 use crate::policy::blocklist::Blocked;
 use crate::policy::blocklist::dispatch::{self, Inner, Kind, MAX_CALLS, MAX_DEPTH, Refused};
 use crate::policy::catalog::{Action, Catalog, MAX_ACTION_NAME, UnknownActions};
-use crate::policy::scope::Level;
 use crate::policy::spelling::skeleton;
 
 /// For each of these the whole call is searched.
@@ -172,13 +171,12 @@ impl Admitted {
         if catalog.unknown_actions == UnknownActions::Deny {
             return Err(Denial::UnknownAction);
         }
-        let unlisted = Action::at(Level::Create);
-        self.permit_needs(catalog, "", &unlisted, unlisted.needs(None), None, &mut Trace::default())
+        self.permit_needs(catalog, "", &UNLISTED, UNLISTED.needs(None), None, &mut Trace::default())
     }
 }
 
 impl Permit {
-    fn require_too(&mut self, other: Self) {
+    pub(super) fn require_too(&mut self, other: Self) {
         self.level = self.level.max(other.level);
         self.approvals.extend(other.approvals);
         self.rules_out_standing_approval |= other.rules_out_standing_approval;

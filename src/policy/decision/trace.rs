@@ -4,6 +4,7 @@
 pub enum Step {
     Credential,
     Access,
+    Route,
     Blocklist,
     Catalog,
     Case,
@@ -22,6 +23,7 @@ impl Step {
         match self {
             Self::Credential => "credential",
             Self::Access => "access",
+            Self::Route => "route",
             Self::Blocklist => "blocklist",
             Self::Catalog => "catalog",
             Self::Case => "case",

@@ -5,6 +5,7 @@ use serde_json::value::RawValue;
 
 use super::Authorizer;
 use crate::error::{Error, Result, at};
+use crate::policy::catalog::Routed;
 use crate::policy::decision::{Denial, GET_PROMPT, Permit, READ_RESOURCE, Step, Trace};
 use crate::policy::json;
 use crate::service::caller::{Call, Caller, check_action_name};
@@ -49,9 +50,11 @@ impl Authorizer {
         arguments: &str,
     ) -> Result<Explanation> {
         let (listed, action) = (self.credentials.get(person, credential_id).await?, action.trim());
-        check_action_name(action)?;
         let arguments = read_arguments(arguments).map_err(at("arguments"))?;
-        let call = Call { action, arguments: Some(&arguments), dry_run: true, ..Call::default() };
+        let routed = self.routed(&listed, action, Some(arguments.get()).filter(|json| *json != "{}")).await?;
+        let named = Call { arguments: Some(&arguments), ..Call::named(action) };
+        let call = Call { dry_run: true, ..routed.as_ref().map_or(named, Call::routed) };
+        check_action_name(call.action)?;
         let mut trace = Trace::noting();
         let denial = match self.admit_traced(&listed, &mut trace).await? {
             Ok(caller) => self.decide_traced(&caller, call, &arguments, &mut trace).await?,
@@ -70,6 +73,15 @@ impl Authorizer {
             message: denial.as_ref().map(Denial::to_string),
             steps: steps.into_iter().enumerate().map(explained).collect(),
         })
+    }
+
+    /// `None` unless a method and a path were typed.
+    async fn routed(&self, listed: &Listed, typed: &str, body: Option<&str>) -> Result<Option<Routed>> {
+        let config = self.cache.config().await?;
+        let resource = config.resources.by_id(&listed.credential.resource_id);
+        let request = typed.split_once(' ').map(|(method, path)| (method.to_uppercase(), path.trim()));
+        let request = request.filter(|(_, path)| path.starts_with('/'));
+        Ok(resource.zip(request).map(|(it, (method, path))| Routed::of(&it.catalog, &method, path, [], body)))
     }
 
     async fn admit_traced(&self, listed: &Listed, trace: &mut Trace) -> Result<Result<Caller, Denial>> {

@@ -154,7 +154,10 @@ impl Calls {
     }
 
     pub(super) fn note_refused(&self, caller: &Caller, action: &str, denial: &Denial) {
-        let action = counted_name(&caller.resource, action);
+        let action = match denial {
+            Denial::Blocked(entry) if !caller.resource.catalog.actions.contains_key(action) => entry.id(),
+            _ => counted_name(&caller.resource, action),
+        };
         self.usage.note_call(caller, action, denial.reason());
         if let Denial::ToolsUnread(cause) = denial {
             let call = FailedCall { action, decided_at: self.clock.now(), fault: UpstreamFault::ToolsUnread, cause };

@@ -133,6 +133,9 @@ fn sentence(row: &CallRow) -> String {
         (UNREADABLE, ..) => ("send", "sent", " a request that could not be read".into()),
         (OTHER_ACTIONS, ..) => ("call", "called", " other actions".into()),
         ("resources/subscribe", Some(uri), _) => ("watch", "watched", format!(" {}", quoted(uri))),
+        (action, Some(path), _) if action != READ_RESOURCE && path.starts_with('/') => {
+            ("call", "called", format!(" {} for {}", quoted(action), quoted(path)))
+        }
         (_, Some(uri), _) => ("read", "read", format!(" {}", quoted(uri))),
         (READ_RESOURCE, ..) => ("read", "read", " resources".into()),
         (.., Some(prompt)) => ("get", "got", format!(" the prompt {}", quoted(prompt))),

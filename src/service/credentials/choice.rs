@@ -43,7 +43,7 @@ impl Choice {
         }
         self.limits.validate().map_err(|(field, message)| Error::invalid(field, message))?;
         check_only(&self.limits.only, resource)?;
-        if self.limits.only.intersection(&access.only).unmet_by(None).is_some() {
+        if self.limits.only.intersection(&access.only).unmet_by(|_| true).is_some() {
             return Err(Error::invalid("only", format!("{user} may work at {place} only where {}", access.only)));
         }
         Ok(Terms { resource_id: resource.id.clone(), scope, toolsets, limits: self.limits.clone() })

@@ -96,6 +96,9 @@ pub struct ResourceDetails {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ActionRecord {
     pub name: String,
+    /// The method and path of the HTTP requests that call it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub route: Option<String>,
     pub level: Level,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub toolset: Option<String>,
@@ -232,6 +235,7 @@ impl ActionRecord {
     pub fn of(catalog: &Catalog, name: &str, action: &Action) -> Self {
         Self {
             name: name.to_owned(),
+            route: action.route.as_ref().map(ToString::to_string),
             level: action.level,
             toolset: action.toolset.clone(),
             scope: action.scope.clone(),

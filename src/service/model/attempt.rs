@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use crate::policy::catalog::{MAX_ACTION_NAME, MAX_URI};
+use crate::policy::catalog::{MAX_ACTION_NAME, MAX_URI, Routed};
 use crate::policy::decision::Denial;
 use crate::policy::time::Time;
 use crate::store::calls::{CallRow, Class};
@@ -41,6 +41,7 @@ pub struct Asked {
 pub enum Target {
     /// The action is one that a catalog could list.
     Action,
+    /// Of an MCP resource, or an HTTP request's path.
     Uri(String),
     Prompt(String),
     /// The action is a method of the protocol, or is not known.
@@ -108,6 +109,10 @@ impl Asked {
 
     pub fn uri(method: &str, uri: &str) -> Self {
         Self { target: Target::Uri(within(uri, MAX_URI)), ..Self::action(method) }
+    }
+
+    pub fn request(routed: &Routed) -> Self {
+        routed.listed_path().map_or_else(|| Self::action(&routed.name), |path| Self::uri(&routed.name, path))
     }
 
     pub fn prompt(method: &str, name: &str) -> Self {

@@ -1,7 +1,7 @@
 //! A protected server, as the cache holds it.
 
 use super::attempt::{Asked, Target};
-use crate::crypto::secret::SecretKind;
+use crate::crypto::secret::{Fingerprint, SecretKind};
 use crate::crypto::signing::Algorithm;
 use crate::error::Error;
 use crate::policy::catalog::{Catalog, Source};
@@ -73,6 +73,10 @@ impl Resource {
     pub(super) fn own_secret(&self, secret: &str, now: Time) -> Option<&SecretRow> {
         let presented = SecretKind::Resource.recognise(secret)?;
         self.secrets.iter().find(|own| own.accepts(presented, now))
+    }
+
+    pub(super) fn fingerprints(&self) -> impl Iterator<Item = Fingerprint> {
+        self.secrets.iter().map(|secret| secret.fingerprint)
     }
 
     pub fn is_built_in(&self) -> bool {

@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::resource::{BUILT_IN, Resource, no_such_resource};
+use crate::crypto::secret::{Fingerprint, SecretKind};
 use crate::error::{Error, OAuthCode, Result};
 use crate::policy::catalog::Catalog;
 use crate::policy::params::Params;
@@ -21,6 +22,7 @@ pub struct ResourceIndex {
     pub built_in: Arc<Resource>,
     by_id: HashMap<String, Arc<Resource>>,
     by_audience: HashMap<String, Arc<Resource>>,
+    by_secret: HashMap<Fingerprint, Arc<Resource>>,
 }
 
 impl ResourceIndex {
@@ -53,10 +55,12 @@ impl ResourceIndex {
             .iter()
             .filter_map(|resource| Some((audience::canonical(&resource.uri).ok()?, Arc::clone(resource))))
             .collect();
+        let secrets = resources.iter().flat_map(|it| it.fingerprints().map(|secret| (secret, Arc::clone(it))));
+        let by_secret = secrets.collect();
         let built_in = resources.extract_if(.., |resource| resource.is_built_in()).next();
         let built_in =
             built_in.ok_or_else(|| Error::Unavailable(anyhow::anyhow!("the resource {BUILT_IN} is missing")))?;
-        Ok(Self { added: resources, built_in, by_id, by_audience })
+        Ok(Self { added: resources, built_in, by_id, by_audience, by_secret })
     }
 
     /// With the built-in one, which comes last.
@@ -108,6 +112,11 @@ impl ResourceIndex {
                 text::excerpt(&canonical, 200)
             ))
         })
+    }
+
+    pub fn by_secret(&self, secret: &str, now: Time) -> Option<&Arc<Resource>> {
+        let resource = self.by_secret.get(&SecretKind::Resource.recognise(secret)?)?;
+        resource.own_secret(secret, now).map(|_| resource)
     }
 
     /// The resource whose id and secret these are.

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::Resources;
 use crate::error::{Error, Result, at};
 use crate::policy::arguments::Only;
+use crate::policy::catalog::Action;
 use crate::policy::catalog_file::toolset_name;
 use crate::policy::decision::Access;
 use crate::policy::scope::Level;
@@ -97,12 +98,13 @@ fn audited_values(access: Option<&Access>) -> Value {
 
 /// Refuses a name that no tool is known to take, which is usually a slip that would leave nothing to call.
 pub fn check_only(only: &Only, resource: &Resource) -> Result<()> {
-    if !resource.catalog.is_pinned && !resource.is_built_in() {
+    let catalog = &resource.catalog;
+    if !catalog.is_pinned && !catalog.has_routes() && !resource.is_built_in() {
         return Ok(());
     }
-    let parameters: Vec<String> =
-        resource.catalog.actions.values().flat_map(|it| it.parameters.iter().flatten()).cloned().collect();
-    only.unmet_by(Some(&parameters)).map_or(Ok(()), |name| {
+    let is_known = |action: &Action| action.parameters.is_some() || catalog.has_routes();
+    let takes = |name: &str| catalog.actions.values().any(|action| is_known(action) && catalog.takes(action, name));
+    only.unmet_by(takes).map_or(Ok(()), |name| {
         Err(Error::invalid(
             "only",
             format!("no tool of {} has an argument {name:?} that a value could be tied to", resource.name),

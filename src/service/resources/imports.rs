@@ -1,12 +1,14 @@
-//! Stores what was learnt from an upstream: its tools, where it really answers, or why it does not.
+//! Stores what was learnt of a server: its tools or operations, where it really answers, or why it does not.
 
 use std::sync::Arc;
 
-use super::{Listing, Pins, ResourceEdit, Resources, catalogs, pins};
+use super::{FIXED_CATALOG, Listing, Pins, ResourceEdit, Resources, catalogs, pins, refuse_built_in};
 use crate::error::{Error, Result};
 use crate::policy::catalog::Catalog;
 use crate::policy::catalog::import::{self, Import, Trust};
+use crate::policy::catalog::operations::{self, Merged};
 use crate::policy::definition::Reading;
+use crate::policy::openapi::Operations;
 use crate::service::change::Change;
 use crate::service::model::{Actor, Event, InPerson, Resource};
 use crate::store::resources::{self, ResourceRow};
@@ -63,6 +65,31 @@ impl Resources {
         }
         change.commit().await?;
         Ok(import)
+    }
+
+    /// Merges an OpenAPI document's operations into the catalog of an HTTP API.
+    pub async fn import_operations(&self, admin: &InPerson, reference: &str, operations: Operations) -> Result<Merged> {
+        let (mut change, mut row) = self.begin_change(admin, reference).await?;
+        refuse_built_in(&row, "catalog", FIXED_CATALOG)?;
+        if row.upstream.is_some() {
+            let message = format!(
+                "{} is behind the gateway, which carries only MCP. Add an HTTP API with `valetkey resource add NAME --uri URL`",
+                row.name
+            );
+            return Err(Error::invalid("catalog", message));
+        }
+        let before = catalogs::stored_catalog(&row);
+        let mut catalog = before.clone();
+        let merged = operations::merge(&mut catalog, row.catalog.is_some(), operations);
+        catalogs::validate(&before, &catalog)?;
+        if catalog != before {
+            let changes = catalogs::changes_in(&before, &catalog);
+            let event = Event::new("catalog.imported").with("added", merged.added.len());
+            let event = catalogs::put_catalog(&mut change, admin, &mut row, catalog, &changes, event)?;
+            self.apply_edit(&mut change, admin, &mut row, ResourceEdit::default(), event).await?;
+        }
+        change.commit().await?;
+        Ok(merged)
     }
 
     /// Stores the URL to which the upstream has redirected. `moved` is from `Resource::with_upstream_path`.

@@ -5,6 +5,7 @@ mod catalogs;
 mod command;
 mod imports;
 mod pins;
+pub mod proxies;
 mod review;
 pub mod snippets;
 mod upstream;

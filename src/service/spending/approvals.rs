@@ -10,9 +10,10 @@ use super::{PaidCall, Spending, within_limits};
 use crate::crypto::new_id;
 use crate::error::{Error, Result};
 use crate::offload;
-use crate::policy::catalog::Action;
+use crate::policy::catalog::{Action, Routed};
 use crate::policy::decision::Denial;
 use crate::policy::json;
+use crate::policy::request::HttpRequest;
 use crate::policy::time::{HOUR, Time};
 use crate::service::caller::{Call, Caller};
 use crate::service::change::Change;
@@ -299,7 +300,10 @@ impl Spending {
         };
         let limits = &credential.limits;
         let within = |price| within_limits(price, limits.max_price, remaining.unwrap_or(price));
-        Ok(match caller.judge(Call { cost: cost.as_ref(), ..call }).await? {
+        let request = call.arguments.and_then(HttpRequest::from_arguments);
+        let routed = request.map(|request| Routed::of_request(&resource.catalog, request));
+        let request = routed.as_ref().filter(|routed| routed.name == call.action);
+        Ok(match caller.judge(Call { request, cost: cost.as_ref(), ..call }).await? {
             // A list does not read the arguments.
             Err(Denial::ArgumentNotAllowed(_)) if call.arguments.is_none() => {
                 caller.offers(call.action).and(within(total)).map(|()| Vec::new())

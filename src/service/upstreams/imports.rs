@@ -79,7 +79,11 @@ impl Upstreams {
             let fault = text::excerpt(&secrets.hide(&failure.to_string()), 250);
             self.resources.note_import(resource, Some((&fault, &cause))).await?;
         }
-        let message = format!("the tools of {} were not imported: its upstream {cause}", resource.name);
+        let mut message = format!("the tools of {} were not imported: its upstream {cause}", resource.name);
+        if matches!(failure, Failure::Unreadable(_)) && !resource.has_catalog && !resource.is_command() {
+            message += ". The gateway carries only MCP. If this is an HTTP API, delete the resource and add it by its own \
+                        address (--uri): its page then has the forward-auth lines for nginx, Caddy and Traefik";
+        }
         Err(Unread { error: Error::invalid("upstream", message), failure: Some(failure) })
     }
 

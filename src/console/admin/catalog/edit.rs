@@ -49,7 +49,8 @@ impl Bulk {
 
 pub fn block(catalog: &mut Catalog, names: &[String], entry: Blocked) -> Result<()> {
     for name in names {
-        *unblocked(catalog, name)? = Action::blocked_as(entry);
+        let action = unblocked(catalog, name)?;
+        *action = action.clone().into_blocked(entry);
     }
     Ok(())
 }
@@ -65,7 +66,13 @@ pub fn remove(catalog: &mut Catalog, names: &[String]) -> Result<()> {
             );
             return Err(Error::invalid("tool", message));
         }
-        keep_blocked_cases(name, unblocked(catalog, name)?, None)?;
+        let action = unblocked(catalog, name)?.clone();
+        if catalog.has_route_around(&action) {
+            let message =
+                format!("nothing was removed: another route would take the requests of {name}. Disable it instead");
+            return Err(Error::invalid("tool", message));
+        }
+        keep_blocked_cases(name, &action, None)?;
         catalog.actions.remove(name);
     }
     Ok(())
@@ -106,12 +113,14 @@ pub fn replacement(catalog: &Catalog, mut file: Catalog) -> Result<Catalog> {
         );
         return Err(Error::invalid("catalog", message));
     }
-    for (name, entry) in catalog.actions.iter().filter_map(|(name, action)| Some((name, action.blocked?))) {
-        if file.actions.entry(name.clone()).or_insert_with(|| Action::blocked_as(entry)).blocked.is_none() {
+    for (name, action, entry) in catalog.actions.iter().filter_map(|(name, it)| Some((name, it, it.blocked?))) {
+        let kept = file.actions.entry(name.clone()).or_insert_with(|| action.clone().into_blocked(entry));
+        if kept.blocked.is_none() {
             let message =
                 format!("{name} is blocked, so the file must leave it out or say blocked = \"{}\"", entry.id());
             return Err(Error::invalid("catalog", message));
         }
+        kept.route = action.route.clone().or(kept.route.take());
     }
     catalog.actions.iter().try_for_each(|(name, before)| keep_blocked_cases(name, before, file.actions.get(name)))?;
     Ok(file)

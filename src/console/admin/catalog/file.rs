@@ -1,4 +1,4 @@
-//! A catalog from and to a file, and from the upstream itself.
+//! A catalog from and to a file, and from an OpenAPI document or the upstream itself.
 
 use askama::Template;
 use axum::extract::{Path, State};
@@ -18,8 +18,10 @@ use crate::console::reply::{Reply, done, show};
 use crate::console::routes::Routes;
 use crate::console::words::counted;
 use crate::error::{Error, Result, at};
+use crate::offload;
 use crate::policy::catalog::Catalog;
 use crate::policy::catalog_file;
+use crate::policy::openapi::{self, MAX_DOCUMENT};
 use crate::policy::text::excerpt;
 use crate::service::model::Resource;
 use crate::service::upstreams::Reader;
@@ -27,6 +29,7 @@ use crate::service::upstreams::Reader;
 pub fn routes() -> Routes {
     Routes::default()
         .route("/admin/resources/{name}/import", get(ask).post(import))
+        .route("/admin/resources/{name}/import-openapi", post(import_openapi))
         .route("/admin/resources/{name}/catalog.toml", get(export))
         .route("/admin/resources/{name}/fetch-tools", post(fetch_tools))
 }
@@ -92,6 +95,26 @@ fn read(form: &Form, file: Option<&File>, stored: &Catalog) -> Result<Catalog> {
         return Err(Error::invalid("catalog", "there is nothing to import: choose a file or paste a catalog"));
     }
     catalog_file::parse_for(stored, name, bytes).map_err(at("catalog"))
+}
+
+async fn import_openapi(State(app): State<App>, Path(name): Path<String>, upload: Upload<MAX_DOCUMENT>) -> Reply {
+    let (resource, Upload { admin, form, file }) = (find(&app, &name).await?, upload);
+    let merged = async {
+        let File { name, bytes } = file.ok_or_else(|| Error::invalid("document", "choose a file"))?;
+        let prefix = form.optional("prefix").map(str::to_owned);
+        let read = offload::compute(bytes.len(), move || openapi::read(&name, &bytes, prefix.as_deref())).await?;
+        app.service
+            .resources
+            .import_operations(admin.session.person(), &resource.id, read.map_err(at("document"))?)
+            .await
+    };
+    match merged.await {
+        Ok(merged) => done(&path(&resource, "/tools"), excerpt(&merged.in_words().join(" "), 1_000)),
+        Err(error) => {
+            let form = form.rejected(beside("document")(error))?;
+            form.show(ImportPage { page: &admin.page, form: &form, resource: &resource })
+        }
+    }
 }
 
 async fn export(State(app): State<App>, _: Admin, Path(name): Path<String>) -> Reply {

@@ -125,11 +125,17 @@ impl Stricter for Catalog {
             newer.level = Level::Create;
             newer.disabled |= other.unknown_actions == UnknownActions::Deny;
         }
+        let shapes: Vec<String> = self.actions.values().filter_map(|it| Some(it.route.as_ref()?.shape())).collect();
         for (name, theirs) in &other.actions {
             let ours = match (self.actions.remove(name), self.unknown_actions) {
                 (Some(ours), _) => ours,
-                (None, UnknownActions::Create) => Action::at(Level::Create),
-                (None, UnknownActions::Deny) => continue,
+                (None, UnknownActions::Deny) if !self.has_route_around(theirs) => continue,
+                (None, _) => Action::at(Level::Create),
+            };
+            // Without its route, its requests would pass as unlisted ones or as those of a wider route.
+            let ours = match theirs.route.as_ref().filter(|it| ours.route.is_none() && !shapes.contains(&it.shape())) {
+                Some(route) => Action { route: Some(route.clone()), query: theirs.query.clone(), ..ours },
+                None => ours,
             };
             let scope = theirs.scope.clone().filter(|scope| self.scopes.contains_key(scope));
             self.actions.insert(name.clone(), ours.stricter(Action { scope, ..theirs.clone() }));

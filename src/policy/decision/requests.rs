@@ -1,0 +1,127 @@
+//! The decision for an HTTP request. It needs what each action needs that a server could route it to.
+
+use serde_json::value::RawValue;
+
+use super::actions::{UNLISTED, enabled};
+use super::dispatchers::Dispatched;
+use super::{Admitted, Denial, Permit, Request, Step, Trace};
+use crate::policy::arguments::{Arguments, Parameters};
+use crate::policy::blocklist::Blocked;
+use crate::policy::catalog::{Catalog, Reached, Routed, UnknownActions};
+use crate::policy::request::{Body, HttpRequest};
+
+impl Admitted {
+    /// `cost` replaces the catalog's price.
+    pub fn permit_request(
+        &self,
+        catalog: &Catalog,
+        routed: &Routed,
+        cost: Option<i64>,
+        trace: &mut Trace,
+    ) -> Result<Permit, Denial> {
+        trace.begin(Step::Route, || reached_in_words(catalog, routed));
+        let request = routed.request.as_ref().map_err(|fault| Denial::AmbiguousRequest(fault.clone()))?;
+        let (own, others) = routed.reached.split_first().ok_or(Denial::NoRoute)?;
+
+        trace.begin(Step::Blocklist, || "No key or token can do what the blocklist names, by name or by path.".into());
+        if let Some(entry) = blocked(catalog, request, &routed.reached) {
+            return Err(Denial::Blocked(entry));
+        }
+        let tool = own.action.as_deref().or_else(|| request.path().rsplit('/').find(|name| !name.is_empty()));
+        let in_url = as_object(own.values.iter().chain(&request.query));
+        let in_body = if let Body::Seen(json) = &request.body { Some(&**json) } else { None };
+        let calls = [in_url.as_deref(), in_body.filter(|json| !json.get().starts_with('"'))].map(|arguments| Request {
+            action: tool.unwrap_or_default(),
+            arguments,
+            cost,
+        });
+        let dispatched = [Dispatched::by(catalog, calls[0])?, Dispatched::by(catalog, calls[1])?];
+
+        let decided = self.permit_reached(catalog, request, own, cost, trace);
+        let mut permit =
+            decided.map_err(|denial| match (&denial, others.iter().find_map(|it| route_of(catalog, it))) {
+                (Denial::NoRoute, Some(route)) => denial.noted(format!("Did you mean {route}?")),
+                _ => denial,
+            })?;
+        for other in others {
+            let route = route_of(catalog, other).unwrap_or_else(|| "a route that is not listed".into());
+            let note =
+                |denial: Denial| denial.noted(format!("This is about {route}, which a server could take it for."));
+            let mut other = self.permit_reached(catalog, request, other, cost, trace).map_err(note)?;
+            permit.price = permit.price.max(other.price);
+            other.rates.retain(|rate| !permit.rates.contains(rate));
+            permit.rates.append(&mut other.rates);
+            permit.require_too(other);
+        }
+        for (call, dispatched) in calls.into_iter().zip(&dispatched) {
+            self.add_dispatched(catalog, call, dispatched, &mut permit, trace)?;
+        }
+        Ok(permit)
+    }
+
+    fn permit_reached(
+        &self,
+        catalog: &Catalog,
+        request: &HttpRequest,
+        reached: &Reached,
+        cost: Option<i64>,
+        trace: &mut Trace,
+    ) -> Result<Permit, Denial> {
+        let Some((name, listed)) = reached.action.as_ref().and_then(|name| catalog.actions.get_key_value(name)) else {
+            trace.begin(Step::Catalog, || "No route is listed, so unknown_actions decides.".into());
+            return self.permit_unrouted(catalog, cost, trace);
+        };
+        trace.begin(Step::Catalog, || catalog.state_in_words(name, listed));
+        let action = enabled(catalog, name, Some(listed))?;
+        let parameters = || Parameters::new(request, &reached.values, action.query.as_deref().unwrap_or_default());
+        self.permit_enabled(catalog, name, action, || Some(Arguments::Request(parameters())), cost, trace)
+    }
+
+    fn permit_unrouted(&self, catalog: &Catalog, cost: Option<i64>, trace: &mut Trace) -> Result<Permit, Denial> {
+        if catalog.unknown_actions == UnknownActions::Deny {
+            return Err(Denial::NoRoute);
+        }
+        let permit = self.permit_needs(catalog, "", &UNLISTED, UNLISTED.needs(None), cost, trace)?;
+        match &self.authority.only {
+            only if only.is_empty() => Ok(permit),
+            only => Err(Denial::ArgumentNotAllowed(format!(
+                "this credential works only where {only}, and nothing says that this route has such a parameter"
+            ))),
+        }
+    }
+}
+
+/// By an action's entry, or by the words of the path where no route has fixed them.
+fn blocked(catalog: &Catalog, request: &HttpRequest, reached: &[Reached]) -> Option<Blocked> {
+    let mut listed = reached.iter().filter_map(|it| it.action.as_deref());
+    listed.find_map(|name| catalog.actions.blocked(name)).or_else(|| {
+        let route = |it: &Reached| catalog.actions.get(it.action.as_ref()?)?.route.as_ref();
+        let is_open = reached.iter().any(|it| route(it).is_none_or(|route| route.leaves_words_open()));
+        is_open.then(|| request.paths().chain(request.shortened_paths())).into_iter().flatten().find_map(|path| {
+            let segments: Vec<&str> = path.segments.iter().map(|segment| segment.text.as_str()).collect();
+            Blocked::by_path(&request.method, &segments)
+        })
+    })
+}
+
+/// With every repeat of a name. `None` if there is nothing.
+fn as_object<'a>(pairs: impl Iterator<Item = &'a (String, String)>) -> Option<Box<RawValue>> {
+    let quoted = |text: &String| serde_json::Value::from(text.as_str());
+    let members: Vec<String> = pairs.map(|(name, value)| format!("{}:{}", quoted(name), quoted(value))).collect();
+    Some(members)
+        .filter(|all| !all.is_empty())
+        .and_then(|all| RawValue::from_string(format!("{{{}}}", all.join(","))).ok())
+}
+
+fn route_of(catalog: &Catalog, reached: &Reached) -> Option<String> {
+    Some(catalog.actions.get(reached.action.as_ref()?)?.route.as_ref()?.to_string())
+}
+
+fn reached_in_words(catalog: &Catalog, routed: &Routed) -> String {
+    let route = |reached| route_of(catalog, reached).unwrap_or_else(|| "no route".into());
+    match &routed.reached.iter().map(route).collect::<Vec<_>>()[..] {
+        [] => "A request must have one reading.".into(),
+        [own] => format!("It fits {own}."),
+        [own, others @ ..] => format!("It fits {own}, and for some servers {}. Each counts.", others.join(" or ")),
+    }
+}

@@ -1,0 +1,65 @@
+//! The headers and parameters by which frameworks let a caller swap a request's method or path.
+
+use serde::de::IgnoredAny;
+use std::collections::BTreeMap;
+
+use super::{Body, HttpRequest};
+use crate::policy::spelling::lookalike;
+use crate::policy::text::{excerpt, is_among};
+
+const OF_METHOD: [&str; 6] = [
+    "x-http-method-override",
+    "x-http-method",
+    "x-method-override",
+    "http-method-override",
+    "method-override",
+    "x-original-http-method",
+];
+const OF_PATH: [&str; 3] = ["x-original-url", "x-rewrite-url", "x-override-url"];
+/// With or without a sign in front, as in `_method` and `$httpMethod`.
+const PARAMETERS: [&str; 2] = ["method", "httpmethod"];
+const METHODS: &str = "GET HEAD POST PUT PATCH DELETE MERGE";
+
+pub fn check<'a>(request: &HttpRequest, headers: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<(), String> {
+    let refuse = |name: &str| Err(format!("{} overrides its method or path", excerpt(name, 40)));
+    // Some load balancers report the request's own URL.
+    let is_own = |url: &str| {
+        let rest = url.split_once("://").filter(|(scheme, _)| matches!(*scheme, "http" | "https"));
+        rest.map_or(Some(url), |(_, rest)| rest.find('/').map(|at| &rest[at..])) == Some(&request.target)
+    };
+    for (name, value) in headers {
+        match lookalike(name, OF_METHOD.into_iter().chain(OF_PATH)) {
+            Some(known) if !OF_PATH.contains(&known) || !is_own(value) => return refuse(name),
+            _ => {}
+        }
+    }
+    // Some servers also part parameters at a semicolon.
+    let hidden = request.query.iter().flat_map(|(name, value)| {
+        let pairs = value.split(';').skip(1).filter_map(|pair| pair.split_once('='));
+        let own = value.split(';').next().unwrap_or_default();
+        pairs.chain([(name.rsplit(';').next().unwrap_or_default(), own)])
+    });
+    for (name, value) in hidden {
+        let is_another = |value: &str| is_among(METHODS, value) && value != request.method;
+        let overrides =
+            match lookalike(name.split('[').next().unwrap_or_default(), OF_METHOD.into_iter().chain(PARAMETERS)) {
+                None => false,
+                // A parameter called `method` usually means something else.
+                Some(known) if PARAMETERS.contains(&known) && name.starts_with(char::is_alphabetic) => {
+                    is_another(&value.trim().to_ascii_uppercase())
+                }
+                Some(_) => true,
+            };
+        if overrides {
+            return refuse(name);
+        }
+    }
+    match &request.body {
+        Body::Seen(json) if json.get().contains(['_', '\\']) && has_member(json.get(), "_method") => refuse("_method"),
+        _ => Ok(()),
+    }
+}
+
+fn has_member(json: &str, name: &str) -> bool {
+    serde_json::from_str::<BTreeMap<String, IgnoredAny>>(json).is_ok_and(|members| members.contains_key(name))
+}
