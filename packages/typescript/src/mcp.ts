@@ -7,6 +7,7 @@ import type { Caller } from "./caller.js";
 import { Valetkey } from "./client.js";
 import { expectOnly } from "./fields.js";
 import { Gate } from "./http/gate.js";
+import { peek } from "./http/peek.js";
 import { WebRequest } from "./http/web-request.js";
 import { Exchange } from "./mcp/exchange.js";
 import { checkOwnMethods, checkResourcesAndPrompts, filterLists, ownMethodsIn } from "./mcp/methods.js";
@@ -58,8 +59,10 @@ export function guard(
     // Tools see this, so it does not have the token.
     const authInfo = { token: "", clientId: caller.client_id, scopes: caller.scope.split(" "), expiresAt: caller.exp };
     exchanges.set(authInfo, exchange);
-    const response = await mcp.fetch(request, { authInfo });
-    // An answer to a 2025 client has begun before the check, so that client gets the tool error.
+    const answer = await mcp.fetch(request, { authInfo });
+    // A challenge makes the client send everything again, and other calls of a batch may have run.
+    if (body.text.trimStart().startsWith("[")) return readableFromPages(answer);
+    const response = await begun(answer);
     if (!exchange.challenge) return readableFromPages(response);
     await response.body?.cancel();
     return exchange.challenge.getResponse();
@@ -83,6 +86,12 @@ function ofThisSdk(server: McpServer): McpServer {
   );
   console.error(error.message);
   throw error;
+}
+
+/** The SDK opens a stream to a 2025 client before the check. Until its first event, a challenge can still replace it. */
+async function begun(response: Response): Promise<Response> {
+  if (!response.body || !response.headers.get("content-type")?.startsWith("text/event-stream")) return response;
+  return new Response((await peek(response.body, 0)).replayed, response);
 }
 
 function readableFromPages(response: Response): Response {

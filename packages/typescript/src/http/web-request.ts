@@ -3,8 +3,8 @@
 import { invalidRequest } from "../refusal.js";
 import { MAX_BODY, announcesSmallJson, bodyText } from "./body.js";
 import { withoutCredential } from "./credential.js";
-
-type Body = ReadableStream<Uint8Array>;
+import { peek } from "./peek.js";
+import type { Body } from "./peek.js";
 
 export class WebRequest {
   readonly method: string;
@@ -29,7 +29,9 @@ export class WebRequest {
     // Node's adapters give a stream even to a DELETE with no body, so only a look tells that it is empty.
     const mayBeEmpty = !headers.has("transfer-encoding") && Number(headers.get("content-length")) === 0;
     if (!isJson && !mayBeEmpty) return undefined;
-    const { whole, replayed } = await peek(body, isJson ? MAX_BODY : 0);
+    const { whole, replayed } = await peek(body, isJson ? MAX_BODY : 0).catch(() => {
+      throw invalidRequest("The request's body broke off.");
+    });
     this.#replayed = replayed;
     return whole && bodyText(whole);
   };
@@ -40,33 +42,4 @@ export class WebRequest {
     const unread = this.#replayed ?? (bodyUsed ? null : body);
     return new Request(url, { method, headers: withoutCredential(headers), body: unread, signal, duplex: "half" });
   }
-}
-
-/** Reads until the end or the first chunk past the limit. `replayed` gives those chunks again, and then the rest. */
-async function peek(body: Body, limit: number): Promise<{ whole?: Uint8Array; replayed: Body }> {
-  const reader = body.getReader();
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  while (size <= limit) {
-    const { done, value } = await reader.read().catch(() => {
-      throw invalidRequest("The request's body broke off.");
-    });
-    if (done) break;
-    chunks.push(value);
-    size += value.length;
-  }
-  const start = Buffer.concat(chunks);
-  const replayed = new ReadableStream<Uint8Array>(
-    {
-      start: (controller) => (size > 0 ? controller.enqueue(new Uint8Array(start)) : undefined),
-      async pull(controller) {
-        const { done, value } = await reader.read();
-        if (done) controller.close();
-        else controller.enqueue(value);
-      },
-      cancel: (reason) => reader.cancel(reason),
-    },
-    { highWaterMark: 0 },
-  );
-  return { whole: size <= limit ? start : undefined, replayed };
 }
