@@ -405,6 +405,22 @@ test("routes, with the real service", async (t) => {
       assert.deepEqual([action, charge.amount, settled.amount], ["render", 30, 5]);
     });
 
+    await t.test(`${name}: an upload that nobody reads does not stall its connection`, SOON, async (t) => {
+      const server = http.createServer({ keepAliveTimeout: 0 }, createApp(() => ({}), { valetkey }));
+      await once(server.listen(0, "127.0.0.1"), "listening");
+      defer(t, () => server.close().closeAllConnections());
+      const origin = `http://127.0.0.1:${server.address().port}`;
+      const agent = new http.Agent({ keepAlive: true, maxSockets: 1 });
+      for (const [headers, status] of [
+        [{ ...reader, ...JSON_TYPE, "transfer-encoding": "chunked" }, 403],
+        [reader, 403],
+        [creator, 200],
+      ]) {
+        assert.equal((await send(origin, "POST /api/uploads", headers, jsonOfSize(4 * LIMIT), agent)).status, status);
+        assert.equal((await send(origin, "GET /api/notes", reader, undefined, agent)).status, 200);
+      }
+    });
+
     await t.test(`${name}: a handler names its action, and its refusal is the answer`, async (t) => {
       const add = ({ caller }) => caller.check({ action: "upload", arguments: {} });
       const origin = await listen(t, createApp(add, { valetkey, byRoute: false }));
@@ -432,18 +448,6 @@ test("routes, with the real service", async (t) => {
       const swallow = (req, res, next) => json(req).then(() => next());
       const origin = await listen(t, app().use(express.urlencoded({ extended: false }), swallow, guard({ valetkey }), show));
       assert.equal((await send(origin, "POST /api/notes", creator, '{"copies": 4}')).reason, "argument_not_allowed");
-    });
-
-    await t.test(`${name}: a refused upload does not stall its connection`, SOON, async (t) => {
-      const server = app().use(guard({ valetkey }), show).listen(0, "127.0.0.1");
-      server.keepAliveTimeout = 0;
-      defer(t, () => server.close().closeAllConnections());
-      await once(server, "listening");
-      const origin = `http://127.0.0.1:${server.address().port}`;
-      const agent = new http.Agent({ keepAlive: true, maxSockets: 1 });
-      const chunked = { ...reader, ...JSON_TYPE, "transfer-encoding": "chunked" };
-      assert.equal((await send(origin, "POST /api/uploads", chunked, jsonOfSize(4 * LIMIT), agent)).status, 403);
-      assert.equal((await send(origin, "GET /api/notes", reader, undefined, agent)).status, 200);
     });
 
     await t.test(`${name}: in a mounted router, the whole path counts`, async (t) => {

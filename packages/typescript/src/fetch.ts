@@ -34,7 +34,10 @@ export function guard(handler: Handler<Caller, unknown[]>, options: GuardOptions
     const incoming = new WebRequest(request);
     const address = options.address?.(request, ...rest);
     const { response, caller } = await gate.decide({ ...incoming, address, price: options.price });
-    if (response) return response;
+    if (response) {
+      incoming.discard();
+      return response;
+    }
     try {
       return await handler(caller ? incoming.forApp() : request, caller as Caller, ...rest);
     } catch (error) {

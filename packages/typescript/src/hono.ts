@@ -39,7 +39,10 @@ export function guard(options: GuardOptions = {}): MiddlewareHandler {
       price: prices.get(c),
       readBody: c.req.raw.bodyUsed ? () => readEarlier(c) : incoming.readBody,
     });
-    if (response) return response;
+    if (response) {
+      incoming.discard();
+      return response;
+    }
     decided.add(c);
     if (caller) {
       c.req.raw = incoming.forApp();

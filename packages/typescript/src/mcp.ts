@@ -7,7 +7,7 @@ import type { Caller } from "./caller.js";
 import { Valetkey } from "./client.js";
 import { expectOnly } from "./fields.js";
 import { Gate } from "./http/gate.js";
-import { peek } from "./http/peek.js";
+import { peek } from "./http/streams.js";
 import { WebRequest } from "./http/web-request.js";
 import { Exchange } from "./mcp/exchange.js";
 import { checkOwnMethods, checkResourcesAndPrompts, filterLists, ownMethodsIn } from "./mcp/methods.js";
