@@ -13,9 +13,9 @@ from hashlib import sha256
 from typing import Any
 
 from client import PASSWORD, basic
-from programs import Server, environment, free_port, serving
 
 from databases import Database
+from programs import Server, environment, free_port, serving
 
 BINARY = os.path.abspath(os.environ["VALETKEY_BIN"])
 IN_USE = 10_000
@@ -83,7 +83,8 @@ class Instance:
         others = "".join(f'[actions.tool_{number}]\nlevel = "read"\n' for number in range(size.actions - 4))
         (catalog := database.folder / "catalog.toml").write_text(ACTIONS + others)
         resource = self.command("resource", "add", "studio", "--upstream", upstream, "--catalog", str(catalog))
-        self.as_resource = basic(resource["client_id"], resource["client_secret"])
+        self.resource_secret: str = resource["client_secret"]
+        self.as_resource = basic(resource["client_id"], self.resource_secret)
         self.command("user", "add", "admin", "--admin", "--password-stdin")
         self.add_keys()
 
@@ -139,5 +140,5 @@ class Instance:
     @contextmanager
     def serving(self) -> Iterator[Server]:
         with serving_valetkey(self.variables, self.port) as server:
-            server.database = self.database.postgres
+            server.partner = self.database.postgres
             yield server

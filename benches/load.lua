@@ -1,6 +1,7 @@
--- wrk's script: posts the requests of a file, and counts the answers that are not successes.
+-- wrk's script: sends the requests of a file, and counts the answers that are not successes.
 --
--- Arguments: the file (a line is "authorization<TAB>body"), the content type, the text that a success holds, and the order:
+-- Arguments: the file (a line is "authorization<TAB>body"), the content type (empty for a GET), the text that a
+-- success holds, and the order:
 --   rotate  goes round the file
 --   once    sends each line once, and counts a failure if the file runs out
 --   chain   also sends the refresh token of each answer, in the place of the one that it replaces
@@ -19,6 +20,7 @@ function init(args)
   success, order = args[3], args[4]
   head = "POST " .. wrk.path .. " HTTP/1.1\r\nHost: " .. wrk.headers["Host"] .. "\r\nContent-Type: " .. args[2] ..
     "\r\nAccept: application/json, text/event-stream\r\n"
+  if args[2] == "" then head = "GET " .. wrk.path .. " HTTP/1.1\r\nHost: " .. wrk.headers["Host"] .. "\r\n" end
   for line in io.lines(args[1]) do
     local header, body = line:match("^(.-)\t(.*)$")
     lines[#lines + 1] = format(header, body)

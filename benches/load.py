@@ -18,6 +18,7 @@ FORM = "application/x-www-form-urlencoded"
 @dataclass
 class Work:
     path: str
+    # Empty for a GET.
     content_type: str
     # Text that only a successful answer holds.
     success: str
@@ -35,6 +36,18 @@ class Figures:
     cpu_microseconds: float
     p99_milliseconds: float
     peak_megabytes: float
+
+    @staticmethod
+    def mean(rounds: Sequence["Figures"]) -> "Figures":
+        """Of rounds of one length. Each request weighs the same, and the worst p99 and peak stand."""
+        answered = sum(it.answered for it in rounds)
+        return Figures(
+            answered,
+            sum(it.per_second for it in rounds) / len(rounds),
+            sum(it.cpu_microseconds * it.answered for it in rounds) / answered,
+            max(it.p99_milliseconds for it in rounds),
+            max(it.peak_megabytes for it in rounds),
+        )
 
 
 @dataclass

@@ -15,14 +15,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import calls
+import forward_auth
 import peers
 from client import Client, basic, open_streams, refresh_bodies, revoking
 from instance import IN_USE, LARGE, USUAL, Instance, Size
-from load import FORM, JSON, Work, load
-from programs import CLIENT_CORE, Server
+from load import FORM, JSON, Figures, Work, load
 from report import Report
 
 from databases import Database, postgres
+from programs import CLIENT_CORE, Server
 
 DATABASES = ["SQLite", "PostgreSQL"]
 WARM_UP_SECONDS = 5
@@ -217,6 +218,37 @@ def gateway(bench: Bench) -> None:
     bench.measure("gateway, tokens", instance, lambda server: tool_calls(access_tokens(server, clients)))
 
 
+def forwarding(bench: Bench) -> None:
+    """a GET through nginx that asks valetkey, beside the same nginx asking oauth2-proxy"""
+    instance = bench.fill("SQLite", USUAL)
+    clients = instance.add_machine_clients()
+    forward_auth.add_routes(instance)
+    with ExitStack() as stack:
+        issuer = stack.enter_context(peers.oidc_provider(IN_USE, "jwt"))
+        theirs = stack.enter_context(peers.oauth2_proxy(issuer, bench.upstream))
+        ours = stack.enter_context(instance.serving())
+        sides = []
+        for name, asked, path, credentials in [
+            ("oauth2-proxy behind nginx", theirs, "/oauth2/auth", access_tokens(issuer, peer_clients())),
+            ("forward-auth, keys", ours, "/v1/forward-auth", instance.keys()),
+            ("forward-auth, tokens", ours, "/v1/forward-auth", access_tokens(ours, clients)),
+        ]:
+            proxy = stack.enter_context(forward_auth.nginx(bench.upstream, asked, path, instance.resource_secret))
+            work = Work(forward_auth.PATH, "", '"done"', [(f"Bearer {it}", "") for it in credentials])
+            # Both programs' work counts.
+            sides.append((name, replace(asked, port=proxy.port, partner=proxy), work))
+        for _, server, work in sides:
+            bench.warm_up(server, work)
+        rounds = [[load(server, work, 3) for _, server, work in sides] for _ in range(2 * bench.seconds)]
+    for column, (name, *_) in enumerate(sides):
+        bench.report.add(name, Figures.mean([row[column] for row in rounds]))
+        ratios = sorted(row[0].cpu_microseconds / row[column].cpu_microseconds for row in rounds)
+        if column:
+            bench.report.bound(
+                f"{name}: median of the rounds ({ratios[0]:.1f} to {ratios[-1]:.1f})", statistics.median(ratios), None
+            )
+
+
 def writes(bench: Bench) -> None:
     """refreshes, audited calls and paid calls, on both databases"""
 
@@ -272,6 +304,7 @@ GROUPS: list[Callable[[Bench], None]] = [
     introspect,
     issue,
     gateway,
+    forwarding,
     writes,
     large,
     activity,

@@ -15,18 +15,22 @@ ANSWER = '{"jsonrpc":"2.0","id":1,"result":{"content":[{"type":"text","text":"do
 
 
 @contextmanager
-def nginx(location: str, upstream: str = "", core: int = SERVER_CORE) -> Iterator[Server]:
-    port = free_port()
+def nginx_with(http: str, port: int, ready: str | None, core: int = SERVER_CORE) -> Iterator[Server]:
     with TemporaryDirectory() as folder:
         temporary = "".join(f"{kind}_temp_path .;" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
         Path(folder, "nginx.conf").write_text(f"""
             daemon off; master_process off; pid nginx.pid; events {{}}
             http {{
-                access_log off; keepalive_requests 100000000; default_type application/json; {temporary} {upstream}
-                server {{ listen 127.0.0.1:{port}; location / {{ {location} }} }}
+                access_log off; keepalive_requests 100000000; default_type application/json; {temporary}
+                {http}
             }}""")
-        with serving(["nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"], port, "/", core) as server:
+        with serving(["nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"], port, ready, core) as server:
             yield server
+
+
+def nginx(location: str, upstream: str = "", core: int = SERVER_CORE) -> AbstractContextManager[Server]:
+    port = free_port()
+    return nginx_with(f"{upstream} server {{ listen 127.0.0.1:{port}; location / {{ {location} }} }}", port, "/", core)
 
 
 def nginx_answering(core: int = SERVER_CORE) -> AbstractContextManager[Server]:

@@ -21,8 +21,8 @@ class Server:
     pid: int
     port: int
     seconds_to_answer: float
-    # A database whose work counts as this server's.
-    database: "Server | None" = None
+    # A database or proxy whose work counts as this server's.
+    partner: "Server | None" = None
     # A descendant whose work does not.
     uncounted: int | None = None
 
@@ -35,7 +35,7 @@ class Server:
         for pid in family(self.pid, self.uncounted):
             with suppress(FileNotFoundError, ProcessLookupError):
                 ticks += sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]))
-        return ticks / os.sysconf("SC_CLK_TCK") + (self.database.cpu_seconds() if self.database else 0)
+        return ticks / os.sysconf("SC_CLK_TCK") + (self.partner.cpu_seconds() if self.partner else 0)
 
     def stop(self) -> None:
         """Waits for its end without reaping it, so that its CPU time can still be read."""

@@ -195,7 +195,7 @@ impl Action {
     /// The blocklist entry that its name or route stands for, as far as its pinned schema leaves that open.
     pub fn blocked_by_name(&self, name: &str) -> Option<Blocked> {
         match &self.route {
-            Some(route) => Blocked::by_name(&route.own_words(name)).or_else(|| route.blocked()),
+            Some(route) => route.blocked(name),
             None => Blocked::by_tool(name, self.parameters.as_deref().unwrap_or_default()),
         }
     }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use self::segment::Segment;
 use super::blocklist::Blocked;
 use super::request::{self, Path};
+use super::spelling::skeleton;
 use super::text::{is_among, secret_in};
 
 const MAX_ROUTE: usize = 2_048;
@@ -31,6 +32,8 @@ pub struct Route {
 pub struct Fit {
     /// False if it takes a server that ignores letter case, encoding or a final slash.
     pub is_exact: bool,
+    /// False if it also takes a server that lets the rest of a path be empty.
+    pub is_certain: bool,
     /// By the parameter's name. One that could end in two places has both values.
     pub values: Vec<(String, String)>,
 }
@@ -72,11 +75,13 @@ impl Route {
         }
         let mut fit = Fit {
             is_exact: rest.is_some() || path.ends_with_slash == self.template.ends_with('/'),
+            is_certain: rest.is_none() || !more.is_empty(),
             values: Vec::new(),
         };
         for (segment, given) in fixed.iter().zip(given) {
             fit.is_exact &= segment.capture(given, &mut fit.values);
         }
+        fit.is_certain &= fit.is_exact;
         if let Some(name) = rest {
             let names = more.iter().map(|given| given.text.as_str()).chain(path.ends_with_slash.then_some(""));
             fit.values.push((name.clone(), names.collect::<Vec<_>>().join("/")));
@@ -90,14 +95,16 @@ impl Route {
     }
 
     fn is_within(&self, other: &Self) -> bool {
-        self.segments.len() >= other.segments.len()
+        let (ours, theirs) = (self.segments.len(), other.segments.len());
+        (ours == theirs || ours > theirs && matches!(other.segments.last(), Some(Segment::Rest(_))))
             && self.segments.iter().zip(&other.segments).all(|(ours, theirs)| ours.is_within(theirs))
     }
 
-    /// The blocklist entry that its method and its fixed words stand for.
-    pub fn blocked(&self) -> Option<Blocked> {
+    /// The blocklist entry that an action's name stands for, or its method and its fixed words.
+    pub fn blocked(&self, name: &str) -> Option<Blocked> {
+        let parameters: Vec<String> = self.parameters().map(str::to_owned).collect();
         let words: Vec<Option<&str>> = self.segments.iter().flat_map(Segment::words).collect();
-        Blocked::by_route(&self.method, &words)
+        Blocked::by_tool(&self.own_words(name), &parameters).or_else(|| Blocked::by_route(&self.method, &words))
     }
 
     /// Whether a caller could spell a blocked thing in a parameter. One that follows a plural, as in
@@ -116,16 +123,17 @@ impl Route {
         })
     }
 
-    /// The part of an action's name that says what it does. FastAPI ends an id with its path and method, where they
-    /// would read as a phrase, and an operation that has no id is named by its route.
-    pub fn own_words(&self, name: &str) -> String {
-        let flat = |text: &str| text.replace("...", "").replace(|c: char| !c.is_alphanumeric(), "_");
-        let Some(bare) = name.strip_suffix(&format!("_{}", self.method.to_lowercase())) else {
-            return if name.starts_with(&format!("{} /", self.method)) { String::new() } else { name.to_owned() };
-        };
+    /// The part of an action's name that is not its route again, whose parameters would read as words. Stripe's ids
+    /// are nothing else, and FastAPI ends an id with its path and method.
+    fn own_words(&self, name: &str) -> String {
         // The document's paths lack the prefix of its server.
-        let mut paths = self.template.match_indices('/').map(|(at, _)| flat(&self.template[at..]));
-        match paths.find_map(|path| bare.strip_suffix(&path).map(|function| (function, path))) {
+        let paths = || self.template.match_indices('/').map(|(at, _)| &self.template[at..]);
+        if paths().any(|path| skeleton(name).eq(skeleton(&self.method).chain(skeleton(path)))) {
+            return String::new();
+        }
+        let bare = name.strip_suffix(&format!("_{}", self.method.to_lowercase())).unwrap_or_default();
+        let mut flat = paths().map(|path| path.replace("...", "").replace(|c: char| !c.is_alphanumeric(), "_"));
+        match flat.find_map(|path| bare.strip_suffix(&path).map(|function| (function, path))) {
             // A bare verb has its object in the path.
             Some((function, path)) if !function.contains('_') => format!("{function}{path}"),
             Some((function, _)) => function.to_owned(),
@@ -180,3 +188,6 @@ impl fmt::Display for Route {
         write!(f, "{} {}", self.method, self.template)
     }
 }
+
+#[cfg(test)]
+mod tests;

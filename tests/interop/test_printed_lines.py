@@ -23,7 +23,7 @@ def test_the_curl_line_checks_a_call(valetkey):
     key = create_key(valetkey, "studio")
 
     def check(tool):
-        line = studio.snippet("Check each call").replace("THE_BEARER_TOKEN", key).replace("THE_TOOL", tool)
+        line = studio.snippet("Or check each call").replace("THE_BEARER_TOKEN", key).replace("THE_TOOL", tool)
         return json.loads(subprocess.run(studio.in_shell(line), capture_output=True, check=True).stdout)
 
     assert check("render_film")["allowed"] is True

@@ -4,6 +4,7 @@ mod approvals;
 mod check;
 mod cli;
 pub mod guard;
+mod http_apis;
 mod management;
 mod oauth;
 pub mod operations;

@@ -103,11 +103,11 @@ impl Review {
                 or_dash(suggested.map(|it| &it.reason)),
             ]
         };
-        let mut text =
-            table(["TOOL", "STATE", "SO FAR", "SUGGESTED", "TOOLSET", "WHY"], items.iter().map(row)) + "\n\n";
+        let (what, why) = if catalog.has_routes() { ("ACTION", "ROUTE") } else { ("TOOL", "WHY") };
+        let mut text = table([what, "STATE", "SO FAR", "SUGGESTED", "TOOLSET", why], items.iter().map(row)) + "\n\n";
         for item in items.iter().filter(|item| item.awaits_reading() || !self.tools.is_empty()) {
             let lines: String = item.difference().iter().map(|line| format!("  {line}\n")).collect();
-            text += &format!("{} ({}):\n{lines}\n", item.name(), item.state.as_str());
+            text.extend((!lines.is_empty()).then(|| format!("{} ({}):\n{lines}\n", item.name(), item.state.as_str())));
         }
         text
     }

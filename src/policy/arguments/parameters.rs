@@ -44,15 +44,14 @@ impl<'a> Parameters<'a> {
         let values = self.path.iter().chain(query).filter(|(key, _)| key == name);
         let mut outcomes: Vec<Outcome> = values.map(|(_, text)| judge(text, search.test)).collect();
         let best = if outcomes.len() > 1 { search.best_for_list } else { Outcome::Holds };
-        match &self.body {
-            Some(body) if !self.is_in_url(name) || body.mentions(name) => outcomes.push(body.search(name, search)),
-            None if !self.is_in_url(name) => outcomes.push(search.if_missing),
-            _ => {}
+        let in_body = || self.body.as_ref().map_or(search.if_missing, |body| body.search(name, search));
+        if self.is_in_url(name) {
+            outcomes.extend(outcomes.is_empty().then_some(search.if_missing));
+            outcomes.extend(self.body.as_ref().filter(|body| body.mentions(name)).map(|_| in_body()));
+        } else {
+            outcomes.push(in_body());
         }
-        match Outcome::of_each(outcomes.into_iter()) {
-            Some(outcome) => outcome.min(best),
-            None => search.if_missing,
-        }
+        Outcome::of_each(outcomes.into_iter()).unwrap_or(search.if_missing).min(best)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Reads an HTTP method and path as names: `DELETE /v1/account` and `GET /account/delete` are both `delete_account`.
 
 use super::Blocked::{self, AccountChangeEmail, AccountDelete};
+use super::grammar::GRAMMAR;
 use super::letters::{Gap, Letters};
 use super::matcher;
 use super::rule::{Form, Rule};
@@ -65,8 +66,11 @@ fn spelled_out(method: &str, before: &[&str], last: &str) -> Option<Blocked> {
                 words.flat_map(|word| word.split('_')).map(|it| if NOUNS.contains(&it) { "status" } else { it });
             matcher::find(&words.collect::<Vec<_>>().join("_"), has_noun)
         }
-        _ => matcher::find(&words.collect::<Vec<_>>().join("_"), |rule| {
-            method != "DELETE" || rule.entry == AccountDelete
+        "DELETE" => matcher::find(&words.collect::<Vec<_>>().join("_"), |rule| rule.entry == AccountDelete),
+        _ => matcher::find(&words.collect::<Vec<_>>().join("_"), |_| true).or_else(|| {
+            // In `/customers/7/charge` the verb comes last, where a name would have a noun.
+            let has_noun = |rule: &Rule| rule.form == Form::VerbFirst;
+            matcher::find(&format!("{last}_{}", before.last()?), has_noun)
         }),
     };
     rule.map(|rule| rule.entry)
@@ -80,21 +84,27 @@ fn implied(method: &str, parent: Option<&str>, last: &str, ends_with_id: bool) -
         "POST" | "PUT" | "PATCH" => &["update"],
         _ => &[],
     };
+    // It names its own deed, as `refund_payment` does.
+    if last.split('_').next().is_some_and(|first| GRAMMAR.editing_verbs.holds(first.as_bytes())) {
+        return None;
+    }
     let is_owned = parent.is_some_and(|parent| OWNERS.contains(&parent));
     // Any other parent may make it another thing, as in `DELETE /teams/7/users/8`.
-    let objects =
-        [parent.map(|parent| format!("{parent}_{last}")), (is_owned || parent.is_none()).then(|| last.into())];
+    let stands_alone = is_owned || parent.is_none() || last.contains('_');
+    let objects = [
+        parent.map(|parent| format!("{parent}_{last}")),
+        stands_alone.then(|| last.into()),
+        stands_alone.then(|| singular(last).into()),
+    ];
     // With no owner, `/emails` are messages. And taking a list of users from something deletes none of them.
     let holds = |rule: &Rule| match rule.entry {
         AccountChangeEmail => is_owned,
         AccountDelete => ends_with_id || parent.is_none() || singular(last) == last,
-        _ => method != "DELETE",
+        _ => method != "DELETE" && rule.form != Form::OnlyVerb && (rule.form != Form::Alone || !ends_with_id),
     };
     let mut names =
         verbs.iter().flat_map(|verb| objects.iter().flatten().map(move |object| format!("{verb}_{object}")));
-    names
-        .find_map(|name| matcher::find(&name, |rule| rule.form != Form::OnlyVerb && holds(rule)))
-        .map(|rule| rule.entry)
+    names.find_map(|name| matcher::find(&name, |rule| holds(rule))).map(|rule| rule.entry)
 }
 
 /// In lower case and parted by `_`, with no digits and no file's extension.

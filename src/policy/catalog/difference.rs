@@ -135,7 +135,11 @@ fn of_action(old: &Action, new: &Action, held: &BTreeSet<&str>) -> impl Iterator
             words(
                 new.awaits_review,
                 "awaits review",
-                if old.is_new { "reviewed, so callers get its definition" } else { "reviewed" },
+                match (old.is_new, &new.route) {
+                    (true, Some(_)) => "reviewed, so it runs",
+                    (true, None) => "reviewed, so callers get its definition",
+                    (false, _) => "reviewed",
+                },
             ),
             old.is_new,
         ),

@@ -49,10 +49,10 @@ impl Routes {
         let routes = methods.filter_map(|method| self.by_method.get(method)).flatten();
         let mut fits: Vec<(&String, &Route, Fit)> =
             routes.filter_map(|(name, route)| Some((name, route, route.fit(path)?))).collect();
-        let exact: Vec<&Route> = fits.iter().filter(|(.., fit)| fit.is_exact).map(|(_, route, _)| *route).collect();
-        fits.retain(|(_, route, _)| !exact.iter().any(|other| other.precedes(route)));
-        fits.sort_by_key(|(.., fit)| !fit.is_exact);
-        let reached = |(name, _, Fit { is_exact, values }): (&String, _, _)| {
+        let certain: Vec<&Route> = fits.iter().filter(|(.., fit)| fit.is_certain).map(|(_, route, _)| *route).collect();
+        fits.retain(|(_, route, _)| !certain.iter().any(|other| other.precedes(route)));
+        fits.sort_by_key(|(.., fit)| (!fit.is_exact, !fit.is_certain));
+        let reached = |(name, _, Fit { is_exact, values, .. }): (&String, _, _)| {
             (Reached { action: Some(name.clone()), values }, is_exact)
         };
         fits.into_iter().map(reached).collect()

@@ -125,3 +125,8 @@ fn reached_in_words(catalog: &Catalog, routed: &Routed) -> String {
         [own, others @ ..] => format!("It fits {own}, and for some servers {}. Each counts.", others.join(" or ")),
     }
 }
+
+#[cfg(test)]
+mod routers;
+#[cfg(test)]
+mod tests;

@@ -2,6 +2,11 @@
 
 use crate::service::model::Resource;
 
+const PACKAGES: &str = "uvicorn.run(Guard(server))    # Python: the MCP SDK or FastMCP
+app.add_middleware(GuardMiddleware, AsyncClient())    # Python: FastAPI or any ASGI app
+app.use(guard())    // TypeScript: Express or Hono
+toNodeHandler({ fetch: guard(createServer) })    // TypeScript: the MCP SDK";
+
 pub struct Snippet {
     pub title: &'static str,
     pub text: String,
@@ -56,7 +61,8 @@ server = FastMCP("{name}", auth=RemoteAuthProvider(verifier, ["{issuer}"], base_
     );
     vec![
         Snippet { title: "Give the server these variables. The secret is shown only now", text: environment },
-        Snippet { title: "Check each call, which enforces every limit", text: check },
+        Snippet { title: "Add one line from the valetkey package, which enforces every limit", text: PACKAGES.into() },
+        Snippet { title: "Or check each call yourself, which does the same", text: check },
         Snippet { title: "Or introspect, with the Python SDK. The server must then enforce the scope", text: python },
         Snippet {
             title: "Or only verify JWTs, with fastmcp. A revocation then waits for the token's expiry",

@@ -247,6 +247,17 @@ mod tests {
     }
 
     #[test]
+    fn a_route_that_was_removed_since_does_not_fall_to_a_wider_one() {
+        let routed = |route: &str, level| Action { route: Some(route.parse().unwrap()), ..Action::at(level) };
+        let mut now = Catalog { unknown_actions: UnknownActions::Deny, ..Catalog::unlisted() };
+        now.actions.insert("get_file".into(), routed("GET /files/{name}", Level::Read));
+        let mut then = now.clone();
+        then.actions
+            .insert("get_secrets".into(), Action { disabled: true, ..routed("GET /files/secrets", Level::Create) });
+        assert_eq!(now.stricter(then.clone()), then);
+    }
+
+    #[test]
     fn access_keeps_a_renamed_toolset_and_loses_an_added_one() {
         let only = |names: &[&str]| Access {
             toolsets: Toolsets::Only(names.iter().map(|name| (*name).to_owned()).collect()),

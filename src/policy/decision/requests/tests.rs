@@ -1,0 +1,271 @@
+use super::*;
+use crate::policy::arguments::Only;
+use crate::policy::catalog_file;
+use crate::policy::decision::{Access, Authority};
+use crate::policy::scope::Level::{self, Create, Read};
+use crate::policy::toolsets::Toolsets;
+
+const CATALOG: &str = r#"
+[actions.get_user]
+level = "read"
+route = "GET /users/{name}"
+[actions.get_secrets]
+level = "create"
+route = "GET /users/secrets"
+rate = 5
+[actions.list_invoices]
+level = "read"
+route = "GET /invoices"
+arguments.limit = { max = 100, optional = true }
+[actions.list_payees]
+level = "read"
+route = "GET /payees"
+query = ["page"]
+[actions.get_invoice]
+level = "read"
+route = "GET /invoices/{id}"
+cases = [{ when = { id = { one_of = ["7"] } }, disabled = true }]
+[actions.add_invoice]
+level = "create"
+route = "POST /invoices"
+query = ["draft"]
+arguments = { amount = { max = 100, optional = true }, draft = { one_of = [true] } }
+[actions.get_file]
+level = "read"
+route = "GET /files/{path...}"
+arguments.path = { under = "public" }
+[actions.get_diff]
+level = "read"
+route = "GET /diffs/{name}.{format}"
+arguments.format = { matches = "diff|x[.]exe" }
+[actions.act]
+level = "create"
+route = "POST /account/{action}"
+[actions.drop_repo]
+level = "create"
+route = "DELETE /repos/{owner}/{repo}"
+"#;
+
+pub fn decide(
+    catalog: &Catalog,
+    level: Level,
+    only: &[&str],
+    request: &str,
+    body: Option<&str>,
+) -> Result<Permit, Denial> {
+    let only = Only::parse(only.iter().copied()).unwrap();
+    let given = Authority { only, ..Authority::of(level.into(), Toolsets::All) };
+    let admitted = Admitted::within(&given, &Access::up_to(Some(Create)), catalog).unwrap();
+    let (method, target) = request.split_once(' ').unwrap();
+    admitted.permit_request(catalog, &Routed::of(catalog, method, target, [], body), None, &mut Trace::default())
+}
+
+fn catalog() -> Catalog {
+    catalog_file::parse("catalog.toml", CATALOG.as_bytes()).unwrap()
+}
+
+/// Each row is a reason or `allowed`, and the requests that get it, with ` | ` between them.
+#[track_caller]
+fn expect(catalog: &Catalog, level: Level, only: &[&str], rows: &[(&str, &str)]) {
+    for (expected, requests) in rows {
+        for request in requests.split(" | ") {
+            let decided = decide(catalog, level, only, request, None);
+            assert_eq!(
+                decided.as_ref().map_or_else(Denial::reason, |_| "allowed"),
+                *expected,
+                "{request}: {decided:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_catalog_with_routes_is_written_as_it_was_read() {
+    let catalog = catalog();
+    assert_eq!(catalog_file::parse("again.toml", catalog_file::render(&catalog).as_bytes()).unwrap(), catalog);
+    let twice = format!("{CATALOG}[actions.other]\nlevel = 'read'\nroute = 'get /users/{{id}}'");
+    assert!(catalog_file::parse("c", twice.as_bytes()).unwrap_err().contains("get_user has this route too"));
+    let opened = b"[actions.farewell]\nlevel = 'create'\nroute = 'DELETE /v1/account'";
+    assert!(catalog_file::parse("c", opened).unwrap_err().contains("cannot have a level"));
+}
+
+#[test]
+fn another_spelling_of_a_path_needs_what_that_route_needs() {
+    expect(
+        &catalog(),
+        Read,
+        &[],
+        &[
+            (
+                "allowed",
+                "GET /users/Bob | HEAD /users/bob | GET /users/b%40b.example | GET /users/c%23 | GET /users/j%C3%BCrgen",
+            ),
+            (
+                "insufficient_scope",
+                "GET /users/secrets | HEAD /users/secrets | GET /users/SECRETS | GET /users/%73ecrets | GET /users/secrets.json \
+             | GET /users/secrets. | GET /users/secrets%20 | GET /users/%C5%BFecrets | GET /users/secrets%3Fx",
+            ),
+            (
+                "unknown_action",
+                "GET /users/bob/ | GET /Users/bob | GET /users/bob%2Fkeys | POST /users/bob | GET /users",
+            ),
+            (
+                "ambiguous_request",
+                "GET /users/x/../secrets | GET /users/%2e%2e | GET /users//secrets | GET /users/secrets;x | GET /users/a%3Bb \
+             | GET /users/a%5Cb | GET /users/%2573ecrets | GET /users/a%00 | GET /users/%FF | GET /users/a#b | GET users/a \
+             | GET http://h/users/a | get /users/a | GET /users/a b | GET /users/%20",
+            ),
+        ],
+    );
+    assert_eq!(
+        decide(&catalog(), Create, &[], "GET /users/SECRETS", None).unwrap().rates(),
+        [("get_secrets".into(), 5)]
+    );
+    let near = decide(&catalog(), Read, &[], "GET /invoices/", None).unwrap_err();
+    assert!(near.to_string().contains("Did you mean GET /invoices?"), "{near}");
+    let crowded = format!("GET /invoices?{}limit=5", "&".repeat(1_000));
+    expect(&catalog(), Read, &[], &[("ambiguous_request", &crowded)]);
+}
+
+#[test]
+fn an_unlisted_spelling_does_not_escape_a_listed_routes_limits() {
+    let open = Catalog { unknown_actions: UnknownActions::Create, ..catalog() };
+    expect(
+        &open,
+        Create,
+        &[],
+        &[
+            ("allowed", "GET /other | GET /invoices/8/ | GET /projects/a%2Fb"),
+            ("disabled_action", "GET /invoices/7/ | GET /INVOICES/7 | GET /invoices%2F7"),
+        ],
+    );
+    expect(&open, Read, &[], &[("insufficient_scope", "GET /other | GET /invoices/8/")]);
+}
+
+#[test]
+fn a_method_override_is_refused() {
+    expect(
+        &catalog(),
+        Read,
+        &[],
+        &[
+            ("allowed", "GET /invoices?method=card | GET /invoices?method=get | GET /invoices?payment_method=delete"),
+            (
+                "ambiguous_request",
+                "GET /invoices?_method=DELETE | GET /invoices?%5Fmethod=put | GET /invoices?.method=x | GET /invoices?_method[]=x \
+             | GET /invoices?method=delete | GET /invoices?$httpMethod=POST | GET /invoices?X-HTTP-Method-Override=PUT \
+             | GET /invoices?a=1;_method=PUT | GET /invoices?a;_method=PUT",
+            ),
+        ],
+    );
+    let with = |name, value| Routed::of(&catalog(), "GET", "/invoices?a=1", [(name, value)], None).request.is_ok();
+    for name in ["X-HTTP-Method-Override", "x_http_method", "X-Method-Override", "X-Original-URL", "X-Rewrite-Url"] {
+        assert!(!with(name, "/users/secrets?/invoices?a=1"), "{name}");
+    }
+    assert!(with("X-Original-URL", "https://api.example/invoices?a=1") && with("X-Forwarded-Method", "GET"));
+    let in_body = decide(&catalog(), Create, &[], "POST /invoices?draft=true", Some(r#"{"_method": "DELETE"}"#));
+    assert_eq!(in_body.unwrap_err().reason(), "ambiguous_request");
+}
+
+#[test]
+fn rules_read_the_path_and_the_query_as_any_server_would() {
+    expect(
+        &catalog(),
+        Read,
+        &[],
+        &[
+            (
+                "allowed",
+                "GET /invoices | GET /invoices?limit=100 | GET /invoices?limit=5&limit=6 | GET /invoices/8 | GET /invoices/70 \
+             | GET /files/public/a/b.txt | GET /files/public%2Fa | GET /diffs/a.diff",
+            ),
+            (
+                "argument_not_allowed",
+                "GET /invoices?limit=101 | GET /invoices?limit=5&limit=500 | GET /invoices?LIMIT=500 | GET /invoices?limit[0]=500 \
+             | GET /invoices?a=1;limit=500 | GET /invoices?limit=1e1 | GET /invoices?limit= | GET /invoices?%6Cimit=500 \
+             | GET /files/private/a | GET /files/private/a?path=public | GET /files/public/a?path=private | GET /diffs/a.x.exe",
+            ),
+            (
+                "disabled_action",
+                "GET /invoices/7 | GET /invoices/07 | GET /invoices/7.0 | GET /invoices/+7 | GET /invoices/8?id=7",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn a_rule_on_a_body_that_was_not_sent_refuses_the_call() {
+    let posted = |query: &str, body| decide(&catalog(), Create, &[], &format!("POST /invoices?{query}"), body);
+    for query in ["draft=true", "draft=true&amount=5"] {
+        assert!(posted(query, None).unwrap_err().to_string().contains("may be in the request's body"), "{query}");
+    }
+    assert!(posted("draft=true", Some(r#"{"amount": 5}"#)).is_ok() && posted("draft=true", Some("")).is_ok());
+    for (query, body) in [
+        ("draft=true&amount=5", r#"{"amount": 500}"#),
+        ("draft=true&amount=500", "{}"),
+        ("draft=true", r#"{"amount": 5, "amount": 500}"#),
+        ("draft=true", "amount=500"),
+        ("draft=true", r#"{"draft": false}"#),
+        ("", r#"{"draft": true}"#),
+    ] {
+        assert_eq!(posted(query, Some(body)).unwrap_err().reason(), "argument_not_allowed", "{query} {body}");
+    }
+}
+
+#[test]
+fn a_tied_value_counts_only_where_the_route_takes_it() {
+    let open = Catalog { unknown_actions: UnknownActions::Create, ..catalog() };
+    expect(
+        &open,
+        Create,
+        &["name=next.js"],
+        &[
+            ("allowed", "GET /users/next.js"),
+            (
+                "argument_not_allowed",
+                "GET /users/bob | GET /users/bob?name=next.js | GET /users/next.js?name=bob | GET /invoices?name=next.js \
+             | GET /other?name=next.js | DELETE /repos/a/b?name=next.js",
+            ),
+        ],
+    );
+    expect(
+        &open,
+        Read,
+        &["customer=7"],
+        &[
+            ("allowed", "GET /invoices?customer=7"),
+            ("argument_not_allowed", "GET /invoices | GET /invoices?customer=7&customer=8 | GET /payees?customer=7"),
+        ],
+    );
+}
+
+#[test]
+fn the_blocklist_reads_what_a_route_leaves_open_and_needs_no_catalog() {
+    expect(
+        &catalog(),
+        Create,
+        &[],
+        &[
+            ("allowed", "POST /account/rename | DELETE /repos/acme/account | GET /users/delete"),
+            (
+                "blocked_action",
+                "POST /account/delete | POST /account/%44elete | POST /account/delete.json | DELETE /v1/account",
+            ),
+        ],
+    );
+    expect(
+        &Catalog::unlisted(),
+        Create,
+        &[],
+        &[
+            ("allowed", "GET /v1/account | POST /account?action=rename"),
+            (
+                "blocked_action",
+                "DELETE /v1/account | POST /user/keys | PUT /me/password | GET /account/delete | DELETE /V1/Account/ \
+             | DELETE /v1%2Faccount | DELETE /v1/account.csv | POST /account?action=delete | GET /index.php?action=delete_account",
+            ),
+        ],
+    );
+    let in_body = decide(&Catalog::unlisted(), Create, &[], "POST /rpc", Some(r#"{"method": "delete_account"}"#));
+    assert_eq!(in_body.unwrap_err().reason(), "blocked_action");
+}

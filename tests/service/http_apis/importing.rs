@@ -1,0 +1,161 @@
+//! `catalog import --openapi`, and the same in the console.
+
+use axum::Router;
+use axum::routing::get;
+use serde_json::json;
+
+use super::{DOCUMENT, Shop};
+use crate::harness::{Level, Location, Role, parse_catalog, render_catalog, run, serve};
+
+#[tokio::test]
+async fn operations_become_actions_that_await_review() {
+    let shop = Shop::with_routes().await;
+    let expected = r#"
+        [actions]
+        list_invoices = { level = "read", route = "GET /v1/invoices", query = ["customer"], toolset = "sales-ledger", awaits_review = true }
+        add_invoice = { level = "create", route = "POST /v1/invoices", query = [], toolset = "sales-ledger", awaits_review = true }
+        get_invoice = { level = "read", route = "GET /v1/invoices/{id}", query = [], awaits_review = true }
+        "HEAD /v1/invoices/{id}" = { level = "read", route = "HEAD /v1/invoices/{id}", query = [], awaits_review = true }
+        drop_invoice = { level = "create", route = "DELETE /v1/invoices/{id}", query = [], approval = true, awaits_review = true }
+        farewell = { blocked = "account.delete", route = "DELETE /v1/account" }
+        changePassword = { blocked = "account.change_password", route = "PUT /v1/settings" }"#;
+    assert_eq!(render_catalog(&shop.app.catalog("shop").await), render_catalog(&parse_catalog(expected)));
+
+    let (reader, creator) = (shop.key(Level::Read).await, shop.key(Level::Create).await);
+    assert_eq!(shop.check(&reader, "GET /v1/invoices/7?x=1").await["action"], "get_invoice");
+    for (key, request, expected) in [
+        (&reader, "GET /v1/invoices/7?x=1", "allowed"),
+        (&reader, "POST /v1/invoices", "insufficient_scope"),
+        (&creator, "POST /v1/invoices", "allowed"),
+        (&creator, "DELETE /v1/invoices/7", "approval_required"),
+        (&creator, "PUT /v1/settings", "blocked_action"),
+        (&creator, "GET /v1/other", "unknown_action"),
+    ] {
+        assert_eq!(shop.outcome(key, request).await, expected, "{request}");
+    }
+
+    let mut before = shop.app.catalog("shop").await;
+    assert_eq!(shop.app.cli(&["catalog", "review", "shop", "--accept"]).await.as_array().unwrap().len(), 5);
+    // Review suggests a toolset for the operations that have no tag.
+    for action in before.actions.values_mut().filter(|action| action.awaits_review) {
+        (action.awaits_review, action.toolset) = (false, action.toolset.take().or(Some("invoices".into())));
+    }
+    assert_eq!(render_catalog(&shop.app.catalog("shop").await), render_catalog(&before));
+}
+
+#[tokio::test]
+async fn a_second_import_keeps_the_admins_choices_and_withholds_what_is_new() {
+    let shop = Shop::with_routes().await;
+    shop.app
+        .edit_catalog("shop", |catalog| {
+            let mut renamed = catalog.actions.remove("get_invoice").unwrap();
+            (renamed.route, renamed.rate) = (Some("GET /v1/invoices/{id...}".parse().unwrap()), Some(9));
+            catalog.actions.insert("read_invoice".into(), renamed);
+            catalog.actions.get_mut("drop_invoice").unwrap().approval = false;
+            catalog.actions.get_mut("add_invoice").unwrap().disabled = true;
+        })
+        .await;
+    let chosen = shop.app.catalog("shop").await;
+    assert_eq!(shop.import(DOCUMENT, &[]).await.json()["added"], json!([]));
+    assert_eq!(shop.app.catalog("shop").await, chosen);
+
+    let next = json!({ "openapi": "3.0.3", "paths": {
+        "/bills": { "post": { "operationId": "add_invoice" } },
+        "/invoices/search": { "post": { "operationId": "list_invoices" } },
+        "/exports": { "get": { "operationId": "export_all" } },
+        "/goodbye": { "post": { "operationId": "farewell" } },
+        "/elsewhere": { "$ref": "other.yaml#/paths/x" },
+    } });
+    let merged = shop.import(&next.to_string(), &["--prefix", "v1/"]).await.json();
+    assert_eq!(merged["changed"], json!(["add_invoice", "list_invoices"]));
+    assert!(merged["skipped"][0].as_str().unwrap().contains("another file"), "{merged}");
+    assert!(merged["missing"].as_array().unwrap().contains(&json!("read_invoice")), "{merged}");
+    let (reader, creator) = (shop.key(Level::Read).await, shop.key(Level::Create).await);
+    for (request, expected) in [
+        ("POST /v1/bills", "disabled_action"),
+        ("POST /v1/invoices/search", "disabled_action"),
+        ("GET /v1/exports", "disabled_action"),
+        ("POST /v1/goodbye", "blocked_action"),
+        ("DELETE /v1/invoices/7", "allowed"),
+    ] {
+        assert_eq!(shop.outcome(&creator, request).await, expected, "{request}");
+    }
+    shop.app.cli(&["catalog", "review", "shop", "--accept"]).await;
+    assert_eq!(shop.outcome(&reader, "GET /v1/exports").await, "allowed");
+    assert_eq!(shop.outcome(&reader, "POST /v1/invoices/search").await, "insufficient_scope");
+}
+
+#[tokio::test]
+async fn swagger_and_awkward_documents_are_read_and_a_faulty_one_changes_nothing() {
+    let shop = Shop::open().await;
+    let bomb: String = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
+    for (document, cause) in [
+        ("", "no OpenAPI document"),
+        ("<html>Sign in</html>", "no OpenAPI document"),
+        ("{\"openapi\": \"3.1.0\",\n \"paths\": }", "line 2"),
+        ("openapi: 3.1.0\npaths: [\n", "not valid YAML"),
+        ("openapi: 3.1.0\npaths: {}", "no operations"),
+        (&format!("openapi: 3.1.0\na0: &a0 [x]\n{bomb}"), "not valid YAML"),
+    ] {
+        let ran = shop.import(document, &[]).await;
+        assert!(ran.code == 1 && ran.stderr.contains(cause), "{document}: {}", ran.stderr);
+    }
+    assert!(shop.app.catalog("shop").await.actions.is_empty());
+
+    let swagger = "\u{FEFF}swagger: 2.0\r\nbasePath: /api\r\npaths:\r\n  /a/{x}: {get: {operationId: same}}\r\n  \
+        /a/{y}: {get: {operationId: delete_account}}\r\n  /b: {get: {operationId: same}}\r\n  '/#Action=X': {get: {}}\r\n  \
+        /c/{path}: {get: {parameters: [{name: path, in: path, x-multi-segment: true}]}}\r\n";
+    assert_eq!(shop.import(swagger, &[]).await.json()["skipped"].as_array().unwrap().len(), 2);
+    let reader = shop.key(Level::Read).await;
+    for (request, expected) in
+        [("GET /api/a/1", "blocked_action"), ("GET /api/b", "allowed"), ("GET /api/c/d/e", "allowed")]
+    {
+        assert_eq!(shop.outcome(&reader, request).await, expected, "{request}");
+    }
+}
+
+#[tokio::test]
+async fn the_console_imports_a_large_document_and_keeps_a_route_that_it_blocks() {
+    let shop = Shop::open().await;
+    shop.app.user("admin", Role::Admin).await;
+    let admin = shop.app.signed_in("admin").await;
+    let form = admin.get("/admin/resources/shop/import").await.form("#openapi");
+    let upload = async |document: &str| {
+        let part = |headers: &str| format!("--edge\r\nContent-Disposition: form-data; {headers}\r\n\r\n");
+        let (csrf, file) = (part("name=\"csrf\""), part("name=\"document\"; filename=\"api.yaml\""));
+        let body = format!("{csrf}{}\r\n{file}{document}\r\n--edge--\r\n", form.value("csrf").unwrap());
+        let request = shop.app.post(form.action.path()).header("content-type", "multipart/form-data; boundary=edge");
+        admin.follow(admin.send(request.body(body)).await).await
+    };
+    assert!(upload("title: none").await.expect(400).text().contains("api.yaml is no OpenAPI document"));
+    let large = json!({ "openapi": "3.1.0", "info": "x".repeat(5 << 20), "paths": {
+        "/{path+}": { "get": { "operationId": "get_any" } },
+        "/leave": { "get": { "operationId": "leave" } },
+    } });
+    let tools = upload(&large.to_string()).await.expect(200);
+    assert!(tools.text().contains("New: 2.") && tools.text().contains("GET /{path...}"), "{}", tools.text());
+
+    let (form, reader) = (tools.form("#change").set("tool", "leave"), shop.key(Level::Read).await);
+    assert!(
+        admin.submit(&form.clone().set("do", "remove")).await.expect(400).text().contains("another route would take")
+    );
+    admin.submit(&form.set("do", "block").set("blocked", "account.delete")).await.expect(303);
+    assert_eq!(shop.outcome(&reader, "GET /leave").await, "blocked_action");
+    let moved =
+        "[actions]\nget_any = { level = 'read', route = 'GET /{p...}' }\nleave = { blocked = 'account.delete' }";
+    let asked = admin.get("/admin/resources/shop/import").await.form("[name=catalog]").set("catalog", moved);
+    admin.submit(&admin.submit(&asked).await.expect(200).form("#confirm")).await.expect(303);
+    assert_eq!(shop.outcome(&reader, "GET /leave").await, "blocked_action");
+}
+
+#[tokio::test]
+async fn an_api_that_is_given_as_an_upstream_is_pointed_to_forward_auth() {
+    let shop = Shop::open().await;
+    let api = serve(Router::new().route("/", get(async || "{}"))).await;
+    let added = run(shop.app.database.command().args(["resource", "add", "api", "--upstream", &api]), "").await;
+    assert!(added.stderr.contains("--uri") && added.stderr.contains("forward-auth"), "{}", added.stderr);
+
+    shop.app.resource_at("proxied", Location::Upstream(&api), None).await;
+    let line = ["catalog", "import", "proxied", "--openapi", "-"];
+    assert!(run(shop.app.database.command().args(line), DOCUMENT).await.stderr.contains("carries only MCP"));
+}
