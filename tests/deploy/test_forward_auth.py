@@ -38,10 +38,7 @@ def api(request, valetkey, shop, tmp_path_factory):
     with protected(valetkey, f"shop.{request.param}", request.param, *shop, folder) as api:
         catalog = valetkey.text("catalog", "show", api.name)
         catalog += "\n[actions.list_invoices_invoices_get.arguments]\nlimit = { max = 50, optional = true }"
-        catalog += (
-            "\n[actions.send_invoice_invoices__number__send_post.arguments]"
-        catalog += "\nto = { domains = ['example.com'] }"
-        )
+        catalog += "\n[actions.send_invoice_invoices__number__send_post.arguments]\nto = { domains = ['example.com'] }"
         (folder / "catalog.toml").write_text(catalog)
         valetkey.cli("catalog", "set", api.name, folder / "catalog.toml")
         yield api
