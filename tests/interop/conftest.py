@@ -5,6 +5,8 @@ from playwright.async_api import async_playwright
 
 from harness import PATIENCE_SECONDS, launch_chromium, serving
 
+pytest.register_assert_rewrite("guards")
+
 
 @pytest.fixture(scope="session")
 def anyio_backend():

@@ -1,0 +1,1 @@
+"""What `test_guards.py` needs to run `guard_cases.toml`."""
