@@ -74,7 +74,7 @@ pub(crate) struct HttpRequest {
     pub method: String,
     /// With the query, as the caller sent them.
     pub path: String,
-    /// At least those that could override the method or the path.
+    /// At least those that could override the method or the path, and those that describe the body.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, String>,
     /// Empty if there is none, and `None` if it is not known.

@@ -58,7 +58,7 @@ pub enum Command {
         /// The API's OpenAPI document, in JSON or YAML, or - for standard input
         #[arg(long, value_name = "FILE")]
         openapi: Option<PathBuf>,
-        /// What stands in front of the document's paths in a request [default: the path of its first server]
+        /// What stands in front of the document's paths in a request [default: as last given, else its first server's path]
         #[arg(long, value_name = "PATH", requires = "openapi")]
         prefix: Option<String>,
     },

@@ -53,8 +53,10 @@ impl Call {
     ///
     /// `body` is its text if that is JSON, and empty if it has none. Without it, a rule on the body refuses the call.
     pub fn request(request: &Parts, body: Option<&str>) -> Self {
-        // Only these could override the method or the path.
-        let names = request.headers.keys().filter(|name| ["method", "url"].iter().any(|it| name.as_str().contains(it)));
+        // Only these could override the method or the path, or change how the body is read.
+        let names = request.headers.keys().filter(|name| {
+            ["method", "url", "content-type", "content-encoding"].iter().any(|it| name.as_str().contains(it))
+        });
         let with_values = |name: &http::HeaderName| {
             let values = request.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
             (name.to_string(), values.collect::<Vec<_>>().join(", "))

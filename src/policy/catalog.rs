@@ -8,6 +8,7 @@ mod members;
 pub mod operations;
 mod review;
 mod routes;
+mod routing;
 mod toolsets;
 pub(super) mod uris;
 
@@ -21,7 +22,7 @@ pub use self::cases::{Case, Needs};
 pub use self::difference::{Difference, differences};
 pub use self::members::{ALL_OTHERS, Member, Members};
 pub use self::review::Suggested;
-pub use self::routes::{Reached, Routed};
+pub use self::routing::{Reached, Routed};
 pub use self::toolsets::Item;
 use super::arguments::{Rules, demands};
 use super::blocklist::Blocked;
@@ -58,6 +59,9 @@ pub struct Catalog {
     /// Whether the upstream's tools have been pinned. Those of the first list are accepted as they stand.
     #[serde(default)]
     pub is_pinned: bool,
+    /// What the last import of an OpenAPI document was told to put in front of its paths. No file says this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path_prefix: Option<String>,
     /// A fact of the resource, which is set when that is read.
     #[serde(skip)]
     pub source: Source,
@@ -265,6 +269,7 @@ impl Catalog {
             follow_upstream: false,
             lacks_hints: false,
             is_pinned: false,
+            path_prefix: None,
             source: Source::Admins,
         }
     }
@@ -304,7 +309,7 @@ impl Catalog {
 
     /// Takes over what was learnt from the upstream, which an edit or a file has no say in.
     pub fn keep_learnt(&mut self, stored: &Self) {
-        self.is_pinned = stored.is_pinned;
+        (self.is_pinned, self.path_prefix) = (stored.is_pinned, stored.path_prefix.clone());
         for (name, action) in self.actions.iter_mut() {
             let old = stored.actions.get(name);
             action.is_new = action.awaits_review && !self.follow_upstream && old.is_some_and(|old| old.is_new);

@@ -1,15 +1,21 @@
 //! The operations of an OpenAPI document: 3.x or Swagger 2.0, in JSON or YAML.
 
+mod document;
+
 use serde_json::Value;
 
 use super::arguments::check_name;
 use super::catalog::{MAX_ACTIONS, MAX_QUERY_NAMES};
 use super::route::Route;
-use super::text::{excerpt, without_bom};
+use super::text::excerpt;
 
 pub const MAX_DOCUMENT: usize = 32 * 1024 * 1024;
 const METHODS: [&str; 9] = ["get", "head", "post", "put", "patch", "delete", "options", "trace", "query"];
 const MAX_REFERENCES: usize = 8;
+/// Every operation can refer to the same list or server, so these bound the work.
+const MAX_PARAMETERS: usize = 1_000;
+const MAX_URL: usize = 2_048;
+const ELSEWHERE: &str = "it refers to another file, or to nothing";
 
 pub struct Operation {
     pub id: Option<String>,
@@ -23,28 +29,39 @@ pub struct Operations {
     pub read: Vec<Operation>,
     /// What was left out, and why. Safe to show.
     pub skipped: Vec<String>,
+    /// As it was given.
+    pub prefix: Option<String>,
 }
 
 /// `prefix` replaces the path of the document's server.
 pub fn read(file_name: &str, bytes: &[u8], prefix: Option<&str>) -> Result<Operations, String> {
-    let document = parse(bytes).map_err(|fault| format!("{file_name} cannot be read: {}", excerpt(&fault, 300)))?;
+    let document =
+        document::parse(bytes).map_err(|fault| format!("{file_name} cannot be read: {}", excerpt(&fault, 300)))?;
     let version = [&document["openapi"], &document["swagger"]].into_iter().find(|version| !version.is_null());
     if !version.is_some_and(|version| version.to_string().trim_matches('"').starts_with(['2', '3'])) {
         return Err(format!("{file_name} is no OpenAPI document: it lacks a line such as openapi: 3.1.0"));
     }
-    let mut found = Operations::default();
+    let mut found = Operations { prefix: prefix.map(str::to_owned), ..Operations::default() };
     for (path, item) in document["paths"].as_object().into_iter().flatten().filter(|(it, _)| !it.starts_with("x-")) {
-        let Some(item) = resolved(&document, item) else {
-            found.skipped.push(format!("{}: it refers to another file, or to nothing", excerpt(path, 100)));
+        let Some(referred) = resolved(&document, item) else {
+            found.skipped.push(format!("{}: {ELSEWHERE}", excerpt(path, 100)));
             continue;
         };
-        for method in METHODS.into_iter().filter(|method| item[method].is_object()) {
+        for method in METHODS {
+            let Some(item) = [item, referred].into_iter().find(|item| item[method].is_object()) else {
+                continue;
+            };
+            let place = || format!("{} {}", method.to_uppercase(), excerpt(path, 100));
             match operation(&document, path, item, method, prefix) {
-                Ok(operation) => found.read.push(operation),
-                Err(fault) => found.skipped.push(format!("{} {}: {fault}", method.to_uppercase(), excerpt(path, 100))),
+                Ok((operation, true)) => found.read.push(operation),
+                Ok((operation, false)) => {
+                    found.skipped.push(format!("a parameter of {}: {ELSEWHERE}", place()));
+                    found.read.push(operation);
+                }
+                Err(fault) => found.skipped.push(format!("{}: {fault}", place())),
             }
         }
-        if found.read.len() > MAX_ACTIONS {
+        if found.read.len().max(found.skipped.len()) > MAX_ACTIONS {
             return Err(format!("{file_name} has more than {MAX_ACTIONS} operations, which is the most for a catalog"));
         }
     }
@@ -55,34 +72,19 @@ pub fn read(file_name: &str, bytes: &[u8], prefix: Option<&str>) -> Result<Opera
     }
 }
 
-fn parse(bytes: &[u8]) -> Result<Value, String> {
-    let text = str::from_utf8(without_bom(bytes)).ok().filter(|text| !text.contains('\0'));
-    let text = text.ok_or("the text is not UTF-8; save the file as UTF-8")?;
-    // As YAML, a large JSON document would take many times as long.
-    if text.trim_start().starts_with('{') {
-        return serde_json::from_str(text).map_err(|error| format!("not valid JSON: {error}"));
-    }
-    let options = serde_saphyr::options! {
-        budget: serde_saphyr::budget! { max_events: 4_000_000, max_nodes: 2_000_000, enforce_alias_anchor_ratio: false },
-        strict_booleans: true,
-        non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
-        with_snippet: false,
-    };
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| format!("not valid YAML: {error}"))
-}
-
+/// Also says whether all of its parameters were found.
 fn operation(
     document: &Value,
     path: &str,
     item: &Value,
     method: &str,
     prefix: Option<&str>,
-) -> Result<Operation, String> {
-    let operation = &item[method];
+) -> Result<(Operation, bool), String> {
+    let operation = resolved(document, &item[method]).ok_or(ELSEWHERE)?;
     let parameters = [item, operation].into_iter().filter_map(|it| it["parameters"].as_array()).flatten();
-    let parameters: Vec<&Value> = parameters.filter_map(|parameter| resolved(document, parameter)).collect();
+    let found: Vec<Option<&Value>> = parameters.take(MAX_PARAMETERS).map(|it| resolved(document, it)).collect();
     let named_in = |place: &'static str| {
-        parameters.iter().filter(move |it| it["in"] == place).filter_map(|it| Some((it["name"].as_str()?, *it)))
+        found.iter().flatten().filter(move |it| it["in"] == place).filter_map(|it| Some((it["name"].as_str()?, *it)))
     };
 
     let server = [operation, item, document].into_iter().map(|it| &it["servers"][0]).find(|it| it.is_object());
@@ -90,34 +92,37 @@ fn operation(
     let prefix = prefix.map_or_else(own_prefix, url_path);
     let mut template = [prefix.trim_matches('/'), path.trim().trim_start_matches('/')].join("/");
     // OpenAPI cannot say that a parameter holds slashes, so documents say it in words of their own.
-    for (name, _) in named_in("path").filter(|(_, it)| it["x-multi-segment"] == true || it["allowReserved"] == true) {
-        if let Some(start) = template.strip_suffix(&format!("/{{{name}}}")) {
-            template = format!("{start}/{{{name}...}}");
-        }
+    let takes_slashes = |(_, it): &(&str, &Value)| it["x-multi-segment"] == true || it["allowReserved"] == true;
+    let place = |(name, _)| Some((format!("{template}/").find(&format!("/{{{name}}}/"))?, name));
+    if let Some((_, name)) = named_in("path").filter(takes_slashes).filter_map(place).max() {
+        template = template.replace(&format!("{{{name}}}"), &format!("{{{name}...}}"));
     }
     let template = template.replace("+}", "...}");
 
-    let mut query: Vec<String> = named_in("query").map(|(name, _)| name.to_owned()).collect();
-    query.retain(|name| check_name(name).is_ok());
+    let names = named_in("query").map(|(name, _)| name).filter(|name| check_name(name).is_ok());
+    let mut query: Vec<String> = names.map(str::to_owned).collect();
     query.sort();
     query.dedup();
     query.truncate(MAX_QUERY_NAMES);
-    let text = |value: &Value| value.as_str().map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned);
-    Ok(Operation {
+    let text =
+        |value: &Value| value.as_str().map(str::trim).filter(|it| (1..=MAX_URL).contains(&it.len())).map(str::to_owned);
+    let operation = Operation {
         id: text(&operation["operationId"]),
         route: format!("{method} /{}", template.trim_start_matches('/')).parse()?,
         query,
         tag: text(&operation["tags"][0]),
-    })
+    };
+    Ok((operation, !found.contains(&None)))
 }
 
 /// With the default of each variable.
 fn path_of(server: &Value) -> String {
-    let variables = server["variables"].as_object().into_iter().flatten();
-    let url = variables.fold(server["url"].as_str().unwrap_or_default().to_owned(), |url, (name, variable)| {
-        url.replace(&format!("{{{name}}}"), variable["default"].as_str().unwrap_or_default())
+    let url = server["url"].as_str().unwrap_or_default();
+    let filled = url[..url.floor_char_boundary(MAX_URL)].split('{').flat_map(|piece| match piece.split_once('}') {
+        Some((name, after)) => [server["variables"][name]["default"].as_str().unwrap_or_default(), after],
+        None => [piece, ""],
     });
-    url_path(&url)
+    url_path(&filled.flat_map(str::chars).take(MAX_URL).collect::<String>())
 }
 
 fn url_path(url: &str) -> String {

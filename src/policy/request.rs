@@ -16,6 +16,7 @@ pub const MAX_BODY: usize = 256 * 1024;
 const MAX_PARAMETERS: usize = 500;
 const MAX_SEGMENTS: usize = 64;
 const MAX_METHOD: usize = 32;
+const FORMS: [&str; 2] = ["x-www-form-urlencoded", "multipart/"];
 
 pub struct HttpRequest {
     pub method: String,
@@ -30,6 +31,8 @@ pub enum Body {
     Empty,
     /// The server may get one of which nothing is known.
     Unseen,
+    /// The same, but it is a form, whose fields some servers take in the place of the query's.
+    UnseenForm,
     /// What is not JSON with one reading stands here as a JSON string.
     Seen(Box<RawValue>),
 }
@@ -80,7 +83,9 @@ impl HttpRequest {
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         check_path(path)?;
         let query = url::form_urlencoded::parse(query.as_bytes()).into_owned().collect();
-        let request = Self { method: method.to_owned(), target: target.to_owned(), query, body: Body::of(body) };
+        let headers: Vec<(&str, &str)> = headers.into_iter().collect();
+        let request =
+            Self { method: method.to_owned(), target: target.to_owned(), query, body: Body::of(body, &headers) };
         overrides::check(&request, headers)?;
         Ok(request)
     }
@@ -113,12 +118,13 @@ impl HttpRequest {
     }
 
     pub fn as_arguments(&self) -> Box<RawValue> {
-        // A DELETE seldom has a body, and a warning on each would teach people to skip it.
-        let may_hide_one = self.takes_body() && self.method != "DELETE";
+        let warning = self
+            .takes_body()
+            .then(|| "If the request has a body, valetkey has not seen it, and it may be anything.".to_owned());
         let (body, warning) = match &self.body {
             Body::Seen(json) => (Some(&**json), None),
-            Body::Unseen if may_hide_one => (None, Some("The body was not sent along, and may be anything.".into())),
-            Body::Unseen | Body::Empty => (None, None),
+            Body::Unseen | Body::UnseenForm => (None, warning),
+            Body::Empty => (None, None),
         };
         let shown = Shown { request: format!("{} {}", self.method, self.target), body, warning };
         to_raw_value(&shown).unwrap_or_else(|_| RawValue::NULL.to_owned())
@@ -133,10 +139,23 @@ impl HttpRequest {
 }
 
 impl Body {
-    fn of(text: Option<&str>) -> Self {
+    fn of(text: Option<&str>, headers: &[(&str, &str)]) -> Self {
+        let values = |wanted: &str| -> Vec<String> {
+            let named = headers.iter().filter(|(name, _)| name.eq_ignore_ascii_case(wanted));
+            named.map(|(_, value)| value.to_ascii_lowercase().replace([' ', '"'], "")).collect()
+        };
+        if text != Some("") && values("content-type").iter().any(|it| FORMS.iter().any(|form| it.contains(form))) {
+            return Self::UnseenForm;
+        }
+        // The server would read other characters than those that were sent along.
+        let is_recoded = || {
+            let other_charset =
+                |it: &String| it.split(';').any(|it| it.starts_with("charset") && it != "charset=utf-8");
+            !values("content-encoding").is_empty() || values("content-type").iter().any(other_charset)
+        };
         let json = match text {
             Some("") => return Self::Empty,
-            Some(text) if text.len() > MAX_BODY => None,
+            Some(text) if text.len() > MAX_BODY || is_recoded() => None,
             Some(text) if json::check(text.as_bytes()).is_ok() => RawValue::from_string(text.to_owned()).ok(),
             text => text.and_then(|text| to_raw_value(text).ok()),
         };

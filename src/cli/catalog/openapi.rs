@@ -21,6 +21,7 @@ pub async fn import(context: &Context, resource: &Resource, file: &Path, prefix:
         Some("-") => ("standard input".into(), input::piped(MAX_DOCUMENT)?.into_bytes()),
         _ => (file.display().to_string(), input::file(file, MAX_DOCUMENT)?),
     };
+    let prefix = prefix.or(resource.catalog.path_prefix.as_deref());
     let operations = openapi::read(&name, &bytes, prefix).map_err(anyhow::Error::msg)?;
     let merged = service.resources.import_operations(operator, &resource.id, operations).await?;
 

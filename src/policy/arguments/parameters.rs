@@ -23,7 +23,11 @@ impl<'a> Parameters<'a> {
 
     /// Whether the server may take the argument from a body that was not sent along.
     pub(super) fn is_unseen(&self, name: &str) -> bool {
-        !self.is_in_url(name) && matches!(self.request.body, Body::Unseen)
+        match self.request.body {
+            Body::UnseenForm if self.request.takes_body() => self.path.iter().all(|(key, _)| key != name),
+            Body::Unseen => !self.is_in_url(name),
+            _ => false,
+        }
     }
 
     /// Otherwise a value in the query could stand in for the one in the body.
@@ -34,10 +38,17 @@ impl<'a> Parameters<'a> {
     /// A server may take any of the values that have the name, wherever they stand.
     pub(super) fn search(&self, name: &str, search: &Search<'_>) -> Outcome {
         let query = &self.request.query;
+        // The route's own `page.size` is no part of its `page`.
+        let is_respelt = |key: &str| is_respelt(key, name) && !self.declared.iter().any(|it| it == key);
         // Some servers also part parameters at a semicolon.
+        let hides_it = |(key, value): &(String, String)| {
+            let pair = format!("{key}={value}");
+            let mut keys = pair.split(';').map(|piece| piece.split('=').next().unwrap_or_default());
+            pair.contains(';') && keys.any(|key| key == name || is_respelt(key))
+        };
         if self.is_unseen(name)
-            || self.request.target.contains(';')
-            || query.iter().any(|(key, _)| is_respelt(key, name))
+            || query.iter().any(|(key, _)| is_respelt(key))
+            || self.request.target.contains(';') && query.iter().any(hides_it)
         {
             return Outcome::Unclear;
         }

@@ -24,7 +24,7 @@ pub fn find(method: &str, segments: &[Option<&str>]) -> Option<Blocked> {
             Some(word) if ["", "api", "v", "rest"].contains(&word.as_str()) => ends_with_id |= word.is_empty(),
             Some(word) if ONESELF.contains(&word.as_str()) => {
                 let names_one = words.last().is_some_and(|last| word == "current" || OWNERS.contains(&singular(last)));
-                words.extend((!names_one).then(|| "user".to_owned()));
+                words.extend((!names_one).then(|| "account".to_owned()));
                 ends_with_id = names_one;
             }
             Some(word) => {
@@ -52,7 +52,14 @@ pub fn find_in_path(method: &str, segments: &[&str]) -> Option<Blocked> {
         !is_id
     };
     let many: Vec<Option<&str>> = pieces.iter().map(word).zip(&few).map(|(kept, it)| it.filter(|_| kept)).collect();
-    find(method, &few).or_else(|| (many != few).then(|| find(method, &many)).flatten())
+    // A name may follow the verb, as in `/users/delete/alice`.
+    let behind_verb = || {
+        let (last, start) = few.split_last()?;
+        let (last, verb) = (words_of((*last)?), words_of((*start.last()?)?));
+        let is_name = !GRAMMAR.harmless_verbs.holds(last.as_bytes()) && !GRAMMAR.topics.holds_noun(last.as_bytes());
+        find("GET", start).filter(|_| is_name && !verb.is_empty() && method != "DELETE")
+    };
+    find(method, &few).or_else(|| (many != few).then(|| find(method, &many)).flatten()).or_else(behind_verb)
 }
 
 /// The path has the verb.
@@ -85,7 +92,7 @@ fn implied(method: &str, parent: Option<&str>, last: &str, ends_with_id: bool) -
         _ => &[],
     };
     // It names its own deed, as `refund_payment` does.
-    if last.split('_').next().is_some_and(|first| GRAMMAR.editing_verbs.holds(first.as_bytes())) {
+    if last.split('_').next().is_some_and(|first| first == "test" || GRAMMAR.editing_verbs.holds(first.as_bytes())) {
         return None;
     }
     let is_owned = parent.is_some_and(|parent| OWNERS.contains(&parent));

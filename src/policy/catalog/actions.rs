@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 use super::Action;
-use super::routes::Routes;
+use super::routing::Routes;
 use crate::policy::blocklist::Blocked;
 use crate::policy::spelling::skeleton;
 
@@ -49,11 +49,10 @@ impl Actions {
 
     fn index(&self) -> &Index {
         self.index.get_or_init(|| {
-            let mut index = Index::default();
+            let mut index = Index { routes: Routes::of(&self.by_name), ..Index::default() };
             for (name, action) in &self.by_name {
                 index.by_skeleton.entry(skeleton(name).collect()).or_insert_with(|| name.clone());
                 index.blocked.extend(action.blocklist_entry(name).map(|entry| (name.clone(), entry)));
-                action.route.iter().for_each(|route| index.routes.add(name, route));
             }
             index
         })

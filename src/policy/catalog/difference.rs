@@ -44,10 +44,7 @@ pub fn differences(before: &Catalog, after: &Catalog, held: &BTreeSet<&str>) -> 
                 }
             }
             (Some(old), None) => {
-                let falls_to_another = unlisted_pass || after.has_route_around(old);
-                let lifts_limit = falls_to_another && (old.blocked.is_some() || old.limit().is_some())
-                    || after.has_route_around(old) && old.level == Level::Create;
-                note(format!("{name}: removed (it was {})", summary(old)), lifts_limit);
+                note(format!("{name}: removed (it was {})", summary(old)), after.lets_slip(old));
             }
             (None, new) => {
                 let runs = new.filter(|new| new.blocked.is_none() && !new.disabled);

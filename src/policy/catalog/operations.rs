@@ -1,11 +1,13 @@
 //! Merges an OpenAPI document's operations into a catalog. What an admin has chosen stays.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 
 use serde::Serialize;
 
 use super::import::can_be_action;
-use super::{Action, Catalog, MAX_ACTION_NAME, UnknownActions};
+use super::routes::name_for;
+use super::{Action, Catalog, UnknownActions};
 use crate::policy::catalog_file::toolset_name;
 use crate::policy::openapi::{Operation, Operations};
 use crate::policy::request::takes_body;
@@ -21,7 +23,7 @@ pub struct Merged {
     pub listed: usize,
     /// The actions that are new in the catalog.
     pub added: Vec<String>,
-    /// The actions that have another route now.
+    /// The actions that have another route now, or have lost a parameter that a rule names.
     pub changed: Vec<String>,
     /// The catalog's routes that the document lacks. They stay.
     pub missing: Vec<String>,
@@ -32,62 +34,65 @@ pub struct Merged {
 }
 
 /// The first import is accepted as it stands, since the operator has just chosen that document.
-pub fn merge(catalog: &mut Catalog, has_catalog: bool, Operations { read, skipped }: Operations) -> Merged {
+pub fn merge(catalog: &mut Catalog, has_catalog: bool, Operations { read, skipped, prefix }: Operations) -> Merged {
     let withholds = !catalog.actions.is_empty() && !catalog.follow_upstream;
     if !has_catalog {
         catalog.unknown_actions = UnknownActions::Deny;
     }
+    catalog.path_prefix = prefix;
     let mut merged = Merged { listed: read.len(), skipped, ..Merged::default() };
-    let routes = catalog.actions.iter().filter_map(|(name, action)| Some((name, action.route.as_ref()?)));
-    let routes: Vec<(&String, &Route)> = routes.collect();
-    // An admin may have let a parameter take the rest of the path, which the document cannot say.
-    let loose = routes.iter().map(|(name, route)| (route.shape().replace("{...}", "{}"), (*name).clone()));
-    let mut by_shape: HashMap<String, String> = loose.collect();
-    by_shape.extend(routes.iter().map(|(name, route)| (route.shape(), (*name).clone())));
-    let stored =
-        |it: &Operation| by_shape.get(&it.route.shape()).or(by_shape.get(&it.route.shape().replace("{...}", "{}")));
-    let read: Vec<(Option<String>, Operation)> = read.into_iter().map(|it| (stored(&it).cloned(), it)).collect();
+    let read = with_entries(catalog, read);
     // Those that keep their routes, so that no other operation takes their entries by name.
     let mut taken: BTreeSet<String> = read.iter().filter_map(|(name, _)| name.clone()).collect();
-    let mut seen: HashMap<String, String> = HashMap::new();
+    let (mut seen, mut moved) = (HashMap::<String, String>::new(), Vec::new());
 
     for (known, operation) in read {
-        let entry = first_entry(&operation, withholds);
-        let first = seen.get(&operation.route.shape()).cloned();
-        let name = first.clone().or(known.clone()).unwrap_or_else(|| free_name(&operation, &taken));
-        let blocked = entry.blocked_by_name(operation.id.as_ref().filter(|id| can_be_action(id)).unwrap_or(&name));
-        let action = catalog.actions.entry(name.clone()).or_insert_with(|| {
-            merged.added.push(name.clone());
-            entry.clone()
-        });
-        if first.is_some() {
-            merged
-                .skipped
-                .push(format!("{}: it counts as {name}, whose route fits the same requests", operation.route));
-        } else if known.is_some() || action.route == entry.route {
-            action.query = entry.query.filter(|_| action.blocked.is_none());
-        } else if let Some(blocked) = action.blocked.filter(|_| action.route.is_some()) {
-            // Its old route stays blocked, in case the server still has it.
-            let name = free_name(&Operation { id: None, ..operation }, &taken);
-            catalog.actions.insert(name.clone(), entry.into_blocked(blocked));
-            merged.added.push(name.clone());
-            taken.insert(name);
-            continue;
-        } else {
-            merged.changed.push(name.clone());
-            reroute(action, entry);
-        }
+        let (entry, id) = (first_entry(&operation, withholds), operation.id.filter(|id| can_be_action(id)));
+        let twin = seen.get(&operation.route.shape()).cloned();
+        let name = twin.clone().or(known.clone()).or(id.clone().filter(|id| !taken.contains(id)));
+        let name = name.unwrap_or_else(|| name_for(&operation.route, |name| taken.contains(name)));
+        let blocked = entry.blocked_by_name(id.as_ref().unwrap_or(&name));
+        let action = match catalog.actions.entry(name.clone()) {
+            Entry::Vacant(place) => {
+                merged.added.push(name.clone());
+                place.insert(entry)
+            }
+            Entry::Occupied(place) if twin.is_some() => {
+                merged.skipped.push(format!("{}: it counts as {name}, which fits the same requests", operation.route));
+                place.into_mut()
+            }
+            Entry::Occupied(place) => {
+                let action = place.into_mut();
+                let old = action.clone();
+                let must_be_reviewed = update(action, entry, known.is_some());
+                merged.changed.extend((must_be_reviewed || action.route != old.route).then(|| name.clone()));
+                moved.extend((action.route != old.route).then_some(old));
+                action
+            }
+        };
         if let Some(entry) = blocked.or_else(|| action.blocked_by_name(&name)).filter(|_| action.blocked.is_none()) {
             *action = action.clone().into_blocked(entry);
         }
         seen.entry(operation.route.shape()).or_insert_with(|| name.clone());
         taken.insert(name);
     }
+    moved.iter().for_each(|old| catalog.keep_old_route(old));
     let is_missing = |(name, action): &(&String, &Action)| action.route.is_some() && !taken.contains(*name);
     merged.missing = catalog.actions.iter().filter(is_missing).map(|(name, _)| name.clone()).collect();
     let touched = merged.added.iter().chain(&merged.changed).filter_map(|name| catalog.actions.get(name));
     merged.withheld = touched.filter(|action| catalog.withholds(action)).count();
     merged
+}
+
+/// Each operation with the name of the entry that has its route.
+fn with_entries(catalog: &Catalog, operations: Vec<Operation>) -> Vec<(Option<String>, Operation)> {
+    // An admin may have let a parameter take slashes, which the document cannot say.
+    let loose = |route: &Route| route.shape().replace("{...}", "{}");
+    let routes = || catalog.actions.iter().filter_map(|(name, action)| Some((action.route.as_ref()?, name)));
+    let mut by_shape: HashMap<String, &String> = routes().map(|(route, name)| (loose(route), name)).collect();
+    by_shape.extend(routes().map(|(route, name)| (route.shape(), name)));
+    let stored = |route: &Route| by_shape.get(&route.shape()).or(by_shape.get(&loose(route))).copied().cloned();
+    operations.into_iter().map(|operation| (stored(&operation.route), operation)).collect()
 }
 
 fn first_entry(Operation { route, query, tag, .. }: &Operation, is_new: bool) -> Action {
@@ -103,23 +108,27 @@ fn first_entry(Operation { route, query, tag, .. }: &Operation, is_new: bool) ->
     }
 }
 
-/// The admin's choices were made for the old route. They stay, unless the new method calls for more.
-fn reroute(action: &mut Action, entry: Action) {
-    let method = |action: &Action| action.route.as_ref().map(|route| route.method().to_owned());
-    if action.route.is_some() && method(action) != method(&entry) {
+/// The admin's choices stay. Where they were made for something else than the operation is now, it must be reviewed.
+fn update(action: &mut Action, entry: Action, keeps_route: bool) -> bool {
+    let old = action.clone();
+    if !keeps_route {
+        action.route = entry.route.map(|route| old.route.iter().fold(route, Route::named_like));
+    }
+    if action.blocked.is_some() {
+        return false;
+    }
+    action.query = entry.query;
+    let [was, is] = [&old, &*action].map(|action| action.route.as_ref().map_or("GET", Route::method));
+    let has_other_method = was != is;
+    let loses_a_rule =
+        old.ruled_names().any(|name| old.argument_names().contains(&name) && !action.argument_names().contains(&name));
+    if has_other_method {
         (action.level, action.approval) = (action.level.max(entry.level), action.approval || entry.approval);
+    }
+    if has_other_method || loses_a_rule {
         (action.awaits_review, action.is_new) = (true, entry.is_new);
     }
-    (action.route, action.query) = (entry.route, entry.query);
-}
-
-/// Its id, or else its route.
-fn free_name(operation: &Operation, taken: &BTreeSet<String>) -> String {
-    let route = operation.route.to_string();
-    let start = route[..route.floor_char_boundary(MAX_ACTION_NAME - 16)].to_owned();
-    let numbered = (2..=taken.len() + 2).map(|number| format!("{start} ({number})"));
-    let mut names = operation.id.clone().into_iter().chain([route]).chain(numbered);
-    names.find(|name| can_be_action(name) && !taken.contains(name)).unwrap_or_default()
+    has_other_method || loses_a_rule
 }
 
 impl Merged {
@@ -129,7 +138,8 @@ impl Merged {
         let Self { listed, added, changed, missing, skipped, withheld } = self;
         let sentences = [
             Some(format!("Operations in the document: {listed}. New: {}.", added.len())),
-            (!changed.is_empty()).then(|| format!("With another route: {} ({}).", changed.len(), named(changed))),
+            (!changed.is_empty())
+                .then(|| format!("With another route or other parameters: {} ({}).", changed.len(), named(changed))),
             (*withheld > 0).then(|| format!("Refused until they are reviewed: {withheld}.")),
             (!missing.is_empty())
                 .then(|| format!("Not in the document, and kept: {} ({}).", missing.len(), named(missing))),

@@ -26,7 +26,8 @@ impl Suggested {
     /// For an entry that nobody has confirmed. What an admin has given it stays.
     pub fn for_unconfirmed(name: &str, action: &Action, definition: Option<&Definition>) -> Self {
         if let Some(route) = &action.route {
-            return Self { reason: route.to_string(), ..Self::as_it_is(action) };
+            let stray = action.stray_rule().map(|name| format!(", which lacks the parameter {name} that a rule names"));
+            return Self { reason: format!("{route}{}", stray.unwrap_or_default()), ..Self::as_it_is(action) };
         }
         let mut suggested = Self { toolset: action.toolset.clone(), ..Self::of(name, definition) };
         suggested.approval |= action.approval;

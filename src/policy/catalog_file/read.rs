@@ -28,6 +28,7 @@ pub(super) fn catalog(document: &DeTable<'_>, stored: &Catalog) -> Result<Catalo
         prompts: fields.tables("prompts", |_, table| member(table, PROMPT_KEYS))?,
         lacks_hints: false,
         is_pinned: false,
+        path_prefix: None,
         source: Source::default(),
     })
 }

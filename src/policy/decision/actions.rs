@@ -140,7 +140,7 @@ impl Admitted {
         self.authority.only.unmet_by(|name| catalog.takes(action, name)).map_or(Ok(()), |name| {
             let only = &self.authority.only;
             Err(Denial::ArgumentNotAllowed(format!(
-                "this credential works only where {only}, and this tool cannot be given such a {name}"
+                "this credential works only where {only}, and this action has no argument {name} to give it in"
             )))
         })
     }

@@ -7,7 +7,7 @@ use super::dispatchers::Dispatched;
 use super::{Admitted, Denial, Permit, Request, Step, Trace};
 use crate::policy::arguments::{Arguments, Parameters};
 use crate::policy::blocklist::Blocked;
-use crate::policy::catalog::{Catalog, Reached, Routed, UnknownActions};
+use crate::policy::catalog::{Catalog, Needs, Reached, Routed, UnknownActions};
 use crate::policy::request::{Body, HttpRequest};
 
 impl Admitted {
@@ -24,7 +24,7 @@ impl Admitted {
         let (own, others) = routed.reached.split_first().ok_or(Denial::NoRoute)?;
 
         trace.begin(Step::Blocklist, || "No key or token can do what the blocklist names, by name or by path.".into());
-        if let Some(entry) = blocked(catalog, request, &routed.reached) {
+        if let Some(entry) = routed.reached.iter().find_map(|reached| blocked(catalog, request, reached)) {
             return Err(Denial::Blocked(entry));
         }
         let tool = own.action.as_deref().or_else(|| request.path().rsplit('/').find(|name| !name.is_empty()));
@@ -37,12 +37,10 @@ impl Admitted {
         });
         let dispatched = [Dispatched::by(catalog, calls[0])?, Dispatched::by(catalog, calls[1])?];
 
-        let decided = self.permit_reached(catalog, request, own, cost, trace);
-        let mut permit =
-            decided.map_err(|denial| match (&denial, others.iter().find_map(|it| route_of(catalog, it))) {
-                (Denial::NoRoute, Some(route)) => denial.noted(format!("Did you mean {route}?")),
-                _ => denial,
-            })?;
+        let mut permit = self.permit_reached(catalog, request, own, cost, trace).map_err(|denial| {
+            let hint = (denial == Denial::NoRoute).then(|| hint(catalog, request, others)).flatten();
+            hint.into_iter().fold(denial, Denial::noted)
+        })?;
         for other in others {
             let route = route_of(catalog, other).unwrap_or_else(|| "a route that is not listed".into());
             let note =
@@ -71,10 +69,15 @@ impl Admitted {
             trace.begin(Step::Catalog, || "No route is listed, so unknown_actions decides.".into());
             return self.permit_unrouted(catalog, cost, trace);
         };
+        let declared = listed.query.as_deref().unwrap_or_default();
+        let arguments = || Arguments::Request(Parameters::new(request, &reached.values, declared));
+        if reached.is_shortened {
+            let cases = listed.operations_of(&arguments()).into_iter().flatten().map(|case| listed.needs(Some(case)));
+            let decide = |needs| self.permit_needs(catalog, name, listed, needs, cost, trace);
+            return cases.reduce(Needs::stricter).map_or_else(|| Ok(self.permit_use()), decide);
+        }
         trace.begin(Step::Catalog, || catalog.state_in_words(name, listed));
-        let action = enabled(catalog, name, Some(listed))?;
-        let parameters = || Parameters::new(request, &reached.values, action.query.as_deref().unwrap_or_default());
-        self.permit_enabled(catalog, name, action, || Some(Arguments::Request(parameters())), cost, trace)
+        self.permit_enabled(catalog, name, enabled(catalog, name, Some(listed))?, || Some(arguments()), cost, trace)
     }
 
     fn permit_unrouted(&self, catalog: &Catalog, cost: Option<i64>, trace: &mut Trace) -> Result<Permit, Denial> {
@@ -91,17 +94,20 @@ impl Admitted {
     }
 }
 
-/// By an action's entry, or by the words of the path where no route has fixed them.
-fn blocked(catalog: &Catalog, request: &HttpRequest, reached: &[Reached]) -> Option<Blocked> {
-    let mut listed = reached.iter().filter_map(|it| it.action.as_deref());
-    listed.find_map(|name| catalog.actions.blocked(name)).or_else(|| {
-        let route = |it: &Reached| catalog.actions.get(it.action.as_ref()?)?.route.as_ref();
-        let is_open = reached.iter().any(|it| route(it).is_none_or(|route| route.leaves_words_open()));
-        is_open.then(|| request.paths().chain(request.shortened_paths())).into_iter().flatten().find_map(|path| {
-            let segments: Vec<&str> = path.segments.iter().map(|segment| segment.text.as_str()).collect();
-            Blocked::by_path(&request.method, &segments)
-        })
+/// By the action's entry, or by the words of the path where no route has fixed them.
+fn blocked(catalog: &Catalog, request: &HttpRequest, reached: &Reached) -> Option<Blocked> {
+    reached.action.as_ref().and_then(|name| catalog.actions.blocked(name)).or_else(|| {
+        let words: Vec<&str> = reached.words.as_ref()?.iter().map(String::as_str).collect();
+        Blocked::by_path(&request.method, &words)
     })
+}
+
+/// What an admin or a caller has probably got wrong about a request that fits no route.
+fn hint(catalog: &Catalog, request: &HttpRequest, others: &[Reached]) -> Option<String> {
+    let wider = || {
+        Some(format!("If the last parameter takes slashes, its route must be {}.", catalog.nearly_fitting(request)?))
+    };
+    wider().or_else(|| others.iter().find_map(|it| route_of(catalog, it)).map(|route| format!("Did you mean {route}?")))
 }
 
 /// With every repeat of a name. `None` if there is nothing.
@@ -119,7 +125,7 @@ fn route_of(catalog: &Catalog, reached: &Reached) -> Option<String> {
 
 fn reached_in_words(catalog: &Catalog, routed: &Routed) -> String {
     let route = |reached| route_of(catalog, reached).unwrap_or_else(|| "no route".into());
-    match &routed.reached.iter().map(route).collect::<Vec<_>>()[..] {
+    match &routed.reached.iter().filter(|it| !it.is_shortened).map(route).collect::<Vec<_>>()[..] {
         [] => "A request must have one reading.".into(),
         [own] => format!("It fits {own}."),
         [own, others @ ..] => format!("It fits {own}, and for some servers {}. Each counts.", others.join(" or ")),

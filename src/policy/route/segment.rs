@@ -27,7 +27,7 @@ pub struct Pattern {
 impl Segment {
     pub fn parse(written: &str) -> Result<Self, String> {
         if written.starts_with([':', '<']) || written.contains('*') {
-            return Err("write a parameter as {NAME}, and the rest of a path as {NAME...}".into());
+            return Err("write a parameter as {NAME}, or as {NAME...} if it takes slashes".into());
         }
         let named = |name: &str| match name.contains([':', '{']) {
             true => Err("write a parameter as {NAME}, with no type or pattern".to_owned()),
@@ -80,6 +80,10 @@ impl Segment {
         }
     }
 
+    pub fn takes_all(&self) -> bool {
+        matches!(self, Self::Pattern(pattern) if pattern.takes_all())
+    }
+
     /// Of two that fit one text.
     pub fn is_within(&self, other: &Self) -> bool {
         match (self, other) {
@@ -102,8 +106,10 @@ impl Segment {
 
     /// Adds the values of a text that could fit, and says whether it fits for every server.
     pub fn capture(&self, given: &Given, values: &mut Vec<(String, String)>) -> bool {
-        let Self::Pattern(pattern) = self else {
-            return matches!(self, Self::Text { text, .. } if *text == given.text && !given.encodes_ascii);
+        let pattern = match self {
+            Self::Text { text, .. } => return *text == given.text && !given.encodes_ascii,
+            Self::Pattern(pattern) => pattern,
+            Self::Rest(_) => return true,
         };
         let exact = pattern.split(&given.text);
         let is_exact = exact.is_some() && (!given.encodes_ascii || pattern.split(&given.raw).is_some());

@@ -1,4 +1,5 @@
 use super::*;
+use crate::policy::blocklist::Blocked;
 
 fn route(text: &str) -> Route {
     text.parse().unwrap()
@@ -27,7 +28,7 @@ fn a_route_is_read_as_people_type_it_or_refused_with_the_cause() {
         ("GET /a/{id", "lacks its }"),
         ("GET /a/{}", "name is 1 to"),
         ("GET /a/{x}{y}", "text between"),
-        ("GET /{rest...}/a", "nothing can follow"),
+        ("GET /{one...}/a/{other...}", "only one parameter"),
     ] {
         let fault = text.parse::<Route>().unwrap_err();
         assert!(fault.contains(cause), "{text}: {fault}");
@@ -42,7 +43,8 @@ fn method_and_path_spell_a_blocked_deed() {
             "DELETE /v1/account, GET /account/delete, POST /account/delete.php, DELETE /me, DELETE /users/me, \
              DELETE /api/v2/users/7, DELETE /users/bob, DELETE /Admin/Users/bob@example.com, POST /users/7/delete, \
              GET /delete-account, GET /account/delete/7, POST /account/delete/confirm, POST /api/account.delete, \
-             POST /v1/accounts/7:close, POST /konto/löschen, HEAD /deleteAccount, DELETE /account.json",
+             POST /v1/accounts/7:close, POST /konto/löschen, HEAD /deleteAccount, DELETE /account.json, \
+             GET /users/delete/alice, POST /me/close",
         ),
         (
             "account.change_password",
@@ -77,7 +79,8 @@ fn ordinary_requests_spell_none() {
         DELETE /user/keys/7, DELETE /account/sessions, DELETE /teams/7/users/8, POST /teams/7/users/8/delete, \
         DELETE /bank_accounts/7, DELETE /me/avatar, POST /v1/emails, PATCH /emails/7, POST /v1/payments/7, \
         POST /payments/7/refund, POST /readers/7/refund_payment, POST /keys/verify, POST /users, POST /v1/topups/7, \
-        POST /repos/acme/7/transfer, PUT /password-policy, DELETE /connect/twitter, GET /, DELETE /7";
+        POST /repos/acme/7/transfer, PUT /password-policy, DELETE /connect/twitter, GET /, DELETE /7, \
+        POST /login/test-token, GET /password/reset/status, POST /account/delete/cancel";
     for request in requests.split(", ") {
         assert_eq!(by_path(request), None, "{request}");
     }

@@ -112,7 +112,7 @@ impl Asked {
     }
 
     pub fn request(routed: &Routed) -> Self {
-        routed.listed_path().map_or_else(|| Self::action(&routed.name), |path| Self::uri(&routed.name, path))
+        routed.listed_path().map_or_else(|| Self::action(&routed.name), |path| Self::uri(&routed.name, &path))
     }
 
     pub fn prompt(method: &str, name: &str) -> Self {

@@ -19,7 +19,7 @@ async fn handle(handler: &str, guard: Guard, request: Request) -> Result<Json<Va
     let (parts, body) = request.into_parts();
     let caller = parts.extensions.get::<Caller>().ok_or_else(|| StatusCode::INTERNAL_SERVER_ERROR.into_response())?;
     let bytes = to_bytes(body, MAX_BODY).await.map_err(|_| StatusCode::PAYLOAD_TOO_LARGE.into_response())?;
-    let is_json = parts.headers.get("content-type").is_some_and(|it| it.as_bytes().starts_with(b"application/json"));
+    let is_json = parts.headers.get("content-type").is_some_and(|it| it.to_str().is_ok_and(|it| it.contains("json")));
     let text = str::from_utf8(&bytes).ok().filter(|text| is_json || text.is_empty());
     let body: Value = text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
 

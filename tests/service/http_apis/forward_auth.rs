@@ -111,13 +111,14 @@ async fn an_approval_is_for_one_request_and_says_when_its_body_is_unknown() {
         shop.app.decide_approval(&id, true).await;
         shown.arguments.unwrap()
     };
-    assert!(approve("DELETE /v1/invoices/7").await.contains("DELETE /v1/invoices/7"));
+    let shown = approve("DELETE /v1/invoices/7").await;
+    assert!(shown.contains("DELETE /v1/invoices/7") && shown.contains("valetkey has not seen it"), "{shown}");
     for other in ["DELETE /v1/invoices/8", "DELETE /v1/invoices/7?force=true"] {
         expect_refusal(&shop.forward(other, &headers).await, 403, "approval_required");
     }
     shop.forward("DELETE /v1/invoices/7", &headers).await.expect(200);
 
-    assert!(approve("POST /v1/invoices").await.contains("The body was not sent along"));
+    assert!(approve("POST /v1/invoices").await.contains("valetkey has not seen it"));
     let thrifty = [headers[0], ("valetkey-max-price", "4")];
     expect_refusal(&shop.forward("POST /v1/invoices", &thrifty).await, 403, "over_max_price");
     assert!(shop.forward("POST /v1/invoices", &headers).await.expect(200).header("valetkey-charge-id").is_some());

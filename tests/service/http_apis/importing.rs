@@ -67,7 +67,7 @@ async fn a_second_import_keeps_the_admins_choices_and_withholds_what_is_new() {
         "/elsewhere": { "$ref": "other.yaml#/paths/x" },
     } });
     let merged = shop.import(&next.to_string(), &["--prefix", "v1/"]).await.json();
-    assert_eq!(merged["changed"], json!(["add_invoice", "list_invoices"]));
+    assert_eq!(merged["changed"], json!(["add_invoice", "farewell", "list_invoices"]));
     assert!(merged["skipped"][0].as_str().unwrap().contains("another file"), "{merged}");
     assert!(merged["missing"].as_array().unwrap().contains(&json!("read_invoice")), "{merged}");
     let (reader, creator) = (shop.key(Level::Read).await, shop.key(Level::Create).await);
@@ -86,6 +86,36 @@ async fn a_second_import_keeps_the_admins_choices_and_withholds_what_is_new() {
 }
 
 #[tokio::test]
+async fn no_limit_is_lost_when_operations_move_or_their_parameters_change() {
+    let shop = Shop::open().await;
+    let chosen = r#"[actions]
+        get_file = { level = "read", route = "GET /api/files/{name}" }
+        get_secrets = { disabled = true, route = "GET /api/files/secrets" }
+        get_user = { level = "read", route = "GET /api/users/{id...}", cases = [{ when.id.one_of = ["root"], disabled = true }] }
+        list = { level = "read", route = "GET /api/list", query = ["limit"], arguments.limit = { max = 5, optional = true } }
+        purge = { level = "read" }"#;
+    shop.app.edit_catalog("shop", |catalog| *catalog = parse_catalog(chosen)).await;
+    let document = "openapi: 3.1.0\npaths:
+        /files/{name}: {get: {operationId: get_file}}
+        /secrets: {get: {operationId: get_secrets}}
+        /people/{person}: {get: {operationId: get_user}}
+        /list: {get: {operationId: list, parameters: [{name: per_page, in: query}]}}
+        /cache: {delete: {operationId: purge}}";
+    shop.import(document, &["--prefix", "/api"]).await.json();
+    let reader = shop.key(Level::Read).await;
+    for request in ["GET /api/files/secrets", "GET /api/people/root", "GET /api/list?per_page=500", "DELETE /api/cache"]
+    {
+        assert_eq!(shop.outcome(&reader, request).await, "disabled_action", "{request}");
+    }
+    assert_eq!(shop.outcome(&reader, "GET /api/people/a/b").await, "allowed");
+    assert!(shop.app.cli(&["catalog", "review", "shop"]).await.to_string().contains("lacks the parameter limit"));
+
+    let before = shop.app.catalog("shop").await;
+    shop.import(document, &[]).await.json();
+    assert_eq!(shop.app.catalog("shop").await, before);
+}
+
+#[tokio::test]
 async fn swagger_and_awkward_documents_are_read_and_a_faulty_one_changes_nothing() {
     let shop = Shop::open().await;
     let bomb: String = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
@@ -95,6 +125,12 @@ async fn swagger_and_awkward_documents_are_read_and_a_faulty_one_changes_nothing
         ("{\"openapi\": \"3.1.0\",\n \"paths\": }", "line 2"),
         ("openapi: 3.1.0\npaths: [\n", "not valid YAML"),
         ("openapi: 3.1.0\npaths: {}", "no operations"),
+        ("openapi: 3.1.0\npaths: {}\npaths: {}", "paths at line 3"),
+        ("openapi: 3.1.0\npaths: {/a: {get: {$ref: other.yaml}}}", "another file"),
+        (
+            "openapi: 3.1.0\nservers: [{url: '/{a}', variables: {a: {default: '{b}{b}'}, b: {default: x}}}]\npaths: {/a: {get: {}}}",
+            "text between",
+        ),
         (&format!("openapi: 3.1.0\na0: &a0 [x]\n{bomb}"), "not valid YAML"),
     ] {
         let ran = shop.import(document, &[]).await;
@@ -102,7 +138,7 @@ async fn swagger_and_awkward_documents_are_read_and_a_faulty_one_changes_nothing
     }
     assert!(shop.app.catalog("shop").await.actions.is_empty());
 
-    let swagger = "\u{FEFF}swagger: 2.0\r\nbasePath: /api\r\npaths:\r\n  /a/{x}: {get: {operationId: same}}\r\n  \
+    let swagger = "\u{FEFF}swagger: 2.0\r\nx: 12345678901234567890123456\r\nbasePath: /api\r\npaths:\r\n  /a/{x}: {get: {operationId: same}}\r\n  \
         /a/{y}: {get: {operationId: delete_account}}\r\n  /b: {get: {operationId: same}}\r\n  '/#Action=X': {get: {}}\r\n  \
         /c/{path}: {get: {parameters: [{name: path, in: path, x-multi-segment: true}]}}\r\n";
     assert_eq!(shop.import(swagger, &[]).await.json()["skipped"].as_array().unwrap().len(), 2);

@@ -67,7 +67,7 @@ pub fn remove(catalog: &mut Catalog, names: &[String]) -> Result<()> {
             return Err(Error::invalid("tool", message));
         }
         let action = unblocked(catalog, name)?.clone();
-        if catalog.has_route_around(&action) {
+        if catalog.has_route_around(name, &action) {
             let message =
                 format!("nothing was removed: another route would take the requests of {name}. Disable it instead");
             return Err(Error::invalid("tool", message));

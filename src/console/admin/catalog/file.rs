@@ -101,7 +101,7 @@ async fn import_openapi(State(app): State<App>, Path(name): Path<String>, upload
     let (resource, Upload { admin, form, file }) = (find(&app, &name).await?, upload);
     let merged = async {
         let File { name, bytes } = file.ok_or_else(|| Error::invalid("document", "choose a file"))?;
-        let prefix = form.optional("prefix").map(str::to_owned);
+        let prefix = form.optional("prefix").map(str::to_owned).or(resource.catalog.path_prefix.clone());
         let read = offload::compute(bytes.len(), move || openapi::read(&name, &bytes, prefix.as_deref())).await?;
         app.service
             .resources

@@ -1,5 +1,6 @@
 use super::*;
 use crate::policy::arguments::Only;
+use crate::policy::catalog::{Action, differences};
 use crate::policy::catalog_file;
 use crate::policy::decision::{Access, Authority};
 use crate::policy::scope::Level::{self, Create, Read};
@@ -231,12 +232,34 @@ fn a_tied_value_counts_only_where_the_route_takes_it() {
     expect(
         &open,
         Read,
-        &["customer=7"],
+        &["page=7"],
         &[
-            ("allowed", "GET /invoices?customer=7"),
-            ("argument_not_allowed", "GET /invoices | GET /invoices?customer=7&customer=8 | GET /payees?customer=7"),
+            ("allowed", "GET /payees?page=7"),
+            ("argument_not_allowed", "GET /payees | GET /payees?page=7&page=8 | GET /invoices?page=7"),
         ],
     );
+    let mut silent = open;
+    silent.actions.values_mut().for_each(|action| action.query = None);
+    expect(&silent, Read, &["page=7"], &[("allowed", "GET /payees?page=7")]);
+    expect(&silent, Create, &["page=7"], &[("argument_not_allowed", "DELETE /repos/a/b?page=7")]);
+    expect(&silent, Read, &["name=bob"], &[("argument_not_allowed", "GET /payees?name=bob")]);
+}
+
+#[test]
+fn a_file_that_hands_a_limited_route_to_another_action_lifts_a_limit() {
+    let before = catalog();
+    let lifts = |edit: &dyn Fn(&mut Catalog)| {
+        let mut after = before.clone();
+        edit(&mut after);
+        differences(&before, &after, &Default::default()).iter().any(|it| it.lifts_limit)
+    };
+    assert!(lifts(&|after| drop(after.actions.remove("get_secrets"))));
+    assert!(lifts(&|after| after.actions.get_mut("get_secrets").unwrap().route = None));
+    assert!(lifts(&|after| {
+        let renamed = Action { level: Read, ..after.actions.remove("drop_repo").unwrap() };
+        after.actions.insert("renamed".into(), renamed);
+    }));
+    assert!(!lifts(&|after| drop(after.actions.remove("drop_repo"))));
 }
 
 #[test]
@@ -268,4 +291,115 @@ fn the_blocklist_reads_what_a_route_leaves_open_and_needs_no_catalog() {
     );
     let in_body = decide(&Catalog::unlisted(), Create, &[], "POST /rpc", Some(r#"{"method": "delete_account"}"#));
     assert_eq!(in_body.unwrap_err().reason(), "blocked_action");
+}
+
+fn with(entries: &str) -> Catalog {
+    catalog_file::parse("catalog.toml", format!("[actions]\n{entries}").as_bytes()).unwrap()
+}
+
+#[test]
+fn a_head_request_needs_what_the_get_route_needs_too() {
+    let catalog = with("a = { level = 'read', route = 'HEAD /sync' }\nb = { level = 'create', route = 'GET /sync' }");
+    expect(&catalog, Read, &[], &[("insufficient_scope", "HEAD /sync")]);
+}
+
+#[test]
+fn a_parameter_with_slashes_hides_no_route_behind_it() {
+    let catalog = with(
+        "get_branch = { level = 'read', route = 'GET /branches/{branch...}' }
+         protection = { disabled = true, route = 'GET /branches/{branch}/protection' }
+         status = { level = 'read', route = 'GET /branches/{branch...}/status', arguments.branch = { under = 'fix' } }
+         get_raw = { level = 'read', route = 'GET /raw/{file}' }",
+    );
+    expect(
+        &catalog,
+        Read,
+        &[],
+        &[
+            ("allowed", "GET /branches/fix/1 | GET /branches/fix/1/status"),
+            ("disabled_action", "GET /branches/main/protection | GET /branches/fix/1/protection"),
+            ("argument_not_allowed", "GET /branches/main/1/status"),
+        ],
+    );
+    assert!(decide(&catalog, Read, &[], "GET /raw/a/b", None).unwrap_err().to_string().contains("GET /raw/{file...}"));
+}
+
+#[test]
+fn a_parameter_is_read_for_a_deed_unless_it_only_names_something() {
+    let routes = [
+        "PUT /users/{id}/{field}",
+        "POST /accounts/{id}/{task}",
+        "PUT /settings/{name}",
+        "POST /api/{rest...}",
+        "PUT /repos/{owner}/{repo}/contents/{path...}",
+        "GET /branches/{branch...}",
+        "GET /compare/{basehead}",
+        "DELETE /user/starred/{owner}/{repo}",
+    ];
+    let catalog =
+        with(&routes.map(|route| format!("'{route}' = {{ level = 'create', route = '{route}' }}")).join("\n"));
+    expect(
+        &catalog,
+        Create,
+        &[],
+        &[
+            (
+                "blocked_action",
+                "PUT /users/7/password | POST /accounts/7/delete | PUT /settings/password | POST /api/users/bob/keys",
+            ),
+            (
+                "allowed",
+                "PUT /users/pay/name | PUT /repos/a/b/contents/auth/password.py | GET /branches/fix/reset-password \
+             | GET /compare/main...add-api-key | DELETE /user/starred/acme/account",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn a_suffix_escapes_no_case_and_an_unrelated_parameter_spoils_no_rule() {
+    expect(
+        &catalog(),
+        Read,
+        &[],
+        &[
+            ("disabled_action", "GET /invoices/7.json | GET /invoices/7%3Fx"),
+            ("allowed", "GET /invoices/8.json | GET /invoices?limit=5&labels=a;b"),
+        ],
+    );
+    let paged =
+        with("a = { level = 'read', route = 'GET /a', query = ['page', 'page.size'], arguments.page = { max = 3 } }");
+    expect(
+        &paged,
+        Read,
+        &[],
+        &[("allowed", "GET /a?page=1&page.size=10"), ("argument_not_allowed", "GET /a?page=1&page.x=9")],
+    );
+    let named =
+        with("a = { level = 'read', route = 'GET /u/{id}', cases = [{ when.id.one_of = ['root'], disabled = true }] }");
+    expect(&named, Read, &[], &[("disabled_action", "GET /u/root.json | GET /u/root%23x")]);
+}
+
+#[test]
+fn a_body_counts_as_unseen_if_the_server_would_read_something_else() {
+    let catalog = with("a = { level = 'create', route = 'POST /a', query = ['q'], arguments.q = { max = 3 } }");
+    let admitted =
+        Admitted::within(&Authority::of(Create.into(), Toolsets::All), &Access::up_to(Some(Create)), &catalog);
+    let routed = |header, body| Routed::of(&catalog, "POST", "/a?q=1", [header], body);
+    let is_allowed = |it| admitted.as_ref().unwrap().permit_request(&catalog, &it, None, &mut Trace::default()).is_ok();
+    assert!(is_allowed(routed(("content-type", "application/json"), None)));
+    assert!(!is_allowed(routed(("Content-Type", "application/x-www-form-urlencoded"), None)));
+    for header in [("content-type", "application/json; charset=UTF-16"), ("content-encoding", "gzip")] {
+        assert!(matches!(routed(header, Some("{}")).request.unwrap().body, Body::Unseen), "{header:?}");
+    }
+}
+
+#[test]
+fn the_name_of_an_unlisted_request_holds_no_secret() {
+    let key = format!("vk_key_{}", "5".repeat(64));
+    let key = format!("{key}{:08x}", crc32fast::hash(key.as_bytes()));
+    for path in ["/x;password=sesame".to_owned(), format!("/x/{}", key.replace('_', "%5F"))] {
+        let name = Routed::of(&catalog(), "GET", &path, [], None).name;
+        assert!(name.starts_with("GET /x") && !name.contains("sesame") && !name.contains(&key[10..40]), "{name}");
+    }
 }

@@ -125,23 +125,23 @@ impl Stricter for Catalog {
             newer.level = Level::Create;
             newer.disabled |= other.unknown_actions == UnknownActions::Deny;
         }
-        let shapes: Vec<String> = self.actions.values().filter_map(|it| Some(it.route.as_ref()?.shape())).collect();
         for (name, theirs) in &other.actions {
             let ours = match (self.actions.remove(name), self.unknown_actions) {
                 (Some(ours), _) => ours,
-                (None, UnknownActions::Deny) if !self.has_route_around(theirs) => continue,
-                (None, _) => Action::at(Level::Create),
-            };
-            // Without its route, its requests would pass as unlisted ones or as those of a wider route.
-            let ours = match theirs.route.as_ref().filter(|it| ours.route.is_none() && !shapes.contains(&it.shape())) {
-                Some(route) => Action { route: Some(route.clone()), query: theirs.query.clone(), ..ours },
-                None => ours,
+                (None, UnknownActions::Create) if theirs.route.is_none() => Action::at(Level::Create),
+                (None, _) => continue,
             };
             let scope = theirs.scope.clone().filter(|scope| self.scopes.contains_key(scope));
             self.actions.insert(name.clone(), ours.stricter(Action { scope, ..theirs.clone() }));
         }
         if other.unknown_actions == UnknownActions::Deny {
             self.unknown_actions = UnknownActions::Deny;
+        }
+        for (name, theirs) in other.actions.iter().filter(|(_, action)| action.route.is_some()) {
+            if self.actions.get(name).is_none_or(|ours| ours.route != theirs.route) {
+                let scope = theirs.scope.clone().filter(|scope| self.scopes.contains_key(scope));
+                self.keep_old_route(&Action { scope, ..theirs.clone() });
+            }
         }
         self.follow_upstream &= other.follow_upstream;
         (self.resources, self.prompts) =
@@ -247,14 +247,18 @@ mod tests {
     }
 
     #[test]
-    fn a_route_that_was_removed_since_does_not_fall_to_a_wider_one() {
+    fn a_route_that_was_removed_or_moved_since_does_not_fall_to_a_wider_one() {
         let routed = |route: &str, level| Action { route: Some(route.parse().unwrap()), ..Action::at(level) };
         let mut now = Catalog { unknown_actions: UnknownActions::Deny, ..Catalog::unlisted() };
         now.actions.insert("get_file".into(), routed("GET /files/{name}", Level::Read));
         let mut then = now.clone();
         then.actions
             .insert("get_secrets".into(), Action { disabled: true, ..routed("GET /files/secrets", Level::Create) });
-        assert_eq!(now.stricter(then.clone()), then);
+        let mut moved = now.clone();
+        moved.actions.insert("get_secrets".into(), routed("GET /elsewhere", Level::Read));
+        for now in [now, moved] {
+            assert_eq!(now.stricter(then.clone()).actions["GET /files/secrets"], then.actions["get_secrets"]);
+        }
     }
 
     #[test]
