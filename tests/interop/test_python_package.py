@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -10,26 +11,29 @@ import traceback
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from threading import Thread
-from typing import Annotated
+from threading import Event, Thread
+from types import SimpleNamespace
+from typing import Any
 
 import fastmcp
 import httpx2
 import mcp
 import pytest
 import uvicorn
-from fastapi import APIRouter, Depends, FastAPI
+from fastapi import APIRouter, Depends, FastAPI, Request, WebSocket
+from fastapi.routing import APIRoute
 from fastmcp.server.providers.addressing import hashed_backend_name
 from mcp.client.oauth import BearerAuth
 from mcp.server.mcpserver import Context, MCPServer
 from pydantic import BaseModel
 from starlette.applications import Starlette
-from starlette.responses import JSONResponse
-from starlette.routing import Mount, Route, WebSocketRoute
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.responses import JSONResponse, StreamingResponse
+from starlette.routing import Match, Mount, Route, WebSocketRoute
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from websockets.sync.client import connect
 
-from harness import PATIENCE_SECONDS, environment, python, serving
+from harness import PATIENCE_SECONDS, ROOT, environment, python, serving
 from packages import python_environment
 
 sys.path.insert(0, python_environment()["PYTHONPATH"])
@@ -119,6 +123,15 @@ def refusal(call, *arguments, **options):
     return raised.value
 
 
+def documented(name):
+    """What the reference's example that defines this function defines."""
+    blocks = re.findall(r"^```python\n(.*?)^```$", (ROOT / "docs/reference/python.md").read_text(), re.M | re.S)
+    [block] = [block for block in blocks if f"def {name}(" in block]
+    names = {each: getattr(vk, each) for each in vk.__all__} | {"Any": Any}
+    exec(block, names)
+    return names[name]
+
+
 def run_python(code, virtualenv="current", path=()):
     variables = {f"VALETKEY_{name.upper()}": value for name, value in SETTINGS.items()}
     variables["PYTHONPATH"] = ":".join([python_environment()["PYTHONPATH"], *map(str, path)])
@@ -156,7 +169,7 @@ def mock_issuer(answer):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             paths.append(self.path)
-            self.rfile.read(int(self.headers["content-length"]))
+            self.body = self.rfile.read(int(self.headers["content-length"]))
             with suppress(ConnectionError):
                 answer(self)
 
@@ -254,6 +267,18 @@ def test_a_charges_id_cannot_lead_to_another_route(new_client):
                 client.release(charge_id)
         client.release("chg_1")
     assert paths == ["/v1/charges/chg_1/release"]
+
+
+def test_valetkey_gets_only_the_headers_that_say_how_to_read_a_request(new_client):
+    def answer(request):
+        asked.append(json.loads(request.body)["request"]["headers"])
+        request.reply(200, ALLOWED)
+
+    asked, needed = [], ["Content-Type", "Content-Encoding", "X-HTTP-Method", "X-Original-URL"]
+    headers = dict.fromkeys([*needed, "Cookie", "Authorization", "X-Content-Type-Options"], "x")
+    with mock_issuer(answer) as (issuer, _):
+        new_client(**SETTINGS | {"issuer": issuer}).check("a key", vk.HttpRequest("POST", "/notes", headers))
+    assert asked == [{name.lower(): "x" for name in needed}]
 
 
 def trickle(request):
@@ -518,6 +543,102 @@ def test_a_refusal_in_a_handler_is_the_answer(resource, how):
         assert http.get("/crash", headers=bearer(resource.key("read"))).status_code == 500
 
 
+async def in_tasks(*errors):
+    raise ExceptionGroup("tasks", [ExceptionGroup("their tasks", list(errors))])
+
+
+@pytest.mark.parametrize("how", ["added", "wrapped"])
+def test_a_refusal_from_tasks_or_of_the_apps_own_making_is_the_answer(resource, how):
+    async def handle(request):
+        match request.url.query:
+            case "check":
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(vk.caller(request).check("add_note", {}))
+            case "own":
+                raise invalid
+            case "mixed":
+                await in_tasks(invalid, ValueError())
+
+    async def price(request):
+        if request.query == "price":
+            await in_tasks(invalid, invalid)
+
+    app, invalid = Starlette(routes=[Route("/notes", handle)]), vk.Refusal.invalid_request("No.")
+    app = (
+        guarded(app, resource, cost=price) if how == "added" else vk.GuardMiddleware(app, resource.client(), cost=price)
+    )
+    expected, headers = {"check": 403, "own": 400, "price": 400, "mixed": 500}, bearer(resource.key("read"))
+    with served(app) as http:
+        assert {each: http.get(f"/notes?{each}", headers=headers).status_code for each in expected} == expected
+
+
+def test_an_error_that_is_streamed_is_not_held_back(resource):
+    async def chunks():
+        yield "first"
+        yield str(await asyncio.to_thread(arrived.wait, 10))
+
+    app, arrived = Starlette(routes=[Route("/notes", lambda _: StreamingResponse(chunks(), 500))]), Event()
+    with served(guarded(app, resource)) as http, http.stream("GET", "/notes", headers=bearer(resource.key())) as answer:
+        arrived.set()
+        assert answer.read() == b"firstTrue"
+
+
+def test_outer_middleware_sees_the_route_and_cannot_reuse_a_decision(resource):
+    async def outer(scope, receive, send):
+        async def note(message):
+            seen.append(scope["route"].path)
+            await send(message)
+
+        await app(scope, receive, note)
+        assert "valetkey" not in scope and (b"authorization", f"Bearer {key}".encode()) in scope["headers"]
+        seen.append("done")
+
+    app, seen, key = FastAPI(), [], resource.key()
+    app.add_api_route("/notes", lambda: "notes")
+    guarded(app, resource)
+    with served(outer, lifespan="off") as http:
+        assert http.get("/notes", headers=bearer(key)).json() == "notes"
+    assert seen == ["/notes", "/notes", "done"]
+
+
+def nested(resource, outer, inner, client=None, between=lambda app: app):
+    app = notes_app()
+    app.add_middleware(vk.GuardMiddleware, client or resource.client(), **inner)
+    return vk.GuardMiddleware(Starlette(routes=[Mount("/api", between(app))]), resource.client(), **outer)
+
+
+PREVIEW = {"cost": lambda _: vk.Cost({"Preview": 10})}
+BY_NAME = {"by_route": False}
+
+
+@pytest.mark.parametrize(("outer", "inner"), [(PREVIEW, {}), (PREVIEW, BY_NAME), (BY_NAME, PREVIEW)])
+def test_a_request_that_meets_two_guards_is_decided_once(resource, outer, inner):
+    key = resource.paying_key()
+    with served(nested(resource, outer, inner)) as http:
+        assert http.get("/api/previews", headers=bearer(key)).json().get("action") == "preview_prefixed"
+        assert http.get("/api/previews", headers=bearer(resource.key("read"))).status_code == 403
+    assert resource.spent(key) == 10
+
+
+def rewriting(app):
+    return lambda scope, receive, send: app(scope | {"path": "/api/notes"}, receive, send)
+
+
+@pytest.mark.parametrize(
+    ("inner", "cause"),
+    [
+        ({"inner": PREVIEW}, "give cost to the outer"),
+        ({"inner": {}, "between": rewriting}, "method or path changed"),
+        ({"inner": BY_NAME, "client": vk.AsyncClient(**SETTINGS)}, "different resources"),
+    ],
+)
+def test_two_guards_that_disagree_say_why_and_charge_nothing(resource, inner, cause, caplog):
+    key = resource.paying_key()
+    with served(nested(resource, PREVIEW, **inner)) as http:
+        assert http.get("/api/previews", headers=bearer(key)).status_code == 500
+    assert re.search(f"ConfigError: .*{cause}", caplog.text) and resource.spent(key) == 0
+
+
 def test_a_websocket_is_checked_as_a_get_and_closed_by_a_later_refusal(resource):
     async def feed(websocket):
         await websocket.accept()
@@ -550,80 +671,129 @@ class Order(BaseModel):
     scenes: int
 
 
-def studio(priced_for):
-    def price(order: Order, who: vk_fastapi.CurrentCaller):
-        priced_for.append(who.identity.username)
-        return vk.Cost({"Scenes": 10 * order.scenes})
+def price(request):
+    return vk.Cost({"Scenes": 30}) if request.path.endswith(("/renders", "/feed")) else None
 
-    router = APIRouter()
+
+def studio(router=None):
+    router = APIRouter() if router is None else router
 
     @router.post("/renders")
-    def render(who: Annotated[vk.Caller, Depends(vk_fastapi.priced(price))], quality: int = 1):
+    def render(order: Order, who: vk_fastapi.CurrentCaller, quality: int = 1):
         return who.charge.amount
 
-    @router.get("/previews", dependencies=[Depends(vk_fastapi.priced(lambda: vk.Cost({"Preview": 1})))])
-    def preview():
-        return "a preview"
+    @router.websocket("/feed")
+    async def feed(websocket: WebSocket, who: vk_fastapi.CurrentCaller, quality: int):
+        await websocket.accept()
 
     return router
 
 
-@pytest.mark.parametrize("how", ["included", "mounted"])
-def test_a_priced_route_is_found_and_charged_only_if_it_runs(resource, how):
-    app, priced_for, key = FastAPI(), [], resource.paying_key()
-    if how == "included":
-        app.include_router(studio(priced_for), prefix="/api")
+def app_with(*routers):
+    app = FastAPI()
+    for router in routers:
+        app.include_router(router)
+    return app
+
+
+def order(http, key, path="/renders", scenes=3):
+    return http.post(path, json={"scenes": scenes}, headers=bearer(key))
+
+
+@pytest.mark.parametrize("how", ["included", "mounted", "compressed", "host", "wrapped"])
+def test_a_priced_route_is_charged_only_if_its_request_is_valid(resource, how):
+    app, key, path = FastAPI(), resource.paying_key(), "/renders" if how == "host" else "/api/renders"
+    if how == "host":
+        app.host("127.0.0.1", app_with(studio()))
+    elif how in ("mounted", "compressed"):
+        app.mount("/api", app_with(studio()) if how == "mounted" else GZipMiddleware(app_with(studio())))
     else:
-        app.mount("/api", inner := FastAPI())
-        inner.include_router(studio(priced_for))
-    app.add_middleware(vk_fastapi.GuardMiddleware, resource.client())
-
-    def order(key, scenes=3, query=""):
-        return http.post(f"/api/renders{query}", json={"scenes": scenes}, headers=bearer(key))
-
+        app.include_router(studio(), prefix="/api")
+    app = (
+        vk.GuardMiddleware(app, resource.client(), cost=price)
+        if how == "wrapped"
+        else guarded(app, resource, cost=price)
+    )
     with served(app) as http:
-        assert (order("vk_key_unknown").status_code, priced_for) == (401, [])
-        assert (order(key).json(), priced_for) == (30, ["robot"])
-        assert order(resource.key("read")).json()["reason"] == "insufficient_scope"
-        assert order(key, scenes="many").status_code == order(key, query="?quality=best").status_code == 422
+        assert order(http, key, path).text == "30"
+        assert order(http, resource.key("read"), path).json()["reason"] == "insufficient_scope"
+        assert order(http, resource.key(), path).json()["reason"] == "approval_required"
+        assert order(http, key, path, "many").status_code == order(http, key, f"{path}?quality=x").status_code == 422
     assert resource.spent(key) == 30
 
 
-def test_head_pays_the_price_of_get(resource):
-    app, key = FastAPI(), resource.paying_key()
-    app.include_router(studio([]))
-    app.add_middleware(vk_fastapi.GuardMiddleware, resource.client())
-    with served(app) as http:
-        assert http.head("/previews", headers=bearer(key)).status_code == 200
-    assert resource.spent(key) == 1
+def test_a_priced_websocket_is_charged_only_if_its_parameters_are_valid(resource):
+    key = resource.paying_key()
+    with served(guarded(app_with(studio()), resource, cost=price)) as http:
+        url = str(http.base_url.copy_with(scheme="ws", path="/feed"))
+        with pytest.raises(InvalidStatus):
+            connect(f"{url}?quality=best", additional_headers=bearer(key))
+        with connect(f"{url}?quality=1", additional_headers=bearer(key)):
+            pass
+    assert resource.spent(key) == 30
 
 
-def test_a_route_that_shadows_a_priced_one_is_still_checked(resource):
+def never_matching(base):
+    return type("Other", (base,), {"matches": lambda self, scope: (Match.NONE, {})})
+
+
+@pytest.mark.parametrize("how", ["router", "route_class", "dependency", "cache", "override"])
+def test_nothing_of_an_app_runs_before_the_decision(resource, how):
+    def run():
+        ran.append(True)
+
+    async def cache(_request: Request, _call_next):
+        return JSONResponse(run())
+
+    ran, routers = (
+        [],
+        {"router": never_matching(APIRouter)(), "route_class": APIRouter(route_class=never_matching(APIRoute))},
+    )
+    app = app_with(studio(routers.get(how, APIRouter(dependencies=[Depends(run)] if how == "dependency" else []))))
+    app.add_api_route("/renders", run, methods=["POST"])
+    if how == "cache":
+        app.middleware("http")(cache)
+    elif how == "override":
+        app.dependency_overrides[vk_fastapi.current_caller] = run
+    with served(guarded(app, resource, cost=price)) as http:
+        for key in (resource.key("read"), resource.key()):
+            assert (order(http, key, scenes="many").status_code, ran) == (403, [])
+        order(http, resource.paying_key(), scenes="many")
+    assert ran
+
+
+def test_the_references_price_refuses_what_it_cannot_price(resource):
+    key = resource.paying_key()
+    with served(guarded(app_with(studio()), resource, cost=documented("price"))) as http:
+        assert order(http, key).json() == 30
+        assert {order(http, key, scenes=each).json()["reason"] for each in (2.5, "3", 0, None)} == {"invalid_request"}
+    assert resource.spent(key) == 30
+
+
+def test_a_handler_that_returns_its_caller_gives_no_secret_away(resource):
     app = FastAPI()
-    app.add_api_route("/{anything}", lambda anything: "ran", methods=["POST"])
-    app.include_router(studio([]))
-    app.add_middleware(vk_fastapi.GuardMiddleware, resource.client())
-    with served(app) as http:
-        assert http.post("/renders", headers=bearer(resource.key("read"))).status_code == 403
+
+    @app.get("/notes")
+    def whoami(who: vk_fastapi.CurrentCaller):
+        return who
+
+    with served(guarded(app, resource)) as http:
+        answer = http.get("/notes", headers=bearer(resource.key()))
+    assert answer.status_code == 200 and set(answer.json()) == {"identity", "action", "charge"}
 
 
-@pytest.mark.parametrize("middleware", [None, vk.GuardMiddleware])
-def test_a_priced_route_does_not_run_without_its_middleware(resource, middleware):
-    app = FastAPI()
-    app.include_router(studio([]))
-    if middleware:
-        app.add_middleware(middleware, resource.client())
-    with served(app) as http:
-        assert http.get("/previews", headers=bearer(resource.paying_key())).status_code == 500
+def test_without_the_middleware_a_caller_must_be_made_up():
+    with served(app := app_with(studio())) as http:
+        assert order(http, "a key").status_code == 500
+        app.dependency_overrides[vk_fastapi.current_caller] = lambda: SimpleNamespace(charge=vk.Charge("chg_1", 7))
+        assert order(http, "a key").json() == 7
 
 
 def test_the_openapi_document_names_the_bearer_scheme():
-    app = FastAPI()
-    app.include_router(studio([]))
-    document = app.openapi()
+    document = app_with(studio()).openapi()
     assert document["components"]["securitySchemes"]["valetkey"].items() >= {"type": "http", "scheme": "bearer"}.items()
     assert document["paths"]["/renders"]["post"]["security"] == [{"valetkey": []}]
-    assert "parameters" not in document["paths"]["/previews"]["get"]
+    assert [each["name"] for each in document["paths"]["/renders"]["post"]["parameters"]] == ["quality"]
 
 
 # ---- MCP
@@ -678,6 +848,42 @@ def test_a_tool_is_charged_its_own_cost_and_settles(server, resource, json_respo
         asked = call_tool(http, resource.key(), "render", scenes=2).meta["valetkey/refusal"]
     assert (asked["reason"], asked["quote"]["total"], asked["quote"]["balance"]) == ("approval_required", 20, 5)
     assert resource.spent(key) == 35
+
+
+def test_each_guard_of_one_server_charges_once_at_its_own_cost(server, resource):
+    key = resource.paying_key()
+    first = vk.Guard(server, resource.client(), cost=tool_cost)
+    second = vk.Guard(server, resource.client(), cost=lambda *_: vk.Cost({"Anything": 1}))
+    for guard in (first, second):
+        with served(guard) as http:
+            assert not call_tool(http, key, "render", scenes=3).is_error
+    assert resource.spent(key) == 31
+
+
+def test_the_references_cost_refuses_what_the_tool_would(server, resource):
+    key = resource.paying_key()
+    with served(vk.Guard(server, resource.client(), cost=documented("cost"))) as http:
+        assert call_tool(http, key, "render", scenes=3).content[0].text == "render for 30"
+        for arguments in ({"scenes": 2.5}, {"scenes": "x"}, {}):
+            assert call_tool(http, key, "render", **arguments).meta["valetkey/refusal"]["reason"] == "invalid_request"
+    assert resource.spent(key) == 30
+
+
+@pytest.mark.parametrize("behind_middleware", [False, True])
+def test_a_guard_can_be_mounted_with_its_lifespan(server, resource, behind_middleware):
+    guard, key = vk.Guard(server, resource.client(), cost=tool_cost), resource.paying_key()
+    app = FastAPI(lifespan=guard.lifespan)
+    app.mount("/", guard)
+    with served(guarded(app, resource, by_route=False) if behind_middleware else app) as http:
+        assert call_tool(http, key, "render", scenes=3).content[0].text == "render for 30"
+        assert http.get("/.well-known/oauth-protected-resource/mcp").json() == resource.client().metadata
+    assert resource.spent(key) == 30
+
+
+def test_a_guard_that_is_mounted_without_its_lifespan_says_so(server, resource, caplog):
+    with served(Starlette(routes=[Mount("/", vk.Guard(server, resource.client()))])) as http:
+        assert http.post("/mcp", json={}, headers=bearer(resource.key())).status_code == 500
+    assert "lifespan=guard.lifespan" in caplog.text
 
 
 def test_a_refusal_inside_a_tool_reaches_the_model(server, resource):

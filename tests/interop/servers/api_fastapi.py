@@ -1,17 +1,16 @@
-"""The notes API on FastAPI, with its middleware and dependencies."""
+"""The notes API on FastAPI, with the middleware and the dependency."""
 
 import os
-from typing import Annotated, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 import uvicorn
-from fastapi import Depends, FastAPI, Request
-from pydantic import BaseModel
-from valetkey import AsyncClient, Caller, Cost
-from valetkey.fastapi import CurrentCaller, GuardMiddleware, priced
+from fastapi import FastAPI, Request
+from pydantic import BaseModel, ValidationError
+from valetkey import AsyncClient, Caller, Cost, GuardMiddleware, Refusal, RequestToPrice
+from valetkey.fastapi import CurrentCaller
 
 app = FastAPI()
-app.add_middleware(GuardMiddleware, AsyncClient(), public=["/health"])
 handled = 0
 
 
@@ -21,8 +20,16 @@ class Order(BaseModel):
     release: bool = False
 
 
-def price(order: Order) -> Cost:
-    return Cost({"Scenes": 10 * order.scenes})
+def price(request: RequestToPrice) -> Cost | None:
+    if (request.method, request.path) != ("POST", "/renders"):
+        return None
+    try:
+        return Cost({"Scenes": 10 * Order.model_validate(request.json()).scenes})
+    except ValidationError:
+        raise Refusal.invalid_request("Give the number of scenes.") from None
+
+
+app.add_middleware(GuardMiddleware, AsyncClient(), public=["/health"], cost=price)
 
 
 async def report(name: str, request: Request, caller: Caller) -> dict[str, Any]:
@@ -56,7 +63,7 @@ route("DELETE", "/account", "delete_account")
 
 
 @app.post("/renders")
-async def render(order: Order, request: Request, caller: Annotated[Caller, Depends(priced(price))]) -> dict[str, Any]:
+async def render(order: Order, request: Request, caller: CurrentCaller) -> dict[str, Any]:
     if order.settle is not None:
         await caller.settle(order.settle)
     elif order.release:

@@ -17,6 +17,9 @@ SCOPE_KEY = "valetkey"
 class Caller:
     """The live credential of one request. `action` and `charge` are those of the guard's own check, if it made one."""
 
+    # These stay out of `vars`, which encoders and debuggers walk.
+    __slots__ = ("__dict__", "_address", "_client", "_decided", "_refusal", "_token")
+
     def __init__(self, client: AsyncClient, token: str, address: str | None, identity: Identity) -> None:
         self.identity = identity
         self.action: str | None = None
@@ -24,6 +27,8 @@ class Caller:
         self._client = client
         self._token = token
         self._address = address
+        # The method and target that a guard has allowed, for a second guard further in.
+        self._decided: tuple[str, str] | None = None
         # The guard looks here when a framework has turned a handler's `Refusal` into an error of its own.
         self._refusal: Refusal | None = None
 

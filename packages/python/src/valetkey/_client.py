@@ -89,7 +89,7 @@ class Client(BaseClient):
         with self._asking(question):
             with request as response:
                 for chunk in response.iter_raw():
-                    # The pool's timeout is for each read, so it would let an answer trickle for ever.
+                    # The pool's timeout is for each read, so it would let a body trickle for ever.
                     if time.monotonic() > deadline:
                         raise TimeoutError
                     self._add(answer, chunk)

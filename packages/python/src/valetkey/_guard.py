@@ -1,19 +1,25 @@
 """The one line for an MCP server. The SDKs are imported only when a guard is made, since they are extras."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
 from importlib.metadata import PackageNotFoundError, version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-from ._asgi import Answer, App, Message, Receive, Scope, Send, raw_headers
+from ._asgi import Answer, Message, Receive, Scope, Send, raw_headers
 from ._async_client import AsyncClient
-from ._caller import Caller
+from ._caller import SCOPE_KEY, Caller
 from ._errors import ConfigError
 from ._middleware import GuardMiddleware, Priced
 from ._refusal import READABLE_BY_PAGES
 
+if TYPE_CHECKING:
+    from starlette.applications import Starlette
+
 ToolCost = Callable[[str, dict[str, Any], Caller], Priced]
+# The cost travels with the request, because all guards of one server share its hook.
+COST_KEY = f"{SCOPE_KEY}.tool_cost"
 
 
 class Guard(GuardMiddleware):
@@ -36,10 +42,26 @@ class Guard(GuardMiddleware):
         self.uri = client._discovery.uri
         # With no sessions, none can pass to another user. A JSON answer waits for the check, so it can be a challenge.
         options = {"stateless_http": True, "json_response": True, **transport_options}
-        app = checked_app(server, unquote(self.uri.path) or "/", cost, options)
-        super().__init__(app, client, public=public, by_route=False)
+        self._mcp_app = checked_app(server, unquote(self.uri.path) or "/", options)
+        self._tool_cost = cost
+        self._started = False
+        super().__init__(self._mcp_app, client, public=public, by_route=False)
+
+    @asynccontextmanager
+    async def lifespan(self, _app: object = None) -> AsyncIterator[None]:
+        """Runs the MCP server. An app that mounts the guard needs this, since a mount gets no lifespan events."""
+        async with self._mcp_app.router.lifespan_context(self._mcp_app):
+            self._started = True
+            yield
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._started |= scope["type"] == "lifespan"
+        await super().__call__(scope, receive, send)
 
     async def _serve(self, who: Caller, scope: Scope, receive: Receive, send: Send) -> None:
+        if not self._started:
+            raise ConfigError("the MCP server was not started: give the app that mounts it lifespan=guard.lifespan")
+        scope[COST_KEY] = self._tool_cost
         replaced = False
 
         async def send_or_challenge(message: Message) -> None:
@@ -63,7 +85,7 @@ def readable_by_pages(start: Message) -> Message:
     return {**start, "headers": headers + raw_headers(READABLE_BY_PAGES)}
 
 
-def checked_app(server: object, path: str, cost: ToolCost | None, options: dict[str, Any]) -> App:
+def checked_app(server: object, path: str, options: dict[str, Any]) -> "Starlette":
     try:
         installed = version("mcp")
     except PackageNotFoundError:
@@ -78,14 +100,14 @@ def checked_app(server: object, path: str, cost: ToolCost | None, options: dict[
     from ._mcp import Checks
 
     if isinstance(server, MCPServer | Server):
-        server.middleware.insert(0, Checks(cost))
+        Checks().install(server.middleware)
         return server.streamable_http_app(streamable_http_path=path, **options)
     if "fastmcp" in sys.modules:
         from fastmcp import FastMCP
 
         if isinstance(server, FastMCP):
             # FastMCP's own middleware runs too late to change a round's state, and also runs for a tool's inner calls.
-            server._mcp_server.middleware.insert(0, Checks(cost, has_aliases=True))
+            Checks(has_aliases=True).install(server._mcp_server.middleware)
             # Unlike the official SDK, FastMCP validates Host and Origin only if asked.
             return server.http_app(path=path, **{"host_origin_protection": True, **options})
     raise ConfigError(f"Guard takes an MCPServer or a FastMCP server, not a {type(server).__name__}")

@@ -11,10 +11,10 @@ from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp.types import INTERNAL_ERROR, INVALID_PARAMS, CallToolResult, TextContent
 
 from ._caller import Caller, caller
-from ._guard import ToolCost
+from ._guard import COST_KEY, ToolCost
 from ._middleware import resolved
 from ._questions import Listed, named
-from ._refusal import Refusal
+from ._refusal import Refusal, ungrouped
 from ._wire import Json, Round
 
 Context = ServerRequestContext[Any, Any]
@@ -40,19 +40,22 @@ ALIAS = re.compile(r"__[0-9a-f]+_")
 class Checks:
     """Everything is checked by its name or URI, so that nothing new can be forgotten."""
 
-    cost: ToolCost | None
     has_aliases: bool = False
 
+    def install(self, middleware: list[Any]) -> None:
+        """First, and only once however many guards the server has, or a call would be charged again."""
+        middleware[:] = [self, *(each for each in middleware if not isinstance(each, Checks))]
+
     async def __call__(self, ctx: Context, call_next: CallNext) -> HandlerResult:
-        try:
-            who = caller(ctx)
-        except RuntimeError:
-            raise MCPError(INTERNAL_ERROR, "This request did not pass the guard.") from None
+        scope = getattr(ctx.request, "scope", {})
+        if COST_KEY not in scope:
+            raise MCPError(INTERNAL_ERROR, "This request did not pass the guard.")
+        who = caller(ctx)
         if ctx.request_id is None:
             return await call_next(ctx)
         try:
             if ctx.method == "tools/call":
-                return await self.call_tool(who, ctx, call_next)
+                return await self.call_tool(who, scope[COST_KEY], ctx, call_next)
             await check(who, ctx.method, ctx.params or {})
             result = await call_next(ctx)
             return await filtered(who, as_json(result), *LISTS[ctx.method]) if ctx.method in LISTS else result
@@ -62,14 +65,15 @@ class Checks:
                 return tool_error(refusal)
             raise MCPError(INVALID_PARAMS, refusal.message, {"reason": refusal.reason}) from None
 
-    async def call_tool(self, who: Caller, ctx: Context, call_next: CallNext) -> HandlerResult:
+    async def call_tool(self, who: Caller, price: ToolCost | None, ctx: Context, call_next: CallNext) -> HandlerResult:
         params = ctx.params or {}
         name, arguments = named(params.get("name")), params.get("arguments") or {}
         if not isinstance(arguments, dict):
             raise Refusal.invalid_request("A tool's arguments must be an object.")
         if self.has_aliases and ALIAS.match(name):
             raise Refusal(403, "unknown_action", "Call this tool by the name under which it is listed.")
-        cost = await resolved(self.cost(name, arguments, who)) if self.cost else None
+        with ungrouped():
+            cost = await resolved(price(name, arguments, who)) if price else None
         allowed = await who.check(name, arguments, cost=cost, request_state=params.get("requestState"))
         who._admit(allowed)
         paid = allowed.round

@@ -4,13 +4,14 @@ from collections.abc import Awaitable, Callable, Iterable
 from inspect import isawaitable
 
 from . import _request
-from ._asgi import POLICY_VIOLATION, Answer, App, Message, Receive, Scope, Send, header_pairs
+from ._asgi import Answer, App, Message, Receive, Scope, Send, header_pairs
 from ._async_client import AsyncClient
 from ._caller import SCOPE_KEY, Caller
 from ._credential import is_credential
 from ._errors import ConfigError
-from ._refusal import Refusal
+from ._refusal import Refusal, ungrouped
 from ._request import Disconnected, RequestToPrice
+from ._serving import serve
 from ._unchecked import preflight, well_known
 from ._wire import Cost
 
@@ -58,60 +59,73 @@ class GuardMiddleware:
             return await self.app(scope, receive, send)
         if answer := well_known(scope, self.client._discovery):
             return await answer.send(scope, send)
+        pairs = header_pairs(scope)
+        # They are removed, so that a handler cannot log them or pass them on.
+        kept = [raw for raw, pair in zip(scope["headers"], pairs, strict=True) if not is_credential(*pair)]
+        # A copy, so that outer middleware that sends its scope in again does not send the decision with it.
+        inner = {**scope, "headers": kept}
         try:
-            pairs = header_pairs(scope)
-            token = self.client.credential(pairs)
-            # They are removed, so that a handler cannot log them or pass them on.
-            kept = [raw for raw, pair in zip(scope["headers"], pairs, strict=True) if not is_credential(*pair)]
-            scope = {**scope, "headers": kept}
-            who, receive = await self._admit(token, scope, receive)
+            with ungrouped():
+                if SCOPE_KEY in scope:
+                    who, receive = await self._take_over(scope[SCOPE_KEY], inner, receive)
+                else:
+                    who, receive = await self._admit(self.client.credential(pairs), inner, receive)
         except Refusal as refusal:
             return await Answer.refusing(refusal).send(scope, send)
         except Disconnected:
             return
-        scope[SCOPE_KEY] = who
-        await self._serve(who, scope, receive, send)
+        inner[SCOPE_KEY] = who
+
+        def share_routing() -> None:
+            """Outer middleware for metrics or traces reads what the router notes, such as `route`."""
+            scope.update({name: inner[name] for name in inner if name != "headers" and not name.startswith(SCOPE_KEY)})
+
+        async def share_and_send(message: Message) -> None:
+            share_routing()
+            await send(message)
+
+        try:
+            await self._serve(who, inner, receive, share_and_send)
+        finally:
+            share_routing()
 
     async def _admit(self, token: str, scope: Scope, receive: Receive) -> tuple[Caller, Receive]:
+        address = _request.address(scope)
         if not self._by_route:
-            return await self._authenticate(token, scope), receive
+            return Caller(self.client, token, address, await self.client.authenticate(token, address=address)), receive
         body, receive = await _request.read_body(scope, receive)
-        request, address = _request.to_check(scope, body), _request.address(scope)
+        request = _request.to_check(scope, body)
         cost = await resolved(self._cost(_request.to_price(scope, request))) if self._cost else None
         allowed = await self.client.check(token, request, cost=cost, address=address)
         who = Caller(self.client, token, address, allowed.identity)
         who._admit(allowed)
+        who._decided = (request.method, request.path)
         return who, receive
 
-    async def _authenticate(self, token: str, scope: Scope) -> Caller:
-        address = _request.address(scope)
-        return Caller(self.client, token, address, await self.client.authenticate(token, address=address))
+    async def _take_over(self, who: Caller, scope: Scope, receive: Receive) -> tuple[Caller, Receive]:
+        """An outer guard has taken the credential. Its decision holds, since a second one would charge twice."""
+        if conflict := self._conflict(who, scope):
+            if who.charge:
+                await who.release()
+            raise ConfigError(f"this request met two of valetkey's guards, and {conflict}")
+        if self._by_route and not who._decided:
+            return await self._admit(who._token, scope, receive)
+        return who, receive
+
+    def _conflict(self, who: Caller, scope: Scope) -> str | None:
+        outer, own = who._client._discovery, self.client._discovery
+        if (outer.issuer, outer.uri) != (own.issuer, own.uri):
+            return "they are for different resources: mount the two apps side by side"
+        if self._by_route and who._decided:
+            if self._cost:
+                return "the outer one decided it without the inner one's price: give cost to the outer one"
+            request = _request.to_check(scope, None)
+            if who._decided != (request.method, request.path):
+                return "its method or path changed between them: give the outer one by_route=False"
+        return None
 
     async def _serve(self, who: Caller, scope: Scope, receive: Receive, send: Send) -> None:
-        begun = False
-        held: list[Message] = []
-
-        async def send_or_hold(message: Message) -> None:
-            nonlocal begun
-            # A Starlette app that is mounted or wrapped sends a 500 of its own before it passes an exception on.
-            if held or (who._refusal and message["type"] == "http.response.start" and message["status"] == 500):
-                return held.append(message)
-            begun = True
-            await send(message)
-
-        try:
-            await self.app(scope, receive, send_or_hold)
-        except Refusal as refusal:
-            held.clear()
-            if not begun:
-                await Answer.refusing(refusal).send(scope, send)
-            elif scope["type"] == "websocket":
-                await send({"type": "websocket.close", "code": POLICY_VIOLATION, "reason": refusal.reason})
-            else:
-                raise
-        finally:
-            for message in held:
-                await send(message)
+        await serve(self.app, who, scope, receive, send)
 
 
 async def resolved(cost: Priced) -> Cost | None:

@@ -15,6 +15,8 @@ T = TypeVar("T")
 Listed = Literal["actions", "uris", "prompts"]
 
 BAD_CREDENTIAL = {"invalid_credential", "expired", "revoked", "wrong_audience"}
+# What could override the method or the path, and what says how to read the body.
+SENT_HEADERS = re.compile(r"method|url|^content-(type|encoding)$")
 # These keep a list of any length inside the limits of one check and its answer.
 NAMES_IN_A_CHECK = 1000
 BYTES_IN_A_CHECK = 32 * 1024
@@ -167,8 +169,8 @@ def call(action: str | HttpRequest, arguments: Json | None, cost: Cost | None, m
         members["cost"] = present({"items": items, "balance": cost.balance})
     if not isinstance(action, HttpRequest):
         return members | {"action": named(action)}
-    overrides = {name.lower(): value for name, value in action.headers.items() if re.search("method|url", name.lower())}
-    request = {"method": action.method, "path": action.path, "headers": overrides, "body": action.body}
+    headers = {name.lower(): value for name, value in action.headers.items() if SENT_HEADERS.search(name.lower())}
+    request = {"method": action.method, "path": action.path, "headers": headers, "body": action.body}
     return members | {"request": present(request)}
 
 

@@ -1,6 +1,8 @@
 """A refusal, and the HTTP answer that goes with it."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -62,6 +64,20 @@ class Refusal(Exception):
         if self.quote:
             body["quote"] = {name: value for name, value in asdict(self.quote).items() if value is not None}
         return body
+
+
+@contextmanager
+def ungrouped() -> Iterator[None]:
+    """Takes a `Refusal` out of a task group's errors, unless that would hide a fault."""
+    try:
+        yield
+    except ExceptionGroup as group:
+        if group.split(Refusal)[1]:
+            raise
+        first: Exception = group
+        while isinstance(first, ExceptionGroup):
+            first = first.exceptions[0]
+        raise first from None
 
 
 def outage(cause: object) -> Refusal:

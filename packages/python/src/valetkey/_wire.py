@@ -146,8 +146,8 @@ class HttpRequest:
     """A request that valetkey maps to an action by the catalog's routes.
 
     `path` is the target as the caller sent it: not decoded, and with the query. Of `headers`, valetkey gets only those
-    that could override the method or the path. `body` is the text of a JSON body, "" if there is no body, and `None` if
-    it was not read.
+    that could override the method or the path, and the body's type and encoding. `body` is the text of a JSON body, ""
+    if there is no body, and `None` if it was not read.
     """
 
     method: str
