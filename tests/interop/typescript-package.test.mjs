@@ -18,21 +18,21 @@ import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/cli
 import { toNodeHandler } from "@modelcontextprotocol/node";
 import { McpServer } from "@modelcontextprotocol/server";
 import express5 from "express";
+import express4 from "express4";
 import { Hono } from "hono";
+import ts from "typescript";
 import { z } from "zod";
 import { HERE, defer, serve, start, temporaryFolder } from "./harness.mjs";
-import { listen } from "./mocks.mjs";
+import { documentHost, listen } from "./mocks.mjs";
 import { installedPackage } from "./packages.mjs";
 
 const MODULES = join(installedPackage(), "node_modules");
 const load = (name) => import(pathToFileURL(createRequire(`${MODULES}/`).resolve(name)));
-const { Refusal, Valetkey } = await load("valetkey");
+const { Refusal, Valetkey, invalidRequest } = await load("valetkey");
 const [forExpress, forFetch, forHono, forMcp] = await Promise.all(
   ["express", "fetch", "hono", "mcp"].map((name) => load(`valetkey/${name}`)),
 );
-const besideMcpRemote = createRequire(join(HERE, "node_modules/mcp-remote/"));
-assert.match(besideMcpRemote("express/package.json").version, /^4\./, "these tests borrow Express 4 from mcp-remote");
-const EXPRESSES = { "Express 4": besideMcpRemote("express"), "Express 5": express5 };
+const EXPRESSES = { "Express 4": express4, "Express 5": express5 };
 
 const LIMIT = 256 * 1024;
 const JSON_TYPE = { "content-type": "application/json" };
@@ -55,9 +55,13 @@ actions.delete_note = { level = "create", route = "DELETE /api/notes/{id}" }
 actions.upload = { level = "create", route = "POST /api/uploads" }
 actions.render = { level = "create", route = "POST /api/renders/{scenes}" }
 `;
+const OTHER_BODY = { "cache-control": "max-age=60", "content-length": "4", "content-encoding": "br" };
+const BAD_ORDERS = [{}, ...[null, [], 0.1, 0, "", false].map((scenes) => ({ scenes }))];
 const BUDGET = ["--budget", "100", "--auto-approve", "100"];
 
 const scenes = (count) => ({ items: [{ label: "Scenes", amount: 10 * count }] });
+const pricing = (price, route = "POST /api/renders/{scenes}") => ({ render: { route, price } });
+const perScene = ({ params }) => ({ cost: scenes(params.scenes) });
 const bearer = (key) => ({ authorization: `Bearer ${key}` });
 const digest = (bytes) => createHash("sha256").update(bytes).digest("hex");
 const jsonOfSize = (size) => `{"text":"${"x".repeat(size - 11)}"}`;
@@ -109,12 +113,47 @@ async function mcpClient(t, origin, token, mode) {
   return client;
 }
 
+/** Posts JSON-RPC messages straight to an MCP guard, as a 2025 client. */
+async function rpc(serveMcp, token, body) {
+  const init = { method: "POST", headers: { ...bearer(token), ...MCP_HEADERS }, body: JSON.stringify(body) };
+  const response = await serveMcp(new Request(SETTINGS.resourceUri, init));
+  return { status: response.status, headers: response.headers, said: await response.text() };
+}
+
+const toolCall = (name, args, id = 1) => ({ jsonrpc: "2.0", id, method: "tools/call", params: { name, arguments: args } });
+
+/** Gives a function that returns what has been logged since. */
+function captureLog(t) {
+  const { mock } = t.mock.method(console, "error", () => {});
+  return () => inspect(mock.calls.map((call) => call.arguments), { depth: 4 });
+}
+
 /** A project that has the tests' packages, and these files. */
 function project(t, files) {
   const folder = temporaryFolder(t);
   symlinkSync(MODULES, join(folder, "node_modules"));
   for (const [name, content] of Object.entries(files)) writeFileSync(join(folder, name), content);
   return folder;
+}
+
+const variablesOf = ({ issuer, resourceUri, clientId, clientSecret }) => ({
+  VALETKEY_ISSUER: issuer,
+  VALETKEY_RESOURCE_URI: resourceUri,
+  VALETKEY_CLIENT_ID: clientId,
+  VALETKEY_CLIENT_SECRET: clientSecret,
+});
+
+/** Runs the reference's code block that has `mark`, with the names that it takes for granted, and gives its exports. */
+async function runExample(t, mark, given, settings) {
+  const reference = readFileSync(join(HERE, "../../docs/reference/typescript.md"), "utf8");
+  const [, block] = [...reference.matchAll(/^```ts\n(.*?)^```/gms)].find(([, code]) => code.includes(mark));
+  const folder = project(t, { "example.mjs": ts.transpile(block, { target: "esnext", module: "esnext" }) });
+  const additions = [[globalThis, given], [process.env, variablesOf(settings)]];
+  for (const [target, added] of additions) {
+    Object.assign(target, added);
+    defer(t, () => Object.keys(added).forEach((name) => delete target[name]));
+  }
+  return import(pathToFileURL(join(folder, "example.mjs")));
 }
 
 async function outputOf(t, command, options) {
@@ -224,6 +263,19 @@ test("the environment's proxy is not used for a loopback issuer", async (t) => {
   assert.deepEqual(proxy.checks, []);
 });
 
+test("an https issuer is asked only if its certificate is trusted", async (t) => {
+  const host = await documentHost(t);
+  const issuer = new URL(host.publish("/v1/check", () => YES)).origin;
+  const script = `
+    const valetkey = new (require("valetkey").Valetkey)(${JSON.stringify({ ...SETTINGS, issuer })});
+    valetkey.authenticate("token").then(({ subject }) => console.log(subject), ({ status }) => console.log(status));`;
+  const ask = (env) => outputOf(t, ["--eval", script], { cwd: project(t, {}), env });
+  assert.equal(await ask({ NODE_EXTRA_CA_CERTS: host.caFile }), "usr_1");
+  const untrusted = await ask({});
+  assert.match(untrusted, /certificate/);
+  assert.match(untrusted, /^503$/m);
+});
+
 test("a wrong setting or option fails at the start, and its value is not repeated", () => {
   for (const [wrong, message] of [
     [{ issuer: "http://auth.example.com" }, /must be https/],
@@ -244,13 +296,22 @@ test("a wrong setting or option fails at the start, and its value is not repeate
     assert.throws(() => forExpress.guard({ valetkey, public: paths }), /exact paths/);
   }
   assert.throws(() => forHono.guard({ valetkey, price() {} }), /cannot have "price"/);
+  for (const route of ["/renders", "post /renders", "POST /renders/:id", "POST /a/*", "POST /{a}-{b}", "POST /{a...}/b"]) {
+    assert.throws(() => forExpress.guard({ valetkey, prices: pricing(perScene, route) }), /route of the price "render"/);
+  }
+  for (const prices of [perScene, new Map(), { render: perScene }, pricing(undefined)]) {
+    assert.throws(() => forExpress.guard({ valetkey, prices }), /price.* must be/);
+  }
+  assert.throws(() => forExpress.guard({ valetkey, byRoute: false, prices: pricing(perScene) }), /to caller.check/);
+  for (const prices of [perScene, new Map(), { render: undefined }]) {
+    assert.throws(() => forMcp.guard(() => {}, { valetkey, prices }), /price.* must be/);
+  }
   assert.throws(() => forMcp.guard(() => {}, { valetkey, costs: {} }), /cannot have "costs"/);
 });
 
-// Each of these serves `handle({ caller, headers, stream })` at every path, and prices POST /api/renders/N by `priceOf`.
-const expressApp = (express) => (handle, options, priceOf) => {
+// Each of these serves `handle({ caller, headers, stream })` at every path.
+const expressApp = (express) => (handle, options) => {
   const app = express().set("env", "test");
-  if (priceOf) app.post("/api/renders/:scenes", forExpress.price(priceOf));
   app.use(forExpress.guard(options));
   app.use((req, res, next) => {
     const headers = [req.headers, req.rawHeaders, req.headersDistinct];
@@ -260,18 +321,16 @@ const expressApp = (express) => (handle, options, priceOf) => {
 };
 const APPS = {
   ...Object.fromEntries(Object.entries(EXPRESSES).map(([name, express]) => [name, expressApp(express)])),
-  Hono(handle, options, priceOf) {
+  Hono(handle, options) {
     const app = new Hono().onError((error, c) => c.text(error.message, 500));
-    if (priceOf) app.post("/api/renders/:scenes", forHono.price(priceOf));
     app.use(forHono.guard(options));
     app.use(async (c) => c.json(await handle({ caller: c.var.caller, headers: c.req.header(), stream: c.req.raw.body })));
     return getRequestListener(app.fetch, { overrideGlobalObjects: false });
   },
-  fetch(handle, options, priceOf) {
+  fetch(handle, options) {
     const respond = async ({ headers, body }, caller) =>
       Response.json(await handle({ caller, headers: [...headers], stream: body }));
-    const price = priceOf && ((request) => priceOf({ ...request, params: { scenes: request.path.split("/").at(-1) } }));
-    return getRequestListener(forFetch.guard(respond, { ...options, price }), { overrideGlobalObjects: false });
+    return getRequestListener(forFetch.guard(respond, options), { overrideGlobalObjects: false });
   },
 };
 const echo = async ({ caller, stream }) => ({ ...caller, digest: digest(stream ? await buffer(stream) : "") });
@@ -311,11 +370,12 @@ for (const [name, createApp] of Object.entries(APPS)) {
       }
     });
 
-    await t.test("the check has the target and the overrides, but not the caller's Idempotency-Key", async () => {
+    await t.test("the check has the target, overrides and body type, but not the caller's Idempotency-Key", async () => {
       const overrides = { "x-http-method-override": "PUT", "x-original-url": "/other" };
-      await send(origin, "DELETE /api/notes/%37?a=b%20c", { ...signed, ...overrides, "idempotency-key": "again" });
+      const shown = { ...overrides, "content-type": "multipart/form-data", "content-encoding": "br" };
+      await send(origin, "DELETE /api/notes/%37?a=b%20c", { ...signed, ...shown, "idempotency-key": "again" });
       const { body, headers } = checks.at(-1);
-      assert.deepEqual(body.request, { method: "DELETE", path: "/api/notes/%37?a=b%20c", headers: overrides, body: "" });
+      assert.deepEqual(body.request, { method: "DELETE", path: "/api/notes/%37?a=b%20c", headers: shown, body: "" });
       assert.equal(headers["idempotency-key"], undefined);
     });
 
@@ -366,23 +426,43 @@ for (const [name, createApp] of Object.entries(APPS)) {
     await t.test("a price that is misspelt, or could not count, does not make the call free", async (t) => {
       t.mock.method(console, "error", () => {});
       const before = checks.length;
-      for (const [options, priceOf, status] of [
-        [{}, () => scenes(1), 500],
-        [{}, () => 10, 500],
-        [{ byRoute: false }, () => ({ cost: scenes(1) }), 500],
-        [{}, ({ json }) => ({ cost: scenes(json()?.scenes ?? 0) }), 400],
+      for (const [price, status] of [
+        [() => scenes(1), 500],
+        [() => 10, 500],
+        [({ json }) => ({ cost: scenes(json()?.scenes ?? 0) }), 400],
+        [() => Promise.reject(invalidRequest("No.")), 400],
       ]) {
-        const origin = await listen(t, createApp(echo, { valetkey, ...options }, priceOf));
+        const origin = await listen(t, createApp(echo, { valetkey, prices: pricing(price) }));
         const compressed = { ...signedJson, "content-encoding": "gzip" };
         assert.equal((await send(origin, "POST /api/renders/1", compressed, gzipSync('{"scenes": 9}'))).status, status);
       }
       assert.equal(checks.length, before);
     });
+
+    await t.test("a price counts for every spelling that a router may take, and for no other route", async (t) => {
+      const price = ({ params }) => ({ cost: { items: [{ label: JSON.stringify(params), amount: 1 }] } });
+      const prices = { ...pricing(price), file: { route: "GET /api/{name}.d/{rest...}", price } };
+      const origin = await listen(t, createApp(echo, { valetkey, prices }));
+      for (const [line, params] of [
+        ["POST /api/renders/3?a=/b", { scenes: "3" }],
+        ["POST /API/Renders/X/", { scenes: "X" }],
+        ["POST /api/%72enders/%33%2F4", { scenes: "3/4" }],
+        ["HEAD /api/a.b.D/c/d", { name: "a.b", rest: "c/d" }],
+        ["GET /api/a.d/", { name: "a", rest: "" }],
+        ["GET /api/axd/c", undefined],
+        ["PUT /api/renders/3", undefined],
+        ["POST /api/renders", undefined],
+        ["POST /api/renders/3/4", undefined],
+      ]) {
+        assert.equal((await send(origin, line, signed)).status, 200);
+        assert.equal(checks.at(-1).body.cost?.items[0].label, JSON.stringify(params), line);
+      }
+    });
   });
 }
 
 test("routes, with the real service", async (t) => {
-  const { valetkey, key } = await service(t, ROUTES);
+  const { settings, valetkey, key } = await service(t, ROUTES);
   const [reader, creator] = [bearer(await key("read")), { ...bearer(await key("create")), ...JSON_TYPE }];
 
   /** The rule on `copies` holds for the body that the handler gets. */
@@ -400,7 +480,7 @@ test("routes, with the real service", async (t) => {
   for (const [name, createApp] of Object.entries(APPS)) {
     await t.test(`${name}: a price comes from the request, and the handler settles it`, async (t) => {
       const settle = async ({ caller }) => ({ ...caller, settled: await caller.settle(caller.charge.id, 5) });
-      const origin = await listen(t, createApp(settle, { valetkey }, ({ params }) => ({ cost: scenes(params.scenes) })));
+      const origin = await listen(t, createApp(settle, { valetkey, prices: pricing(perScene) }));
       const { action, charge, settled } = await send(origin, "POST /api/renders/3", bearer(await key("create", ...BUDGET)));
       assert.deepEqual([action, charge.amount, settled.amount], ["render", 30, 5]);
     });
@@ -431,7 +511,7 @@ test("routes, with the real service", async (t) => {
   }
 
   for (const [name, express] of Object.entries(EXPRESSES)) {
-    const { guard, price } = forExpress;
+    const { guard, refusals } = forExpress;
     const show = (req, res) => res.json({ ...req.caller, body: req.body });
     const app = () => express().set("env", "test");
 
@@ -469,12 +549,58 @@ test("routes, with the real service", async (t) => {
       assert.equal((await send(origin, "GET /health")).status, 401);
     });
 
-    await t.test(`${name}: a price that comes too late, or fails with no error, stops the request`, async (t) => {
-      const late = app().use(guard({ valetkey }), price(() => ({ cost: scenes(1) })), show);
-      const failing = app().use(price(() => Promise.reject()), guard({ valetkey }), show);
-      for (const wrong of [late, failing]) {
-        assert.equal((await send(await listen(t, wrong), "POST /api/renders/1", creator)).status, 500);
+    await t.test(`${name}: a request that was rewritten has the price of what it became`, async (t) => {
+      const dropVersion = (req, res, next) => ((req.url = req.url.replace(/^\/v1/, "")), next());
+      const origin = await listen(t, app().use(dropVersion, guard({ valetkey, prices: pricing(perScene) }), show));
+      assert.equal((await send(origin, "POST /v1/api/renders/2", bearer(await key("create", ...BUDGET)))).charge.amount, 20);
+    });
+
+    await t.test(`${name}: a price that has the wrong route, or fails with no error, stops the request`, async (t) => {
+      for (const [prices, cause] of [
+        [pricing(perScene, "POST /renders/{scenes}"), /route of the price &quot;render&quot; does not fit/],
+        [{ upload: { route: "POST /api/{a}/{b}", price() {} }, ...pricing(perScene) }, /upload&quot; fits it first/],
+        [pricing(() => Promise.reject()), /The guard failed/],
+      ]) {
+        const origin = await listen(t, app().use(guard({ valetkey, prices }), show));
+        const { status, said } = await send(origin, "POST /api/renders/1", creator);
+        assert.equal(status, 500);
+        assert.match(said, cause);
       }
+    });
+
+    await t.test(`${name}: a second guard passes on what the first decided, and charges nothing`, async (t) => {
+      const priced = guard({ valetkey, prices: pricing(perScene) });
+      const token = await key("create", ...BUDGET);
+      for (const second of [priced, guard({ valetkey }), guard({ valetkey, byRoute: false })]) {
+        const origin = await listen(t, app().use(priced).use("/api", express.Router().use(second, show)));
+        assert.equal((await send(origin, "POST /api/renders/1", bearer(token))).charge?.amount, 10);
+      }
+      assert.equal((await valetkey.quote(token, { action: "render", cost: scenes(1) })).budget_remaining, 70);
+      const open = await listen(t, app().use(guard({ valetkey, public: ["/api/notes"] }), guard({ valetkey }), show));
+      assert.equal((await send(open, "GET /api/notes")).status, 401);
+    });
+
+    await t.test(`${name}: a second guard that would decide otherwise is a configuration error`, async (t) => {
+      const other = new Valetkey({ ...settings, resourceUri: "http://127.0.0.1/other" });
+      const change = (changes) => (req, res, next) => (Object.assign(req, changes), next());
+      for (const [cause, ...chain] of [
+        [/another resource/, guard({ valetkey }), guard({ valetkey: other, byRoute: false })],
+        [/only authenticated/, guard({ valetkey, byRoute: false }), guard({ valetkey })],
+        [/without this guard&#39;s price/, guard({ valetkey }), guard({ valetkey, prices: pricing(perScene) })],
+        [/was rewritten/, guard({ valetkey }), change({ url: "/api/uploads" }), guard({ valetkey })],
+        [/was rewritten/, guard({ valetkey }), change({ method: "DELETE" }), guard({ valetkey })],
+      ]) {
+        const { status, said } = await send(await listen(t, app().use(...chain, show)), "POST /api/renders/1", creator);
+        assert.equal(status, 500);
+        assert.match(said, cause);
+      }
+    });
+
+    await t.test(`${name}: a refusal does not keep the headers of the body that it replaces`, SOON, async (t) => {
+      const begin = (req, res, next) => (res.set(OTHER_BODY), next(invalidRequest("No.")));
+      const origin = await listen(t, app().use(guard({ valetkey }), begin, refusals));
+      const { message, headers } = await send(origin, "GET /api/notes", reader);
+      assert.deepEqual([message, headers["cache-control"], headers["content-encoding"]], ["No.", "no-store", undefined]);
     });
 
     await t.test(`${name}: a CORS layer in front keeps its origin`, async (t) => {
@@ -490,12 +616,16 @@ test("routes, with the real service", async (t) => {
       seen.push([caller.action, headers.authorization]);
       socket.end("HTTP/1.1 204 No Content\r\n\r\n");
     };
-    const protect = forExpress.guard({ valetkey, public: ["/health"] });
+    const protect = forExpress.guard({ valetkey, public: ["/health"], prices: pricing(() => assert.fail("no tariff")) });
     const server = http.createServer().on("upgrade", protect.upgrade(accept));
     await once(server.listen(0, "127.0.0.1"), "listening");
     defer(t, () => server.close());
     const origin = `http://127.0.0.1:${server.address().port}`;
-    const open = (path, headers) => send(origin, `GET ${path}`, { connection: "upgrade", upgrade: "chat", ...headers });
+    const upgrade = { connection: "upgrade", upgrade: "chat" };
+    const open = (path, headers) => send(origin, `GET ${path}`, { ...upgrade, ...headers });
+    const logged = captureLog(t);
+    assert.equal((await send(origin, "POST /api/renders/1", { ...upgrade, ...creator })).status, 500);
+    assert.match(logged(), /no tariff/);
     assert.match((await open("/api/notes")).headers["www-authenticate"], /resource_metadata/);
     assert.equal((await open("/health")).status, 401);
     assert.equal((await open("/api/unlisted", reader)).reason, "unknown_action");
@@ -521,15 +651,83 @@ test("routes, with the real service", async (t) => {
     assert.equal((await send(await serveHono(t, rerouted), "POST /api/notes", creator, "{}")).action, "upload");
   });
 
-  await t.test("Hono: a price that comes too late stops the request", async (t) => {
-    const late = new Hono().use(forHono.guard({ valetkey }), forHono.price(() => ({ cost: scenes(1) }))).all("*", show);
-    late.onError((error, c) => c.text(error.message, 500));
-    assert.match((await send(await serveHono(t, late), "POST /api/renders/1", creator)).said, /must come before/);
+  await t.test("Hono: under mount(), the prefix counts only if the sub-app is given it", async (t) => {
+    const notes = (app) => app.use(forHono.guard({ valetkey })).get("/notes", show).fetch;
+    const whole = new Hono().mount("/api", notes(new Hono().basePath("/api")), { replaceRequest: false });
+    assert.equal((await send(await serveHono(t, whole), "GET /api/notes", reader)).action, "list_notes");
+    const stripped = new Hono().mount("/api", notes(new Hono()));
+    assert.equal((await send(await serveHono(t, stripped), "GET /api/notes", reader)).reason, "unknown_action");
+  });
+
+  await t.test("Hono: a second guard passes on what the first decided, with its body", SOON, async (t) => {
+    const notes = new Hono().use(forHono.guard({ valetkey })).all("*", show);
+    const origin = await serveHono(t, new Hono().use(forHono.guard({ valetkey })).route("/api", notes));
+    await assertRuleHolds(origin);
+    assert.equal((await send(origin, "GET /api/notes?q='a'", reader)).action, "list_notes");
+  });
+
+  await t.test("a second guard that gets a copy of the request names the cause", async (t) => {
+    const logged = captureLog(t);
+    const inner = new Hono().use(forHono.guard({ valetkey })).all("*", show);
+    const mounted = await serveHono(t, new Hono().use(forHono.guard({ valetkey })).mount("/api", inner.fetch));
+    const atApi = toNodeHandler({ fetch: forMcp.guard(() => assert.fail(), { valetkey }) });
+    const behindExpress = await listen(t, express5().use(forExpress.guard({ valetkey, byRoute: false }), atApi));
+    assert.equal((await send(mounted, "GET /api/notes", reader)).status, 500);
+    assert.equal((await send(behindExpress, "GET /api", reader)).status, 500);
+    assert.equal(logged().match(/ValetkeyError: an earlier guard took/g).length, 2);
+    assert.equal((await send(await serveHono(t, inner), "GET /api/notes", { "valetkey-guard": "1" })).status, 401);
+  });
+
+  await t.test("Hono: a refusal keeps the headers of earlier middleware, and none of onError's", SOON, async () => {
+    const front = (c, next) => {
+      c.res.headers.set("access-control-allow-origin", "https://app.example.com");
+      c.res.headers.set("cache-control", "public");
+      c.header("x-request-id", "7");
+      return next();
+    };
+    const app = new Hono().onError((error, c) => c.text("oops", 500, { ...OTHER_BODY, "x-failed": "yes" }));
+    app.use(front, forHono.guard({ valetkey })).get("*", (c) => c.var.caller.check({ action: "upload" }));
+    for (const [credential, reason] of [[reader, "insufficient_scope"], [{}, "missing_credential"]]) {
+      const answer = await app.request("/api/notes", { headers: credential });
+      const names = [...Object.keys(OTHER_BODY), "x-failed", "x-request-id", "access-control-allow-origin"];
+      const expected = ["no-store", null, null, null, "7", "https://app.example.com"];
+      assert.deepEqual(names.map((name) => answer.headers.get(name)), expected);
+      assert.equal((await answer.json()).reason, reason);
+    }
+  });
+
+  await t.test("the reference's price refuses what it cannot count", async (t) => {
+    const catalog = 'unknown_actions = "create"\nactions.render = { level = "create", route = "POST /renders" }';
+    const { settings, key } = await service(t, catalog);
+    const app = express5().set("env", "test");
+    const render = () => ({ price: 30 });
+    await runExample(t, '"POST /renders"', { app, express: express5, render }, settings);
+    const [origin, payer] = [await listen(t, app), { ...bearer(await key("create", ...BUDGET)), ...JSON_TYPE }];
+    for (const body of [...BAD_ORDERS, null, []]) {
+      assert.equal((await send(origin, "POST /renders", payer, JSON.stringify(body))).status, 400, inspect(body));
+    }
+    assert.equal((await send(origin, "POST /renders", payer, '{"scenes": 3}')).price, 30);
+    assert.equal((await send(origin, "POST /renders", payer, '{"scenes": 8}')).reason, "over_budget");
+    // The catalog lets unlisted requests pass, and Express takes these to the handler.
+    for (const path of ["/Renders", "/renders/"]) {
+      assert.equal((await send(origin, `POST ${path}`, payer, '{"scenes": 8}')).reason, "over_budget", path);
+    }
+    assert.equal((await send(origin, "POST /Renders/", payer, '{"scenes": 3}')).price, 30);
+  });
+
+  await t.test("a price does not replace that of another action, and its charge is released", async () => {
+    const prices = pricing(() => ({ cost: scenes(1) }), "POST /api/{any}");
+    const token = await key("create", ...BUDGET);
+    const upload = new Request(`${valetkey.resourceUri}/uploads`, { method: "POST", headers: bearer(token) });
+    const handle = forFetch.guard(() => new Response(), { valetkey, prices });
+    await assert.rejects(handle(upload), /action "upload", but the price "render" fits it first/);
+    assert.equal((await valetkey.quote(token, { action: "render", cost: scenes(1) })).budget_remaining, 100);
   });
 });
 
 test("an MCP tool gives its own cost, and settles it", async (t) => {
-  const { valetkey, key } = await service(t, TOOLS);
+  const { settings, valetkey, key } = await service(t, TOOLS);
+  const left = async (token) => (await valetkey.quote(token, { action: "render", cost: scenes(1) })).budget_remaining;
   const reply = (value) => ({ content: [{ type: "text", text: JSON.stringify(value) }] });
   let rendered = 0;
   function studio(caller) {
@@ -574,14 +772,90 @@ test("an MCP tool gives its own cost, and settles it", async (t) => {
     });
   }
 
-  await t.test("a server from a second copy of the SDK is refused, and the log says why", async (t) => {
-    const log = t.mock.method(console, "error", () => {});
+  await t.test("the reference's price refuses what it cannot count", async (t) => {
+    const render = () => ({ price: 30, url: "the film" });
+    const { serve } = await runExample(t, "chargeOf(context)", { McpServer, render }, settings);
+    const token = await key("create", ...BUDGET);
+    for (const args of BAD_ORDERS) {
+      assert.match((await rpc(serve, token, toolCall("render", args))).said, /invalid_request/, inspect(args));
+    }
+    assert.match((await rpc(serve, token, toolCall("render", { scenes: 3 }))).said, /the film/);
+    assert.equal(await left(token), 70);
+  });
+
+  await t.test("a server that was used before is refused, and charges nobody", async (t) => {
+    const logged = captureLog(t);
+    const [first, second] = [await key("create", ...BUDGET), await key("create", ...BUDGET)];
+    const shared = studio();
+    const [one, another] = [1, 2].map(() => forMcp.guard(() => shared, { valetkey, prices }));
+    const render = toolCall("render", { scenes: 1 });
+    assert.equal((await rpc(one, first, render)).status, 200);
+    for (const serveMcp of [one, another]) assert.equal((await rpc(serveMcp, second, render)).status, 500);
+    assert.deepEqual([await left(first), await left(second)], [90, 100]);
+    assert.match(logged(), /a new McpServer for each request/);
+  });
+
+  await t.test("a server that cannot be made or guarded is a 500, and the log says why", async (t) => {
     const { McpServer: Other } = createRequire(import.meta.url)("@modelcontextprotocol/server");
-    const serveOther = forMcp.guard(() => new Other({ name: "other", version: "0" }), { valetkey });
-    const headers = { ...bearer(await key("read")), ...MCP_HEADERS };
-    const body = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "ping" });
-    assert.equal((await serveOther(new Request(valetkey.resourceUri, { method: "POST", headers, body }))).status, 500);
-    assert.match(log.mock.calls[0].arguments[0], /same copy/);
+    const [logged, token, before] = [captureLog(t), await key("create"), rendered];
+    for (const [createServer, options, cause] of [
+      [() => new Other({ name: "other", version: "0" }), {}, /same copy/],
+      [() => Promise.reject(new Error("the database is down")), {}, /the database is down/],
+      [studio, { prices: { rendr: prices.render } }, /prices names "rendr"/],
+    ]) {
+      const serveMcp = forMcp.guard(createServer, { valetkey, ...options });
+      assert.equal((await rpc(serveMcp, token, toolCall("render", { scenes: 1 }))).status, 500);
+      assert.match(logged(), cause);
+    }
+    const failing = forMcp.guard(studio, { valetkey, prices: { render: () => assert.fail("no tariff") } });
+    await rpc(failing, token, toolCall("render", { scenes: 1 }));
+    assert.match(logged(), /no tariff/);
+    assert.equal(rendered, before);
+  });
+
+  await t.test("a refusal or an outage while the server is made gets its own answer", async (t) => {
+    const forCreators = async (caller) => (await caller.check({ action: "add_note" }), studio(caller));
+    const down = await standIn(t, (response, { action }) => response.writeHead(action ? 503 : 200).end(JSON.stringify(YES)));
+    const token = await key("read");
+    for (const body of [toolCall("list_notes"), [toolCall("list_notes")]]) {
+      const refused = await rpc(forMcp.guard(forCreators, { valetkey }), token, body);
+      assert.deepEqual([refused.status, JSON.parse(refused.said).reason], [403, "insufficient_scope"]);
+      const { status, headers } = await rpc(forMcp.guard(forCreators, { valetkey: down.valetkey }), token, body);
+      assert.deepEqual([status, headers.get("retry-after")], [503, "5"]);
+    }
+  });
+
+  await t.test("a charge is released if the tool never ran, and only then", async (t) => {
+    const inputSchema = z.object({ scenes: z.number() });
+    const fail = () => assert.fail("Input validation error: of the tool's own");
+    const flat = (terms) => ({ render: () => ({ cost: scenes(1), ...terms }) });
+    const serving = (adapt, terms) => {
+      const createServer = () => {
+        const server = new McpServer({ name: "studio", version: "0" });
+        const tool = server.registerTool("render", { inputSchema }, fail);
+        adapt?.(tool, server);
+        return server;
+      };
+      return forMcp.guard(createServer, { valetkey, prices: flat(terms) });
+    };
+    const ownHandler = (tool, { server }) => server.setRequestHandler("tools/call", () => ({ ...reply(), isError: true }));
+    const [good, bad] = [toolCall("render", { scenes: 1 }, 1), toolCall("render", { scenes: "one" }, 2)];
+    for (const [what, serveMcp, body, spent] of [
+      ["refused by the schema", serving(), bad, 0],
+      ["disabled", serving((tool) => tool.disable()), good, 0],
+      ["failed in the tool", serving(), good, 10],
+      ["one of each in a batch", serving(), [bad, good], 10],
+      ["failed in a handler of the server's own", serving(ownHandler), bad, 10],
+      ["a charge that other calls may share", serving(undefined, { idempotency_key: "job 1" }), bad, 10],
+    ]) {
+      const token = await key("create", ...BUDGET);
+      await rpc(serveMcp, token, body);
+      assert.equal(await left(token), 100 - spent, what);
+    }
+    const token = await key("create", ...BUDGET);
+    const client = await mcpClient(t, await listen(t, toNodeHandler({ fetch: serving() })), token, "auto");
+    assert.match((await client.callTool(bad.params)).content[0].text, /Invalid arguments/);
+    assert.equal(await left(token), 100);
   });
 
   await t.test("an outage is a 503 for a single call, and hides no result of a batch", async (t) => {
@@ -589,7 +863,7 @@ test("an MCP tool gives its own cost, and settles it", async (t) => {
       response.writeHead(action === "render" ? 503 : 200).end(JSON.stringify(YES));
     const { valetkey } = await standIn(t, undecided);
     const origin = await listen(t, toNodeHandler({ fetch: forMcp.guard(studio, { valetkey }) }));
-    const call = (name, id) => ({ jsonrpc: "2.0", id, method: "tools/call", params: { name } });
+    const call = (name, id) => toolCall(name, undefined, id);
     const post = (body) => send(origin, "POST /mcp", { ...bearer("token"), ...MCP_HEADERS }, JSON.stringify(body));
     assert.equal((await post(call("render", 1))).status, 503);
     const { said } = await post(["render", "list_notes"].map(call));
@@ -626,14 +900,8 @@ test("CommonJS can load every entry, and serve MCP with the one line and the env
     const handle = toNodeHandler({ fetch: guard((caller) => createMcpServer(caller)) });
     const listener = require("node:http").createServer(handle);
     listener.listen(0, "127.0.0.1", () => console.log("port", listener.address().port));`;
-  const variables = {
-    VALETKEY_ISSUER: settings.issuer,
-    VALETKEY_RESOURCE_URI: settings.resourceUri,
-    VALETKEY_CLIENT_ID: settings.clientId,
-    VALETKEY_CLIENT_SECRET: settings.clientSecret,
-  };
   const cwd = project(t, { "server.cjs": server });
-  const program = start(t, [process.execPath, "server.cjs", JSON.stringify(variables)], { cwd });
+  const program = start(t, [process.execPath, "server.cjs", JSON.stringify(variablesOf(settings))], { cwd });
   const [, port] = await program.waitForOutput(/port (\d+)\n/);
   for (const mode of ["auto", "legacy"]) {
     const client = await mcpClient(t, `http://127.0.0.1:${port}`, await key("read"), mode);
@@ -656,7 +924,7 @@ test("the types compile for a consumer, and catch its mistakes", async (t) => {
     import { McpServer } from "@modelcontextprotocol/server";
     import express from "express";
     import { Hono } from "hono";
-    import { Valetkey, type Quote } from "valetkey";
+    import { Valetkey, invalidRequest, type Quote } from "valetkey";
     import * as forExpress from "valetkey/express";
     import * as forFetch from "valetkey/fetch";
     import * as forHono from "valetkey/hono";
@@ -668,9 +936,12 @@ test("the types compile for a consumer, and catch its mistakes", async (t) => {
     // @ts-expect-error
     valetkey.check("token", { action: "render", cost: 10 });
 
-    const protect = forExpress.guard({ valetkey, public: ["/health"] });
+    const protect = forExpress.guard({
+      valetkey,
+      public: ["/health"],
+      prices: { render: { route: "POST /renders/{id}", price: ({ params }) => (params.id ? { cost } : undefined) } },
+    });
     express()
-      .post("/renders/:id", forExpress.price(({ params }) => (params.id ? { cost } : undefined)))
       .use(protect)
       .get("/", (req, res) => void res.send(req.caller.subject.trim()))
       // @ts-expect-error
@@ -679,8 +950,7 @@ test("the types compile for a consumer, and catch its mistakes", async (t) => {
     createServer().on("upgrade", protect.upgrade((req, socket) => socket.end(req.caller.subject)));
 
     new Hono()
-      .post("/renders", forHono.price(async () => ({ cost })))
-      .use(forHono.guard())
+      .use(forHono.guard({ prices: { render: { route: "POST /renders", price() { throw invalidRequest(""); } } } }))
       .get("/", (c) => c.text(c.var.caller.subject))
       // @ts-expect-error
       .get("/", (c) => c.text(c.var.caller.token));

@@ -6,12 +6,11 @@ import type { Duplex } from "node:stream";
 import type { ErrorRequestHandler, Request, RequestHandler, Response } from "express";
 
 import type { Caller } from "./caller.js";
-import { ValetkeyError } from "./error.js";
 import { Gate } from "./http/gate.js";
-import type { GateOptions } from "./http/gate.js";
+import type { GateOptions, Verdict } from "./http/gate.js";
 import { headersOf, readBody, removeCredential } from "./http/node-request.js";
 import { send, sendAndClose } from "./http/node-response.js";
-import type { Price, PricedRequest } from "./http/price.js";
+import { logFault } from "./log.js";
 import { Refusal } from "./refusal.js";
 
 declare global {
@@ -33,9 +32,6 @@ export interface Guard extends RequestHandler {
   upgrade(listener: UpgradeListener<IncomingMessage & { caller: Caller }>): UpgradeListener<IncomingMessage>;
 }
 
-const prices = new WeakMap<object, Price<[PricedRequest]>>();
-const decided = new WeakSet<object>();
-
 /** Decides each request by its route, and sets `req.caller`. */
 export function guard(options: GuardOptions = {}): Guard {
   const gate = new Gate(options);
@@ -49,11 +45,10 @@ export function guard(options: GuardOptions = {}): Guard {
       target: routedTarget(req),
       headers,
       address: req.ip,
-      price: prices.get(req),
+      earlier: req.caller,
       readBody: () => readBody(req, headers),
     });
     if (response) return send(response, res).then(() => false);
-    decided.add(req);
     if (caller) {
       removeCredential(req, headers);
       req.caller = caller;
@@ -68,7 +63,7 @@ export function guard(options: GuardOptions = {}): Guard {
     const hasBody = headers.has("transfer-encoding") || Number(headers.get("content-length")) !== 0;
     const readBody = async (): Promise<string | undefined> => (hasBody ? undefined : "");
     const incoming = { method, target, headers, address: req.socket.remoteAddress, readBody, isUpgrade: true };
-    const { response, caller } = await gate.decide(incoming);
+    const { response, caller } = await gate.decide(incoming).catch(upgradeFailed);
     if (response) await sendAndClose(response, socket);
     else removeCredential(req, headers);
     return caller;
@@ -88,25 +83,17 @@ export function guard(options: GuardOptions = {}): Guard {
   return Object.assign(middleware, { upgrade });
 }
 
-/**
- * Prices a route: `app.post("/renders", price(...))`, before the guard. Express matches the route, so every spelling
- * that reaches the handler has the price.
- */
-export function price(priceOf: Price<[PricedRequest & { params: Request["params"] }]>): RequestHandler {
-  return (req, _res, next) => {
-    if (decided.has(req)) return next(new ValetkeyError("config", "price() must come before guard()"));
-    const { params } = req;
-    // The first route that matches wins, as it does among handlers.
-    if (!prices.has(req)) prices.set(req, (request) => priceOf({ ...request, params }));
-    next();
-  };
-}
-
 /** Answers a `Refusal` that a handler threw. It goes after the routes. */
 export const refusals: ErrorRequestHandler = (error, _req, res, next) => {
   if (error instanceof Refusal && !res.headersSent) send(error.getResponse(), res).catch(next);
   else next(error);
 };
+
+/** An upgrade has no error handler, and a rejection would end the process. */
+function upgradeFailed(cause: unknown): Verdict {
+  logFault("an upgrade could not be decided", cause);
+  return { response: new globalThis.Response(null, { status: 500 }) };
+}
 
 /** Mounting adds and drops slashes, so the target as it was sent counts, unless earlier middleware rewrote `req.url`. */
 function routedTarget({ baseUrl, url, originalUrl }: Request): string {

@@ -3,14 +3,11 @@
 import type { Caller } from "./caller.js";
 import { Gate } from "./http/gate.js";
 import type { GateOptions } from "./http/gate.js";
-import type { Price, PricedRequest } from "./http/price.js";
 import { WebRequest } from "./http/web-request.js";
 import { answerRefusal } from "./refusal.js";
 
 /** `Rest` is whatever the runtime passes after the request. */
 export interface GuardOptions<Rest extends unknown[] = []> extends GateOptions {
-  /** Works out a request's cost. It must know every spelling of a path that the handler takes. */
-  price?: Price<[PricedRequest]>;
   /** The caller's IP address, for the record of calls. */
   address?: (request: Request, ...rest: Rest) => string | undefined;
 }
@@ -29,11 +26,11 @@ export function guard<Rest extends unknown[] = []>(
   options: GuardOptions<Rest>,
 ): Guarded<Rest>;
 export function guard(handler: Handler<Caller, unknown[]>, options: GuardOptions<unknown[]> = {}): Guarded<unknown[]> {
-  const gate = new Gate(options, ["price", "address"]);
+  const gate = new Gate(options, ["address"]);
   return async (request, ...rest) => {
     const incoming = new WebRequest(request);
     const address = options.address?.(request, ...rest);
-    const { response, caller } = await gate.decide({ ...incoming, address, price: options.price });
+    const { response, caller } = await gate.decide({ ...incoming, address });
     if (response) {
       incoming.discard();
       return response;

@@ -4,11 +4,10 @@ import type { Context, MiddlewareHandler } from "hono";
 import { getPath, getPathNoStrict } from "hono/utils/url";
 
 import type { Caller } from "./caller.js";
-import { ValetkeyError } from "./error.js";
 import { announcesSmallJson, bodyText } from "./http/body.js";
 import { Gate } from "./http/gate.js";
 import type { GateOptions } from "./http/gate.js";
-import type { Price, PricedRequest } from "./http/price.js";
+import { OF_ANOTHER_BODY, ownHeaders } from "./http/own-headers.js";
 import { WebRequest } from "./http/web-request.js";
 import { Refusal } from "./refusal.js";
 
@@ -24,9 +23,6 @@ export interface GuardOptions extends GateOptions {
   address?: (c: Context) => string | undefined;
 }
 
-const prices = new WeakMap<Context, Price<[PricedRequest]>>();
-const decided = new WeakSet<Context>();
-
 /** Decides each request by its route, and sets `c.var.caller`. */
 export function guard(options: GuardOptions = {}): MiddlewareHandler {
   const gate = new Gate(options, ["address"]);
@@ -36,36 +32,32 @@ export function guard(options: GuardOptions = {}): MiddlewareHandler {
       ...incoming,
       target: routedTarget(c, incoming.target),
       address: options.address?.(c),
-      price: prices.get(c),
+      earlier: c.get("caller"),
       readBody: c.req.raw.bodyUsed ? () => readEarlier(c) : incoming.readBody,
     });
+    // Reading `c.res` would make Hono merge these into every answer of the app.
+    const inFront = new Headers(c.newResponse(null).headers);
     if (response) {
       incoming.discard();
-      return response;
+      return answer(c, response, inFront);
     }
-    decided.add(c);
     if (caller) {
       c.req.raw = incoming.forApp();
       c.set("caller", caller);
     }
     await next();
     // An app's own `onError` may have made a 500 of it, or dropped its challenge.
-    if (c.error instanceof Refusal) c.res = c.error.getResponse();
+    if (c.error instanceof Refusal) answer(c, c.error.getResponse(), inFront);
   };
 }
 
-/**
- * Prices a route: `app.post("/renders", price(...))`, before the guard. Hono matches the route, so every spelling that
- * reaches the handler has the price.
- */
-export function price(priceOf: Price<[PricedRequest & { params: Record<string, string> }]>): MiddlewareHandler {
-  return (c, next) => {
-    if (decided.has(c)) throw new ValetkeyError("config", "price() must come before guard()");
-    const params = c.req.param();
-    // The first route that matches wins, as it does among handlers.
-    if (!prices.has(c)) prices.set(c, (request) => priceOf({ ...request, params }));
-    return next();
-  };
+/** Of the headers so far, only those of the middleware in front stay. */
+function answer(c: Context, response: Response, headers: Headers): void {
+  for (const name of OF_ANOTHER_BODY) headers.delete(name);
+  for (const [name, value] of ownHeaders(response, (name) => headers.has(name))) headers.set(name, value);
+  // Otherwise Hono would put the old answer's headers over the new one's.
+  c.res = undefined;
+  c.res = new Response(response.body, { status: response.status, headers });
 }
 
 /** An app with a `getPath` of its own routes by another path than the URL's. */

@@ -1,7 +1,7 @@
 // Protects a server on the official MCP SDK.
 
-import { McpServer, createMcpHandler, readRequestBody } from "@modelcontextprotocol/server";
-import type { AuthInfo } from "@modelcontextprotocol/server";
+import { ProtocolErrorCode, createMcpHandler, readRequestBody } from "@modelcontextprotocol/server";
+import type { AuthInfo, McpServer } from "@modelcontextprotocol/server";
 
 import type { Caller } from "./caller.js";
 import { Valetkey } from "./client.js";
@@ -9,9 +9,11 @@ import { expectOnly } from "./fields.js";
 import { Gate } from "./http/gate.js";
 import { peek } from "./http/streams.js";
 import { WebRequest } from "./http/web-request.js";
+import { logFault } from "./log.js";
 import { Exchange } from "./mcp/exchange.js";
-import { checkOwnMethods, checkResourcesAndPrompts, filterLists, ownMethodsIn } from "./mcp/methods.js";
-import { checkTools } from "./mcp/tools.js";
+import { ownMethodsIn } from "./mcp/methods.js";
+import { protect } from "./mcp/server.js";
+import { toolPrices } from "./mcp/tools.js";
 import type { ToolPrice } from "./mcp/tools.js";
 import { READABLE_FROM_PAGES, Refusal } from "./refusal.js";
 
@@ -28,14 +30,14 @@ export interface GuardOptions {
   address?: (request: Request) => string | undefined;
 }
 
-/** Serves the resource's URI. `createServer` runs for each request that has a live credential. */
+/** Serves the resource's URI. `createServer` makes a new server for each request that has a live credential. */
 export function guard(
   createServer: (caller: Caller) => McpServer | Promise<McpServer>,
   options: GuardOptions = {},
 ): (request: Request) => Promise<Response> {
   expectOnly(["valetkey", "prices", "address"], options, "the guard's options");
   const { valetkey = new Valetkey(), address } = options;
-  const prices = new Map(Object.entries(options.prices ?? {}));
+  const prices = toolPrices(options.prices);
   const gate = new Gate({ valetkey, byRoute: false });
   const endpoint = new URL(valetkey.resourceUri).pathname;
 
@@ -44,12 +46,12 @@ export function guard(
   const mcp = createMcpHandler(async ({ authInfo }) => {
     const exchange = authInfo && exchanges.get(authInfo);
     if (!exchange) throw new Error("This request did not pass the guard.");
-    const server = ofThisSdk(await createServer(exchange.caller));
-    checkTools(server, exchange, valetkey, prices);
-    checkResourcesAndPrompts(server, exchange);
-    checkOwnMethods(server, exchange);
-    filterLists(server, exchange);
-    return server;
+    try {
+      return protect(await createServer(exchange.caller), exchange, valetkey, prices);
+    } catch (cause) {
+      exchange.failure = { cause };
+      throw cause;
+    }
   });
 
   async function serve(request: Request, caller: Caller): Promise<Response> {
@@ -60,6 +62,7 @@ export function guard(
     const authInfo = { token: "", clientId: caller.client_id, scopes: caller.scope.split(" "), expiresAt: caller.exp };
     exchanges.set(authInfo, exchange);
     const answer = await mcp.fetch(request, { authInfo });
+    if (exchange.failure) throw exchange.failure.cause;
     // A challenge makes the client send everything again, and other calls of a batch may have run.
     if (body.text.trimStart().startsWith("[")) return readableFromPages(answer);
     const response = await begun(answer);
@@ -68,24 +71,23 @@ export function guard(
     return exchange.challenge.getResponse();
   }
 
-  return async (request) => {
+  async function handle(request: Request): Promise<Response> {
     const { pathname } = new URL(request.url);
     if (pathname !== endpoint && !pathname.includes("/.well-known/")) return new Response(null, { status: 404 });
     const incoming = new WebRequest(request);
     const { response, caller } = await gate.decide({ ...incoming, target: pathname, address: address?.(request) });
     return response ?? serve(incoming.forApp(), caller as Caller);
-  };
+  }
+
+  return (request) => handle(request).catch(answerFailure);
 }
 
-/** The SDK cannot serve an instance from another copy of itself, and answers 500 without a word in the log. */
-function ofThisSdk(server: McpServer): McpServer {
-  if (server instanceof McpServer) return server;
-  const error = new TypeError(
-    "guard() needs an McpServer from the same copy of @modelcontextprotocol/server that valetkey imports. " +
-      "Install only one, and in CommonJS load it with import().",
-  );
-  console.error(error.message);
-  throw error;
+/** The SDK's adapter for Node would answer 500 without a word in the log. */
+function answerFailure(cause: unknown): Response {
+  if (cause instanceof Refusal) return cause.getResponse();
+  logFault("an MCP request failed", cause);
+  const error = { code: ProtocolErrorCode.InternalError, message: "Internal server error" };
+  return readableFromPages(Response.json({ jsonrpc: "2.0", id: null, error }, { status: 500 }));
 }
 
 /** The SDK opens a stream to a 2025 client before the check. Until its first event, a challenge can still replace it. */

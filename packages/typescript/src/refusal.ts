@@ -48,8 +48,9 @@ export class Refusal extends Error {
   }
 }
 
-export function invalidRequest(message: string, challenge?: string): Refusal {
-  return new Refusal(400, "invalid_request", message, { challenge });
+/** A refusal with the status 400. A price or a handler throws it for input that it cannot use. */
+export function invalidRequest(message: string): Refusal {
+  return new Refusal(400, "invalid_request", message);
 }
 
 /** For `catch`: a refusal is an answer, and any other error is the server's to handle. */

@@ -58,7 +58,7 @@ export interface RouteCall extends Terms {
     method: string;
     /** With the query, and neither decoded nor normalised. */
     path: string;
-    /** Those whose name contains `method` or `url`. */
+    /** `content-type`, `content-encoding`, and those whose name contains `method` or `url`. */
     headers?: Record<string, string>;
     /** The JSON text, or "" if there is no body. If it is absent, a rule on the body refuses the call. */
     body?: string;

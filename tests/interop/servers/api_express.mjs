@@ -1,7 +1,8 @@
 // The notes API of the shared cases, on Express.
 
 import express from "express";
-import { guard, price, refusals } from "valetkey/express";
+import { invalidRequest } from "valetkey";
+import { guard, refusals } from "valetkey/express";
 
 const app = express();
 let handled = 0;
@@ -14,11 +15,13 @@ function answer(handler, req, res, charge = req.caller.charge) {
   res.json({ handler, subject, action, charge: charge ?? null, body: req.body ?? null, credential_headers });
 }
 
-app.post(
-  "/renders",
-  price(({ json }) => ({ cost: { items: [{ label: "Scenes", amount: 10 * json()?.scenes }] } })),
-);
-app.use(guard({ public: ["/health"] }));
+function price({ json }) {
+  const scenes = json()?.scenes;
+  if (!Number.isInteger(scenes) || scenes < 1) throw invalidRequest("scenes must be a whole number from 1.");
+  return { cost: { items: [{ label: "Scenes", amount: 10 * scenes }] } };
+}
+
+app.use(guard({ public: ["/health"], prices: { render: { route: "POST /renders", price } } }));
 app.use(express.json({ limit: "16mb", type: ["json", "+json"] }));
 
 app.get("/health", (req, res) => res.json({ handled }));

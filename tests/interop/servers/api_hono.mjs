@@ -2,7 +2,8 @@
 
 import { serve } from "@hono/node-server";
 import { Hono } from "hono";
-import { guard, price } from "valetkey/hono";
+import { invalidRequest } from "valetkey";
+import { guard } from "valetkey/hono";
 
 const app = new Hono();
 let handled = 0;
@@ -15,11 +16,13 @@ async function answer(handler, c, charge = c.var.caller.charge) {
   return c.json({ handler, subject, action, charge: charge ?? null, body, credential_headers });
 }
 
-app.post(
-  "/renders",
-  price(({ json }) => ({ cost: { items: [{ label: "Scenes", amount: 10 * json()?.scenes }] } })),
-);
-app.use(guard({ public: ["/health"] }));
+function price({ json }) {
+  const scenes = json()?.scenes;
+  if (!Number.isInteger(scenes) || scenes < 1) throw invalidRequest("scenes must be a whole number from 1.");
+  return { cost: { items: [{ label: "Scenes", amount: 10 * scenes }] } };
+}
+
+app.use(guard({ public: ["/health"], prices: { render: { route: "POST /renders", price } } }));
 
 app.get("/health", (c) => c.json({ handled }));
 app.get("/notes", (c) => answer("list_notes", c));

@@ -1,5 +1,7 @@
 // Which bodies valetkey is shown. Any other is unseen, and a rule on it refuses the call.
 
+import { invalidRequest } from "../refusal.js";
+
 export const MAX_BODY = 256 * 1024;
 
 const JSON_TYPE = /^(application\/json|[\w.+-]+\/[\w.+-]+\+json)$/i;
@@ -24,5 +26,14 @@ export function bodyText(bytes: Uint8Array): string | undefined {
     return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes);
   } catch {
     return undefined;
+  }
+}
+
+/** A body that is too large or compressed must not be priced as an empty one. */
+export function parseBody(body: string | undefined): unknown {
+  try {
+    return JSON.parse(body ?? "");
+  } catch {
+    throw invalidRequest("The body must be JSON in UTF-8, not compressed, and of at most 256 KiB.");
   }
 }

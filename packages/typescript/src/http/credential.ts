@@ -1,13 +1,20 @@
 // Only headers carry a credential, never the query. `Headers` joins repeated ones with a comma.
 
+import { randomUUID } from "node:crypto";
+
 import type { Discovery } from "../discovery.js";
-import { Refusal, invalidRequest } from "../refusal.js";
+import { ValetkeyError } from "../error.js";
+import { Refusal } from "../refusal.js";
 
 /** Far above any key or token of valetkey's, and far below what the check API reads. */
 const MAX_CREDENTIAL = 16 * 1024;
 
+/** Stands where a credential was, also in a copy of the request. Random, so that no client can send it. */
+export const TAKEN = { name: "valetkey-guard", value: randomUUID() };
+
 export function presentedToken(headers: Headers, discovery: Discovery): string {
-  const malformed = (message: string): Refusal => invalidRequest(message, discovery.challenge("invalid_request"));
+  const malformed = (message: string): Refusal =>
+    new Refusal(400, "invalid_request", message, { challenge: discovery.challenge("invalid_request") });
   const presented = new Set(ownKeys(headers));
 
   const authorization = headers.get("authorization") ?? "";
@@ -21,6 +28,10 @@ export function presentedToken(headers: Headers, discovery: Discovery): string {
 
   const [token] = presented;
   if (token === undefined) {
+    // A 401 would make the client drop a good credential.
+    if (headers.get(TAKEN.name) === TAKEN.value) {
+      throw new ValetkeyError("config", "an earlier guard took this request's credential: use one guard");
+    }
     const message = "Send a key or access token in the header `Authorization: Bearer ...`.";
     throw new Refusal(401, "missing_credential", message, { challenge: discovery.challenge() });
   }
@@ -31,12 +42,12 @@ export function presentedToken(headers: Headers, discovery: Discovery): string {
 
 /** The headers that the app must not see, so that it cannot log them or pass them on. */
 export function credentialHeaders(headers: Headers): string[] {
-  return ownKeys(headers).length > 0 ? ["authorization", "x-api-key"] : ["authorization"];
+  return ["authorization", TAKEN.name, ...(ownKeys(headers).length > 0 ? ["x-api-key"] : [])];
 }
 
 export function withoutCredential(headers: Headers): Headers {
   const hidden = credentialHeaders(headers);
-  return new Headers([...headers].filter(([name]) => !hidden.includes(name)));
+  return new Headers([...[...headers].filter(([name]) => !hidden.includes(name)), [TAKEN.name, TAKEN.value]]);
 }
 
 /** A proxy in front may use `X-API-Key` for a key of its own, which is left alone. */

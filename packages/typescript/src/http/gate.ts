@@ -6,11 +6,17 @@ import { Valetkey } from "../client.js";
 import { Discovery } from "../discovery.js";
 import { ValetkeyError } from "../error.js";
 import { expectOnly } from "../fields.js";
+import { releaseUnused, termsOf } from "../price.js";
 import { answerRefusal } from "../refusal.js";
+import { parseBody } from "./body.js";
 import { presentedToken, withoutCredential } from "./credential.js";
+import { decisions, expectCovered } from "./decision.js";
 import { answerPreflight } from "./preflight.js";
-import { parseBody, termsOf } from "./price.js";
-import type { Price, PricedRequest } from "./price.js";
+import { Prices } from "./prices.js";
+import type { FoundPrice, RoutePrice } from "./prices.js";
+
+/** Frameworks and proxies let such headers override the method or the path, and a form body may do so too. */
+const SHOWN_HEADERS = /method|url|^content-(type|encoding)$/;
 
 export interface GateOptions {
   /** The default is a client with the settings of the environment. */
@@ -19,6 +25,8 @@ export interface GateOptions {
   public?: readonly string[];
   /** With `false`, the guard only authenticates, and each handler names its action to `caller.check`. */
   byRoute?: boolean;
+  /** By an action's name, its route and what works out the cost of a request. Other actions have the catalog's price. */
+  prices?: Record<string, RoutePrice>;
 }
 
 export interface Incoming {
@@ -27,7 +35,8 @@ export interface Incoming {
   target: string;
   headers: Headers;
   address?: string;
-  price?: Price<[PricedRequest]>;
+  /** The caller that the request has already, if it met a guard before. */
+  earlier?: Caller;
   /** Whether the connection is about to leave HTTP, whatever the headers name. */
   isUpgrade?: boolean;
   /** Gives "" if there surely is no body, and nothing if the body cannot be shown. */
@@ -42,12 +51,17 @@ export class Gate {
   readonly #discovery: Discovery;
   readonly #public: Set<string>;
   readonly #byRoute: boolean;
+  readonly #prices: Prices;
 
   /** @param adapterOptions The names of the options that the framework's adapter reads. */
   constructor(options: GateOptions, adapterOptions: string[] = []) {
-    expectOnly(["valetkey", "public", "byRoute", ...adapterOptions], options, "the guard's options");
+    expectOnly(["valetkey", "public", "byRoute", "prices", ...adapterOptions], options, "the guard's options");
     this.#public = new Set(exactPaths(options.public ?? []));
     this.#byRoute = options.byRoute !== false;
+    this.#prices = new Prices(options.prices);
+    if (options.prices && !this.#byRoute) {
+      throw new ValetkeyError("config", "with byRoute: false, give the cost to caller.check, not in prices");
+    }
     this.valetkey = options.valetkey ?? new Valetkey();
     this.#discovery = new Discovery(this.valetkey);
   }
@@ -68,20 +82,38 @@ export class Gate {
     }
   }
 
-  async #admit({ method, target, headers, address, price, readBody }: Incoming, path: string): Promise<Caller> {
-    const credential = { token: presentedToken(headers, this.#discovery), address };
-    if (!this.#byRoute) {
-      if (price) throw new ValetkeyError("config", "with byRoute: false, give the cost to caller.check, not as a price");
-      return createCaller(this.valetkey, credential, await this.valetkey.authenticate(credential));
+  async #admit(incoming: Incoming, path: string): Promise<Caller> {
+    const { method, target, earlier } = incoming;
+    const found = this.#prices.find(method, path);
+    const decision = { valetkey: this.valetkey, route: this.#byRoute ? { method, target, price: found?.price } : undefined };
+    const first = earlier && decisions.get(earlier);
+    if (first) {
+      expectCovered(first, decision);
+      const missed = this.#prices.missed(earlier.action, found);
+      if (missed) throw missed;
+      return earlier;
     }
+    const caller = await this.#ask(incoming, path, found);
+    decisions.set(caller, decision);
+    return caller;
+  }
+
+  async #ask({ method, target, headers, address, readBody }: Incoming, path: string, found?: FoundPrice): Promise<Caller> {
+    const credential = { token: presentedToken(headers, this.#discovery), address };
+    if (!this.#byRoute) return createCaller(this.valetkey, credential, await this.valetkey.authenticate(credential));
     const body = await readBody();
     const query = new URLSearchParams(target.slice(path.length));
     const json = (): unknown => parseBody(body);
-    const terms = price && (await termsOf(price, { method, path, query, headers: withoutCredential(headers), json }));
-    // Frameworks and proxies let such headers override the method or the path, so valetkey has to see them.
-    const overrides = Object.fromEntries([...headers].filter(([name]) => /method|url/.test(name)));
-    const request = { method, path: target, headers: overrides, body };
-    return createCaller(this.valetkey, credential, await this.valetkey.check(credential, { ...terms, request }));
+    const terms = found
+      ? await termsOf(found.price, { method, path, params: found.params, query, headers: withoutCredential(headers), json })
+      : {};
+    const shown = Object.fromEntries([...headers].filter(([name]) => SHOWN_HEADERS.test(name)));
+    const request = { method, path: target, headers: shown, body };
+    const caller = createCaller(this.valetkey, credential, await this.valetkey.check(credential, { ...terms, request }));
+    const missed = this.#prices.missed(caller.action, found);
+    if (!missed) return caller;
+    await releaseUnused(caller, caller.charge, terms);
+    throw missed;
   }
 }
 

@@ -5,7 +5,7 @@ import type { IncomingMessage } from "node:http";
 import { exactJson } from "../fields.js";
 import { invalidRequest } from "../refusal.js";
 import { MAX_BODY, announcesSmallJson, bodyText } from "./body.js";
-import { credentialHeaders } from "./credential.js";
+import { TAKEN, credentialHeaders } from "./credential.js";
 
 type MaybeParsed = IncomingMessage & { body?: unknown };
 
@@ -26,6 +26,8 @@ export function removeCredential(request: IncomingMessage, headers: Headers): vo
     delete request.headersDistinct[name];
   }
   request.rawHeaders = request.rawHeaders.filter((_, at, raw) => !hidden.includes(raw[at - (at % 2)]?.toLowerCase() ?? ""));
+  request.headers[TAKEN.name] = TAKEN.value;
+  request.rawHeaders.push(TAKEN.name, TAKEN.value);
 }
 
 export async function readBody(request: MaybeParsed, headers: Headers): Promise<string | undefined> {

@@ -4,13 +4,14 @@ import { STATUS_CODES } from "node:http";
 import type { ServerResponse } from "node:http";
 import type { Duplex } from "node:stream";
 
+import { OF_ANOTHER_BODY, ownHeaders } from "./own-headers.js";
+
 export async function send(answer: Response, response: ServerResponse): Promise<void> {
   const body = await answer.text();
   response.statusCode = answer.status;
-  for (const [name, value] of answer.headers) {
-    // A CORS layer in front has the last word on origins.
-    if (name !== "access-control-allow-origin" || !response.hasHeader(name)) response.setHeader(name, value);
-  }
+  const isSet = (name: string): boolean => response.hasHeader(name);
+  for (const name of OF_ANOTHER_BODY.filter(isSet)) response.removeHeader(name);
+  for (const [name, value] of ownHeaders(answer, isSet)) response.setHeader(name, value);
   response.end(body);
 }
 

@@ -8,6 +8,8 @@ import { Refusal } from "../refusal.js";
 export class Exchange {
   /** A refusal that an OAuth client can mend by itself. It replaces the SDK's answer, unless that has begun. */
   challenge?: Refusal;
+  /** What was thrown while the server was made, of which the SDK makes a silent 500. No call has run. */
+  failure?: { cause: unknown };
 
   constructor(
     readonly caller: Caller,
