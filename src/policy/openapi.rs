@@ -11,6 +11,7 @@ use super::text::excerpt;
 
 pub const MAX_DOCUMENT: usize = 32 * 1024 * 1024;
 const METHODS: [&str; 9] = ["get", "head", "post", "put", "patch", "delete", "options", "trace", "query"];
+const PLACES: [&str; 7] = ["path", "query", "querystring", "header", "cookie", "body", "formData"];
 const MAX_REFERENCES: usize = 8;
 /// Every operation can refer to the same list or server, so these bound the work.
 const MAX_PARAMETERS: usize = 1_000;
@@ -55,7 +56,7 @@ pub fn read(file_name: &str, bytes: &[u8], prefix: Option<&str>) -> Result<Opera
             match operation(&document, path, item, method, prefix) {
                 Ok((operation, true)) => found.read.push(operation),
                 Ok((operation, false)) => {
-                    found.skipped.push(format!("a parameter of {}: {ELSEWHERE}", place()));
+                    found.skipped.push(format!("a parameter of {}: {ELSEWHERE}, or its `in` names no place", place()));
                     found.read.push(operation);
                 }
                 Err(fault) => found.skipped.push(format!("{}: {fault}", place())),
@@ -82,9 +83,12 @@ fn operation(
 ) -> Result<(Operation, bool), String> {
     let operation = resolved(document, &item[method]).ok_or(ELSEWHERE)?;
     let parameters = [item, operation].into_iter().filter_map(|it| it["parameters"].as_array()).flatten();
-    let found: Vec<Option<&Value>> = parameters.take(MAX_PARAMETERS).map(|it| resolved(document, it)).collect();
+    let is_in = |it: &Value, place: &str| it["in"].as_str().is_some_and(|it| it.trim().eq_ignore_ascii_case(place));
+    let has_place = |it: &&Value| PLACES.iter().any(|place| is_in(it, place));
+    let found: Vec<Option<&Value>> =
+        parameters.take(MAX_PARAMETERS).map(|it| resolved(document, it).filter(has_place)).collect();
     let named_in = |place: &'static str| {
-        found.iter().flatten().filter(move |it| it["in"] == place).filter_map(|it| Some((it["name"].as_str()?, *it)))
+        found.iter().flatten().filter(move |it| is_in(it, place)).filter_map(|it| Some((it["name"].as_str()?, *it)))
     };
 
     let server = [operation, item, document].into_iter().map(|it| &it["servers"][0]).find(|it| it.is_object());

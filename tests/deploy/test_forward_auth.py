@@ -103,7 +103,10 @@ def test_rules_hold_for_the_path_and_the_query_and_refuse_for_a_body(api):
 
 def test_the_api_sees_the_true_identity_and_no_secret(api):
     key = api.key("read")
-    forged = {f"Valetkey-{name}": "forged" for name in IDENTITY} | {"X-Forwarded-Prefix": "forged", "X-Forwarded-Uri": "forged"}
+    forged = {f"Valetkey-{name}": "forged" for name in IDENTITY} | {
+        "X-Forwarded-Prefix": "forged",
+        "X-Forwarded-Uri": "forged",
+    }
     forged |= {"X-API-Key": key["key"], "Connection": "Valetkey-Scope, valetkey-subject"}
     seen = api.send("GET /invoices", key, forged).json()["headers"]
     assert sorted((name, value) for name, value in seen if name.startswith("valetkey")) == [

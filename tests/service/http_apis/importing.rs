@@ -139,9 +139,9 @@ async fn swagger_and_awkward_documents_are_read_and_a_faulty_one_changes_nothing
     assert!(shop.app.catalog("shop").await.actions.is_empty());
 
     let swagger = "\u{FEFF}swagger: 2.0\r\nx: 12345678901234567890123456\r\nbasePath: /api\r\npaths:\r\n  /a/{x}: {get: {operationId: same}}\r\n  \
-        /a/{y}: {get: {operationId: delete_account}}\r\n  /b: {get: {operationId: same}}\r\n  '/#Action=X': {get: {}}\r\n  \
+        /a/{y}: {get: {operationId: delete_account}}\r\n  /b: {get: {operationId: same, parameters: [{name: q, in: qery}]}}\r\n  '/#Action=X': {get: {}}\r\n  \
         /c/{path}: {get: {parameters: [{name: path, in: path, x-multi-segment: true}]}}\r\n";
-    assert_eq!(shop.import(swagger, &[]).await.json()["skipped"].as_array().unwrap().len(), 2);
+    assert_eq!(shop.import(swagger, &[]).await.json()["skipped"].as_array().unwrap().len(), 3);
     let reader = shop.key(Level::Read).await;
     for (request, expected) in
         [("GET /api/a/1", "blocked_action"), ("GET /api/b", "allowed"), ("GET /api/c/d/e", "allowed")]

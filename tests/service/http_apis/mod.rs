@@ -12,7 +12,7 @@ openapi: 3.1.0
 servers: [{url: "https://{region}.example.com/{version}/", variables: {region: {default: eu}, version: {default: v1}}}]
 components:
   parameters:
-    Customer: {name: customer, in: query}
+    Customer: {name: customer, in: Query}
 paths:
   /invoices:
     get:

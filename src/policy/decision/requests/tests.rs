@@ -238,6 +238,7 @@ fn a_tied_value_counts_only_where_the_route_takes_it() {
             ("argument_not_allowed", "GET /payees | GET /payees?page=7&page=8 | GET /invoices?page=7"),
         ],
     );
+    expect(&open, Read, &["customer=7"], &[("argument_not_allowed", "GET /payees?customer=7")]);
     let mut silent = open;
     silent.actions.values_mut().for_each(|action| action.query = None);
     expect(&silent, Read, &["page=7"], &[("allowed", "GET /payees?page=7")]);
