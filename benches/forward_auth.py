@@ -1,7 +1,9 @@
 """nginx with the file in deploy/forward-auth, asking valetkey or oauth2-proxy about each request."""
 
 import re
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import peers
@@ -14,15 +16,16 @@ PATH = "/v1/projects/acme/things7/42?page=2"
 
 
 def add_routes(instance: Instance) -> None:
-    """As many as it has actions. All have the same method and length, which is the worst for finding one."""
+    """As many as it has actions."""
     entry = '[actions.get_thing_{0}]\nlevel = "read"\nroute = "GET /v1/projects/{{project}}/things{0}/{{id}}"\n'
     catalog = instance.database.folder / "routes.toml"
     catalog.write_text("".join(entry.format(number) for number in range(instance.size.actions)))
     instance.command("catalog", "set", "studio", str(catalog), "--yes")
 
 
-def nginx(api: Server, asked: Server, path: str, secret: str) -> AbstractContextManager[Server]:
-    """It keeps its connections to the API open, as a tuned site would."""
+@contextmanager
+def through_nginx(api: Server, path: str, secret: str, asked: Server) -> Iterator[Server]:
+    """Gives `asked` at nginx's port, with nginx's work counted. Connections to the API are kept open."""
     port = free_port()
     site = re.sub(r"\n +ssl_certificate.*", "", SITE.read_text())
     for old, new in [
@@ -33,4 +36,6 @@ def nginx(api: Server, asked: Server, path: str, secret: str) -> AbstractContext
         ("THE_RESOURCE_SECRET", secret),
     ]:
         site = site.replace(old, new)
-    return peers.nginx_with(f"upstream api {{ server 127.0.0.1:{api.port}; keepalive 64; }}\n{site}", port, None)
+    upstream = f"upstream api {{ server 127.0.0.1:{api.port}; keepalive 64; }}"
+    with peers.nginx_with(f"{upstream}\n{site}", port, None) as nginx:
+        yield replace(asked, port=port, partner=nginx)

@@ -37,18 +37,6 @@ class Figures:
     p99_milliseconds: float
     peak_megabytes: float
 
-    @staticmethod
-    def mean(rounds: Sequence["Figures"]) -> "Figures":
-        """Of rounds of one length. Each request weighs the same, and the worst p99 and peak stand."""
-        answered = sum(it.answered for it in rounds)
-        return Figures(
-            answered,
-            sum(it.per_second for it in rounds) / len(rounds),
-            sum(it.cpu_microseconds * it.answered for it in rounds) / answered,
-            max(it.p99_milliseconds for it in rounds),
-            max(it.peak_megabytes for it in rounds),
-        )
-
 
 @dataclass
 class Run:

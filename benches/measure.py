@@ -7,7 +7,7 @@ import statistics
 import time
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from dataclasses import replace
 from functools import cache, partial
 from itertools import count
@@ -19,7 +19,7 @@ import forward_auth
 import peers
 from client import Client, basic, open_streams, refresh_bodies, revoking
 from instance import IN_USE, LARGE, USUAL, Instance, Size
-from load import FORM, JSON, Figures, Work, load
+from load import FORM, JSON, Work, load
 from report import Report
 
 from databases import Database, postgres
@@ -71,11 +71,12 @@ class Bench:
         instance: Instance,
         work: Work | Callable[[Server], Work],
         beside: Callable[[Server], AbstractContextManager[None]] | None = None,
+        in_front: Callable[[Server], AbstractContextManager[Server]] = nullcontext,
     ) -> None:
         """On a server of its own, up to its shutdown, so that every batched write is paid for and can be counted."""
         before = instance.records()
-        with instance.serving() as server:
-            work = work(server) if callable(work) else work
+        with instance.serving() as own, in_front(own) as server:
+            work = work(own) if callable(work) else work
             answered = self.warm_up(server, work)
             seconds = LONGER * self.seconds if work.order == "rotate" else self.seconds
             figures = load(server, work, seconds, beside(server) if beside else None, stop=True)
@@ -219,34 +220,26 @@ def gateway(bench: Bench) -> None:
 
 
 def forwarding(bench: Bench) -> None:
-    """a GET through nginx that asks valetkey, beside the same nginx asking oauth2-proxy"""
+    """a GET through nginx that asks valetkey, beside the same nginx asking oauth2-proxy or a fixed answer"""
     instance = bench.fill("SQLite", USUAL)
     clients = instance.add_machine_clients()
     forward_auth.add_routes(instance)
-    with ExitStack() as stack:
-        issuer = stack.enter_context(peers.oidc_provider(IN_USE, "jwt"))
-        theirs = stack.enter_context(peers.oauth2_proxy(issuer, bench.upstream))
-        ours = stack.enter_context(instance.serving())
-        sides = []
-        for name, asked, path, credentials in [
-            ("oauth2-proxy behind nginx", theirs, "/oauth2/auth", access_tokens(issuer, peer_clients())),
-            ("forward-auth, keys", ours, "/v1/forward-auth", instance.keys()),
-            ("forward-auth, tokens", ours, "/v1/forward-auth", access_tokens(ours, clients)),
-        ]:
-            proxy = stack.enter_context(forward_auth.nginx(bench.upstream, asked, path, instance.resource_secret))
-            work = Work(forward_auth.PATH, "", '"done"', [(f"Bearer {it}", "") for it in credentials])
-            # Both programs' work counts.
-            sides.append((name, replace(asked, port=proxy.port, partner=proxy), work))
-        for _, server, work in sides:
-            bench.warm_up(server, work)
-        rounds = [[load(server, work, 3) for _, server, work in sides] for _ in range(2 * bench.seconds)]
-    for column, (name, *_) in enumerate(sides):
-        bench.report.add(name, Figures.mean([row[column] for row in rounds]))
-        ratios = sorted(row[0].cpu_microseconds / row[column].cpu_microseconds for row in rounds)
-        if column:
-            bench.report.bound(
-                f"{name}: median of the rounds ({ratios[0]:.1f} to {ratios[-1]:.1f})", statistics.median(ratios), None
-            )
+
+    def gets(credentials: Iterable[str]) -> Work:
+        requests = [(f"Bearer {credential}", "") for credential in credentials]
+        return Work(forward_auth.PATH, "", '"done"', requests, recorded_in="usage")
+
+    def in_front(path: str) -> Callable[[Server], AbstractContextManager[Server]]:
+        return partial(forward_auth.through_nginx, bench.upstream, path, instance.resource_secret)
+
+    with peers.nginx("return 204;") as fixed, in_front("/")(fixed) as server:
+        bench.measure_peer("nginx asking a fixed answer", server, gets(instance.keys()))
+    with peers.oidc_provider(IN_USE, "jwt") as issuer, peers.oauth2_proxy(issuer, bench.upstream) as peer:
+        with in_front("/oauth2/auth")(peer) as server:
+            bench.measure_peer("nginx asking oauth2-proxy", server, gets(access_tokens(issuer, peer_clients())))
+    ours = in_front("/v1/forward-auth")
+    bench.measure("forward-auth, keys", instance, gets(instance.keys()), in_front=ours)
+    bench.measure("forward-auth, tokens", instance, lambda it: gets(access_tokens(it, clients)), in_front=ours)
 
 
 def writes(bench: Bench) -> None:

@@ -30,7 +30,7 @@ def nginx_with(http: str, port: int, ready: str | None, core: int = SERVER_CORE)
 
 def nginx(location: str, upstream: str = "", core: int = SERVER_CORE) -> AbstractContextManager[Server]:
     port = free_port()
-    return nginx_with(f"{upstream} server {{ listen 127.0.0.1:{port}; location / {{ {location} }} }}", port, "/", core)
+    return nginx_with(f"{upstream} server {{ listen 127.0.0.1:{port}; location / {{ {location} }} }}", port, None, core)
 
 
 def nginx_answering(core: int = SERVER_CORE) -> AbstractContextManager[Server]:

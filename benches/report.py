@@ -12,8 +12,10 @@ SPEED_TARGETS = [
     ("issue", "oidc-provider, issue", 6),
     ("gateway, keys", "nginx, plain proxy", 0.4),
     ("gateway, tokens", "oauth2-proxy", 8),
-    ("forward-auth, keys", "oauth2-proxy behind nginx", 5),
-    ("forward-auth, tokens", "oauth2-proxy behind nginx", 5),
+    ("forward-auth, keys", "nginx asking oauth2-proxy", 5),
+    ("forward-auth, tokens", "nginx asking oauth2-proxy", 5),
+    # The most that any service could reach.
+    ("nginx asking a fixed answer", "nginx asking oauth2-proxy", 5),
     ("check, large SQLite", "check, SQLite", 0.85),
     ("check, large PostgreSQL", "check, PostgreSQL", 0.85),
     ("unlisted action, large SQLite", "unlisted action, SQLite", 0.85),

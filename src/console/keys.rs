@@ -82,6 +82,8 @@ struct ShownPage<'a> {
     secret: &'a str,
     is_successor: bool,
     needs_connection: bool,
+    /// It is no MCP server, so no client's lines would work.
+    is_http_api: bool,
     command: String,
     configuration: String,
 }
@@ -181,6 +183,7 @@ pub fn show_key(page: &Page, key: &Listed, narrowed: Option<Narrowed>, secret: &
         secret,
         is_successor: key.credential.lineage != key.credential.id,
         needs_connection: resource.needs_own_connection(),
+        is_http_api: resource.catalog.has_routes(),
         command: format!("claude mcp add --transport http {name} '{uri}' --header 'Authorization: Bearer {secret}'"),
         configuration: format!("{:#}", json!({ "mcpServers": { name: server } })),
     })

@@ -2,6 +2,8 @@
 
 mod overrides;
 
+use std::borrow::Cow;
+
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
@@ -44,12 +46,11 @@ pub struct Path {
 }
 
 pub struct Segment {
-    pub raw: String,
     /// Decoded.
     pub text: String,
     pub folded: String,
-    /// Only a server that decodes before it routes sees `me` in `%6De`.
-    pub encodes_ascii: bool,
+    /// As it was sent, if it encodes ASCII. Only a server that decodes before it routes sees `me` in `%6De`.
+    pub encoded: Option<String>,
 }
 
 /// A request as the arguments of a call: what an approval is bound to, and its page shows.
@@ -101,13 +102,13 @@ impl HttpRequest {
 
     /// The path as it was sent and, if it has a `%2F`, as a server cuts it that decodes first.
     pub fn paths(&self) -> impl Iterator<Item = Path> {
-        let split = with_slashes(self.path());
-        std::iter::once(Path::of(self.path())).chain((split != self.path()).then(|| Path::of(&split)))
+        let split = Some(with_slashes(self.path())).filter(|split| *split != self.path());
+        std::iter::once(Path::of(self.path())).chain(split.map(|split| Path::of(&split)))
     }
 
     /// What is left for a server that takes `.json` for a format, or that parses the decoded path as a URL again.
     pub fn shortened_paths(&self) -> impl Iterator<Item = Path> {
-        let path = with_slashes(self.path());
+        let path = if is_plain(self.path()) { Cow::from("") } else { with_slashes(self.path()) };
         let last = path.trim_end_matches('/').rfind('/').map_or(0, |at| at + 1);
         let upper = path.to_ascii_uppercase();
         let dots = [".", "%2E"].into_iter().flat_map(|dot| [upper[last..].find(dot), upper[last..].rfind(dot)]);
@@ -169,12 +170,8 @@ impl Path {
             let text = percent_decode_str(raw).decode_utf8_lossy().into_owned();
             let is_ascii =
                 |escape: &str| escape.starts_with(['2', '3', '4', '5', '6', '7']) && !escape.starts_with("20");
-            Segment {
-                raw: raw.to_owned(),
-                folded: folded(&text),
-                encodes_ascii: raw.split('%').skip(1).any(is_ascii),
-                text,
-            }
+            let encoded = raw.split('%').skip(1).any(is_ascii).then(|| raw.to_owned());
+            Segment { folded: folded(&text), encoded, text }
         };
         let segments = path.split('/').filter(|raw| !raw.is_empty()).map(segment).collect();
         Self { segments, ends_with_slash: path.ends_with('/') }
@@ -191,7 +188,8 @@ pub fn takes_body(method: &str) -> bool {
 
 /// Refuses what could lead anywhere. An error completes "... because".
 pub fn check_path(path: &str) -> Result<(), String> {
-    let fault = match lenient_reading(path) {
+    let decoded = if is_plain(path) { Some(Cow::from(path)) } else { lenient_reading(path).map(Cow::from) };
+    let fault = match decoded {
         None => {
             "its path has a . or .. segment, a doubled slash, a backslash, an invisible character or a faulty encoding"
         }
@@ -208,9 +206,19 @@ pub fn check_path(path: &str) -> Result<(), String> {
 
 /// What is left of a segment for a server that ignores case and the width of letters, and trims as Windows does.
 pub fn folded(text: &str) -> String {
-    text.trim().trim_end_matches(['.', ' ']).chars().map(plain).flat_map(char::to_lowercase).collect()
+    let text = text.trim().trim_end_matches(['.', ' ']);
+    if text.is_ascii() {
+        text.to_ascii_lowercase()
+    } else {
+        text.chars().map(plain).flat_map(char::to_lowercase).collect()
+    }
 }
 
-fn with_slashes(path: &str) -> String {
-    path.replace("%2F", "/").replace("%2f", "/")
+fn with_slashes(path: &str) -> Cow<'_, str> {
+    if path.contains('%') { path.replace("%2F", "/").replace("%2f", "/").into() } else { path.into() }
+}
+
+/// Most paths are, and none of their characters means anything to a server.
+fn is_plain(path: &str) -> bool {
+    path.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/-_".contains(&byte))
 }

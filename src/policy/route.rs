@@ -2,6 +2,7 @@
 
 mod fit;
 mod segment;
+mod tree;
 mod words;
 
 use std::fmt;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::fit::Fit;
 use self::segment::Segment;
+pub use self::tree::Tree;
 use super::request;
 use super::text::secret_in;
 
@@ -24,6 +26,8 @@ pub struct Route {
     template: String,
     /// Without the empty one behind a final slash.
     segments: Vec<Segment>,
+    /// For each of them, whether the blocklist reads what a caller puts there.
+    open: Vec<bool>,
 }
 
 impl Route {
@@ -110,7 +114,9 @@ impl FromStr for Route {
         request::check_path(&template.replace(['{', '}'], "x"))
             .map_err(|fault| format!("no request is allowed to have such a path, because {fault}"))?;
         let segments = template.split('/').filter(|text| !text.is_empty()).map(Segment::parse);
-        let route = Self { method, template: template.to_owned(), segments: segments.collect::<Result<_, _>>()? };
+        let segments: Vec<Segment> = segments.collect::<Result<_, _>>()?;
+        let open = (0..segments.len()).map(|at| words::is_open(&segments, at)).collect();
+        let route = Self { method, template: template.to_owned(), segments, open };
         if route.segments.iter().filter(|segment| matches!(segment, Segment::Rest(_))).count() > 1 {
             return Err("only one parameter can take slashes, or it would be unclear where each ends".into());
         }

@@ -79,7 +79,9 @@ def command_for(proxy, lines, folder, port):
         (folder / "Caddyfile").write_text(f"{{\nadmin off\ndefault_bind 127.0.0.1\n}}\nimport {site}\n")
         return ["caddy", "run", "--config", folder / "Caddyfile"]
     offline = ["--global.checknewversion=false", "--global.sendanonymoususage=false"]
-    return ["traefik", *offline, f"--entrypoints.web.address=127.0.0.1:{port}", f"--providers.file.filename={site}"]
+    # As behind a load balancer, where the entry point itself removes no X-Forwarded header.
+    entry = [f"--entrypoints.web.address=127.0.0.1:{port}", "--entrypoints.web.forwardedheaders.insecure=true"]
+    return ["traefik", *offline, *entry, f"--providers.file.filename={site}"]
 
 
 @contextmanager

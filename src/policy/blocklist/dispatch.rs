@@ -98,8 +98,13 @@ pub fn objects_with(
     }
 }
 
+/// Whether a call with an argument of this name can be a dispatch.
+pub fn may_select(name: &str) -> bool {
+    Key::of(name).is_some_and(Key::may_dispatch)
+}
+
 fn selects(name: &str, value: &RawValue) -> bool {
-    Key::of(name).is_some_and(Key::may_dispatch) && value.get().starts_with(['"', '{', '['])
+    may_select(name) && value.get().starts_with(['"', '{', '['])
 }
 
 fn too_many_calls() -> Refused {

@@ -8,13 +8,14 @@ use serde_json::value::RawValue;
 use super::{Action, Catalog, MAX_ACTION_NAME, MAX_URI};
 use crate::policy::json;
 use crate::policy::request::{HttpRequest, Path};
-use crate::policy::route::{Fit, Route};
+use crate::policy::route::{Fit, Route, Tree};
 use crate::policy::text::{excerpt, with_secrets_hidden};
 
 /// A catalog's routes.
 #[derive(Clone, Default)]
 pub(super) struct Routes {
-    by_method: HashMap<String, Vec<Entry>>,
+    entries: Vec<Entry>,
+    by_method: HashMap<String, Tree>,
     /// The names in any of their paths.
     pub parameters: HashSet<String>,
     pub lists_a_query: bool,
@@ -60,13 +61,20 @@ impl Routes {
         for (name, route) in listed() {
             routes.parameters.extend(route.parameters().map(str::to_owned));
             let entry = |route, is_widened| Entry { action: name.clone(), route, is_widened };
-            let entries = routes.by_method.entry(route.method().to_owned()).or_default();
-            entries.push(entry(route.clone(), false));
+            routes.entries.push(entry(route.clone(), false));
             let widened = (!starts.is_empty()).then(|| route.widenings()).into_iter().flatten();
             let widened = widened.filter(|it| it.start_of_rest().is_some_and(|start| starts.contains(&start)));
-            entries.extend(widened.map(|route| entry(route, true)));
+            routes.entries.extend(widened.map(|route| entry(route, true)));
+        }
+        for (number, Entry { route, .. }) in routes.entries.iter().enumerate() {
+            routes.by_method.entry(route.method().to_owned()).or_default().add(route, number);
         }
         routes
+    }
+
+    fn along<'a>(&'a self, method: &str, path: &Path) -> impl Iterator<Item = &'a Entry> + use<'a> {
+        let numbers = self.by_method.get(method).map(|tree| tree.along(path)).unwrap_or_default();
+        numbers.into_iter().filter_map(|number| self.entries.get(number))
     }
 
     /// The routes that fit, less those which every router would pass over for another. What the path is written for
@@ -74,7 +82,7 @@ impl Routes {
     fn fitting(&self, method: &str, path: &Path) -> Vec<Reached> {
         // Servers answer HEAD with their handler for GET.
         let methods = [method].into_iter().chain((method == "HEAD").then_some("GET"));
-        let entries = methods.filter_map(|method| self.by_method.get(method)).flatten();
+        let entries = methods.flat_map(|method| self.along(method, path));
         let mut fits: Vec<(&Entry, Fit<'_>)> = entries.filter_map(|it| Some((it, it.route.fit(path)?))).collect();
         for (_, fit) in fits.iter_mut().filter(|(entry, _)| entry.is_widened) {
             (fit.is_exact, fit.is_certain) = (false, false);
@@ -146,8 +154,9 @@ impl Routed {
 impl Catalog {
     /// For a request that fits no route: one that it would fit, if that route's last parameter took slashes.
     pub fn nearly_fitting(&self, request: &HttpRequest) -> Option<Route> {
-        let (path, entries) = (request.paths().next()?, self.actions.routes().by_method.get(&request.method)?);
-        let shorter = entries.iter().filter(|entry| entry.route.fits_start_of(&path));
+        let path = request.paths().next()?;
+        let shorter =
+            self.actions.routes().along(&request.method, &path).filter(|entry| entry.route.fits_start_of(&path));
         shorter.max_by_key(|entry| entry.route.template().len())?.route.widenings().last()
     }
 }

@@ -6,7 +6,7 @@ use super::actions::{UNLISTED, enabled};
 use super::dispatchers::Dispatched;
 use super::{Admitted, Denial, Permit, Request, Step, Trace};
 use crate::policy::arguments::{Arguments, Parameters};
-use crate::policy::blocklist::Blocked;
+use crate::policy::blocklist::{Blocked, dispatch};
 use crate::policy::catalog::{Catalog, Needs, Reached, Routed, UnknownActions};
 use crate::policy::request::{Body, HttpRequest};
 
@@ -28,7 +28,8 @@ impl Admitted {
             return Err(Denial::Blocked(entry));
         }
         let tool = own.action.as_deref().or_else(|| request.path().rsplit('/').find(|name| !name.is_empty()));
-        let in_url = as_object(own.values.iter().chain(&request.query));
+        let pairs = || own.values.iter().chain(&request.query);
+        let in_url = pairs().any(|(name, _)| dispatch::may_select(name)).then(|| as_object(pairs())).flatten();
         let in_body = if let Body::Seen(json) = &request.body { Some(&**json) } else { None };
         let calls = [in_url.as_deref(), in_body.filter(|json| !json.get().starts_with('"'))].map(|arguments| Request {
             action: tool.unwrap_or_default(),
@@ -110,13 +111,11 @@ fn hint(catalog: &Catalog, request: &HttpRequest, others: &[Reached]) -> Option<
     wider().or_else(|| others.iter().find_map(|it| route_of(catalog, it)).map(|route| format!("Did you mean {route}?")))
 }
 
-/// With every repeat of a name. `None` if there is nothing.
+/// With every repeat of a name.
 fn as_object<'a>(pairs: impl Iterator<Item = &'a (String, String)>) -> Option<Box<RawValue>> {
     let quoted = |text: &String| serde_json::Value::from(text.as_str());
     let members: Vec<String> = pairs.map(|(name, value)| format!("{}:{}", quoted(name), quoted(value))).collect();
-    Some(members)
-        .filter(|all| !all.is_empty())
-        .and_then(|all| RawValue::from_string(format!("{{{}}}", all.join(","))).ok())
+    RawValue::from_string(format!("{{{}}}", members.join(","))).ok()
 }
 
 fn route_of(catalog: &Catalog, reached: &Reached) -> Option<String> {

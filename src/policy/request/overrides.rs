@@ -4,20 +4,15 @@ use serde::de::IgnoredAny;
 use std::collections::BTreeMap;
 
 use super::{Body, HttpRequest};
-use crate::policy::spelling::lookalike;
+use crate::policy::spelling::skeleton;
 use crate::policy::text::{excerpt, is_among};
 
-const OF_METHOD: [&str; 6] = [
-    "x-http-method-override",
-    "x-http-method",
-    "x-method-override",
-    "http-method-override",
-    "method-override",
-    "x-original-http-method",
-];
-const OF_PATH: [&str; 3] = ["x-original-url", "x-rewrite-url", "x-override-url"];
+// As `spelling::skeleton` leaves them.
+const OF_METHOD: &str =
+    "xhttpmethodoverride xhttpmethod xmethodoverride httpmethodoverride methodoverride xoriginalhttpmethod";
+const OF_PATH: &str = "xoriginalurl xrewriteurl xoverrideurl";
 /// With or without a sign in front, as in `_method` and `$httpMethod`.
-const PARAMETERS: [&str; 2] = ["method", "httpmethod"];
+const PARAMETERS: &str = "method httpmethod";
 const METHODS: &str = "GET HEAD POST PUT PATCH DELETE MERGE";
 
 pub fn check<'a>(request: &HttpRequest, headers: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<(), String> {
@@ -28,9 +23,8 @@ pub fn check<'a>(request: &HttpRequest, headers: impl IntoIterator<Item = (&'a s
         rest.map_or(Some(url), |(_, rest)| rest.find('/').map(|at| &rest[at..])) == Some(&request.target)
     };
     for (name, value) in headers {
-        match lookalike(name, OF_METHOD.into_iter().chain(OF_PATH)) {
-            Some(known) if !OF_PATH.contains(&known) || !is_own(value) => return refuse(name),
-            _ => {}
+        if letters(name).is_some_and(|it| is_among(OF_METHOD, &it) || is_among(OF_PATH, &it) && !is_own(value)) {
+            return refuse(name);
         }
     }
     // Some servers also part parameters at a semicolon.
@@ -41,15 +35,13 @@ pub fn check<'a>(request: &HttpRequest, headers: impl IntoIterator<Item = (&'a s
     });
     for (name, value) in hidden {
         let is_another = |value: &str| is_among(METHODS, value) && value != request.method;
-        let overrides =
-            match lookalike(name.split('[').next().unwrap_or_default(), OF_METHOD.into_iter().chain(PARAMETERS)) {
-                None => false,
-                // A parameter called `method` usually means something else.
-                Some(known) if PARAMETERS.contains(&known) && name.starts_with(char::is_alphabetic) => {
-                    is_another(&value.trim().to_ascii_uppercase())
-                }
-                Some(_) => true,
-            };
+        let overrides = match letters(name.split('[').next().unwrap_or_default()) {
+            // A parameter called `method` usually means something else.
+            Some(it) if is_among(PARAMETERS, &it) => {
+                !name.starts_with(char::is_alphabetic) || is_another(&value.trim().to_ascii_uppercase())
+            }
+            other => other.is_some_and(|it| is_among(OF_METHOD, &it)),
+        };
         if overrides {
             return refuse(name);
         }
@@ -58,6 +50,12 @@ pub fn check<'a>(request: &HttpRequest, headers: impl IntoIterator<Item = (&'a s
         Body::Seen(json) if json.get().contains(['_', '\\']) && has_member(json.get(), "_method") => refuse("_method"),
         _ => Ok(()),
     }
+}
+
+/// `None` for most names, which have neither of the two words.
+fn letters(name: &str) -> Option<String> {
+    let has = |word: &[u8]| name.as_bytes().windows(word.len()).any(|it| it.eq_ignore_ascii_case(word));
+    (!name.is_ascii() || has(b"method") || has(b"url")).then(|| skeleton(name).collect())
 }
 
 fn has_member(json: &str, name: &str) -> bool {

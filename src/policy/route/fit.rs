@@ -18,10 +18,7 @@ pub struct Fit<'a> {
 impl Route {
     pub fn fit(&self, path: &Path) -> Option<Fit<'_>> {
         let (given, count) = (&path.segments, self.segments.len());
-        // Most routes fail at the last word, and a request tries them all.
-        if given.len() + 1 < count
-            || self.segments.last().zip(given.last()).is_some_and(|(ours, theirs)| !ours.could_fit(theirs))
-        {
+        if given.len() + 1 < count {
             return None;
         }
         let rest = self.rest();

@@ -107,12 +107,16 @@ impl Segment {
     /// Adds the values of a text that could fit, and says whether it fits for every server.
     pub fn capture(&self, given: &Given, values: &mut Vec<(String, String)>) -> bool {
         let pattern = match self {
-            Self::Text { text, .. } => return *text == given.text && !given.encodes_ascii,
+            Self::Text { text, .. } => return *text == given.text && given.encoded.is_none(),
+            Self::Pattern(pattern) if pattern.takes_all() => {
+                values.extend(pattern.names.first().map(|name| (name.clone(), given.text.clone())));
+                return true;
+            }
             Self::Pattern(pattern) => pattern,
             Self::Rest(_) => return true,
         };
         let exact = pattern.split(&given.text);
-        let is_exact = exact.is_some() && (!given.encodes_ascii || pattern.split(&given.raw).is_some());
+        let is_exact = exact.is_some() && given.encoded.as_ref().is_none_or(|raw| pattern.split(raw).is_some());
         values.extend(exact.or_else(|| pattern.split_folded(given)).unwrap_or_default());
         is_exact
     }

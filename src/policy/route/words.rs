@@ -76,30 +76,30 @@ impl Route {
             None => name.to_owned(),
         }
     }
+}
 
-    /// Whether a caller could spell a deed in a segment. One that only names something may have any name: a repository
-    /// called `account`, or a file called `reset-password.md`.
-    fn leaves_open(&self, at: usize) -> bool {
-        let before = match at.checked_sub(1).map(|before| &self.segments[before]) {
-            Some(Segment::Text { folded, .. }) => folded.as_str(),
-            _ => "",
-        };
-        let is_named_by_place = match self.segments[at] {
-            Segment::Rest(_) => is_among(OF_FILES, before),
-            _ => before.ends_with('s') && !is_among(OF_DEEDS, before),
-        };
-        self.segments[at].parameters().any(|name| {
-            let name: String = skeleton(name).collect();
-            let ends_with = |words: &[&str]| words.iter().any(|word| name.ends_with(word));
-            ends_with(&SELECTORS) || !is_named_by_place && !ends_with(&IDENTIFIERS)
-        })
-    }
+/// Whether a caller could spell a deed in a segment. One that only names something may have any name: a repository
+/// called `account`, or a file called `reset-password.md`.
+pub(super) fn is_open(segments: &[Segment], at: usize) -> bool {
+    let before = match at.checked_sub(1).map(|before| &segments[before]) {
+        Some(Segment::Text { folded, .. }) => folded.as_str(),
+        _ => "",
+    };
+    let is_named_by_place = match segments[at] {
+        Segment::Rest(_) => is_among(OF_FILES, before),
+        _ => before.ends_with('s') && !is_among(OF_DEEDS, before),
+    };
+    segments[at].parameters().any(|name| {
+        let name: String = skeleton(name).collect();
+        let ends_with = |words: &[&str]| words.iter().any(|word| name.ends_with(word));
+        ends_with(&SELECTORS) || !is_named_by_place && !ends_with(&IDENTIFIERS)
+    })
 }
 
 impl Fit<'_> {
     /// The path's segments, with `0` for those that only name something. `None` if the route has fixed all the others.
     pub fn open_words(&self, path: &Path) -> Option<Vec<String>> {
-        let is_open: Vec<bool> = (0..self.route.segments.len()).map(|at| self.route.leaves_open(at)).collect();
+        let is_open = &self.route.open;
         let word = |(taker, given): (&usize, &Given)| match &self.route.segments[*taker] {
             Segment::Text { text, .. } => text.clone(),
             _ if is_open[*taker] => given.text.clone(),

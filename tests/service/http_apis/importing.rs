@@ -171,6 +171,15 @@ async fn the_console_imports_a_large_document_and_keeps_a_route_that_it_blocks()
     let tools = upload(&large.to_string()).await.expect(200);
     assert!(tools.text().contains("New: 2.") && tools.text().contains("GET /{path...}"), "{}", tools.text());
 
+    assert!(tools.body.contains("href=\"/admin/resources/shop/review\""));
+    let key_page =
+        admin.submit(&admin.get("/keys/new?resource=shop").await.form("[name=expires]").set("name", "a")).await;
+    assert!(
+        key_page.text().contains("Send this header") && !key_page.text().contains("claude mcp"),
+        "{}",
+        key_page.text()
+    );
+
     let (form, reader) = (tools.form("#change").set("tool", "leave"), shop.key(Level::Read).await);
     assert!(
         admin.submit(&form.clone().set("do", "remove")).await.expect(400).text().contains("another route would take")
