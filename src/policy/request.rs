@@ -18,7 +18,7 @@ pub const MAX_BODY: usize = 256 * 1024;
 const MAX_PARAMETERS: usize = 500;
 const MAX_SEGMENTS: usize = 64;
 const MAX_METHOD: usize = 32;
-const FORMS: [&str; 2] = ["x-www-form-urlencoded", "multipart/"];
+const FORMS: [&str; 2] = ["application/x-www-form-urlencoded", "multipart/"];
 
 pub struct HttpRequest {
     pub method: String,
@@ -145,7 +145,7 @@ impl Body {
             let named = headers.iter().filter(|(name, _)| name.eq_ignore_ascii_case(wanted));
             named.map(|(_, value)| value.to_ascii_lowercase().replace([' ', '"'], "")).collect()
         };
-        if text != Some("") && values("content-type").iter().any(|it| FORMS.iter().any(|form| it.contains(form))) {
+        if text != Some("") && values("content-type").iter().any(|it| FORMS.iter().any(|form| it.starts_with(form))) {
             return Self::UnseenForm;
         }
         // The server would read other characters than those that were sent along.

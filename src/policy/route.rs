@@ -1,6 +1,7 @@
 //! The method and path of the HTTP requests that an action stands for.
 
 mod fit;
+mod overlap;
 mod segment;
 mod tree;
 mod words;
@@ -49,12 +50,6 @@ impl Route {
         format!("{} {path}{}", self.method, if self.template.ends_with('/') { "/" } else { "" })
     }
 
-    /// A path that fits it.
-    pub fn sample_path(&self) -> String {
-        let path = self.shape().replace("{}", "1").replace("{...}", "1");
-        path[self.method.len() + 1..].replace(' ', "%20")
-    }
-
     /// The same with one more parameter that takes slashes, for each that could.
     pub fn widenings(&self) -> impl Iterator<Item = Self> {
         let plain = self.segments.iter().filter(|segment| segment.takes_all() && self.rest().is_none());
@@ -68,21 +63,18 @@ impl Route {
         Some(self.segments[..self.rest()?].iter().map(|segment| format!("/{}", segment.shape())).collect())
     }
 
-    /// With the parameters of `old`, if it has as many. An admin's rules and keys go by their names.
+    /// With the parameters of `old`, if they follow the same words. An admin's rules and keys go by their names.
     pub fn named_like(self, old: &Self) -> Self {
-        let written = |route: &Self| -> Vec<String> {
-            route.template.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0.to_owned())).collect()
+        let pieces = |route: &Self| -> (Vec<String>, Vec<String>) {
+            let pieces: Vec<&str> = route.template.split(['{', '}']).collect();
+            let word = |text: &str| text.trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_owned();
+            pieces.chunks_exact(2).map(|pair| (word(pair[0]), pair[1].to_owned())).unzip()
         };
-        let (mut names, ours) = (written(old).into_iter(), written(&self));
-        // They may have changed places.
-        if names.len() != ours.len()
-            || self
-                .parameters()
-                .zip(old.parameters())
-                .any(|(it, was)| it != was && old.parameters().any(|other| other == it))
-        {
+        let (words, names) = pieces(old);
+        if pieces(&self).0 != words {
             return self;
         }
+        let mut names = names.into_iter();
         let text = self.to_string();
         let renamed = text.split('{').map(|piece| match piece.split_once('}') {
             Some((_, after)) => format!("{{{}}}{after}", names.next().unwrap_or_default()),
@@ -92,7 +84,7 @@ impl Route {
     }
 
     fn rest(&self) -> Option<usize> {
-        self.segments.iter().position(|segment| matches!(segment, Segment::Rest(_)))
+        self.segments.iter().position(Segment::is_rest)
     }
 }
 
@@ -117,7 +109,7 @@ impl FromStr for Route {
         let segments: Vec<Segment> = segments.collect::<Result<_, _>>()?;
         let open = (0..segments.len()).map(|at| words::is_open(&segments, at)).collect();
         let route = Self { method, template: template.to_owned(), segments, open };
-        if route.segments.iter().filter(|segment| matches!(segment, Segment::Rest(_))).count() > 1 {
+        if route.segments.iter().filter(|segment| segment.is_rest()).count() > 1 {
             return Err("only one parameter can take slashes, or it would be unclear where each ends".into());
         }
         Ok(route)

@@ -14,7 +14,7 @@ mod schema;
 #[cfg(test)]
 mod tests;
 mod vocabulary;
-mod words;
+pub(super) mod words;
 
 use serde_json::Value;
 

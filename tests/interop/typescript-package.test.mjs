@@ -715,6 +715,14 @@ test("routes, with the real service", async (t) => {
     assert.equal((await send(origin, "POST /Renders/", payer, '{"scenes": 3}')).price, 30);
   });
 
+  await t.test("a path that could have either of two prices is refused", async () => {
+    const prices = { upload: { route: "POST /api/uploads", price() {} }, ...pricing(perScene, "POST /api/{scenes}") };
+    const [handle, headers] = [forFetch.guard(() => new Response(), { valetkey, prices }), bearer(await key("create"))];
+    const status = async (path) => (await handle(new Request(valetkey.resourceUri + path, { method: "POST", headers }))).status;
+    for (const path of ["/%75ploads/", "/UPLOADS", "/uploads/"]) assert.equal(await status(path), 400, path);
+    assert.notEqual(await status("/uploads"), 400);
+  });
+
   await t.test("a price does not replace that of another action, and its charge is released", async () => {
     const prices = pricing(() => ({ cost: scenes(1) }), "POST /api/{any}");
     const token = await key("create", ...BUDGET);

@@ -38,8 +38,14 @@ impl<'a> Parameters<'a> {
     /// A server may take any of the values that have the name, wherever they stand.
     pub(super) fn search(&self, name: &str, search: &Search<'_>) -> Outcome {
         let query = &self.request.query;
-        // The route's own `page.size` is no part of its `page`.
-        let is_respelt = |key: &str| is_respelt(key, name) && !self.declared.iter().any(|it| it == key);
+        // The route's own `page.size` is no part of its `page`, but its `ids[]` is its `ids`.
+        let is_member = |whole: &str, start: &str| {
+            let rest = whole.strip_prefix(start).and_then(|rest| rest.strip_prefix(['.', '[']));
+            rest.is_some_and(|rest| rest.starts_with(char::is_alphabetic))
+        };
+        let is_another =
+            |key: &str| self.declared.iter().any(|it| it == key) && (is_member(key, name) || is_member(name, key));
+        let is_respelt = |key: &str| is_respelt(key, name) && !is_another(key);
         // Some servers also part parameters at a semicolon.
         let hides_it = |(key, value): &(String, String)| {
             let pair = format!("{key}={value}");

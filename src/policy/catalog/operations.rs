@@ -1,7 +1,7 @@
 //! Merges an OpenAPI document's operations into a catalog. What an admin has chosen stays.
 
 use std::collections::btree_map::Entry;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Serialize;
 
@@ -44,7 +44,7 @@ pub fn merge(catalog: &mut Catalog, has_catalog: bool, Operations { read, skippe
     let read = with_entries(catalog, read);
     // Those that keep their routes, so that no other operation takes their entries by name.
     let mut taken: BTreeSet<String> = read.iter().filter_map(|(name, _)| name.clone()).collect();
-    let (mut seen, mut moved) = (HashMap::<String, String>::new(), Vec::new());
+    let (mut seen, mut moved) = (HashMap::<String, String>::new(), BTreeMap::new());
 
     for (known, operation) in read {
         let (entry, id) = (first_entry(&operation, withholds), operation.id.filter(|id| can_be_action(id)));
@@ -66,7 +66,7 @@ pub fn merge(catalog: &mut Catalog, has_catalog: bool, Operations { read, skippe
                 let old = action.clone();
                 let must_be_reviewed = update(action, entry, known.is_some());
                 merged.changed.extend((must_be_reviewed || action.route != old.route).then(|| name.clone()));
-                moved.extend((action.route != old.route).then_some(old));
+                moved.extend((action.route != old.route).then(|| (name.clone(), old)));
                 action
             }
         };
@@ -76,12 +76,33 @@ pub fn merge(catalog: &mut Catalog, has_catalog: bool, Operations { read, skippe
         seen.entry(operation.route.shape()).or_insert_with(|| name.clone());
         taken.insert(name);
     }
-    moved.iter().for_each(|old| catalog.keep_old_route(old));
+    for name in took_stricter_requests(catalog, &moved) {
+        catalog.actions.get_mut(&name).into_iter().for_each(|action| hold_back(action, withholds));
+    }
+    moved.values().for_each(|old| catalog.keep_old_route(old));
     let is_missing = |(name, action): &(&String, &Action)| action.route.is_some() && !taken.contains(*name);
     merged.missing = catalog.actions.iter().filter(is_missing).map(|(name, _)| name.clone()).collect();
     let touched = merged.added.iter().chain(&merged.changed).filter_map(|name| catalog.actions.get(name));
     merged.withheld = touched.filter(|action| catalog.withholds(action)).count();
     merged
+}
+
+/// Those that have moved to where an entry that stayed needs more.
+fn took_stricter_requests(catalog: &Catalog, moved: &BTreeMap<String, Action>) -> Vec<String> {
+    let stayed: Vec<&Action> =
+        catalog.actions.iter().filter(|(name, _)| !moved.contains_key(*name)).map(|it| it.1).collect();
+    let undercuts = |now: &Action, old: &Action| {
+        let mut stricter = stayed.iter().filter(|other| other.is_limited() || other.level > now.level);
+        now.blocked.is_none() && stricter.any(|other| other.overlaps(now) && !other.overlaps(old))
+    };
+    let took = moved.iter().filter(|(name, old)| catalog.actions.get(*name).is_some_and(|now| undercuts(now, old)));
+    took.map(|(name, _)| name.clone()).collect()
+}
+
+/// A catalog that follows its server withholds nothing, so there only disabling it keeps a limit from being lost.
+fn hold_back(action: &mut Action, withholds: bool) {
+    (action.awaits_review, action.is_new) = (true, withholds);
+    action.disabled |= !withholds;
 }
 
 /// Each operation with the name of the entry that has its route.
@@ -126,7 +147,7 @@ fn update(action: &mut Action, entry: Action, keeps_route: bool) -> bool {
         (action.level, action.approval) = (action.level.max(entry.level), action.approval || entry.approval);
     }
     if has_other_method || loses_a_rule {
-        (action.awaits_review, action.is_new) = (true, entry.is_new);
+        hold_back(action, entry.is_new);
     }
     has_other_method || loses_a_rule
 }

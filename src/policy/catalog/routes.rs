@@ -3,7 +3,7 @@
 use super::import::can_be_action;
 use super::routing::Routes;
 use super::{Action, Catalog, MAX_ACTION_NAME, MAX_ACTIONS, Source, UnknownActions};
-use crate::policy::request::{HttpRequest, takes_body};
+use crate::policy::request::takes_body;
 use crate::policy::route::Route;
 use crate::policy::scope::Level;
 
@@ -14,20 +14,14 @@ impl Catalog {
 
     /// Whether the route of an action of another name would take this one's requests, were it not listed.
     pub fn has_route_around(&self, name: &str, action: &Action) -> bool {
-        let sample =
-            action.route.as_ref().and_then(|it| HttpRequest::read(it.method(), &it.sample_path(), [], None).ok());
-        sample.iter().flat_map(HttpRequest::paths).any(|path| {
-            let method = sample.as_ref().map(|request| request.method.as_str());
-            let takes = |route: &Route| Some(route.method()) == method && route.fit(&path).is_some();
-            self.actions.iter().any(|(other, it)| it.route.as_ref().is_some_and(takes) && other != name)
-        })
+        let others = || self.actions.iter().filter(|(other, _)| *other != name).filter_map(|(_, it)| it.route.as_ref());
+        action.route.as_ref().is_some_and(|route| others().any(|other| other.would_take_from(route)))
     }
 
     /// Whether the requests of an entry that is gone, or has another route now, could need less than they did.
     pub fn lets_slip(&self, old: &Action) -> bool {
-        let is_limited = old.blocked.is_some() || old.limit().is_some();
-        is_limited && self.unknown_actions == UnknownActions::Create
-            || (is_limited || old.level == Level::Create) && self.has_route_around("", old)
+        old.is_limited() && self.unknown_actions == UnknownActions::Create
+            || (old.is_limited() || old.level == Level::Create) && self.has_route_around("", old)
     }
 
     /// Keeps such an entry under a name of its own, in case the server still has that route.
@@ -61,6 +55,15 @@ impl Catalog {
 }
 
 impl Action {
+    /// Beyond its level.
+    pub fn is_limited(&self) -> bool {
+        self.blocked.is_some() || self.limit().is_some()
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.route.as_ref().zip(other.route.as_ref()).is_some_and(|(ours, theirs)| ours.overlaps(theirs))
+    }
+
     /// An argument that a rule or a case names, and that no request can have any more.
     pub fn stray_rule(&self) -> Option<&str> {
         self.route.as_ref().filter(|route| !takes_body(route.method()) && self.query.is_some())?;

@@ -40,7 +40,7 @@ impl Route {
             is_exact &= segment.capture(given, &mut values);
         }
         if let Some(Segment::Rest(name)) = rest.map(|at| &self.segments[at]) {
-            let taken = pairs().filter(|(segment, _)| matches!(segment, Segment::Rest(_)));
+            let taken = pairs().filter(|(segment, _)| segment.is_rest());
             let names = taken.map(|(_, given)| given.text.as_str());
             let names = names.chain((is_open_ended && path.ends_with_slash).then_some(""));
             values.push((name.clone(), names.collect::<Vec<_>>().join("/")));

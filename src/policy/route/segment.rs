@@ -80,6 +80,10 @@ impl Segment {
         }
     }
 
+    pub fn is_rest(&self) -> bool {
+        matches!(self, Self::Rest(_))
+    }
+
     pub fn takes_all(&self) -> bool {
         matches!(self, Self::Pattern(pattern) if pattern.takes_all())
     }

@@ -4,48 +4,15 @@ use super::{Fit, Route, Segment};
 use crate::policy::blocklist::Blocked;
 use crate::policy::request::{Path, Segment as Given};
 use crate::policy::spelling::skeleton;
+use crate::policy::suggestion;
 use crate::policy::text::is_among;
 
-/// How the names of parameters end that choose what is done, or to what kind of thing.
-const SELECTORS: [&str; 14] = [
-    "action",
-    "operation",
-    "method",
-    "command",
-    "cmd",
-    "verb",
-    "function",
-    "type",
-    "kind",
-    "resource",
-    "entity",
-    "model",
-    "collection",
-    "table",
-];
+/// The last words of parameters that choose what is done, or to what kind of thing.
+const SELECTORS: &str = "action operation op method command cmd verb function type kind resource entity model collection \
+                         table field attribute property setting preference";
 /// And of those that only say which one.
-const IDENTIFIERS: [&str; 20] = [
-    "id",
-    "slug",
-    "number",
-    "index",
-    "sha",
-    "ref",
-    "branch",
-    "tag",
-    "base",
-    "head",
-    "owner",
-    "org",
-    "repo",
-    "repository",
-    "project",
-    "user",
-    "username",
-    "file",
-    "filename",
-    "filepath",
-];
+const IDENTIFIERS: &str = "id uuid guid userid slug number index sha ref branch tag base head basehead owner org repo \
+                           repository project user username file filename filepath";
 /// What follows one of these is a setting or a deed, and no name.
 const OF_DEEDS: &str = "settings preferences actions commands operations methods functions";
 /// What follows one of these is the name of a file, with any slashes.
@@ -90,9 +57,8 @@ pub(super) fn is_open(segments: &[Segment], at: usize) -> bool {
         _ => before.ends_with('s') && !is_among(OF_DEEDS, before),
     };
     segments[at].parameters().any(|name| {
-        let name: String = skeleton(name).collect();
-        let ends_with = |words: &[&str]| words.iter().any(|word| name.ends_with(word));
-        ends_with(&SELECTORS) || !is_named_by_place && !ends_with(&IDENTIFIERS)
+        let last = suggestion::words::of_name(name).pop().unwrap_or_default();
+        is_among(SELECTORS, &last) || !is_named_by_place && !is_among(IDENTIFIERS, &last)
     })
 }
 
@@ -100,11 +66,16 @@ impl Fit<'_> {
     /// The path's segments, with `0` for those that only name something. `None` if the route has fixed all the others.
     pub fn open_words(&self, path: &Path) -> Option<Vec<String>> {
         let is_open = &self.route.open;
-        let word = |(taker, given): (&usize, &Given)| match &self.route.segments[*taker] {
-            Segment::Text { text, .. } => text.clone(),
+        // A custom method follows the last name: `POST /invoices/7:pay`.
+        let last = path.segments.last().filter(|_| self.route.method == "POST");
+        let verb = last.and_then(|last| last.text.rsplit_once(':')).map(|(_, verb)| verb);
+        let word = |(at, (taker, given)): (usize, (&usize, &Given))| match (&self.route.segments[*taker], verb) {
+            (Segment::Text { text, .. }, _) => text.clone(),
             _ if is_open[*taker] => given.text.clone(),
+            (_, Some(verb)) if at + 1 == path.segments.len() => format!("0:{verb}"),
             _ => "0".to_owned(),
         };
-        is_open.contains(&true).then(|| self.takers.iter().zip(&path.segments).map(word).collect())
+        let words = || self.takers.iter().zip(&path.segments).enumerate().map(word).collect();
+        (is_open.contains(&true) || verb.is_some()).then(words)
     }
 }

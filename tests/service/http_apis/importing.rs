@@ -93,26 +93,40 @@ async fn no_limit_is_lost_when_operations_move_or_their_parameters_change() {
         get_secrets = { disabled = true, route = "GET /api/files/secrets" }
         get_user = { level = "read", route = "GET /api/users/{id...}", cases = [{ when.id.one_of = ["root"], disabled = true }] }
         list = { level = "read", route = "GET /api/list", query = ["limit"], arguments.limit = { max = 5, optional = true } }
+        orders = { level = "read", route = "GET /api/customers/{customer}/stores/{store}" }
+        admin = { disabled = true, route = "GET /api/admin/{page}" }
+        status = { level = "read", route = "GET /api/status" }
         purge = { level = "read" }"#;
     shop.app.edit_catalog("shop", |catalog| *catalog = parse_catalog(chosen)).await;
     let document = "openapi: 3.1.0\npaths:
         /files/{name}: {get: {operationId: get_file}}
         /secrets: {get: {operationId: get_secrets}}
-        /people/{person}: {get: {operationId: get_user}}
+        /v2/users/{person}: {get: {operationId: get_user}}
         /list: {get: {operationId: list, parameters: [{name: per_page, in: query}]}}
+        /stores/{s}/customers/{c}: {get: {operationId: orders}}
+        /admin/status: {get: {operationId: status}}
         /cache: {delete: {operationId: purge}}";
     shop.import(document, &["--prefix", "/api"]).await.json();
     let reader = shop.key(Level::Read).await;
-    for request in ["GET /api/files/secrets", "GET /api/people/root", "GET /api/list?per_page=500", "DELETE /api/cache"]
+    for request in
+        ["GET /api/files/secrets", "GET /api/v2/users/root", "GET /api/list?per_page=500", "DELETE /api/cache"]
     {
         assert_eq!(shop.outcome(&reader, request).await, "disabled_action", "{request}");
     }
-    assert_eq!(shop.outcome(&reader, "GET /api/people/a/b").await, "allowed");
+    assert_eq!(shop.outcome(&reader, "GET /api/admin/status").await, "disabled_action");
+    assert_eq!(shop.outcome(&reader, "GET /api/v2/users/a/b").await, "allowed");
+    assert!(render_catalog(&shop.app.catalog("shop").await).contains("GET /api/stores/{s}/customers/{c}"));
     assert!(shop.app.cli(&["catalog", "review", "shop"]).await.to_string().contains("lacks the parameter limit"));
 
     let before = shop.app.catalog("shop").await;
     shop.import(document, &[]).await.json();
     assert_eq!(shop.app.catalog("shop").await, before);
+
+    shop.app
+        .edit_catalog("shop", |catalog| *catalog = parse_catalog(&format!("follow_upstream = true\n{chosen}")))
+        .await;
+    shop.import(document, &[]).await.json();
+    assert_eq!(shop.outcome(&reader, "GET /api/list?per_page=500").await, "disabled_action");
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 import { ValetkeyError } from "../error.js";
 import { priceEntries } from "../price.js";
 import type { Price } from "../price.js";
+import { invalidRequest } from "../refusal.js";
 import { parseRoute } from "./route.js";
 import type { Params, Route } from "./route.js";
 
@@ -44,18 +45,19 @@ export class Prices {
         throw new ValetkeyError("config", `the price "${action}" must be { route, price }`);
       }
       const fits = parseRoute(entry.route);
-      const form = 'look like "POST /renders/{id}", with at most one parameter in a segment';
+      const form = 'look like "POST /renders/{id}", with at most one parameter in a segment, and {name...} only last';
       if (!fits) throw new ValetkeyError("config", `the route of the price "${action}" must ${form}`);
       this.#byAction.set(action, { fits, price: entry.price });
     }
   }
 
   find(method: string, path: string): FoundPrice | undefined {
-    for (const [action, { fits, price }] of this.#byAction) {
-      const params = fits(method, path);
-      if (params) return { action, price, params };
-    }
-    return undefined;
+    const [first, second] = [...this.#byAction].flatMap(([action, { fits, price }]) => {
+      const fit = fits(method, path);
+      return fit ? [{ action, price, ...fit }] : [];
+    });
+    if (second && !first?.isExact) throw invalidRequest("This path could have two prices. Spell it as the API does.");
+    return first;
   }
 
   /** The fault, if a request did not get the price of the action that valetkey took it for. */

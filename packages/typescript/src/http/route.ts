@@ -1,7 +1,8 @@
 // Matches a route as the most lenient router would, so that no spelling reaches a handler without its price.
 
 export type Params = Record<string, string>;
-export type Route = (method: string, path: string) => Params | undefined;
+/** `isExact` is false if a stricter router could take the path elsewhere. */
+export type Route = (method: string, path: string) => { params: Params; isExact: boolean } | undefined;
 
 const ROUTE = /^([A-Z]+) (\/[^\s?#*]*)$/;
 /** One parameter at most, which keeps matching linear. A leading colon is Express's spelling, and would fit nothing. */
@@ -26,7 +27,9 @@ export function parseRoute(route: string): Route | undefined {
       if (!found) return undefined;
       if (name) params[name] = found[1] ?? "";
     }
-    return rest ? { ...params, [rest]: sent.slice(segments.length).join("/") } : params;
+    if (rest) params[rest] = sent.slice(segments.length).join("/");
+    const written = routePath.replace(/\{([^}]*)\}/g, (_, name: string) => params[name.replace("...", "")] ?? "");
+    return { params, isExact: path === encodeURI(written) };
   };
 }
 

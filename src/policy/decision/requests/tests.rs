@@ -261,6 +261,16 @@ fn a_file_that_hands_a_limited_route_to_another_action_lifts_a_limit() {
         after.actions.insert("renamed".into(), renamed);
     }));
     assert!(!lifts(&|after| drop(after.actions.remove("drop_repo"))));
+    let gone = with("a = { disabled = true, route = 'GET /{org}/secrets' }").actions["a"].clone();
+    for (route, takes_it) in [
+        ("GET /files/{name}", true),
+        ("HEAD /{all...}", true),
+        ("GET /files/secrets", false),
+        ("GET /{org}/keys", false),
+        ("POST /{org}/secrets", false),
+    ] {
+        assert_eq!(with(&format!("b = {{ level = 'read', route = '{route}' }}")).lets_slip(&gone), takes_it, "{route}");
+    }
 }
 
 #[test]
@@ -331,6 +341,9 @@ fn a_parameter_is_read_for_a_deed_unless_it_only_names_something() {
         "PUT /users/{id}/{field}",
         "POST /accounts/{id}/{task}",
         "PUT /settings/{name}",
+        "PUT /me/{pref}",
+        "PUT /me/fields/{field}",
+        "POST /invoices/{invoiceId}",
         "POST /api/{rest...}",
         "PUT /repos/{owner}/{repo}/contents/{path...}",
         "GET /branches/{branch...}",
@@ -346,7 +359,8 @@ fn a_parameter_is_read_for_a_deed_unless_it_only_names_something() {
         &[
             (
                 "blocked_action",
-                "PUT /users/7/password | POST /accounts/7/delete | PUT /settings/password | POST /api/users/bob/keys",
+                "PUT /me/password | PUT /me/fields/password | POST /invoices/7:pay | PUT /users/7/password \
+ | POST /accounts/7/delete | PUT /settings/password | POST /api/users/bob/keys",
             ),
             (
                 "allowed",
@@ -368,13 +382,17 @@ fn a_suffix_escapes_no_case_and_an_unrelated_parameter_spoils_no_rule() {
             ("allowed", "GET /invoices/8.json | GET /invoices?limit=5&labels=a;b"),
         ],
     );
-    let paged =
-        with("a = { level = 'read', route = 'GET /a', query = ['page', 'page.size'], arguments.page = { max = 3 } }");
+    let paged = with(
+        "a = { level = 'read', route = 'GET /a', query = ['page', 'page.size', 'page[]'], arguments.page = { max = 3 } }",
+    );
     expect(
         &paged,
         Read,
         &[],
-        &[("allowed", "GET /a?page=1&page.size=10"), ("argument_not_allowed", "GET /a?page=1&page.x=9")],
+        &[
+            ("allowed", "GET /a?page=1&page.size=10"),
+            ("argument_not_allowed", "GET /a?page=1&page.x=9 | GET /a?page=1&page[]=9"),
+        ],
     );
     let named =
         with("a = { level = 'read', route = 'GET /u/{id}', cases = [{ when.id.one_of = ['root'], disabled = true }] }");
@@ -390,6 +408,10 @@ fn a_body_counts_as_unseen_if_the_server_would_read_something_else() {
     let is_allowed = |it| admitted.as_ref().unwrap().permit_request(&catalog, &it, None, &mut Trace::default()).is_ok();
     assert!(is_allowed(routed(("content-type", "application/json"), None)));
     assert!(!is_allowed(routed(("Content-Type", "application/x-www-form-urlencoded"), None)));
+    let disguised = routed(("content-type", "application/json; x=multipart/"), Some(r#"{"action": "delete_account"}"#));
+    assert!(
+        !is_allowed(disguised) && is_allowed(routed(("content-type", "application/json; x=multipart/"), Some("{}")))
+    );
     for header in [("content-type", "application/json; charset=UTF-16"), ("content-encoding", "gzip")] {
         assert!(matches!(routed(header, Some("{}")).request.unwrap().body, Body::Unseen), "{header:?}");
     }

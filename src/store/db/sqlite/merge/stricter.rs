@@ -120,10 +120,15 @@ impl Stricter for Action {
 
 impl Stricter for Catalog {
     fn stricter(mut self, other: Self) -> Self {
-        let is_newer = |name: &String, action: &Action| !other.actions.contains_key(name) && action.blocked.is_none();
+        // With another route, an entry takes requests that others had.
+        let is_newer = |name: &String, action: &Action| {
+            other.actions.get(name).is_none_or(|theirs| action.route.is_some() && action.route != theirs.route)
+                && action.blocked.is_none()
+        };
         for (_, newer) in self.actions.iter_mut().filter(|(name, action)| is_newer(name, action)) {
             newer.level = Level::Create;
-            newer.disabled |= other.unknown_actions == UnknownActions::Deny;
+            newer.disabled |= other.unknown_actions == UnknownActions::Deny
+                || other.actions.values().any(|theirs| theirs.overlaps(newer) && theirs.is_limited());
         }
         for (name, theirs) in &other.actions {
             let ours = match (self.actions.remove(name), self.unknown_actions) {
@@ -258,6 +263,24 @@ mod tests {
         moved.actions.insert("get_secrets".into(), routed("GET /elsewhere", Level::Read));
         for now in [now, moved] {
             assert_eq!(now.stricter(then.clone()).actions["GET /files/secrets"], then.actions["get_secrets"]);
+        }
+    }
+
+    #[test]
+    fn a_route_that_is_new_or_has_changed_takes_no_request_that_needed_more() {
+        let catalog = |unknown: &str, entry: &str| {
+            let text = format!("unknown_actions = '{unknown}'\nactions.{entry}");
+            crate::policy::catalog_file::parse("catalog.toml", text.as_bytes()).unwrap()
+        };
+        for (unknown, then, now, is_disabled) in [
+            ("create", "old = { level = 'create', route = 'POST /a', approval = true }", "POST /a", true),
+            ("create", "old = { disabled = true, route = 'POST /a/{n}' }", "POST /a/wipe", true),
+            ("create", "it = { level = 'create', route = 'POST /a/{id}', arguments.id.max = 3 }", "POST /a/{n}", true),
+            ("deny", "it = { level = 'create', route = 'POST /a/{n}' }", "POST /{n...}", true),
+            ("create", "old = { disabled = true, route = 'POST /a/{n}' }", "POST /b/wipe", false),
+        ] {
+            let ours = catalog(unknown, &format!("it = {{ level = 'create', route = '{now}' }}"));
+            assert_eq!(ours.stricter(catalog(unknown, then)).actions["it"].disabled, is_disabled, "{then} to {now}");
         }
     }
 
