@@ -8,7 +8,6 @@ from pathlib import Path
 
 import peers
 from instance import Instance
-
 from programs import Server, free_port
 
 SITE = Path(__file__).parent.parent / "deploy/forward-auth/nginx.conf"

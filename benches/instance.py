@@ -13,9 +13,9 @@ from hashlib import sha256
 from typing import Any
 
 from client import PASSWORD, basic
+from programs import Server, environment, free_port, serving
 
 from databases import Database
-from programs import Server, environment, free_port, serving
 
 BINARY = os.path.abspath(os.environ["VALETKEY_BIN"])
 IN_USE = 10_000

@@ -20,10 +20,10 @@ import peers
 from client import Client, basic, open_streams, refresh_bodies, revoking
 from instance import IN_USE, LARGE, USUAL, Instance, Size
 from load import FORM, JSON, Work, load
+from programs import CLIENT_CORE, Server
 from report import Report
 
 from databases import Database, postgres
-from programs import CLIENT_CORE, Server
 
 DATABASES = ["SQLite", "PostgreSQL"]
 WARM_UP_SECONDS = 5

@@ -240,7 +240,7 @@ async fn a_tool_that_was_never_listed_does_not_run_and_is_not_looked_for_at_ever
 
     env.mock.offer(json!([reading("hidden_0")]));
     env.app.clock.advance(MINUTE);
-    env.creator().call("hidden_0").await.expect_tool_error("This tool is new");
+    env.creator().call("hidden_0").await.expect_tool_error("This action is new");
 }
 
 #[tokio::test]

@@ -11,9 +11,9 @@ from mcp import Client, MCPError
 from mcp.client.oauth import BearerAuth, BrowserAuth
 from mcp.types import ElicitResult
 
+from guarded_programs import EXAMPLES, NOTEBOOKS, guarded
 from harness import BINARY, HERE, Valetkey, consent, serving, sign_in
 from ports import free_port
-from programs import EXAMPLES, NOTEBOOKS, guarded
 
 pytestmark = pytest.mark.anyio
 

@@ -12,13 +12,13 @@ from urllib.parse import urlsplit
 
 import tomlkit
 
+from guarded_programs import APIS, EXAMPLES, NOTEBOOKS, guarded
 from guards.cases import SERVERS, TABLE, Step, merged
 from guards.person import Person
 from guards.relay import Relay
 from guards.wire import Answer, send
 from harness import HERE, Program, Valetkey, python, running
 from ports import free_port
-from programs import APIS, EXAMPLES, NOTEBOOKS, guarded
 
 CATALOGS = {"mcp": tomllib.loads((EXAMPLES / "catalog.toml").read_text()), "api": TABLE["api_catalog"]}
 
