@@ -143,9 +143,11 @@ impl Body {
     fn of(text: Option<&str>, headers: &[(&str, &str)]) -> Self {
         let values = |wanted: &str| -> Vec<String> {
             let named = headers.iter().filter(|(name, _)| name.eq_ignore_ascii_case(wanted));
-            named.map(|(_, value)| value.to_ascii_lowercase().replace([' ', '"'], "")).collect()
+            named.map(|(_, value)| value.to_ascii_lowercase().replace([' ', '\t', '"'], "")).collect()
         };
-        if text != Some("") && values("content-type").iter().any(|it| FORMS.iter().any(|form| it.starts_with(form))) {
+        // Of a list of types, some servers take the last.
+        let is_form = |types: &String| types.split(',').any(|it| FORMS.iter().any(|form| it.starts_with(form)));
+        if text != Some("") && values("content-type").iter().any(is_form) {
             return Self::UnseenForm;
         }
         // The server would read other characters than those that were sent along.

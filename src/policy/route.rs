@@ -70,8 +70,12 @@ impl Route {
             let word = |text: &str| text.trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_owned();
             pieces.chunks_exact(2).map(|pair| (word(pair[0]), pair[1].to_owned())).unzip()
         };
-        let (words, names) = pieces(old);
-        if pieces(&self).0 != words {
+        let ((words, names), (our_words, _)) = (pieces(old), pieces(&self));
+        // Two that follow each other could have changed places, and so could one that has another's name.
+        let is_unclear = |(it, was): (&str, &str)| {
+            it != was && (words.iter().skip(1).any(String::is_empty) || old.parameters().any(|other| other == it))
+        };
+        if our_words != words || self.parameters().zip(old.parameters()).any(is_unclear) {
             return self;
         }
         let mut names = names.into_iter();

@@ -87,15 +87,19 @@ pub fn merge(catalog: &mut Catalog, has_catalog: bool, Operations { read, skippe
     merged
 }
 
-/// Those that have moved to where an entry that stayed needs more.
+/// Those that have moved to where another entry needs more, or did until it moved too.
 fn took_stricter_requests(catalog: &Catalog, moved: &BTreeMap<String, Action>) -> Vec<String> {
-    let stayed: Vec<&Action> =
-        catalog.actions.iter().filter(|(name, _)| !moved.contains_key(*name)).map(|it| it.1).collect();
-    let undercuts = |now: &Action, old: &Action| {
-        let mut stricter = stayed.iter().filter(|other| other.is_limited() || other.level > now.level);
-        now.blocked.is_none() && stricter.any(|other| other.overlaps(now) && !other.overlaps(old))
+    let undercuts = |name: &String, now: &Action, old: &Action| {
+        let others = catalog.actions.iter().filter(|(other, _)| *other != name);
+        let mut stricter = others.filter(|(_, other)| other.is_limited() || other.level > now.level);
+        now.blocked.is_none()
+            && stricter.any(|(other, is)| {
+                let was = moved.get(other).unwrap_or(is);
+                (is.overlaps(now) || was.overlaps(now)) && !was.overlaps(old)
+            })
     };
-    let took = moved.iter().filter(|(name, old)| catalog.actions.get(*name).is_some_and(|now| undercuts(now, old)));
+    let took =
+        moved.iter().filter(|(name, old)| catalog.actions.get(*name).is_some_and(|now| undercuts(name, now, old)));
     took.map(|(name, _)| name.clone()).collect()
 }
 

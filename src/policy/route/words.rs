@@ -11,8 +11,8 @@ use crate::policy::text::is_among;
 const SELECTORS: &str = "action operation op method command cmd verb function type kind resource entity model collection \
                          table field attribute property setting preference";
 /// And of those that only say which one.
-const IDENTIFIERS: &str = "id uuid guid userid slug number index sha ref branch tag base head basehead owner org repo \
-                           repository project user username file filename filepath";
+const IDENTIFIERS: &str = "slug number index sha ref branch tag base head basehead owner org repo repository \
+                           project user username file filename filepath";
 /// What follows one of these is a setting or a deed, and no name.
 const OF_DEEDS: &str = "settings preferences actions commands operations methods functions";
 /// What follows one of these is the name of a file, with any slashes.
@@ -58,7 +58,9 @@ pub(super) fn is_open(segments: &[Segment], at: usize) -> bool {
     };
     segments[at].parameters().any(|name| {
         let last = suggestion::words::of_name(name).pop().unwrap_or_default();
-        is_among(SELECTORS, &last) || !is_named_by_place && !is_among(IDENTIFIERS, &last)
+        // A name may be written as one word: `subcommand`, `projectid`. But `shop` is no `op`.
+        let selects = SELECTORS.split(' ').any(|word| last == word || word.len() > 2 && last.ends_with(word));
+        selects || !(is_named_by_place || last.ends_with("id") || is_among(IDENTIFIERS, &last))
     })
 }
 
@@ -72,6 +74,7 @@ impl Fit<'_> {
         let word = |(at, (taker, given)): (usize, (&usize, &Given))| match (&self.route.segments[*taker], verb) {
             (Segment::Text { text, .. }, _) => text.clone(),
             _ if is_open[*taker] => given.text.clone(),
+            (Segment::Rest(_), _) => "0".to_owned(),
             (_, Some(verb)) if at + 1 == path.segments.len() => format!("0:{verb}"),
             _ => "0".to_owned(),
         };

@@ -130,6 +130,39 @@ async fn no_limit_is_lost_when_operations_move_or_their_parameters_change() {
 }
 
 #[tokio::test]
+async fn a_limit_holds_when_parameters_change_places_or_its_route_moves_too() {
+    let shop = Shop::open().await;
+    let chosen = r#"unknown_actions = "deny"
+        [actions]
+        swapped = { level = "read", route = "GET /a/{customer}/{store}", arguments.customer.one_of = ["7"] }
+        renamed = { level = "read", route = "GET /b/{customer}/{store}", arguments.customer.one_of = ["7"] }
+        admin = { disabled = true, route = "GET /admin/{page}" }
+        under_old = { level = "read", route = "GET /one" }
+        under_new = { level = "read", route = "GET /two" }
+        help = { level = "read", route = "GET /admin/help" }"#;
+    shop.app.edit_catalog("shop", |catalog| *catalog = parse_catalog(&chosen.replace("GET ", "GET /api"))).await;
+    let document = "openapi: 3.1.0\npaths:
+        /v2/a/{store}/{customer}: {get: {operationId: swapped}}
+        /v2/b/{s}/{c}: {get: {operationId: renamed}}
+        /v2/admin/{page}: {get: {operationId: admin}}
+        /admin/secrets: {get: {operationId: under_old}}
+        /v2/admin/secrets: {get: {operationId: under_new}}
+        /v2/admin/help: {get: {operationId: help}}";
+    shop.import(document, &["--prefix", "/api"]).await.json();
+    let reader = shop.key(Level::Read).await;
+    for (request, outcome) in [
+        ("GET /api/v2/a/7/999", "argument_not_allowed"),
+        ("GET /api/v2/a/999/7", "allowed"),
+        ("GET /api/v2/b/7/999", "disabled_action"),
+        ("GET /api/admin/secrets", "disabled_action"),
+        ("GET /api/v2/admin/secrets", "disabled_action"),
+        ("GET /api/v2/admin/help", "allowed"),
+    ] {
+        assert_eq!(shop.outcome(&reader, request).await, outcome, "{request}");
+    }
+}
+
+#[tokio::test]
 async fn swagger_and_awkward_documents_are_read_and_a_faulty_one_changes_nothing() {
     let shop = Shop::open().await;
     let bomb: String = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)).collect();

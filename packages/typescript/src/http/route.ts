@@ -28,8 +28,9 @@ export function parseRoute(route: string): Route | undefined {
       if (name) params[name] = found[1] ?? "";
     }
     if (rest) params[rest] = sent.slice(segments.length).join("/");
-    const written = routePath.replace(/\{([^}]*)\}/g, (_, name: string) => params[name.replace("...", "")] ?? "");
-    return { params, isExact: path === encodeURI(written) };
+    const written = (encode: (value: string) => string) =>
+      routePath.replace(/\{([\w-]+)\.*\}|[^{]+/g, (text, name?: string) => (name ? encode(params[name] ?? "") : encodeURI(text)));
+    return { params, isExact: path === written(encodeURI) || path === written(encodeURIComponent) };
   };
 }
 

@@ -342,6 +342,10 @@ fn a_parameter_is_read_for_a_deed_unless_it_only_names_something() {
         "POST /accounts/{id}/{task}",
         "PUT /settings/{name}",
         "PUT /me/{pref}",
+        "POST /accounts/{subcommand}",
+        "DELETE /records/{resourcetype}/{id}",
+        "DELETE /project/{projectid}",
+        "POST /files/{path...}",
         "PUT /me/fields/{field}",
         "POST /invoices/{invoiceId}",
         "POST /api/{rest...}",
@@ -360,8 +364,10 @@ fn a_parameter_is_read_for_a_deed_unless_it_only_names_something() {
             (
                 "blocked_action",
                 "PUT /me/password | PUT /me/fields/password | POST /invoices/7:pay | PUT /users/7/password \
- | POST /accounts/7/delete | PUT /settings/password | POST /api/users/bob/keys",
+                 | POST /accounts/7/delete | PUT /settings/password | POST /api/users/bob/keys \
+                 | POST /accounts/delete | DELETE /records/users/7",
             ),
+            ("allowed", "DELETE /project/account | POST /files/invoices/a:pay"),
             (
                 "allowed",
                 "PUT /users/pay/name | PUT /repos/a/b/contents/auth/password.py | GET /branches/fix/reset-password \
@@ -407,7 +413,9 @@ fn a_body_counts_as_unseen_if_the_server_would_read_something_else() {
     let routed = |header, body| Routed::of(&catalog, "POST", "/a?q=1", [header], body);
     let is_allowed = |it| admitted.as_ref().unwrap().permit_request(&catalog, &it, None, &mut Trace::default()).is_ok();
     assert!(is_allowed(routed(("content-type", "application/json"), None)));
-    assert!(!is_allowed(routed(("Content-Type", "application/x-www-form-urlencoded"), None)));
+    for form in ["application/x-www-form-urlencoded", "application/json,\tapplication/x-www-form-urlencoded"] {
+        assert!(!is_allowed(routed(("Content-Type", form), None)), "{form}");
+    }
     let disguised = routed(("content-type", "application/json; x=multipart/"), Some(r#"{"action": "delete_account"}"#));
     assert!(
         !is_allowed(disguised) && is_allowed(routed(("content-type", "application/json; x=multipart/"), Some("{}")))
