@@ -2,6 +2,7 @@
 
 mod fit;
 mod overlap;
+mod renaming;
 mod segment;
 mod tree;
 mod words;
@@ -61,30 +62,6 @@ impl Route {
     /// The shape of what stands in front of the parameter that takes slashes, if it has one.
     pub fn start_of_rest(&self) -> Option<String> {
         Some(self.segments[..self.rest()?].iter().map(|segment| format!("/{}", segment.shape())).collect())
-    }
-
-    /// With the parameters of `old`, if they follow the same words. An admin's rules and keys go by their names.
-    pub fn named_like(self, old: &Self) -> Self {
-        let pieces = |route: &Self| -> (Vec<String>, Vec<String>) {
-            let pieces: Vec<&str> = route.template.split(['{', '}']).collect();
-            let word = |text: &str| text.trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_owned();
-            pieces.chunks_exact(2).map(|pair| (word(pair[0]), pair[1].to_owned())).unzip()
-        };
-        let ((words, names), (our_words, _)) = (pieces(old), pieces(&self));
-        // Two that follow each other could have changed places, and so could one that has another's name.
-        let is_unclear = |(it, was): (&str, &str)| {
-            it != was && (words.iter().skip(1).any(String::is_empty) || old.parameters().any(|other| other == it))
-        };
-        if our_words != words || self.parameters().zip(old.parameters()).any(is_unclear) {
-            return self;
-        }
-        let mut names = names.into_iter();
-        let text = self.to_string();
-        let renamed = text.split('{').map(|piece| match piece.split_once('}') {
-            Some((_, after)) => format!("{{{}}}{after}", names.next().unwrap_or_default()),
-            None => piece.to_owned(),
-        });
-        renamed.collect::<String>().parse().unwrap_or(self)
     }
 
     fn rest(&self) -> Option<usize> {

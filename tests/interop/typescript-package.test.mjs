@@ -718,11 +718,14 @@ test("routes, with the real service", async (t) => {
   await t.test("a path that could have either of two prices is refused", async () => {
     const free = (path) => ({ route: `POST /api${path}`, price() {} });
     const prices = { upload: free("/uploads"), preview: free("/{id}/preview"), other: free("/{id}/{kind}") };
+    Object.assign(prices, { draft: free("/a/drafts/{path...}"), file: free("/a/{kind}/{path...}") });
     Object.assign(prices, pricing(perScene, "POST /api/{scenes}"));
     const [handle, headers] = [forFetch.guard(() => new Response(), { valetkey, prices }), bearer(await key("create"))];
     const status = async (path) => (await handle(new Request(valetkey.resourceUri + path, { method: "POST", headers }))).status;
     for (const path of ["/%75ploads/", "/UPLOADS", "/uploads/"]) assert.equal(await status(path), 400, path);
-    for (const path of ["/uploads", "/a@b/preview", "/a%40b/preview"]) assert.notEqual(await status(path), 400, path);
+    for (const path of ["/uploads", "/a@b/preview", "/a%40b/preview", "/a/drafts/b%40c/d"]) {
+      assert.notEqual(await status(path), 400, path);
+    }
   });
 
   await t.test("a price does not replace that of another action, and its charge is released", async () => {

@@ -89,18 +89,23 @@ pub fn merge(catalog: &mut Catalog, has_catalog: bool, Operations { read, skippe
 
 /// Those that have moved to where another entry needs more, or did until it moved too.
 fn took_stricter_requests(catalog: &Catalog, moved: &BTreeMap<String, Action>) -> Vec<String> {
-    let undercuts = |name: &String, now: &Action, old: &Action| {
-        let others = catalog.actions.iter().filter(|(other, _)| *other != name);
-        let mut stricter = others.filter(|(_, other)| other.is_limited() || other.level > now.level);
-        now.blocked.is_none()
-            && stricter.any(|(other, is)| {
-                let was = moved.get(other).unwrap_or(is);
-                (is.overlaps(now) || was.overlaps(now)) && !was.overlaps(old)
-            })
+    let routes = |name: &String| {
+        let action = catalog.actions.get(name)?;
+        let now = action.route.as_ref()?;
+        Some((action, now, moved.get(name).and_then(|old| old.route.as_ref()).unwrap_or(now)))
     };
-    let took =
-        moved.iter().filter(|(name, old)| catalog.actions.get(*name).is_some_and(|now| undercuts(name, now, old)));
-    took.map(|(name, _)| name.clone()).collect()
+    let undercuts = |name: &String| {
+        let Some((action, now, old)) = routes(name).filter(|(action, ..)| action.blocked.is_none()) else {
+            return false;
+        };
+        let had_none = moved.get(name).is_some_and(|old| old.route.is_none());
+        let others = catalog.actions.keys().filter(|other| *other != name).filter_map(routes);
+        others.filter(|(other, ..)| other.is_limited() || other.level > action.level).any(|(_, is, was)| {
+            let stands_as_before = || old.is_narrower_than(was) || now.start_beside(old) == is.start_beside(was);
+            (is.would_take_from(now) || was.would_take_from(now)) && (had_none || !stands_as_before())
+        })
+    };
+    moved.keys().filter(|name| undercuts(name)).cloned().collect()
 }
 
 /// A catalog that follows its server withholds nothing, so there only disabling it keeps a limit from being lost.
@@ -136,7 +141,10 @@ fn first_entry(Operation { route, query, tag, .. }: &Operation, is_new: bool) ->
 /// The admin's choices stay. Where they were made for something else than the operation is now, it must be reviewed.
 fn update(action: &mut Action, entry: Action, keeps_route: bool) -> bool {
     let old = action.clone();
-    if !keeps_route {
+    let compare = |new: &Action, by: fn(&Route, &Route) -> bool| {
+        new.route.as_ref().zip(old.route.as_ref()).is_some_and(|(new, old)| by(new, old))
+    };
+    if !keeps_route || compare(&entry, Route::reorders) {
         action.route = entry.route.map(|route| old.route.iter().fold(route, Route::named_like));
     }
     if action.blocked.is_some() {
@@ -150,10 +158,12 @@ fn update(action: &mut Action, entry: Action, keeps_route: bool) -> bool {
     if has_other_method {
         (action.level, action.approval) = (action.level.max(entry.level), action.approval || entry.approval);
     }
-    if has_other_method || loses_a_rule {
+    // Even with no rule, since a key can be tied to the name.
+    let must_be_reviewed = has_other_method || loses_a_rule || compare(action, Route::reuses_a_name_of);
+    if must_be_reviewed {
         hold_back(action, entry.is_new);
     }
-    has_other_method || loses_a_rule
+    must_be_reviewed
 }
 
 impl Merged {
@@ -174,3 +184,6 @@ impl Merged {
         sentences.into_iter().flatten().chain(shown).chain(more).collect()
     }
 }
+
+#[cfg(test)]
+mod tests;

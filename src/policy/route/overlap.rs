@@ -30,7 +30,17 @@ impl Route {
         self.overlaps(other) && !self.is_narrower_than(other)
     }
 
-    fn is_narrower_than(&self, other: &Self) -> bool {
+    /// What the two paths have in front of the end that they share. Routes that move together have the same.
+    pub fn start_beside(&self, old: &Self) -> [Vec<String>; 2] {
+        let mut starts = [self, old].map(|route| route.segments.iter().map(Segment::shape).collect::<Vec<_>>());
+        let shared =
+            starts[0].iter().rev().zip(starts[1].iter().rev()).take_while(|(ours, theirs)| ours == theirs).count();
+        starts.iter_mut().for_each(|start| start.truncate(start.len() - shared));
+        starts
+    }
+
+    /// It errs on the side of no.
+    pub fn is_narrower_than(&self, other: &Self) -> bool {
         let is_within = |one: &Self, other: &Self| {
             let is_open_ended = other.segments.last().is_some_and(Segment::is_rest);
             (one.segments.len() == other.segments.len() || is_open_ended && one.segments.len() > other.segments.len())

@@ -12,7 +12,7 @@ const SELECTORS: &str = "action operation op method command cmd verb function ty
                          table field attribute property setting preference";
 /// And of those that only say which one.
 const IDENTIFIERS: &str = "slug number index sha ref branch tag base head basehead owner org repo repository \
-                           project user username file filename filepath";
+                           project user file filepath identity transaction";
 /// What follows one of these is a setting or a deed, and no name.
 const OF_DEEDS: &str = "settings preferences actions commands operations methods functions";
 /// What follows one of these is the name of a file, with any slashes.
@@ -48,20 +48,35 @@ impl Route {
 /// Whether a caller could spell a deed in a segment. One that only names something may have any name: a repository
 /// called `account`, or a file called `reset-password.md`.
 pub(super) fn is_open(segments: &[Segment], at: usize) -> bool {
-    let before = match at.checked_sub(1).map(|before| &segments[before]) {
-        Some(Segment::Text { folded, .. }) => folded.as_str(),
-        _ => "",
-    };
+    let before = word_before(segments, at);
     let is_named_by_place = match segments[at] {
         Segment::Rest(_) => is_among(OF_FILES, before),
         _ => before.ends_with('s') && !is_among(OF_DEEDS, before),
     };
-    segments[at].parameters().any(|name| {
-        let last = suggestion::words::of_name(name).pop().unwrap_or_default();
+    segments[at].parameters().map(noun_of).filter(|noun| !is_among(IDENTIFIERS, noun)).any(|noun| {
         // A name may be written as one word: `subcommand`, `projectid`. But `shop` is no `op`.
-        let selects = SELECTORS.split(' ').any(|word| last == word || word.len() > 2 && last.ends_with(word));
-        selects || !(is_named_by_place || last.ends_with("id") || is_among(IDENTIFIERS, &last))
+        let selects = SELECTORS.split(' ').any(|word| noun == word || word.len() > 2 && noun.ends_with(word));
+        selects || !(is_named_by_place || noun.ends_with("id"))
     })
+}
+
+fn is_file(segments: &[Segment], at: usize) -> bool {
+    segments[at].is_rest() && is_among(OF_FILES, word_before(segments, at))
+        || segments[at].parameters().any(|name| is_among("file filepath", &noun_of(name)))
+}
+
+fn word_before(segments: &[Segment], at: usize) -> &str {
+    match at.checked_sub(1).map(|before| &segments[before]) {
+        Some(Segment::Text { folded, .. }) => folded,
+        _ => "",
+    }
+}
+
+/// What a parameter stands for: `field`, for `user_field`, `field_name` and `fieldname`.
+fn noun_of(name: &str) -> String {
+    let words = suggestion::words::of_name(name);
+    let mut nouns = words.iter().rev().map(|word| word.strip_suffix("name").unwrap_or(word));
+    nouns.find(|noun| !noun.is_empty()).unwrap_or_default().to_owned()
 }
 
 impl Fit<'_> {
@@ -74,8 +89,9 @@ impl Fit<'_> {
         let word = |(at, (taker, given)): (usize, (&usize, &Given))| match (&self.route.segments[*taker], verb) {
             (Segment::Text { text, .. }, _) => text.clone(),
             _ if is_open[*taker] => given.text.clone(),
-            (Segment::Rest(_), _) => "0".to_owned(),
-            (_, Some(verb)) if at + 1 == path.segments.len() => format!("0:{verb}"),
+            (_, Some(verb)) if at + 1 == path.segments.len() && !is_file(&self.route.segments, *taker) => {
+                format!("0:{verb}")
+            }
             _ => "0".to_owned(),
         };
         let words = || self.takers.iter().zip(&path.segments).enumerate().map(word).collect();

@@ -139,6 +139,7 @@ async fn a_limit_holds_when_parameters_change_places_or_its_route_moves_too() {
         admin = { disabled = true, route = "GET /admin/{page}" }
         under_old = { level = "read", route = "GET /one" }
         under_new = { level = "read", route = "GET /two" }
+        crossed = { level = "read", route = "GET /{language}/home" }
         help = { level = "read", route = "GET /admin/help" }"#;
     shop.app.edit_catalog("shop", |catalog| *catalog = parse_catalog(&chosen.replace("GET ", "GET /api"))).await;
     let document = "openapi: 3.1.0\npaths:
@@ -147,19 +148,23 @@ async fn a_limit_holds_when_parameters_change_places_or_its_route_moves_too() {
         /v2/admin/{page}: {get: {operationId: admin}}
         /admin/secrets: {get: {operationId: under_old}}
         /v2/admin/secrets: {get: {operationId: under_new}}
+        /v2/admin/home: {get: {operationId: crossed}}
         /v2/admin/help: {get: {operationId: help}}";
     shop.import(document, &["--prefix", "/api"]).await.json();
     let reader = shop.key(Level::Read).await;
     for (request, outcome) in [
-        ("GET /api/v2/a/7/999", "argument_not_allowed"),
-        ("GET /api/v2/a/999/7", "allowed"),
+        ("GET /api/v2/a/999/7", "disabled_action"),
         ("GET /api/v2/b/7/999", "disabled_action"),
         ("GET /api/admin/secrets", "disabled_action"),
         ("GET /api/v2/admin/secrets", "disabled_action"),
+        ("GET /api/v2/admin/home", "disabled_action"),
         ("GET /api/v2/admin/help", "allowed"),
     ] {
         assert_eq!(shop.outcome(&reader, request).await, outcome, "{request}");
     }
+    shop.app.cli(&["catalog", "review", "shop", "--accept"]).await;
+    assert_eq!(shop.outcome(&reader, "GET /api/v2/a/7/999").await, "argument_not_allowed");
+    assert_eq!(shop.outcome(&reader, "GET /api/v2/a/999/7").await, "allowed");
 }
 
 #[tokio::test]

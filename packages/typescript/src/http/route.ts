@@ -30,7 +30,7 @@ export function parseRoute(route: string): Route | undefined {
     if (rest) params[rest] = sent.slice(segments.length).join("/");
     const written = (encode: (value: string) => string) =>
       routePath.replace(/\{([\w-]+)\.*\}|[^{]+/g, (text, name?: string) => (name ? encode(params[name] ?? "") : encodeURI(text)));
-    return { params, isExact: path === written(encodeURI) || path === written(encodeURIComponent) };
+    return { params, isExact: path === written(encodeURI) || path === written(encodeSegments) };
   };
 }
 
@@ -38,6 +38,10 @@ function parseSegment(segment: string): { pattern: RegExp; name?: string } | und
   const [isValid, before = "", name, after = ""] = SEGMENT.exec(segment) ?? [];
   if (!isValid) return undefined;
   return { pattern: new RegExp(`^${literal(before)}${name ? "(.+)" : ""}${literal(after)}$`, "is"), name };
+}
+
+function encodeSegments(value: string): string {
+  return value.split("/").map(encodeURIComponent).join("/");
 }
 
 function segmentsOf(path: string): string[] {

@@ -347,7 +347,12 @@ fn a_parameter_is_read_for_a_deed_unless_it_only_names_something() {
         "DELETE /project/{projectid}",
         "POST /files/{path...}",
         "PUT /me/fields/{field}",
+        "PUT /users/{id}/fields/{fieldName}",
+        "POST /members/{action_name}",
         "POST /invoices/{invoiceId}",
+        "POST /bills/{id...}",
+        "POST /invoices/scans/{filename}",
+        "DELETE /identities/{identity}",
         "POST /api/{rest...}",
         "PUT /repos/{owner}/{repo}/contents/{path...}",
         "GET /branches/{branch...}",
@@ -365,9 +370,11 @@ fn a_parameter_is_read_for_a_deed_unless_it_only_names_something() {
                 "blocked_action",
                 "PUT /me/password | PUT /me/fields/password | POST /invoices/7:pay | PUT /users/7/password \
                  | POST /accounts/7/delete | PUT /settings/password | POST /api/users/bob/keys \
-                 | POST /accounts/delete | DELETE /records/users/7",
+                 | POST /accounts/delete | DELETE /records/users/7 | PUT /users/7/fields/password \
+                 | POST /members/delete-account | POST /bills/7:pay",
             ),
             ("allowed", "DELETE /project/account | POST /files/invoices/a:pay"),
+            ("allowed", "POST /invoices/scans/a:pay | DELETE /identities/account"),
             (
                 "allowed",
                 "PUT /users/pay/name | PUT /repos/a/b/contents/auth/password.py | GET /branches/fix/reset-password \
