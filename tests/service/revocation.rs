@@ -96,6 +96,27 @@ async fn every_way_of_taking_authority_away_holds_on_every_node() {
 }
 
 #[tokio::test]
+async fn an_import_that_finds_its_work_done_does_not_return_before_that_has_taken_effect() {
+    let app = TestApp::start().await;
+    let second = app.second_node().await;
+    app.resource("studio").await;
+    for name in ["one", "two", "three"] {
+        let tools = [json!({ "name": name, "inputSchema": { "type": "object" } })];
+        let repeat = second.importer("studio", &tools).await;
+        // The second node's lease runs out, so it sees the first import before the node that makes it does.
+        app.log_change_of_resource("studio").await;
+        let first = app.importer("studio", &tools).await;
+        let query = format!("SELECT COUNT(*) FROM resources WHERE catalog LIKE '%\"{name}\"%'");
+        let repeating = async {
+            eventually("the first import has committed", async || app.database.number(&query).await == 1).await;
+            assert!(repeat().await.added.is_empty());
+            assert!(app.catalog("studio").await.actions.contains_key(name));
+        };
+        tokio::join!(first(), repeating);
+    }
+}
+
+#[tokio::test]
 async fn a_repeated_revocation_does_not_return_before_the_first_has_taken_effect() {
     let app = TestApp::start().await;
     let (owner, studio) = (app.user("owner", Role::Service).await, app.resource("studio").await);

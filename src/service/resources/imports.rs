@@ -9,6 +9,7 @@ use crate::policy::catalog::import::{self, Import, Trust};
 use crate::policy::catalog::operations::{self, Merged};
 use crate::policy::definition::Reading;
 use crate::policy::openapi::Operations;
+use crate::service::cache::REVOCATION_WAIT;
 use crate::service::change::Change;
 use crate::service::model::{Actor, Event, InPerson, Resource};
 use crate::store::resources::{self, ResourceRow};
@@ -26,7 +27,7 @@ impl Resources {
         actor.require_admin()?;
         let mut import = Import::default();
         if listing.reading == Reading::Import || !listing.tools.is_empty() {
-            import = self.merge_tools(&actor, resource, listing).await?;
+            import = self.merge_tools(&actor, resource, listing, admin.is_some()).await?;
         }
         let pins = self.observe(&actor, &*self.current(resource).await?, listing, admin.is_some()).await?;
         let changed = pins.iter().filter(|(_, pin)| pin.proposed().is_some());
@@ -35,7 +36,13 @@ impl Resources {
     }
 
     /// Nothing is written unless something changes.
-    async fn merge_tools(&self, actor: &Actor, resource: &Resource, listing: &Listing) -> Result<Import> {
+    async fn merge_tools(
+        &self,
+        actor: &Actor,
+        resource: &Resource,
+        listing: &Listing,
+        is_asked_for: bool,
+    ) -> Result<Import> {
         let merge = |catalog: &Catalog, is_first: bool| {
             let trust =
                 Trust { is_first, is_operators: listing.is_operators, is_import: listing.reading == Reading::Import };
@@ -46,6 +53,10 @@ impl Resources {
         };
         let current = self.current(resource).await?;
         if let (None, import) = merge(&current.catalog, !current.has_catalog) {
+            // Another import may have just done the work, and an admin is about to be told that it has taken effect.
+            if is_asked_for {
+                tokio::time::sleep(REVOCATION_WAIT).await;
+            }
             return Ok(import);
         }
         // Its commit also brings this node's cache up to date, if another import has just done the work.
