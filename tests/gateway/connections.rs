@@ -114,6 +114,18 @@ async fn no_key_opens_the_pages_and_only_an_admin_shares_an_account_which_serves
 }
 
 #[tokio::test]
+async fn a_repeated_removal_does_not_return_before_the_first_has_taken_effect() {
+    let env = with_header().await;
+    let member = env.app.signed_in("owner").await;
+    connect(&member, "/connections/studio", "Authorization", OWN).await.expect(303);
+    let removal = member.get("/connections").await.form("[action$=remove]");
+    env.creator().call("draw").await.expect_done();
+    env.app.database.execute("DELETE FROM connections").await;
+    member.submit(&removal).await.expect(303);
+    expect_link(&env, &env.creator().call("draw").await);
+}
+
+#[tokio::test]
 async fn a_401_leads_to_the_link_and_a_connection_ends_with_its_user_or_a_move_to_another_server() {
     let env = with_header().await;
     let (browser, count) =

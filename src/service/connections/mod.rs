@@ -165,9 +165,13 @@ impl Connections {
     /// An OAuth grant is revoked at its server too, if that can be done.
     pub async fn remove(&self, session: &Session, resource: &Resource, holder: Holder) -> Result<()> {
         let mut change = self.db.change().await?;
-        let id = id_of(&resource.id, holder.user_in(session)?);
-        let Some(removed) = connections::delete(&mut change.tx, &id, None).await? else {
-            return Ok(());
+        let user_id = holder.user_in(session)?;
+        let Some(removed) = connections::delete(&mut change.tx, &id_of(&resource.id, user_id), None).await? else {
+            // The first removal may not have taken effect yet.
+            change.evict(
+                user_id.map_or_else(|| Subject::Resource(resource.id.clone()), |id| Subject::User(id.to_owned())),
+            );
+            return change.commit().await;
         };
         note(&mut change, session.person(), "connection.removed", &removed)?;
         change.commit().await?;
