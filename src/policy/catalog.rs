@@ -62,6 +62,9 @@ pub struct Catalog {
     /// What the last import of an OpenAPI document was told to put in front of its paths. No file says this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path_prefix: Option<String>,
+    /// What it did put there, told or not: `/api`, or nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub imported_prefix: Option<String>,
     /// A fact of the resource, which is set when that is read.
     #[serde(skip)]
     pub source: Source,
@@ -270,6 +273,7 @@ impl Catalog {
             lacks_hints: false,
             is_pinned: false,
             path_prefix: None,
+            imported_prefix: None,
             source: Source::Admins,
         }
     }
@@ -310,6 +314,7 @@ impl Catalog {
     /// Takes over what was learnt from the upstream, which an edit or a file has no say in.
     pub fn keep_learnt(&mut self, stored: &Self) {
         (self.is_pinned, self.path_prefix) = (stored.is_pinned, stored.path_prefix.clone());
+        self.imported_prefix.clone_from(&stored.imported_prefix);
         for (name, action) in self.actions.iter_mut() {
             let old = stored.actions.get(name);
             action.is_new = action.awaits_review && !self.follow_upstream && old.is_some_and(|old| old.is_new);

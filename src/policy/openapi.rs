@@ -32,6 +32,8 @@ pub struct Operations {
     pub skipped: Vec<String>,
     /// As it was given.
     pub prefix: Option<String>,
+    /// That, or else the document's own.
+    pub used_prefix: String,
 }
 
 /// `prefix` replaces the path of the document's server.
@@ -42,7 +44,8 @@ pub fn read(file_name: &str, bytes: &[u8], prefix: Option<&str>) -> Result<Opera
     if !version.is_some_and(|version| version.to_string().trim_matches('"').starts_with(['2', '3'])) {
         return Err(format!("{file_name} is no OpenAPI document: it lacks a line such as openapi: 3.1.0"));
     }
-    let mut found = Operations { prefix: prefix.map(str::to_owned), ..Operations::default() };
+    let used_prefix = prefix_of(&document, &[], prefix);
+    let mut found = Operations { prefix: prefix.map(str::to_owned), used_prefix, ..Operations::default() };
     for (path, item) in document["paths"].as_object().into_iter().flatten().filter(|(it, _)| !it.starts_with("x-")) {
         let Some(referred) = resolved(&document, item) else {
             found.skipped.push(format!("{}: {ELSEWHERE}", excerpt(path, 100)));
@@ -91,10 +94,8 @@ fn operation(
         found.iter().flatten().filter(move |it| is_in(it, place)).filter_map(|it| Some((it["name"].as_str()?, *it)))
     };
 
-    let server = [operation, item, document].into_iter().map(|it| &it["servers"][0]).find(|it| it.is_object());
-    let own_prefix = || server.map_or_else(|| document["basePath"].as_str().unwrap_or_default().into(), path_of);
-    let prefix = prefix.map_or_else(own_prefix, url_path);
-    let mut template = [prefix.trim_matches('/'), path.trim().trim_start_matches('/')].join("/");
+    let mut template =
+        format!("{}/{}", prefix_of(document, &[operation, item], prefix), path.trim().trim_start_matches('/'));
     // OpenAPI cannot say that a parameter holds slashes, so documents say it in words of their own.
     let takes_slashes = |(_, it): &(&str, &Value)| it["x-multi-segment"] == true || it["allowReserved"] == true;
     let place = |(name, _)| Some((format!("{template}/").find(&format!("/{{{name}}}/"))?, name));
@@ -112,11 +113,21 @@ fn operation(
         |value: &Value| value.as_str().map(str::trim).filter(|it| (1..=MAX_URL).contains(&it.len())).map(str::to_owned);
     let operation = Operation {
         id: text(&operation["operationId"]),
-        route: format!("{method} /{}", template.trim_start_matches('/')).parse()?,
+        route: format!("{method} {template}").parse()?,
         query,
         tag: text(&operation["tags"][0]),
     };
     Ok((operation, !found.contains(&None)))
+}
+
+/// `/api`, or nothing. The first of `parts` that names a server overrides the document's.
+fn prefix_of(document: &Value, parts: &[&Value], given: Option<&str>) -> String {
+    let server = parts.iter().chain([&document]).map(|it| &it["servers"][0]).find(|it| it.is_object());
+    let own = || server.map_or_else(|| document["basePath"].as_str().unwrap_or_default().into(), path_of);
+    match given.map_or_else(own, url_path).trim_matches('/') {
+        "" => String::new(),
+        prefix => format!("/{prefix}"),
+    }
 }
 
 /// With the default of each variable.

@@ -51,6 +51,11 @@ impl Route {
         format!("{} {path}{}", self.method, if self.template.ends_with('/') { "/" } else { "" })
     }
 
+    /// Also equal where an admin has let a parameter take slashes, which most OpenAPI documents cannot say.
+    pub fn loose_shape(&self) -> String {
+        self.shape().replace("{...}", "{}")
+    }
+
     /// The same with one more parameter that takes slashes, for each that could.
     pub fn widenings(&self) -> impl Iterator<Item = Self> {
         let plain = self.segments.iter().filter(|segment| segment.takes_all() && self.rest().is_none());

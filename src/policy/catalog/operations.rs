@@ -1,5 +1,7 @@
 //! Merges an OpenAPI document's operations into a catalog. What an admin has chosen stays.
 
+mod prefix;
+
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -34,17 +36,20 @@ pub struct Merged {
 }
 
 /// The first import is accepted as it stands, since the operator has just chosen that document.
-pub fn merge(catalog: &mut Catalog, has_catalog: bool, Operations { read, skipped, prefix }: Operations) -> Merged {
+pub fn merge(catalog: &mut Catalog, has_catalog: bool, operations: Operations) -> Merged {
+    let Operations { read, skipped, prefix, used_prefix } = operations;
     let withholds = !catalog.actions.is_empty() && !catalog.follow_upstream;
     if !has_catalog {
         catalog.unknown_actions = UnknownActions::Deny;
     }
     catalog.path_prefix = prefix;
-    let mut merged = Merged { listed: read.len(), skipped, ..Merged::default() };
+    let mut moved = prefix::follow(catalog, &read, &used_prefix);
+    let mut merged =
+        Merged { listed: read.len(), skipped, changed: moved.keys().cloned().collect(), ..Merged::default() };
     let read = with_entries(catalog, read);
     // Those that keep their routes, so that no other operation takes their entries by name.
     let mut taken: BTreeSet<String> = read.iter().filter_map(|(name, _)| name.clone()).collect();
-    let (mut seen, mut moved) = (HashMap::<String, String>::new(), BTreeMap::new());
+    let mut seen = HashMap::<String, String>::new();
 
     for (known, operation) in read {
         let (entry, id) = (first_entry(&operation, withholds), operation.id.filter(|id| can_be_action(id)));
@@ -65,8 +70,10 @@ pub fn merge(catalog: &mut Catalog, has_catalog: bool, Operations { read, skippe
                 let action = place.into_mut();
                 let old = action.clone();
                 let must_be_reviewed = update(action, entry, known.is_some());
-                merged.changed.extend((must_be_reviewed || action.route != old.route).then(|| name.clone()));
-                moved.extend((action.route != old.route).then(|| (name.clone(), old)));
+                if !moved.contains_key(&name) {
+                    merged.changed.extend((must_be_reviewed || action.route != old.route).then(|| name.clone()));
+                    moved.extend((action.route != old.route).then(|| (name.clone(), old)));
+                }
                 action
             }
         };
@@ -76,7 +83,7 @@ pub fn merge(catalog: &mut Catalog, has_catalog: bool, Operations { read, skippe
         seen.entry(operation.route.shape()).or_insert_with(|| name.clone());
         taken.insert(name);
     }
-    for name in took_stricter_requests(catalog, &moved) {
+    for name in took_stricter_requests(catalog, &moved, &taken) {
         catalog.actions.get_mut(&name).into_iter().for_each(|action| hold_back(action, withholds));
     }
     moved.values().for_each(|old| catalog.keep_old_route(old));
@@ -87,22 +94,33 @@ pub fn merge(catalog: &mut Catalog, has_catalog: bool, Operations { read, skippe
     merged
 }
 
-/// Those that have moved to where another entry needs more, or did until it moved too.
-fn took_stricter_requests(catalog: &Catalog, moved: &BTreeMap<String, Action>) -> Vec<String> {
+/// Those that have moved and may get the requests of an entry that needs more. `listed` are the document's.
+fn took_stricter_requests(
+    catalog: &Catalog,
+    moved: &BTreeMap<String, Action>,
+    listed: &BTreeSet<String>,
+) -> Vec<String> {
     let routes = |name: &String| {
         let action = catalog.actions.get(name)?;
         let now = action.route.as_ref()?;
-        Some((action, now, moved.get(name).and_then(|old| old.route.as_ref()).unwrap_or(now)))
+        Some((action, now, moved.get(name).and_then(|old| old.route.as_ref()).unwrap_or(now), listed.contains(name)))
     };
     let undercuts = |name: &String| {
-        let Some((action, now, old)) = routes(name).filter(|(action, ..)| action.blocked.is_none()) else {
+        let Some((action, now, old, _)) = routes(name).filter(|(action, ..)| action.blocked.is_none()) else {
             return false;
         };
         let had_none = moved.get(name).is_some_and(|old| old.route.is_none());
+        let has_widened = now.parameters().count() > old.parameters().count();
         let others = catalog.actions.keys().filter(|other| *other != name).filter_map(routes);
-        others.filter(|(other, ..)| other.is_limited() || other.level > action.level).any(|(_, is, was)| {
-            let stands_as_before = || old.is_narrower_than(was) || now.start_beside(old) == is.start_beside(was);
-            (is.would_take_from(now) || was.would_take_from(now)) && (had_none || !stands_as_before())
+        others.filter(|(other, ..)| other.is_limited() || other.level > action.level).any(|(_, is, was, is_listed)| {
+            let is_under = is.would_take_from(now) || was.would_take_from(now);
+            let was_under = !has_widened && old.is_narrower_than(was);
+            // A route that the document lacks may have moved on the server too.
+            let has_left_it = !is_listed && old.would_take_from(was) && !now.overlaps(is);
+            match had_none {
+                true => is_under,
+                false => (is_under && !was_under || has_left_it) && now.start_beside(old) != is.start_beside(was),
+            }
         })
     };
     moved.keys().filter(|name| undercuts(name)).cloned().collect()
@@ -116,12 +134,10 @@ fn hold_back(action: &mut Action, withholds: bool) {
 
 /// Each operation with the name of the entry that has its route.
 fn with_entries(catalog: &Catalog, operations: Vec<Operation>) -> Vec<(Option<String>, Operation)> {
-    // An admin may have let a parameter take slashes, which the document cannot say.
-    let loose = |route: &Route| route.shape().replace("{...}", "{}");
     let routes = || catalog.actions.iter().filter_map(|(name, action)| Some((action.route.as_ref()?, name)));
-    let mut by_shape: HashMap<String, &String> = routes().map(|(route, name)| (loose(route), name)).collect();
+    let mut by_shape: HashMap<String, &String> = routes().map(|(route, name)| (route.loose_shape(), name)).collect();
     by_shape.extend(routes().map(|(route, name)| (route.shape(), name)));
-    let stored = |route: &Route| by_shape.get(&route.shape()).or(by_shape.get(&loose(route))).copied().cloned();
+    let stored = |route: &Route| by_shape.get(&route.shape()).or(by_shape.get(&route.loose_shape())).copied().cloned();
     operations.into_iter().map(|operation| (stored(&operation.route), operation)).collect()
 }
 
@@ -158,8 +174,11 @@ fn update(action: &mut Action, entry: Action, keeps_route: bool) -> bool {
     if has_other_method {
         (action.level, action.approval) = (action.level.max(entry.level), action.approval || entry.approval);
     }
-    // Even with no rule, since a key can be tied to the name.
-    let must_be_reviewed = has_other_method || loses_a_rule || compare(action, Route::reuses_a_name_of);
+    let in_path = |action: &Action, name: &str| action.route.iter().flat_map(Route::parameters).any(|it| it == name);
+    let left_the_path = action.query.iter().flatten().any(|name| in_path(&old, name) && !in_path(action, name));
+    // These two even with no rule, since a key can be tied to the name.
+    let reuses_a_name = left_the_path || compare(action, Route::reuses_a_name_of);
+    let must_be_reviewed = has_other_method || loses_a_rule || reuses_a_name;
     if must_be_reviewed {
         hold_back(action, entry.is_new);
     }

@@ -29,6 +29,7 @@ pub(super) fn catalog(document: &DeTable<'_>, stored: &Catalog) -> Result<Catalo
         lacks_hints: false,
         is_pinned: false,
         path_prefix: None,
+        imported_prefix: None,
         source: Source::default(),
     })
 }

@@ -31,7 +31,9 @@ impl Route {
     fn own_words(&self, name: &str) -> String {
         // The document's paths lack the prefix of its server.
         let paths = || self.template.match_indices('/').map(|(at, _)| &self.template[at..]);
-        if paths().any(|path| skeleton(name).eq(skeleton(&self.method).chain(skeleton(path)))) {
+        let is_path = |path| skeleton(name).eq(skeleton(&self.method).chain(skeleton(path)));
+        // An action that was named after its route keeps that name when the route moves.
+        if name.starts_with(&format!("{} /", self.method)) || paths().any(is_path) {
             return String::new();
         }
         let bare = name.strip_suffix(&format!("_{}", self.method.to_lowercase())).unwrap_or_default();

@@ -136,6 +136,7 @@ async fn a_limit_holds_when_parameters_change_places_or_its_route_moves_too() {
         [actions]
         swapped = { level = "read", route = "GET /a/{customer}/{store}", arguments.customer.one_of = ["7"] }
         renamed = { level = "read", route = "GET /b/{customer}/{store}", arguments.customer.one_of = ["7"] }
+        labels = { level = "read", route = "GET /projects/{name}/labels", arguments.name.one_of = ["web"] }
         admin = { disabled = true, route = "GET /admin/{page}" }
         under_old = { level = "read", route = "GET /one" }
         under_new = { level = "read", route = "GET /two" }
@@ -145,6 +146,7 @@ async fn a_limit_holds_when_parameters_change_places_or_its_route_moves_too() {
     let document = "openapi: 3.1.0\npaths:
         /v2/a/{store}/{customer}: {get: {operationId: swapped}}
         /v2/b/{s}/{c}: {get: {operationId: renamed}}
+        /repos/{repo}/labels: {get: {operationId: labels, parameters: [{name: name, in: query}]}}
         /v2/admin/{page}: {get: {operationId: admin}}
         /admin/secrets: {get: {operationId: under_old}}
         /v2/admin/secrets: {get: {operationId: under_new}}
@@ -155,6 +157,7 @@ async fn a_limit_holds_when_parameters_change_places_or_its_route_moves_too() {
     for (request, outcome) in [
         ("GET /api/v2/a/999/7", "disabled_action"),
         ("GET /api/v2/b/7/999", "disabled_action"),
+        ("GET /api/repos/secret/labels?name=web", "disabled_action"),
         ("GET /api/admin/secrets", "disabled_action"),
         ("GET /api/v2/admin/secrets", "disabled_action"),
         ("GET /api/v2/admin/home", "disabled_action"),
@@ -165,6 +168,50 @@ async fn a_limit_holds_when_parameters_change_places_or_its_route_moves_too() {
     shop.app.cli(&["catalog", "review", "shop", "--accept"]).await;
     assert_eq!(shop.outcome(&reader, "GET /api/v2/a/7/999").await, "argument_not_allowed");
     assert_eq!(shop.outcome(&reader, "GET /api/v2/a/999/7").await, "allowed");
+}
+
+#[tokio::test]
+async fn every_choice_follows_a_new_prefix() {
+    let shop = Shop::open().await;
+    let document = |server: &str| {
+        format!(
+            "openapi: 3.1.0\nservers: [{{url: {server}}}]\npaths:
+            /reports: {{get: {{}}}}
+            /files/{{name}}: {{get: {{}}}}
+            /teams/{{team}}/users/{{id}}: {{delete: {{}}}}
+            /repos/{{owner}}/{{repo_name}}: {{get: {{operationId: get_repository}}}}"
+        )
+    };
+    shop.import(&document("/v1"), &[]).await.json();
+    let chosen = r#"follow_upstream = true
+        [actions]
+        "GET /v1/reports" = { disabled = true, route = "GET /v1/reports" }
+        "GET /v1/files/{name}" = { level = "read", route = "GET /v1/files/{name}" }
+        "DELETE /v1/teams/{team}/users/{id}" = { level = "read", route = "DELETE /v1/teams/{team}/users/{id}" }
+        repo = { level = "read", route = "GET /v1/repos/{owner}/{repo}", arguments.repo.one_of = ["web"] }
+        export = { disabled = true, route = "GET /v1/files/export" }
+        health = { level = "read", route = "GET /health" }"#;
+    shop.app.edit_catalog("shop", |catalog| *catalog = parse_catalog(chosen)).await;
+    let reader = shop.key(Level::Read).await;
+    for (flags, prefix) in [(&[][..], "/v2"), (&["--prefix", "api/v2/"], "/api/v2"), (&["--prefix", "/"], "")] {
+        let merged = shop.import(&document("/v2"), flags).await.json();
+        assert_eq!((&merged["added"], merged["changed"].as_array().unwrap().len()), (&json!([]), 5), "{merged}");
+        for (request, outcome) in [
+            ("GET ~/reports", "disabled_action"),
+            ("GET ~/files/export", "disabled_action"),
+            ("GET ~/files/a", "allowed"),
+            ("GET /v1/files/a", "unknown_action"),
+            ("DELETE ~/teams/1/users/2", "allowed"),
+            ("GET ~/repos/a/web", "allowed"),
+            ("GET ~/repos/a/secret", "argument_not_allowed"),
+            ("GET /health", "allowed"),
+        ] {
+            assert_eq!(shop.outcome(&reader, &request.replace('~', prefix)).await, outcome, "{request} at {prefix}");
+        }
+    }
+
+    let another_api = "openapi: 3.1.0\npaths: {/reports: {get: {}}, /orders: {get: {}}}";
+    assert_eq!(shop.import(another_api, &["--prefix", "/other"]).await.json()["changed"], json!([]));
 }
 
 #[tokio::test]

@@ -59,10 +59,17 @@ fn only_a_route_that_gains_the_requests_of_a_stricter_one_waits_for_review() {
     for (old, new, withheld) in [
         (["/{language}/home", "/admin/{page}"], ["/admin/secrets", "/admin/{page}"], 1),
         (["/{language}/home", "/admin/{page}"], ["/v2/{language}/home", "/v2/admin/{page}"], 0),
+        (["/docs/public/index", "/docs/{space}/{page}"], ["/docs/{space}/index", "/docs/{space}/{page}"], 1),
         (["/health", "/{owner}/{repo}"], ["/api/health", "/api/{owner}/{repo}"], 0),
         (["/admin/help", "/admin/{page}"], ["/admin/manual", "/admin/{page}"], 0),
         (["/file/{name}", "/files/secrets"], ["/files/{name}", "/files/secrets"], 0),
     ] {
         assert_eq!(import(&old, &new).1, withheld, "{old:?} to {new:?}");
     }
+}
+
+#[test]
+fn a_route_that_leaves_a_stricter_one_behind_waits_for_review() {
+    assert_eq!(import(&["/files/{name}", "/files/export"], &["/v2/files/{name}"]).1, 1);
+    assert_eq!(import(&["/files/{name}", "/export"], &["/v2/files/{name}"]).1, 0);
 }
