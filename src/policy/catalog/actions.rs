@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Action;
 use super::routing::Routes;
 use crate::policy::blocklist::Blocked;
+use crate::policy::route::Route;
 use crate::policy::spelling::skeleton;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -47,9 +48,14 @@ impl Actions {
         &self.index().routes
     }
 
+    /// The route of each action that has one, with that action's name.
+    pub(super) fn routed(&self) -> impl Iterator<Item = (&String, &Route)> {
+        self.by_name.iter().filter_map(|(name, action)| Some((name, action.route.as_ref()?)))
+    }
+
     fn index(&self) -> &Index {
         self.index.get_or_init(|| {
-            let mut index = Index { routes: Routes::of(&self.by_name), ..Index::default() };
+            let mut index = Index { routes: Routes::of(self), ..Index::default() };
             for (name, action) in &self.by_name {
                 index.by_skeleton.entry(skeleton(name).collect()).or_insert_with(|| name.clone());
                 index.blocked.extend(action.blocklist_entry(name).map(|entry| (name.clone(), entry)));

@@ -134,9 +134,9 @@ fn hold_back(action: &mut Action, withholds: bool) {
 
 /// Each operation with the name of the entry that has its route.
 fn with_entries(catalog: &Catalog, operations: Vec<Operation>) -> Vec<(Option<String>, Operation)> {
-    let routes = || catalog.actions.iter().filter_map(|(name, action)| Some((action.route.as_ref()?, name)));
-    let mut by_shape: HashMap<String, &String> = routes().map(|(route, name)| (route.loose_shape(), name)).collect();
-    by_shape.extend(routes().map(|(route, name)| (route.shape(), name)));
+    let mut by_shape: HashMap<String, &String> =
+        catalog.actions.routed().map(|(name, route)| (route.loose_shape(), name)).collect();
+    by_shape.extend(catalog.actions.routed().map(|(name, route)| (route.shape(), name)));
     let stored = |route: &Route| by_shape.get(&route.shape()).or(by_shape.get(&route.loose_shape())).copied().cloned();
     operations.into_iter().map(|operation| (stored(&operation.route), operation)).collect()
 }

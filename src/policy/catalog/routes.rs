@@ -14,8 +14,8 @@ impl Catalog {
 
     /// Whether the route of an action of another name would take this one's requests, were it not listed.
     pub fn has_route_around(&self, name: &str, action: &Action) -> bool {
-        let others = || self.actions.iter().filter(|(other, _)| *other != name).filter_map(|(_, it)| it.route.as_ref());
-        action.route.as_ref().is_some_and(|route| others().any(|other| other.would_take_from(route)))
+        let others = || self.actions.routed().filter(|(other, _)| *other != name);
+        action.route.as_ref().is_some_and(|route| others().any(|(_, other)| other.would_take_from(route)))
     }
 
     /// Whether the requests of an entry that is gone, or has another route now, could need less than they did.
@@ -29,8 +29,8 @@ impl Catalog {
         let Some(route) = old.route.as_ref().filter(|_| self.lets_slip(old)) else {
             return;
         };
-        let (shape, mut routes) = (route.shape(), self.actions.values().filter_map(|action| action.route.as_ref()));
-        if !routes.any(|other| other.method() == route.method() && other.shape() == shape) {
+        let shape = route.shape();
+        if !self.actions.routed().any(|(_, other)| other.method() == route.method() && other.shape() == shape) {
             let name = name_for(route, |name| self.actions.contains_key(name));
             self.actions.insert(name, old.clone());
         }

@@ -1,11 +1,11 @@
 //! Which actions an HTTP request could reach.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use percent_encoding::percent_decode_str;
 use serde_json::value::RawValue;
 
-use super::{Action, Catalog, MAX_ACTION_NAME, MAX_URI};
+use super::{Actions, Catalog, MAX_ACTION_NAME, MAX_URI};
 use crate::policy::json;
 use crate::policy::request::{HttpRequest, Path};
 use crate::policy::route::{Fit, Route, Tree};
@@ -54,11 +54,10 @@ pub struct Reached {
 }
 
 impl Routes {
-    pub fn of(actions: &BTreeMap<String, Action>) -> Self {
-        let listed = || actions.iter().filter_map(|(name, action)| Some((name, action.route.as_ref()?)));
-        let starts: HashSet<String> = listed().filter_map(|(_, route)| route.start_of_rest()).collect();
+    pub fn of(actions: &Actions) -> Self {
+        let starts: HashSet<String> = actions.routed().filter_map(|(_, route)| route.start_of_rest()).collect();
         let mut routes = Self { lists_a_query: actions.values().any(|it| it.query.is_some()), ..Self::default() };
-        for (name, route) in listed() {
+        for (name, route) in actions.routed() {
             routes.parameters.extend(route.parameters().map(str::to_owned));
             let entry = |route, is_widened| Entry { action: name.clone(), route, is_widened };
             routes.entries.push(entry(route.clone(), false));

@@ -168,9 +168,7 @@ impl Connections {
         let user_id = holder.user_in(session)?;
         let Some(removed) = connections::delete(&mut change.tx, &id_of(&resource.id, user_id), None).await? else {
             // The first removal may not have taken effect yet.
-            change.evict(
-                user_id.map_or_else(|| Subject::Resource(resource.id.clone()), |id| Subject::User(id.to_owned())),
-            );
+            change.evict(subject_at(&resource.id, user_id));
             return change.commit().await;
         };
         note(&mut change, session.person(), "connection.removed", &removed)?;
@@ -310,7 +308,11 @@ fn note(change: &mut Change, actor: &Actor, name: &'static str, connection: &Con
 
 /// What the cache holds it in.
 fn subject_of(connection: &Connection) -> Subject {
-    connection.user_id.clone().map_or_else(|| Subject::Resource(connection.resource_id.clone()), Subject::User)
+    subject_at(&connection.resource_id, connection.user_id.as_deref())
+}
+
+fn subject_at(resource_id: &str, user_id: Option<&str>) -> Subject {
+    user_id.map_or_else(|| Subject::Resource(resource_id.to_owned()), |id| Subject::User(id.to_owned()))
 }
 
 /// As it was meant, whatever was copied with it.

@@ -19,7 +19,7 @@ pub fn follow(catalog: &mut Catalog, operations: &[Operation], to: &str) -> BTre
         (is_listed(&moved) || !is_there).then_some(moved)
     };
     let (mut moves, mut occupied) = (Vec::new(), HashSet::new());
-    for (name, route) in catalog.actions.iter().filter_map(|(name, action)| Some((name, action.route.as_ref()?))) {
+    for (name, route) in catalog.actions.routed() {
         match destination(route) {
             Some(moved) => moves.push((name.clone(), moved)),
             None => drop(occupied.insert(route.shape())),

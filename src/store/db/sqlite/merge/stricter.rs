@@ -118,6 +118,11 @@ impl Stricter for Action {
     }
 }
 
+/// Without its scope, if the catalog does not declare that.
+fn with_scope_of(catalog: &Catalog, action: &Action) -> Action {
+    Action { scope: action.scope.clone().filter(|scope| catalog.scopes.contains_key(scope)), ..action.clone() }
+}
+
 impl Stricter for Catalog {
     fn stricter(mut self, other: Self) -> Self {
         // With another route, an entry takes requests that others had.
@@ -136,16 +141,15 @@ impl Stricter for Catalog {
                 (None, UnknownActions::Create) if theirs.route.is_none() => Action::at(Level::Create),
                 (None, _) => continue,
             };
-            let scope = theirs.scope.clone().filter(|scope| self.scopes.contains_key(scope));
-            self.actions.insert(name.clone(), ours.stricter(Action { scope, ..theirs.clone() }));
+            let theirs = with_scope_of(&self, theirs);
+            self.actions.insert(name.clone(), ours.stricter(theirs));
         }
         if other.unknown_actions == UnknownActions::Deny {
             self.unknown_actions = UnknownActions::Deny;
         }
         for (name, theirs) in other.actions.iter().filter(|(_, action)| action.route.is_some()) {
             if self.actions.get(name).is_none_or(|ours| ours.route != theirs.route) {
-                let scope = theirs.scope.clone().filter(|scope| self.scopes.contains_key(scope));
-                self.keep_old_route(&Action { scope, ..theirs.clone() });
+                self.keep_old_route(&with_scope_of(&self, theirs));
             }
         }
         self.follow_upstream &= other.follow_upstream;
