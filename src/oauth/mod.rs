@@ -33,6 +33,7 @@ pub fn routes() -> Router<App> {
         .route("/token", post(token::token).fallback(post_only))
         .route("/device_authorization", post(device::begin).fallback(post_only))
         .route("/revoke", post(revoke::revoke).fallback(post_only))
+        .merge(register::routes())
         .layer(open_cors())
         // Only servers call this, with a secret that has no place in a page.
         .route("/introspect", post(introspect::introspect).fallback(post_only))

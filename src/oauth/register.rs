@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -14,6 +15,10 @@ use crate::http::body;
 use crate::http::problem::{Problem, private_json};
 use crate::policy::client_metadata::{Fields, GrantType};
 use crate::service::Service;
+
+pub fn routes() -> Router<App> {
+    Router::new()
+}
 
 pub async fn register(State(app): State<App>, ClientAddress(address): ClientAddress, body: Body) -> Response {
     let (problem, name) = match read_fields(body).await {
