@@ -18,7 +18,7 @@ http:
         # Or a caller could name another method and path.
         trustForwardHeader: false
         # These two replace a request's headers with the answer's, which takes out the credential and the secret too.
-        authResponseHeaders: [Authorization, X-API-Key, X-Forwarded-Method, X-Forwarded-Prefix, X-Forwarded-Uri]
+        authResponseHeaders: [Authorization, DPoP, X-API-Key, X-Forwarded-Method, X-Forwarded-Prefix, X-Forwarded-Uri]
         authResponseHeadersRegex: ^Valetkey-
 
   services:
