@@ -147,6 +147,10 @@ pub struct Policy {
     /// Keep the arguments of create calls in the record of calls, encrypted and with secrets masked [default: off]
     #[arg(long, value_name = "on|off", value_parser = on_or_off)]
     record_arguments: Option<bool>,
+    /// Take only tokens that are bound to a key with DPoP. Bearer tokens and API keys are refused, but a key can be
+    /// exchanged for a bound token at /token [default: off]
+    #[arg(long, value_name = "on|off", value_parser = on_or_off)]
+    require_dpop: Option<bool>,
     /// The group whose members approve its calls, never their own; with none, each credential's owner does
     #[arg(long, value_name = "GROUP")]
     approvers: Option<OrNone<String>>,
@@ -448,6 +452,7 @@ impl Policy {
             algorithm: self.algorithm,
             rate: self.rate.map(|rate| rate.0),
             records_arguments: self.record_arguments,
+            requires_dpop: self.require_dpop,
             approvers: self.approvers.as_ref().map(|group| group.0.as_deref()),
             ..ResourceEdit::default()
         }

@@ -4,6 +4,7 @@
 //! and a client is refused only when nothing usable remains.
 
 use std::collections::BTreeSet;
+use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -40,7 +41,16 @@ pub enum AuthMethod {
     PrivateKeyJwt,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// What signs a client's ID tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum IdTokenAlgorithm {
+    Rs256,
+    Es256,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct ClientMetadata {
     pub redirect_uris: Vec<String>,
     /// The grants that involve a person. Client credentials come only with a machine grant.
@@ -50,6 +60,17 @@ pub struct ClientMetadata {
     pub jwks: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub jwks_uri: Option<String>,
+    /// It gets no token without a DPoP proof (RFC 9449 §5.2).
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub dpop_bound_access_tokens: bool,
+    /// RFC 9126 §6.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub require_pushed_authorization_requests: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub post_logout_redirect_uris: Vec<String>,
+    /// `None` is RS256.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id_token_signed_response_alg: Option<IdTokenAlgorithm>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -94,6 +115,11 @@ impl Fields {
             }
             Some(_) => Err(MetadataError::Other(format!("{name} must be a list of strings"))),
         }
+    }
+
+    fn is_true(&self, name: &str) -> bool {
+        let is_word = |value: &Value| value.as_str().is_some_and(|word| word.trim().eq_ignore_ascii_case("true"));
+        self.0.get(name).is_some_and(|value| value == true || is_word(value))
     }
 
     pub fn client_name(&self) -> Option<String> {
@@ -154,7 +180,7 @@ impl Fields {
         }
         let mut redirect_uris = Vec::new();
         if grant_types.contains(&GrantType::Code) {
-            match self.redirect_uris(settings) {
+            match self.redirect_uris("redirect_uris", settings) {
                 Ok(uris) => redirect_uris = uris,
                 Err(_) if grant_types.contains(&GrantType::Device) && !settings.limits_hosts() => {
                     grant_types.remove(&GrantType::Code);
@@ -168,7 +194,19 @@ impl Fields {
                 "a redirect URI on a host in the setting registration_hosts is required".into(),
             ));
         }
-        let mut metadata = ClientMetadata { redirect_uris, grant_types, auth_methods, jwks: None, jwks_uri: None };
+        // Clients that never sign anybody in send the last two as well, so a fault in those refuses none.
+        let algorithms = known(&self.list("id_token_signed_response_alg").unwrap_or_default());
+        let mut metadata = ClientMetadata {
+            redirect_uris,
+            grant_types,
+            auth_methods,
+            jwks: None,
+            jwks_uri: None,
+            dpop_bound_access_tokens: self.is_true("dpop_bound_access_tokens"),
+            require_pushed_authorization_requests: self.is_true("require_pushed_authorization_requests"),
+            post_logout_redirect_uris: self.redirect_uris("post_logout_redirect_uris", settings).unwrap_or_default(),
+            id_token_signed_response_alg: algorithms.first().copied(),
+        };
         if metadata.auth_methods.contains(&AuthMethod::PrivateKeyJwt) {
             match self.add_keys(&mut metadata) {
                 Err(_) if metadata.auth_methods.len() > 1 => {
@@ -180,10 +218,10 @@ impl Fields {
         Ok(metadata)
     }
 
-    fn redirect_uris(&self, settings: &Settings) -> Result<Vec<String>, MetadataError> {
-        let listed = self.list("redirect_uris").map_err(|error| MetadataError::RedirectUri(error.to_string()))?;
+    fn redirect_uris(&self, name: &str, settings: &Settings) -> Result<Vec<String>, MetadataError> {
+        let listed = self.list(name).map_err(|error| MetadataError::RedirectUri(error.to_string()))?;
         if listed.len() > MAX_REDIRECT_URIS {
-            return Err(MetadataError::RedirectUri(format!("at most {MAX_REDIRECT_URIS} redirect_uris are allowed")));
+            return Err(MetadataError::RedirectUri(format!("at most {MAX_REDIRECT_URIS} {name} are allowed")));
         }
         let mut kept: Vec<String> = Vec::new();
         let mut first_fault = None;
@@ -195,7 +233,7 @@ impl Fields {
             }
         }
         if kept.is_empty() {
-            return Err(MetadataError::RedirectUri(first_fault.unwrap_or_else(|| "redirect_uris is missing".into())));
+            return Err(MetadataError::RedirectUri(first_fault.unwrap_or_else(|| format!("{name} is missing"))));
         }
         Ok(kept)
     }

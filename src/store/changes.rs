@@ -26,20 +26,20 @@ pub enum Subject {
 pub struct Entry {
     pub number: i64,
     pub tag: Option<Vec<u8>>,
-    stale: String,
+    evicts: String,
 }
 
 impl Entry {
     /// A newer release may log a subject that this one does not know.
     pub fn subjects(&self) -> Vec<Subject> {
-        serde_json::from_str(&self.stale).unwrap_or_else(|_| vec![Subject::Everything])
+        serde_json::from_str(&self.evicts).unwrap_or_else(|_| vec![Subject::Everything])
     }
 }
 
 /// The last write of a transaction: the counter stays locked until the commit.
 pub async fn append(tx: &mut Conn, subjects: &[Subject], tag: &[u8]) -> Result<()> {
     let (number,): (i64,) = sql!("UPDATE change_counter SET number = number + 1 RETURNING number").one(tx).await?;
-    sql!("INSERT INTO changes (number, tag, stale) VALUES ($1, $2, $3)", number, tag, Json(subjects)).run(tx).await?;
+    sql!("INSERT INTO changes (number, tag, evicts) VALUES ($1, $2, $3)", number, tag, Json(subjects)).run(tx).await?;
     sql!("DELETE FROM changes WHERE number <= $1", number - KEPT).run(tx).await
 }
 
@@ -47,7 +47,7 @@ pub async fn append(tx: &mut Conn, subjects: &[Subject], tag: &[u8]) -> Result<(
 /// if a restored database has a counter below `number`.
 pub async fn since(conn: &mut Conn, number: i64) -> Result<Vec<Entry>> {
     sql!(
-        "SELECT number, tag, stale FROM changes
+        "SELECT number, tag, evicts FROM changes
          WHERE number >= (SELECT CASE WHEN number < $1 THEN number ELSE $1 END FROM change_counter)
          ORDER BY number",
         number

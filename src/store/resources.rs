@@ -41,6 +41,7 @@ pub struct ResourceRow {
     pub algorithm: Algorithm,
     pub rate: Option<i64>,
     pub paused: bool,
+    pub requires_dpop: bool,
     pub records_arguments: bool,
     pub approvers_id: Option<String>,
     pub created_at: Time,
@@ -49,7 +50,7 @@ pub struct ResourceRow {
 
 const SELECT: &str = "SELECT id, name, uri, upstream, sealed_upstream_header, catalog, default_access, algorithm,
                              rate, paused, created_at, sealed_upstream_url, import_fault, sealed_command, connection_kind,
-    sealed_oauth_client, protocol, records_arguments, approvers_id FROM resources";
+    sealed_oauth_client, protocol, records_arguments, approvers_id, requires_dpop FROM resources";
 
 pub async fn all(conn: &mut Conn) -> Result<Vec<ResourceRow>> {
     sql!(SELECT).then("ORDER BY name").all(conn).await
@@ -73,13 +74,13 @@ pub async fn save(tx: &mut Conn, resource: &ResourceRow) -> Result<()> {
         "INSERT INTO resources (id, name, uri, upstream, sealed_upstream_header, catalog, default_access, algorithm,
                                 rate, paused, created_at, sealed_upstream_url,
                                 sealed_command, connection_kind, sealed_oauth_client, protocol, records_arguments,
-                                approvers_id)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)
+                                approvers_id, requires_dpop)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19)
          ON CONFLICT (id) DO UPDATE SET upstream = $4, sealed_upstream_header = $5, catalog = $6,
                                         default_access = $7, algorithm = $8, rate = $9, paused = $10,
                                         uri = $3, sealed_upstream_url = $12, sealed_command = $13,
                                         connection_kind = $14, sealed_oauth_client = $15, protocol = $16,
-                                        records_arguments = $17, approvers_id = $18",
+                                        records_arguments = $17, approvers_id = $18, requires_dpop = $19",
         resource.id,
         resource.name,
         resource.uri,
@@ -97,7 +98,8 @@ pub async fn save(tx: &mut Conn, resource: &ResourceRow) -> Result<()> {
         resource.sealed_oauth_client,
         resource.protocol,
         resource.records_arguments,
-        resource.approvers_id
+        resource.approvers_id,
+        resource.requires_dpop
     )
     .run(tx)
     .await

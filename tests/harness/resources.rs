@@ -167,7 +167,7 @@ impl TestApp {
         let id = &self.stored_resource(name).await.id;
         let log = format!(
             "UPDATE change_counter SET number = number + 1;
-             INSERT INTO changes (number, stale) SELECT number, '[{{\"resource\":\"{id}\"}}]' FROM change_counter"
+             INSERT INTO changes (number, evicts) SELECT number, '[{{\"resource\":\"{id}\"}}]' FROM change_counter"
         );
         self.database.execute(&format!("BEGIN; {log}; COMMIT")).await;
         tokio::time::sleep(Duration::from_millis(275)).await;

@@ -81,7 +81,7 @@ impl NewClient<'_> {
                 grant_types,
                 auth_methods: [method].into(),
                 jwks,
-                jwks_uri: None,
+                ..ClientMetadata::default()
             }),
             ceiling: (resource.is_some() || self.level < Level::Create).then_some(Json(ceiling)),
             machine_grant_id: None,

@@ -35,6 +35,8 @@ pub struct Resource {
     /// Calls a minute for each credential.
     pub rate: Option<u32>,
     pub paused: bool,
+    /// It takes only tokens that are bound to a key, and so no API key.
+    pub requires_dpop: bool,
     /// Of its `create` calls, in the record of calls.
     pub records_arguments: bool,
     /// The group whose members approve its calls, in place of each credential's owner.
@@ -145,6 +147,7 @@ impl Resource {
             algorithm: row.algorithm,
             rate: row.rate.map(|rate| u32::try_from(rate).unwrap_or(u32::MAX)),
             paused: row.paused,
+            requires_dpop: row.requires_dpop,
             records_arguments: row.records_arguments,
             approvers_id: row.approvers_id,
             created_at: row.created_at,

@@ -111,6 +111,7 @@ pub struct ResourceEdit<'a> {
     pub algorithm: Option<Algorithm>,
     pub rate: Option<Option<u32>>,
     pub paused: Option<bool>,
+    pub requires_dpop: Option<bool>,
     pub records_arguments: Option<bool>,
     /// The group that approves its calls, by name or id.
     pub approvers: Option<Option<&'a str>>,
@@ -202,6 +203,7 @@ impl Resources {
             algorithm: Algorithm::default(),
             rate: None,
             paused: false,
+            requires_dpop: false,
             records_arguments: false,
             approvers_id: None,
             created_at: change.now,
@@ -340,6 +342,7 @@ impl Resources {
         }
         row.algorithm = edit.algorithm.unwrap_or(row.algorithm);
         row.paused = edit.paused.unwrap_or(row.paused);
+        row.requires_dpop = edit.requires_dpop.unwrap_or(row.requires_dpop);
         if edit.records_arguments == Some(true) {
             refuse_built_in(row, "record_arguments", "the audit log has what its calls change")?;
         }
@@ -350,7 +353,7 @@ impl Resources {
         self.signing_keys.ensure(change, actor, row.algorithm).await?;
         resources::save(&mut change.tx, row).await?;
         let event = event.with("algorithm", edit.algorithm).with("paused", edit.paused);
-        let event = event.with("record_arguments", edit.records_arguments);
+        let event = event.with("record_arguments", edit.records_arguments).with("require_dpop", edit.requires_dpop);
         let is_new = event.is("resource.added");
         let after = self.audited_values(row);
         // New approvers have a record of their own.
@@ -384,6 +387,7 @@ impl Resources {
             "rate": row.rate.map_or("none".into(), |rate| rate.to_string()),
             "algorithm": row.algorithm,
             "paused": row.paused,
+            "require_dpop": row.requires_dpop,
             "record_arguments": row.records_arguments,
         })
     }

@@ -148,8 +148,8 @@ async fn every_fixture_has_every_kind_of_record_and_opens_whole() {
         for (table, rows) in before.into_iter().filter(|(table, _)| table != "change_counter") {
             assert!(after[&table].len() >= rows.len(), "a migration lost rows of {table}");
             for row in rows {
-                // Migration 0010 renames this column.
-                let row = if table == "changes" { row.replace("subjects=", "stale=") } else { row };
+                // Migrations 0010 and 0020 rename this column.
+                let row = if table == "changes" { row.replace("subjects=", "evicts=") } else { row };
                 let is_kept = after[&table].iter().any(|now| row.split(' ').all(|value| now.contains(value)));
                 assert!(is_kept, "a migration changed this row of {table}: {row}");
             }
