@@ -24,6 +24,9 @@ pub enum Error {
     /// The same, for want of access. Its record in the audit log concerns this user and this resource.
     #[error("{message}")]
     NoAccess { code: OAuthCode, message: String, user_id: String, resource_id: String },
+    /// It has the nonce, which goes in a header.
+    #[error("the DPoP proof needs the nonce from the header DPoP-Nonce")]
+    NonceRequired(String),
     #[error("{what}; try again in {retry_after} seconds")]
     Throttled { what: &'static str, retry_after: u64 },
     /// Nothing was decided, so the caller must keep its credential. The cause is for the log.
@@ -47,6 +50,7 @@ pub enum OAuthCode {
     AuthorizationPending,
     SlowDown,
     ExpiredToken,
+    InvalidDpopProof,
 }
 
 impl OAuthCode {
@@ -66,6 +70,7 @@ impl OAuthCode {
             Self::AuthorizationPending => "authorization_pending",
             Self::SlowDown => "slow_down",
             Self::ExpiredToken => "expired_token",
+            Self::InvalidDpopProof => "invalid_dpop_proof",
         }
     }
 
@@ -85,6 +90,7 @@ impl Error {
             Self::Invalid { .. } => OAuthCode::InvalidRequest.as_str(),
             Self::NotFound(_) => "not_found",
             Self::Conflict(_) => "conflict",
+            Self::NonceRequired(_) => "use_dpop_nonce",
             Self::Forbidden(_) => OAuthCode::AccessDenied.as_str(),
             Self::OAuth(code, _) | Self::NoAccess { code, .. } => code.as_str(),
             Self::Throttled { .. } | Self::Unavailable(_) => OAuthCode::TemporarilyUnavailable.as_str(),

@@ -80,6 +80,7 @@ pub mod policy;
 pub mod policy {
     pub mod audience;
     pub mod blocklist;
+    pub mod dpop;
     pub mod scope;
 }
 

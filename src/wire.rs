@@ -24,6 +24,35 @@ pub(crate) struct Claims {
     pub external_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub external_provider: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cnf: Option<Confirmation>,
+}
+
+/// The key to which an access token is bound (RFC 9449 §6.1).
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Confirmation {
+    pub jkt: String,
+}
+
+/// What goes with a token that came as `Authorization: DPoP`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged, deny_unknown_fields, expecting = "expected proof, method and url, or receipt alone")]
+pub(crate) enum Dpop {
+    Proof {
+        proof: String,
+        method: String,
+        url: String,
+    },
+    /// From the answer to an earlier check of the same request, since a proof works once.
+    Receipt {
+        receipt: String,
+    },
+}
+
+/// The answer of `GET /v1/resource`.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ResourceAnswer {
+    pub dpop_bound_access_tokens_required: bool,
 }
 
 /// The body of `POST /v1/check`. Unknown fields are refused: a misspelt `action` must not pass as a
@@ -32,6 +61,8 @@ pub(crate) struct Claims {
 #[serde(deny_unknown_fields)]
 pub(crate) struct CheckRequest {
     pub token: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dpop: Option<Dpop>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub action: Option<String>,
     /// An HTTP request, in place of an action and its arguments.
@@ -119,6 +150,12 @@ pub(crate) struct CheckAnswer {
     pub charge: Option<Charge>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub round: Option<Round>,
+    /// Once a proof has been accepted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dpop_receipt: Option<String>,
+    /// With `use_dpop_nonce`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dpop_nonce: Option<String>,
 }
 
 /// One round of an MCP tool call that was charged or approved. Further rounds of the call cost nothing more.

@@ -14,13 +14,15 @@ use crate::http::problem::{Problem, private_json};
 use crate::offload;
 use crate::policy::catalog::{MAX_ACTIONS, Routed};
 use crate::policy::decision::{GET_PROMPT, READ_RESOURCE};
+use crate::policy::dpop::urls_behind_proxy;
 use crate::policy::limits::MAX_AMOUNT;
 use crate::service::Service;
 use crate::service::authorize::{Allowed, Verdict};
 use crate::service::caller::{Call, Caller};
+use crate::service::dpop::Possession;
 use crate::service::model::{Asked, Attempt};
 use crate::service::spending::{Payment, Reservation};
-use crate::wire::{CheckAnswer, CheckRequest, HttpRequest, RoundAnswer, RoundRequest};
+use crate::wire::{CheckAnswer, CheckRequest, Dpop, HttpRequest, ResourceAnswer, RoundAnswer, RoundRequest};
 
 const MAX_COST_ITEMS: usize = 100;
 const MAX_IDEMPOTENCY_KEY: usize = 255;
@@ -42,14 +44,22 @@ pub async fn check(State(app): State<App>, request: Request) -> Result<Response,
     if let Some(asked) = asked(&request, routed.as_ref()) {
         attempt.ask(asked);
     }
-    let caller = match service.authorizer.authenticate(&view, resource, &request.token, &attempt).await? {
+    let possession = match request.dpop.take() {
+        None => Possession::None,
+        Some(Dpop::Receipt { receipt }) => Possession::Receipt(receipt),
+        Some(Dpop::Proof { proof, method, url }) => {
+            Possession::Proof { proof: Some(proof), method, urls: urls_behind_proxy(&resource.uri, &url) }
+        }
+    };
+    let caller = match service.authorizer.authenticate(&view, resource, &request.token, &possession, &attempt).await? {
         Ok(caller) => caller,
         Err(denial) => return Ok(private_json(answer(Err(denial.into()), None).0)),
     };
     let verdict = decide(service, &caller, &request, routed.as_ref(), idempotency_key).await?;
     let lists = [request.actions.take(), request.uris.take(), request.prompts.take()];
     let (answer, reservation) = answer(verdict, Some(&caller));
-    let answer = CheckAnswer { action: routed.map(|routed| routed.name), ..answer };
+    let dpop_receipt = service.authorizer.dpop_receipt(&caller);
+    let answer = CheckAnswer { action: routed.map(|routed| routed.name), dpop_receipt, ..answer };
     let answer = match lists {
         [None, None, None] => answer,
         lists => offload::compute(bytes.len(), move || filtered(&caller, lists, answer)).await?,
@@ -101,6 +111,13 @@ fn filtered(caller: &Caller, [actions, uris, prompts]: [Option<Vec<String>>; 3],
         prompts: kept(prompts, Caller::may_get_prompt),
         ..answer
     }
+}
+
+/// `GET /v1/resource`: what a guard needs for the resource's metadata.
+pub async fn own_resource(State(app): State<App>, headers: HeaderMap) -> Result<Response, Problem> {
+    let view = app.service.view().await?;
+    let resource = calling_resource(&app.service, &view, &headers)?;
+    Ok(private_json(ResourceAnswer { dpop_bound_access_tokens_required: resource.requires_dpop }))
 }
 
 /// `POST /v1/rounds`: a paid tool has answered `input_required`.
@@ -156,6 +173,7 @@ pub(super) fn answer(verdict: Verdict, caller: Option<&Caller>) -> (CheckAnswer,
                 message: Some(denied.message()),
                 required_scope: caller.and_then(|caller| caller.step_up_scope(&denied.denial)).map(String::from),
                 retry_after: denied.denial.retry_after(),
+                dpop_nonce: denied.denial.dpop_nonce().map(str::to_owned),
                 approval: denied.approval.map(|approval| *approval),
                 quote: denied.quote.map(|quote| *quote),
                 ..answer

@@ -9,20 +9,23 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 use axum::{Json, Router};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::check::answer;
-use crate::app::{App, headers};
+use crate::app::{App, headers, resource_metadata};
 use crate::error::Error;
 use crate::guard::Refusal;
 use crate::http::problem::Problem;
 use crate::http::{authorization, open_cors};
+use crate::policy::audience;
 use crate::policy::catalog::Routed;
+use crate::policy::dpop::urls_behind_proxy;
 use crate::policy::scope::Scope;
 use crate::policy::text::excerpt;
 use crate::service::Service;
 use crate::service::cache::View;
 use crate::service::caller::Call;
+use crate::service::dpop::Possession;
 use crate::service::model::{Asked, Attempt, Resource};
 
 const SECRET: &str = "valetkey-resource-secret";
@@ -59,7 +62,9 @@ async fn respond(service: &Service, headers: &HeaderMap) -> Result<HeaderMap, Re
         Refusal::outage("The proxy did not send its resource's secret in Valetkey-Resource-Secret. Tell the operator.")
     })?;
     decide(service, &view, resource, headers).await.map_err(|refusal| {
-        refusal.pointing_to(&view.url(&format!("{METADATA}/{}", resource.id)), Scope::default().to_string().as_str())
+        refusal
+            .under_dpop(authorization::uses_dpop(headers))
+            .pointing_to(&view.url(&format!("{METADATA}/{}", resource.id)), Scope::default().to_string().as_str())
     })
 }
 
@@ -74,7 +79,8 @@ async fn decide(
         false => Err(Refusal::outage(format!("The proxy did not send the header {name}. Tell the operator."))),
     };
     let (method, target) = (forwarded("x-forwarded-method")?, forwarded("x-forwarded-uri")?);
-    let token = authorization::bearer(headers).map_err(|error| Refusal::malformed_header(&error.public_message()))?;
+    let token =
+        authorization::key_or_token(headers).map_err(|error| Refusal::malformed_header(&error.public_message()))?;
     let token = token.ok_or_else(Refusal::missing_credential)?;
     // CGI, PHP and some WSGI servers take `Valetkey_Subject` for the header that the proxy sets.
     if headers.keys().any(|name| name.as_str().starts_with("valetkey") && name.as_str().contains(['_', '.'])) {
@@ -86,8 +92,16 @@ async fn decide(
     let routed = Routed::of(&resource.catalog, method, target, callers, None);
     let attempt = Attempt::to_decide(address(headers), service.now());
     attempt.ask(Asked::request(&routed));
+    let possession = match authorization::uses_dpop(headers) {
+        false => Possession::None,
+        true => Possession::Proof {
+            proof: authorization::dpop_proof(headers).map(str::to_owned),
+            method: method.to_owned(),
+            urls: urls_behind_proxy(&resource.uri, &format!("{}{target}", audience::origin(&resource.uri))),
+        },
+    };
     let (verdict, caller) =
-        match service.authorizer.authenticate(view, resource, token, &attempt).await.map_err(undecided)? {
+        match service.authorizer.authenticate(view, resource, token, &possession, &attempt).await.map_err(undecided)? {
             Ok(caller) => {
                 let call = Call { max_price, ..Call::routed(&routed) };
                 (service.authorizer.authorize(&caller, call).await.map_err(undecided)?, Some(caller))
@@ -134,11 +148,5 @@ fn as_ascii(json: &str) -> String {
 async fn metadata(State(app): State<App>, Path(id): Path<String>) -> Result<Json<Value>, Problem> {
     let config = app.service.config().await?;
     let resource = config.resources.by_id(&id).ok_or_else(|| Error::NotFound("there is no such resource".into()))?;
-    Ok(Json(json!({
-        "resource": resource.uri,
-        "resource_name": resource.name,
-        "authorization_servers": [config.issuer],
-        "bearer_methods_supported": ["header"],
-        "scopes_supported": [Scope::default()],
-    })))
+    Ok(Json(resource_metadata::describe(&config, resource, &resource.uri)))
 }

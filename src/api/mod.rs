@@ -7,7 +7,7 @@ mod management;
 
 use axum::Router;
 use axum::body::Body;
-use axum::routing::post;
+use axum::routing::{get, post};
 use serde::de::DeserializeOwned;
 
 use crate::app::App;
@@ -23,6 +23,7 @@ use crate::service::model::Resource;
 pub fn routes() -> Router<App> {
     Router::new()
         .route("/v1/check", post(check::check))
+        .route("/v1/resource", get(check::own_resource))
         .route("/v1/rounds", post(check::allow_round))
         .route("/v1/charges/{id}/settle", post(charges::settle))
         .route("/v1/charges/{id}/release", post(charges::release))

@@ -12,19 +12,20 @@ use serde_json::{Value, json};
 use url::{Host, Url};
 
 use super::App;
-use super::resource_metadata::{Suffix, challenge, invalid_token_challenge};
+use super::resource_metadata::{Challenger, Suffix};
 use crate::crypto::secret::Secret;
 use crate::http::authorization;
 use crate::mcp::message::Message;
 use crate::mcp::refusal::Refusal;
 use crate::policy::decision::Denial;
-use crate::policy::scope::{Level, Scope};
+use crate::policy::scope::Level;
 use crate::policy::spelling::lookalike;
 use crate::policy::toolsets::Toolsets;
 use crate::policy::{audience, catalog_file};
 use crate::service::Service;
 use crate::service::cache::Moment;
 use crate::service::caller::Caller;
+use crate::service::dpop::Possession;
 use crate::service::model::{Attempt, Config, Resource};
 use crate::service::spending::Denied;
 
@@ -35,8 +36,9 @@ pub type Locate = for<'a> fn(&'a Config, &str) -> crate::error::Result<&'a Arc<R
 pub struct Bearer {
     locate: Locate,
     resource_name: String,
-    suffix: Suffix,
+    challenger: Challenger,
     credential: Secret,
+    possession: Possession,
     pub address: IpAddr,
     pub attempt: Arc<Attempt>,
     ceiling: Level,
@@ -60,15 +62,16 @@ impl Bearer {
         let resource = locate(&config, name)?;
         let (ceiling, toolsets) = narrowing(parts.uri.query().unwrap_or_default())
             .map_err(|fault| Refusal::new(StatusCode::BAD_REQUEST, format!("the URL's query: {fault}")))?;
-        let suffix = Suffix::of(&parts.uri);
-        let Some(credential) = authorization::bearer(&parts.headers)? else {
+        let possession = possession(&config, parts);
+        let challenger = Challenger { suffix: Suffix::of(&parts.uri), uses_dpop: possession.uses_dpop() };
+        let Some(credential) = authorization::key_or_token(&parts.headers)? else {
             let message = "Send a key or an access token in the header `Authorization: Bearer ...`.";
-            let challenge = challenge(&config, resource, &suffix, None, &Scope::default());
+            let challenge = challenger.for_stranger(&config, resource);
             return Err(Refusal::new(StatusCode::UNAUTHORIZED, message).challenging(challenge));
         };
         let (credential, resource_name) = (credential.to_owned().into(), resource.name.clone());
         let attempt = Attempt::to_carry_out(address, app.service.now());
-        Ok(Self { locate, resource_name, suffix, credential, address, attempt, ceiling, toolsets })
+        Ok(Self { locate, resource_name, challenger, credential, possession, address, attempt, ceiling, toolsets })
     }
 
     /// Asks with a fresh view. A refusal ends the attempt, and is recorded.
@@ -85,9 +88,10 @@ impl Bearer {
         let asked_at = Moment::now();
         let view = service.view().await?;
         let (resource, credential) = ((self.locate)(&view, &self.resource_name)?, self.credential.expose());
+        let possession = &self.possession;
         let outcome = match is_recorded {
-            true => service.authorizer.authenticate(&view, resource, credential, &self.attempt).await?,
-            false => service.authorizer.identify(&view, resource, credential, &self.attempt).await?,
+            true => service.authorizer.authenticate(&view, resource, credential, possession, &self.attempt).await?,
+            false => service.authorizer.identify(&view, resource, credential, possession, &self.attempt).await?,
         };
         let whole = outcome.map_err(|denial| self.turn_away(&view, resource, &denial))?;
         Ok(Admission { config: view.config, caller: self.narrow(whole.clone()), whole, asked_at })
@@ -111,7 +115,7 @@ impl Bearer {
     }
 
     fn invalid_token(&self, config: &Config, resource: &Resource, denial: &Denial) -> Option<Refusal> {
-        let challenge = invalid_token_challenge(config, resource, &self.suffix, denial)?;
+        let challenge = self.challenger.for_denial(config, resource, denial)?;
         Some(Refusal::new(StatusCode::UNAUTHORIZED, denial.to_string()).challenging(challenge))
     }
 
@@ -125,7 +129,7 @@ impl Bearer {
         let wanted = whole.step_up_scope(denial).filter(|wanted| wanted.level <= self.ceiling)?;
         let scope = wanted.union(&whole.authority().scope);
         let message = format!("This needs the scope \"{scope}\". Authorize again and ask the user for it.");
-        let challenge = challenge(config, &whole.resource, &self.suffix, Some("insufficient_scope"), &scope);
+        let challenge = self.challenger.to_step_up(config, &whole.resource, &scope);
         Some(Refusal::new(StatusCode::FORBIDDEN, message).challenging(challenge))
     }
 
@@ -154,6 +158,16 @@ impl Bearer {
         };
         format!("{message} The URL that this client connects to has {limit} in its query, which limits any credential.")
     }
+}
+
+/// Of a request for one of our own paths. A `Host` header is not believed: a server that was sent a proof for itself
+/// could pass it on under its own name.
+pub fn possession(config: &Config, parts: &Parts) -> Possession {
+    if !authorization::uses_dpop(&parts.headers) {
+        return Possession::None;
+    }
+    let proof = authorization::dpop_proof(&parts.headers).map(str::to_owned);
+    Possession::Proof { proof, method: parts.method.to_string(), urls: config.urls_of(parts.uri.path()) }
 }
 
 /// A page that has made its own name resolve to us sends that name. An address cannot be made to.

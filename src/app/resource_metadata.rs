@@ -5,7 +5,9 @@ use axum::http::Uri;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::{Value, json};
 
+use crate::http::authorization::Challenge;
 use crate::policy::decision::Denial;
+use crate::policy::dpop;
 use crate::policy::scope::Scope;
 use crate::policy::text::secret_in;
 use crate::service::model::{Config, Resource};
@@ -29,33 +31,64 @@ impl Suffix {
     }
 }
 
-/// The value of `WWW-Authenticate`. A request that had no credential gets no `error` (RFC 6750 §3.1).
-pub fn challenge(config: &Config, resource: &Resource, suffix: &Suffix, error: Option<&str>, scope: &Scope) -> String {
-    let error = error.map(|code| format!("error=\"{code}\", ")).unwrap_or_default();
-    let metadata = config.url(&format!("/.well-known/oauth-protected-resource/mcp/{}{}", resource.name, suffix.0));
-    format!("Bearer {error}scope=\"{scope}\", resource_metadata=\"{metadata}\"")
+/// What the challenges to one request are made from.
+#[derive(Default)]
+pub struct Challenger {
+    pub suffix: Suffix,
+    /// Whether the caller used that scheme, which its challenges then have too.
+    pub uses_dpop: bool,
 }
 
-/// The challenge of a 401, if the denial means that the credential does not count here.
-pub fn invalid_token_challenge(
-    config: &Config,
-    resource: &Resource,
-    suffix: &Suffix,
-    denial: &Denial,
-) -> Option<String> {
-    matches!(denial, Denial::InvalidCredential | Denial::Expired | Denial::Revoked | Denial::WrongAudience)
-        .then(|| challenge(config, resource, suffix, Some("invalid_token"), &Scope::default()))
+impl Challenger {
+    pub fn for_stranger(&self, config: &Config, resource: &Resource) -> Challenge {
+        self.write(config, resource, false, None, &Scope::default())
+    }
+
+    pub fn to_step_up(&self, config: &Config, resource: &Resource, scope: &Scope) -> Challenge {
+        self.write(config, resource, self.uses_dpop, Some("insufficient_scope"), scope)
+    }
+
+    /// The challenge of a 401, if the denial means that the credential does not count here, or not as it came.
+    pub fn for_denial(&self, config: &Config, resource: &Resource, denial: &Denial) -> Option<Challenge> {
+        let (error, is_about_dpop) = denial.challenge()?;
+        let challenge = self.write(config, resource, self.uses_dpop || is_about_dpop, Some(error), &Scope::default());
+        Some(Challenge { dpop_nonce: denial.dpop_nonce().map(str::to_owned), ..challenge })
+    }
+
+    fn write(
+        &self,
+        config: &Config,
+        resource: &Resource,
+        is_dpop: bool,
+        error: Option<&str>,
+        scope: &Scope,
+    ) -> Challenge {
+        let path = format!("/.well-known/oauth-protected-resource/mcp/{}{}", resource.name, self.suffix.0);
+        let opening = dpop::challenge_opening(is_dpop, error);
+        Challenge::new(format!("{opening}scope=\"{scope}\", resource_metadata=\"{}\"", config.url(&path)))
+    }
 }
 
+/// Of an MCP endpoint of our own.
 pub fn document(config: &Config, resource: &Resource, suffix: &Suffix) -> Json<Value> {
-    Json(json!({
-        "resource": format!("{}{}", resource.uri, suffix.0),
+    let mut document = describe(config, resource, &format!("{}{}", resource.uri, suffix.0));
+    // Tells a client that `read_only`, `toolsets` and `Valetkey-Max-Price` will not be ignored.
+    document["valetkey_gateway"] = true.into();
+    Json(document)
+}
+
+pub fn describe(config: &Config, resource: &Resource, dialled: &str) -> Value {
+    let mut document = json!({
+        "resource": dialled,
         "resource_name": resource.name,
         "authorization_servers": [config.issuer],
         "bearer_methods_supported": ["header"],
+        "dpop_signing_alg_values_supported": dpop::ALGORITHMS,
         // Clients ask for all of this list. The consent page offers more.
         "scopes_supported": [Scope::default()],
-        // Tells a client that `read_only`, `toolsets` and `Valetkey-Max-Price` will not be ignored.
-        "valetkey_gateway": true,
-    }))
+    });
+    if resource.requires_dpop {
+        document["dpop_bound_access_tokens_required"] = true.into();
+    }
+    document
 }

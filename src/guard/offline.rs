@@ -59,6 +59,9 @@ impl Offline {
         if audience::canonical(&claims.aud).as_ref() != Ok(&self.audience) {
             return Err(Refusal::denied("wrong_audience", "This token was made for another resource."));
         }
+        if claims.cnf.is_some() {
+            return Err(Refusal::denied("dpop_required", "This access token is bound to a key."));
+        }
         let Claims { sub: subject, credential_id, client_id, scope, exp, external_id, external_provider, .. } = claims;
         Ok(Identity {
             subject,

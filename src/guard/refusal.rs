@@ -7,9 +7,10 @@ use http::header::{
     ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS, CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER,
     WWW_AUTHENTICATE,
 };
-use http::{HeaderValue, Response, StatusCode};
+use http::{HeaderName, HeaderValue, Response, StatusCode};
 use serde_json::json;
 
+use crate::policy::dpop;
 use crate::wire::{Approval, CheckAnswer, Quote};
 
 const OUTAGE_RETRY_SECONDS: u64 = 5;
@@ -27,15 +28,20 @@ struct Inner {
     approval: Option<Approval>,
     quote: Option<Quote>,
     challenge: Option<Challenge>,
+    /// Whether the challenge has the scheme `DPoP`.
+    is_dpop: bool,
+    dpop_nonce: Option<HeaderValue>,
     www_authenticate: Option<HeaderValue>,
 }
 
-/// The cases of RFC 6750 §3.1.
+/// The cases of RFC 6750 §3.1 and RFC 9449 §7.1.
 #[derive(Clone, Debug)]
 enum Challenge {
     NoCredential,
     InvalidRequest,
     InvalidToken,
+    InvalidProof,
+    UseNonce,
     StepUp { scope: String },
 }
 
@@ -78,8 +84,12 @@ impl Refusal {
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
         // So that a client in a web page can read its challenge.
         headers.insert(ACCESS_CONTROL_ALLOW_ORIGIN, HeaderValue::from_static("*"));
-        headers.insert(ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("WWW-Authenticate, Retry-After"));
+        headers.insert(
+            ACCESS_CONTROL_EXPOSE_HEADERS,
+            HeaderValue::from_static("WWW-Authenticate, Retry-After, DPoP-Nonce"),
+        );
         headers.extend(self.0.retry_after.map(|seconds| (RETRY_AFTER, HeaderValue::from(seconds))));
+        headers.extend(self.0.dpop_nonce.clone().map(|nonce| (HeaderName::from_static(dpop::NONCE_HEADER), nonce)));
         headers.extend(self.0.www_authenticate.clone().map(|challenge| (WWW_AUTHENTICATE, challenge)));
         response
     }
@@ -90,13 +100,15 @@ impl Refusal {
 
     /// A definite no, with the status that its reason calls for. A reason that is new to us is a 403.
     pub(super) fn denied(reason: &str, message: impl Into<String>) -> Self {
-        match reason {
-            "invalid_credential" | "expired" | "revoked" | "wrong_audience" => {
-                Self::new(StatusCode::UNAUTHORIZED, reason, message).with(Challenge::InvalidToken)
-            }
-            "rate_limited" => Self::new(StatusCode::TOO_MANY_REQUESTS, reason, message),
-            _ => Self::new(StatusCode::FORBIDDEN, reason, message),
-        }
+        let (challenge, is_dpop) = match reason {
+            "invalid_credential" | "expired" | "revoked" | "wrong_audience" => (Challenge::InvalidToken, false),
+            "dpop_required" => (Challenge::InvalidToken, true),
+            "invalid_dpop_proof" => (Challenge::InvalidProof, true),
+            "use_dpop_nonce" => (Challenge::UseNonce, true),
+            "rate_limited" => return Self::new(StatusCode::TOO_MANY_REQUESTS, reason, message),
+            _ => return Self::new(StatusCode::FORBIDDEN, reason, message),
+        };
+        Self::new(StatusCode::UNAUTHORIZED, reason, message).with(challenge).under_dpop(is_dpop)
     }
 
     pub(crate) fn of_answer(answer: CheckAnswer) -> Self {
@@ -106,6 +118,7 @@ impl Refusal {
         let mut refusal = Self::denied(&reason, message).stepping_up_to(answer.required_scope);
         (refusal.0.retry_after, refusal.0.approval) = (answer.retry_after, answer.approval);
         refusal.0.quote = answer.quote;
+        refusal.0.dpop_nonce = answer.dpop_nonce.and_then(|nonce| nonce.parse().ok());
         refusal
     }
 
@@ -145,16 +158,25 @@ impl Refusal {
         }
     }
 
+    /// A challenge has the scheme that the caller used, unless it is about DPoP.
+    pub(crate) fn under_dpop(mut self, is_dpop: bool) -> Self {
+        self.0.is_dpop |= is_dpop;
+        self
+    }
+
     /// Writes the challenge, if there is one, with where to authorize and what to ask for.
     pub(crate) fn pointing_to(mut self, metadata_url: &str, first_scope: &str) -> Self {
         let (error, scope) = match &self.0.challenge {
             None => return self,
-            Some(Challenge::NoCredential) => ("", first_scope),
-            Some(Challenge::InvalidRequest) => ("error=\"invalid_request\", ", first_scope),
-            Some(Challenge::InvalidToken) => ("error=\"invalid_token\", ", first_scope),
-            Some(Challenge::StepUp { scope }) => ("error=\"insufficient_scope\", ", scope.as_str()),
+            Some(Challenge::NoCredential) => (None, first_scope),
+            Some(Challenge::InvalidRequest) => (Some("invalid_request"), first_scope),
+            Some(Challenge::InvalidToken) => (Some("invalid_token"), first_scope),
+            Some(Challenge::InvalidProof) => (Some("invalid_dpop_proof"), first_scope),
+            Some(Challenge::UseNonce) => (Some("use_dpop_nonce"), first_scope),
+            Some(Challenge::StepUp { scope }) => (Some("insufficient_scope"), scope.as_str()),
         };
-        let challenge = format!("Bearer {error}scope=\"{scope}\", resource_metadata=\"{metadata_url}\"");
+        let opening = dpop::challenge_opening(self.0.is_dpop, error);
+        let challenge = format!("{opening}scope=\"{scope}\", resource_metadata=\"{metadata_url}\"");
         self.0.www_authenticate = HeaderValue::try_from(challenge).ok();
         self
     }

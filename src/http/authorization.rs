@@ -1,19 +1,49 @@
-//! The headers that carry a credential.
+//! The headers that carry a credential, and those that ask for one.
+
+use std::convert::Infallible;
 
 use axum::http::HeaderMap;
-use axum::http::header::AUTHORIZATION;
+use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use axum::response::{IntoResponseParts, ResponseParts};
 use base64::prelude::*;
 
 use crate::error::{OAuthCode, Result};
+use crate::policy::dpop;
 use crate::policy::text::secret_in;
 
 const API_KEY: &str = "x-api-key";
 
-/// The caller's key or access token, from `Authorization` or `X-API-Key`.
-pub fn bearer(headers: &HeaderMap) -> Result<Option<&str>> {
+pub struct Challenge {
+    pub www_authenticate: String,
+    pub dpop_nonce: Option<String>,
+}
+
+impl Challenge {
+    pub fn new(www_authenticate: String) -> Self {
+        Self { www_authenticate, dpop_nonce: None }
+    }
+}
+
+impl IntoResponseParts for Challenge {
+    type Error = Infallible;
+
+    fn into_response_parts(self, mut response: ResponseParts) -> Result<ResponseParts, Infallible> {
+        if let Ok(challenge) = self.www_authenticate.parse() {
+            response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
+        }
+        if let Some(Ok(nonce)) = self.dpop_nonce.map(|nonce| nonce.parse()) {
+            response.headers_mut().insert(dpop::NONCE_HEADER, nonce);
+        }
+        Ok(response)
+    }
+}
+
+/// The caller's key or access token, from `Authorization` under either scheme, or from `X-API-Key`.
+pub fn key_or_token(headers: &HeaderMap) -> Result<Option<&str>> {
     // A settings form that asks for a header's value gets the key with `Bearer` in front once, twice or not at all.
     let bare = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()).filter(|text| text.starts_with("vk_"));
-    let authorization = credentials(headers, "Bearer")?.or(bare).map(without_scheme).filter(|text| !text.is_empty());
+    let authorization = credentials(headers, "Bearer")?.or(credentials(headers, "DPoP")?).or(bare);
+    let authorization = authorization.map(without_scheme).filter(|text| !text.is_empty());
     let api_keys = headers.get_all(API_KEY).iter().filter_map(|value| value.to_str().ok()).map(without_scheme);
     // A proxy in front may use that header for a key of its own.
     let is_ours = |text: &&str| text.starts_with("vk_") || secret_in(text).is_some();
@@ -24,6 +54,16 @@ pub fn bearer(headers: &HeaderMap) -> Result<Option<&str>> {
         return Err(OAuthCode::InvalidRequest.because(fault));
     }
     Ok(first)
+}
+
+pub fn uses_dpop(headers: &HeaderMap) -> bool {
+    matches!(credentials(headers, "DPoP"), Ok(Some(_)))
+}
+
+/// `None` unless there is exactly one.
+pub fn dpop_proof(headers: &HeaderMap) -> Option<&str> {
+    let mut values = headers.get_all(dpop::HEADER).iter();
+    values.next().filter(|_| values.next().is_none())?.to_str().ok()
 }
 
 fn without_scheme(value: &str) -> &str {

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::body::BodyError;
 use crate::error::{Error, OAuthCode};
+use crate::policy::dpop::NONCE_HEADER;
 
 const OUTAGE_RETRY_SECONDS: u64 = 5;
 
@@ -21,7 +22,9 @@ pub fn status_of(error: &Error) -> StatusCode {
     match error {
         Error::OAuth(OAuthCode::InvalidClient, _) => StatusCode::UNAUTHORIZED,
         Error::OAuth(OAuthCode::TemporarilyUnavailable, _) | Error::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
-        Error::OAuth(..) | Error::NoAccess { .. } | Error::Invalid { .. } => StatusCode::BAD_REQUEST,
+        Error::OAuth(..) | Error::NoAccess { .. } | Error::Invalid { .. } | Error::NonceRequired(_) => {
+            StatusCode::BAD_REQUEST
+        }
         Error::NotFound(_) => StatusCode::NOT_FOUND,
         Error::Conflict(_) => StatusCode::CONFLICT,
         Error::Forbidden(_) => StatusCode::FORBIDDEN,
@@ -63,6 +66,11 @@ impl IntoResponse for Problem {
         let mut response = (self.status, private_json(body)).into_response();
         if let Some(seconds) = retry_after(&self.error) {
             response.headers_mut().insert(RETRY_AFTER, seconds.into());
+        }
+        if let Error::NonceRequired(nonce) = &self.error
+            && let Ok(nonce) = nonce.parse()
+        {
+            response.headers_mut().insert(NONCE_HEADER, nonce);
         }
         if self.status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"valetkey\""));

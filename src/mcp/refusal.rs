@@ -1,13 +1,14 @@
 //! What an MCP endpoint answers when it does not carry a request out.
 
-use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::StatusCode;
+use axum::http::header::RETRY_AFTER;
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
 use super::message::{Fault, Message};
 use super::{REFUSAL_KEY, reply};
 use crate::error::Error;
+use crate::http::authorization::Challenge;
 use crate::http::body::BodyError;
 use crate::http::problem::{private_json, retry_after, status_of};
 
@@ -15,7 +16,7 @@ pub struct Refusal {
     status: StatusCode,
     /// A JSON-RPC answer.
     body: Value,
-    challenge: Option<String>,
+    challenge: Option<Box<Challenge>>,
     retry_after: Option<u64>,
 }
 
@@ -65,8 +66,8 @@ impl Refusal {
         self
     }
 
-    pub fn challenging(self, challenge: String) -> Self {
-        Self { challenge: Some(challenge), ..self }
+    pub fn challenging(self, challenge: Challenge) -> Self {
+        Self { challenge: Some(Box::new(challenge)), ..self }
     }
 
     pub fn retry_after(self, retry_after: Option<u64>) -> Self {
@@ -118,10 +119,7 @@ impl From<Fault> for Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let mut response = (self.status, private_json(self.body)).into_response();
-        if let Some(challenge) = self.challenge.and_then(|challenge| HeaderValue::try_from(challenge).ok()) {
-            response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
-        }
+        let mut response = (self.status, self.challenge.map(|it| *it), private_json(self.body)).into_response();
         if let Some(seconds) = self.retry_after {
             response.headers_mut().insert(RETRY_AFTER, seconds.into());
         }

@@ -1,6 +1,6 @@
 //! The authorization code grant (OAuth 2.1 §4.1.3).
 
-use super::request::ClientRequest;
+use super::token::TokenRequest;
 use crate::error::Result;
 use crate::service::Service;
 use crate::service::cache::View;
@@ -8,13 +8,13 @@ use crate::service::grants::{Redemption, Tokens};
 
 pub const GRANT_TYPE: &str = "authorization_code";
 
-pub async fn grant(service: &Service, view: &View<'_>, request: &ClientRequest) -> Result<Tokens> {
+pub async fn grant(service: &Service, view: &View<'_>, request: &TokenRequest<'_>) -> Result<Tokens> {
     let client = request.client(service, view).await?;
     let redemption = Redemption {
         code: request.params.required("code")?,
         verifier: request.params.required("code_verifier")?,
         redirect_uri: request.params.optional("redirect_uri")?,
-        resource: request.wanted(view)?.resource,
+        wanted: request.wanted(view)?,
     };
     service.grants.redeem_code(view, &client, redemption).await
 }

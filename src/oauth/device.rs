@@ -5,6 +5,7 @@ use axum::response::Response;
 use serde_json::json;
 
 use super::request::ClientRequest;
+use super::token::TokenRequest;
 use crate::app::App;
 use crate::error::Result;
 use crate::http::problem::private_json;
@@ -36,8 +37,8 @@ async fn issue_codes(service: &Service, request: &ClientRequest) -> Result<Respo
     })))
 }
 
-pub async fn grant(service: &Service, view: &View<'_>, request: &ClientRequest) -> Result<Tokens> {
+pub async fn grant(service: &Service, view: &View<'_>, request: &TokenRequest<'_>) -> Result<Tokens> {
     let client = request.client(service, view).await?;
     let device_code = request.params.required("device_code")?;
-    service.grants.redeem_device_code(view, &client, device_code, request.wanted(view)?.resource).await
+    service.grants.redeem_device_code(view, &client, device_code, request.wanted(view)?).await
 }

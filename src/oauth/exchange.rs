@@ -1,6 +1,6 @@
 //! Token exchange (RFC 8693) of an API key for an access token.
 
-use super::request::ClientRequest;
+use super::token::TokenRequest;
 use crate::error::{OAuthCode, Result};
 use crate::service::Service;
 use crate::service::cache::View;
@@ -10,10 +10,10 @@ pub const GRANT_TYPE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
 pub const ACCESS_TOKEN_TYPE: &str = "urn:ietf:params:oauth:token-type:access_token";
 const JWT_TYPE: &str = "urn:ietf:params:oauth:token-type:jwt";
 
-pub async fn grant(service: &Service, view: &View<'_>, request: &ClientRequest) -> Result<Tokens> {
+pub async fn grant(service: &Service, view: &View<'_>, request: &TokenRequest<'_>) -> Result<Tokens> {
     // The key is the credential. The client gets nothing that the key does not have.
     request.client_if_named(service, view).await?;
-    let params = &request.params;
+    let params = request.params;
     // §2.1 requires a type, but there is no registered one for keys, and a key's prefix says what it is.
     params.required("subject_token_type")?;
     if params.optional("actor_token")?.is_some() {

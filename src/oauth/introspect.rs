@@ -8,8 +8,9 @@ use serde_json::json;
 use super::request::{id_and_secret, read_form};
 use crate::app::App;
 use crate::http::problem::{Problem, private_json};
+use crate::service::dpop::Possession;
 use crate::service::model::Attempt;
-use crate::wire::Identity;
+use crate::wire::{Confirmation, Identity};
 
 #[derive(Serialize)]
 struct Active<'a> {
@@ -21,6 +22,8 @@ struct Active<'a> {
     iat: i64,
     #[serde(skip_serializing_if = "Option::is_none")]
     jti: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cnf: Option<&'a Confirmation>,
     #[serde(flatten)]
     identity: Identity,
 }
@@ -33,7 +36,10 @@ pub async fn introspect(State(app): State<App>, request: Request) -> Result<Resp
     let resource = view.resources.authenticate(&id.unwrap_or_default(), &secret.unwrap_or_default(), service.now())?;
     let attempt = Attempt::to_decide(None, service.now());
     // §2.2: say nothing about why a token is not active.
-    let Ok(caller) = service.authorizer.authenticate(&view, resource, params.required("token")?, &attempt).await?
+    let Ok(caller) = service
+        .authorizer
+        .authenticate(&view, resource, params.required("token")?, &Possession::NotAsked, &attempt)
+        .await?
     else {
         return Ok(private_json(json!({ "active": false })));
     };
@@ -41,7 +47,8 @@ pub async fn introspect(State(app): State<App>, request: Request) -> Result<Resp
     let claims = caller.token.as_ref().map(|token| &token.claims);
     Ok(private_json(Active {
         active: true,
-        token_type: "Bearer",
+        token_type: if caller.confirmation().is_some() { "DPoP" } else { "Bearer" },
+        cnf: caller.confirmation(),
         iss: &view.issuer,
         aud: &resource.uri,
         sub: &caller.owner.user.id,

@@ -13,6 +13,7 @@ use super::token::GRANT_TYPES;
 use crate::app::App;
 use crate::crypto::assertion::algorithm_names;
 use crate::http::problem::Problem;
+use crate::policy::dpop;
 use crate::policy::settings::Registration;
 
 const CLIENT_AUTH_METHODS: [&str; 4] = ["none", "client_secret_basic", "client_secret_post", "private_key_jwt"];
@@ -34,6 +35,7 @@ pub async fn authorization_server(State(app): State<App>) -> Result<impl IntoRes
         "response_types_supported": ["code"],
         "response_modes_supported": ["query"],
         "grant_types_supported": GRANT_TYPES,
+        "dpop_signing_alg_values_supported": dpop::ALGORITHMS,
         "code_challenge_methods_supported": ["S256"],
         "token_endpoint_auth_methods_supported": CLIENT_AUTH_METHODS,
         "token_endpoint_auth_signing_alg_values_supported": algorithm_names(),

@@ -10,14 +10,16 @@ use axum::response::{IntoResponse, Response};
 
 use crate::app::App;
 use crate::app::address::ClientAddress;
-use crate::error::{OAuthCode, Result};
+use crate::error::{Error, OAuthCode, Result};
 use crate::http::problem::Problem;
 use crate::http::{authorization, body};
+use crate::policy::dpop;
 use crate::policy::params::Params;
 use crate::service::Service;
 use crate::service::cache::View;
 use crate::service::clients::{Authenticated, Presented, Proof, Purpose};
-use crate::service::grants::{Wanted, is_doctors_probe};
+use crate::service::dpop::ClientProof;
+use crate::service::grants::is_doctors_probe;
 
 const ASSERTION_TYPE: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
 
@@ -87,9 +89,15 @@ impl ClientRequest {
         }
     }
 
-    pub fn wanted<'a>(&'a self, view: &'a View<'_>) -> Result<Wanted<'a>> {
-        let resource = view.resources.requested(&self.params)?.map(AsRef::as_ref);
-        Ok(Wanted { resource, scope: self.params.optional("scope")? })
+    /// Read it before the client is authenticated, which uses up an assertion that the client may send again with
+    /// its nonce.
+    pub fn dpop_proof(&self, service: &Service, view: &View<'_>) -> Result<Option<ClientProof>> {
+        if !self.headers.contains_key(dpop::HEADER) {
+            return Ok(None);
+        }
+        let proof = authorization::dpop_proof(&self.headers);
+        let proof = proof.ok_or_else(|| OAuthCode::InvalidDpopProof.because("send one DPoP header, in ASCII"))?;
+        service.grants.read_proof(view, proof, &format!("/{}", self.endpoint)).map(Some)
     }
 
     /// Records why the request is refused, and says the same to the client.
@@ -97,7 +105,8 @@ impl ClientRequest {
         let problem = problem.into();
         let claimed = self.presented().ok().and_then(|presented| presented.claimed_id());
         let claimed = claimed.as_deref().or(self.params.all("client_id").next());
-        if claimed.is_some() || !is_doctors_probe(&problem.error) {
+        let is_routine = matches!(problem.error, Error::NonceRequired(_));
+        if !is_routine && (claimed.is_some() || !is_doctors_probe(&problem.error)) {
             service.audit.record_refusal(&self.endpoint, claimed, &problem.error, self.address).await;
         }
         problem.into_response()

@@ -9,8 +9,13 @@ use super::{client_credentials, code, device, exchange, jwt_bearer, refresh};
 use crate::app::App;
 use crate::error::{OAuthCode, Result};
 use crate::http::problem::private_json;
+use crate::policy::params::Params;
 use crate::policy::scope::Scope;
 use crate::service::Service;
+use crate::service::cache::View;
+use crate::service::clients::Authenticated;
+use crate::service::dpop::ClientProof;
+use crate::service::grants::{Wanted, require_proof_of};
 
 pub const GRANT_TYPES: [&str; 5] =
     [code::GRANT_TYPE, refresh::GRANT_TYPE, client_credentials::GRANT_TYPE, device::GRANT_TYPE, exchange::GRANT_TYPE];
@@ -34,6 +39,36 @@ struct Answer<'a> {
     resource: Option<&'a str>,
 }
 
+/// A request for a token, with its DPoP proof if it has one.
+pub struct TokenRequest<'a> {
+    pub params: &'a Params,
+    request: &'a ClientRequest,
+    proof: Option<ClientProof>,
+}
+
+impl TokenRequest<'_> {
+    pub async fn client(&self, service: &Service, view: &View<'_>) -> Result<Authenticated> {
+        self.as_it_registered(self.request.client(service, view).await?)
+    }
+
+    pub async fn beginning_client(&self, service: &Service, view: &View<'_>) -> Result<Authenticated> {
+        self.as_it_registered(self.request.beginning_client(service, view).await?)
+    }
+
+    pub async fn client_if_named(&self, service: &Service, view: &View<'_>) -> Result<Option<Authenticated>> {
+        self.request.client_if_named(service, view).await?.map(|client| self.as_it_registered(client)).transpose()
+    }
+
+    pub fn wanted<'a>(&'a self, view: &'a View<'_>) -> Result<Wanted<'a>> {
+        let resource = view.resources.requested(self.params)?.map(AsRef::as_ref);
+        Ok(Wanted { resource, scope: self.params.optional("scope")?, proof: self.proof.as_ref() })
+    }
+
+    fn as_it_registered(&self, client: Authenticated) -> Result<Authenticated> {
+        require_proof_of(&client, self.proof.as_ref()).map(|()| client)
+    }
+}
+
 pub async fn token(State(app): State<App>, request: ClientRequest) -> Response {
     match issue(&app.service, &request).await {
         Ok(response) => response,
@@ -44,6 +79,7 @@ pub async fn token(State(app): State<App>, request: ClientRequest) -> Response {
 async fn issue(service: &Service, request: &ClientRequest) -> Result<Response> {
     let grant_type = request.params.required("grant_type")?;
     let view = service.view().await?;
+    let request = &TokenRequest { params: &request.params, proof: request.dpop_proof(service, &view)?, request };
     let tokens =
         match grant_type {
             code::GRANT_TYPE => Box::pin(code::grant(service, &view, request)).await,
@@ -59,7 +95,7 @@ async fn issue(service: &Service, request: &ClientRequest) -> Result<Response> {
         }?;
     Ok(private_json(Answer {
         access_token: tokens.access_token.expose(),
-        token_type: "Bearer",
+        token_type: if request.proof.is_some() { "DPoP" } else { "Bearer" },
         expires_in: tokens.expires_in,
         scope: &tokens.scope,
         refresh_token: tokens.refresh_token.as_ref().map(|token| token.expose()),

@@ -75,6 +75,8 @@ pub struct Facts<'a> {
     /// The resource that asks.
     pub resource: &'a str,
     pub resource_paused: bool,
+    /// The resource requires DPoP, and this is a key or a token that is bound to nothing.
+    pub lacks_binding: bool,
     pub catalog: &'a Catalog,
     pub owner_disabled: bool,
     pub owner_pause: Option<Pause>,
@@ -139,7 +141,7 @@ impl Permit {
     }
 }
 
-/// Credential live, audience, owner's access, no hold.
+/// Credential live, audience, binding, owner's access, no hold.
 pub fn admit(facts: &Facts<'_>, now: Time) -> Result<Admitted, Denial> {
     if facts.revoked {
         return Err(Denial::Revoked);
@@ -149,6 +151,9 @@ pub fn admit(facts: &Facts<'_>, now: Time) -> Result<Admitted, Denial> {
     }
     if facts.audience != facts.resource {
         return Err(Denial::WrongAudience);
+    }
+    if facts.lacks_binding {
+        return Err(Denial::BindingRequired);
     }
     if facts.resource_paused {
         return Err(Denial::ResourcePaused);

@@ -10,6 +10,7 @@ pub mod client_metadata;
 pub mod config_file;
 pub mod decision;
 pub mod definition;
+pub mod dpop;
 pub mod json;
 pub mod limits;
 pub mod openapi;

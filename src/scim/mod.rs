@@ -70,7 +70,7 @@ impl FromRequest<App> for Call {
         let (service, (mut parts, body)) = (Arc::clone(&app.service), request.into_parts());
         let address = ClientAddress::from_request_parts(&mut parts, app).await;
         let ClientAddress(address) = address.map_err(|status| Fault::of(status, "your address is unknown"))?;
-        let client = service.provisioning.authenticate(authorization::bearer(&parts.headers)?, address).await?;
+        let client = service.provisioning.authenticate(authorization::key_or_token(&parts.headers)?, address).await?;
         let id = Option::<Path<String>>::from_request_parts(&mut parts, app).await;
         let id = id.map_err(|_| Fault::of(StatusCode::NOT_FOUND, "that is no id"))?.map(|id| id.0).unwrap_or_default();
         let has_body = ["POST", "PUT", "PATCH"].contains(&parts.method.as_str());

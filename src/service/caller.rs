@@ -22,7 +22,7 @@ use crate::policy::text::{self, secret_in};
 use crate::policy::time::Time;
 use crate::policy::toolsets::Toolsets;
 use crate::store::calls::Begun;
-use crate::wire::{Cost, Identity};
+use crate::wire::{Confirmation, Cost, Identity};
 
 /// Only admission makes one.
 #[derive(Clone)]
@@ -81,6 +81,11 @@ pub(super) fn authority_of(credential: &Credential, token: Option<&Scope>) -> Au
     }
 }
 
+/// Whether holding it is enough to use it. A grant is never presented itself.
+fn is_bearer(credential: &Credential, token: Option<&VerifiedToken>) -> bool {
+    token.map_or(credential.kind == CredentialKind::Key, |token| token.claims.cnf.is_none())
+}
+
 impl<'a> Call<'a> {
     /// With no arguments and no cost.
     pub fn named(action: &'a str) -> Self {
@@ -105,7 +110,18 @@ impl Caller {
         now: Time,
     ) -> Result<Result<Self, Denial>> {
         let token_expiry = token.as_ref().map(|token| Time::from_seconds(token.claims.exp));
-        Self::admit_until(view, resource, known, token, token_expiry, now).await
+        let is_bearer = is_bearer(&known.credential, token.as_deref());
+        Self::admit_until(view, resource, known, token, token_expiry, is_bearer, now).await
+    }
+
+    /// Admits a key or grant for which a token is about to be issued. How that is bound is not known yet.
+    pub(super) async fn admit_holder(
+        view: &View<'_>,
+        resource: &Arc<Resource>,
+        known: Arc<KnownCredential>,
+        now: Time,
+    ) -> Result<Result<Self, Denial>> {
+        Self::admit_until(view, resource, known, None, None, false, now).await
     }
 
     /// Admits the caller of a running call again. That its access token has expired since does not count.
@@ -117,7 +133,8 @@ impl Caller {
         if !self.token_is_vouched_for(view, now) {
             return Ok(Err(Denial::Revoked));
         }
-        let again = Self::admit_until(view, resource, known, self.token.clone(), None, now).await?;
+        let is_bearer = is_bearer(&known.credential, self.token.as_deref());
+        let again = Self::admit_until(view, resource, known, self.token.clone(), None, is_bearer, now).await?;
         Ok(again.map(|again| Self { attempt: self.attempt.clone(), signer: self.signer.clone(), ..again }))
     }
 
@@ -127,6 +144,7 @@ impl Caller {
         known: Arc<KnownCredential>,
         token: Option<Arc<VerifiedToken>>,
         token_expiry: Option<Time>,
+        is_bearer: bool,
         now: Time,
     ) -> Result<Result<Self, Denial>> {
         let credential = &known.credential;
@@ -143,6 +161,7 @@ impl Caller {
             given: &authority_of(credential, token.as_ref().map(|token| &token.scope)),
             resource: &resource.id,
             resource_paused: resource.paused,
+            lacks_binding: resource.requires_dpop && is_bearer,
             catalog: &resource.catalog,
             owner_disabled: owner.user.disabled,
             owner_pause: owner.user.pause(now),
@@ -185,6 +204,11 @@ impl Caller {
 
     pub fn authority(&self) -> &Authority {
         self.admitted.authority()
+    }
+
+    /// The key to which its access token is bound.
+    pub(crate) fn confirmation(&self) -> Option<&Confirmation> {
+        self.token.as_ref()?.claims.cnf.as_ref()
     }
 
     /// The OAuth client, or for a key its own id.

@@ -14,6 +14,7 @@ pub mod clients;
 pub mod configuration;
 pub mod connections;
 pub mod credentials;
+pub mod dpop;
 pub mod forms;
 pub mod grants;
 mod grouped;
@@ -128,7 +129,7 @@ impl Service {
         let handles = Handles::new(&node);
         let credentials = Credentials::new(&node, &users, &resources);
         let clients = Clients::new(&node, &credentials);
-        let grants = Grants::new(&node, &audit, &usage, &calls, &providers, &credentials, &clients);
+        let grants = Grants::new(&node, &audit, &usage, &calls, &signing_keys, &providers, &credentials, &clients);
         let spending = Spending::new(&node, &users, &credentials);
         let authorizer = Authorizer::new(&node, &audit, &usage, &calls, &credentials, &spending);
         let reports = Reports::new(&node, &audit, &usage, &calls, &users, &resources, &credentials);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::cache::Cache;
 use super::change::Database;
+use super::dpop::Proofs;
 use super::limiter::Limiter;
 use super::master_key;
 use crate::clock::Clock;
@@ -34,6 +35,7 @@ pub(super) struct Node {
     pub cache: Arc<Cache>,
     pub master_key: Arc<MasterKey>,
     pub mac_key: Arc<MacKey>,
+    pub proofs: Arc<Proofs>,
     pub fetcher: Arc<Fetcher>,
     pub extra_roots_pem: Option<Vec<u8>>,
     pub http_clients: Arc<HttpClients>,
@@ -64,13 +66,14 @@ impl Node {
         let db = Db::open_at(location, sharing).await?;
         let unlocked = master_key::unlock(&db, supplied_key, &options.data_dir).await;
         let (master_key, mac_key) = db.close_on_error(unlocked).await?;
-        let master_key = Arc::new(master_key);
+        let (master_key, mac_key) = (Arc::new(master_key), Arc::new(mac_key));
         Ok(Self {
             cache: Arc::new(Cache::new(db.for_checks(), Arc::clone(&master_key), built_in)),
+            proofs: Arc::new(Proofs::new(&db, &options.clock, &mac_key)),
             db: Database::new(db, options.clock.clone()),
             clock: options.clock.clone(),
             master_key,
-            mac_key: Arc::new(mac_key),
+            mac_key,
             http_clients: Arc::new(HttpClients::new(Arc::clone(&fetcher))),
             host: Arc::new(Host { program: options.program.clone(), data_dir: options.data_dir.clone(), secret_files }),
             fetcher,

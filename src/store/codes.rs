@@ -14,6 +14,7 @@ pub struct Code {
     pub terms: Json<Terms>,
     pub redirect_uri: String,
     pub challenge: Fingerprint,
+    pub dpop_jkt: Option<String>,
     pub grant_id: Option<String>,
     pub expires_at: Time,
 }
@@ -21,15 +22,16 @@ pub struct Code {
 /// False if the code is there already.
 pub async fn insert(tx: &mut Conn, code: &Code) -> Result<bool> {
     sql!(
-        "INSERT INTO codes (fingerprint, client_id, user_id, terms, redirect_uri, challenge, expires_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING",
+        "INSERT INTO codes (fingerprint, client_id, user_id, terms, redirect_uri, challenge, expires_at, dpop_jkt)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING",
         code.fingerprint,
         code.client_id,
         code.user_id,
         code.terms,
         code.redirect_uri,
         code.challenge,
-        code.expires_at
+        code.expires_at,
+        code.dpop_jkt
     )
     .took_effect(tx)
     .await

@@ -113,6 +113,8 @@ pub struct Credential {
     /// When each of the last few refresh tokens was replaced, oldest first, in milliseconds.
     pub rotations: Json<Vec<i64>>,
     pub needs_assertion: bool,
+    /// The thumbprint of the key to which a public client's refresh token is bound.
+    pub dpop_jkt: Option<String>,
     /// It came back from a backup, and waits for the operator.
     pub held: bool,
 }
@@ -139,6 +141,7 @@ impl Credential {
             generation: 0,
             rotations: Json(Vec::new()),
             needs_assertion: false,
+            dpop_jkt: None,
             held: false,
         }
     }
@@ -289,8 +292,8 @@ pub async fn insert(tx: &mut Conn, credential: &Credential, fingerprint: Option<
     sql!(
         concat!("INSERT INTO credentials (id, lineage, kind, name, user_id, resource_id, client_id, fingerprint, hint, scope,
                                   toolsets, limits, created_at, expires_at, idle_until, needs_assertion, search_text,
-                                  issuer, warn_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, CASE WHEN $18 THEN ", issuer!(), " END, $19)"),
+                                  issuer, warn_at, dpop_jkt)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, CASE WHEN $18 THEN ", issuer!(), " END, $19, $20)"),
         credential.id,
         credential.lineage,
         credential.kind,
@@ -309,7 +312,8 @@ pub async fn insert(tx: &mut Conn, credential: &Credential, fingerprint: Option<
         credential.needs_assertion,
         search_text,
         credential.kind == CredentialKind::Grant && !credential.is_machine_grant(),
-        credential.expires_at.filter(|_| credential.kind == CredentialKind::Key).map(|expiry| expiry - FIRST_WARNING)
+        credential.expires_at.filter(|_| credential.kind == CredentialKind::Key).map(|expiry| expiry - FIRST_WARNING),
+        credential.dpop_jkt
     )
     .run(tx)
     .await
@@ -441,14 +445,15 @@ pub async fn set_scope(tx: &mut Conn, lineage: &str, scope: &Scope) -> Result<Ve
 pub async fn rotate(tx: &mut Conn, grant: &Credential, rotations: &[i64], idle_until: Time) -> Result<bool> {
     sql!(
         concat!(
-            "UPDATE credentials SET generation = generation + 1, rotations = $3, idle_until = $4, issuer = ",
+            "UPDATE credentials SET generation = generation + 1, rotations = $3, idle_until = $4, dpop_jkt = $5, issuer = ",
             issuer!(),
             " WHERE id = $1 AND generation = $2 AND revoked_at IS NULL"
         ),
         grant.id,
         grant.generation,
         Json(rotations),
-        idle_until
+        idle_until,
+        grant.dpop_jkt
     )
     .took_effect(tx)
     .await

@@ -13,6 +13,7 @@ pub mod credentials;
 pub mod db;
 pub mod deliveries;
 pub mod devices;
+pub mod dpop;
 pub mod files;
 pub mod groups;
 pub mod handles;

@@ -4,7 +4,7 @@ use super::statement::{Statement, sql};
 use super::values::Bind;
 use super::{Conn, Result, audit, calls, deliveries, notices};
 use crate::crypto::first_id_at;
-use crate::policy::time::{DAY, HOUR, Time};
+use crate::policy::time::{DAY, HOUR, MINUTE, Time};
 
 /// Small enough that other writers hardly notice the lock.
 const CHUNK: i64 = 500;
@@ -32,6 +32,8 @@ pub fn expired(now: Time) -> impl Iterator<Item = Stale> {
         ("standing_approvals", "credential_id, action", HOUR),
         ("provider_trips", "fingerprint", HOUR),
         ("provider_sessions", "provider_id, session_id", HOUR),
+        // There can be one for each call, so these do not wait as long.
+        ("dpop_claims", "fingerprint", 10 * MINUTE),
         // A code outlives the consent form that could make it again.
         ("codes", "fingerprint", DAY),
     ]

@@ -44,7 +44,7 @@ impl Instance {
         TestCaller(
             self.service
                 .authorizer
-                .authenticate(&view, resource, token, &Attempt::to_decide(None, self.now()))
+                .authenticate(&view, resource, token, &Default::default(), &Attempt::to_decide(None, self.now()))
                 .await
                 .unwrap()
                 .unwrap(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use axum::RequestExt;
 use axum::extract::{Path, Request, State};
-use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::header::RETRY_AFTER;
 use axum::http::{self, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, MethodRouter, on};
@@ -15,9 +15,11 @@ use serde::Serialize;
 use crate::api::read_json;
 use crate::app::App;
 use crate::app::address::ClientAddress;
-use crate::app::resource_metadata::{Suffix, challenge, invalid_token_challenge};
+use crate::app::bearer::possession;
+use crate::app::resource_metadata::Challenger;
 use crate::error::{Error, at};
 use crate::export::{Format, RECORDS_PER_READ};
+use crate::http::authorization::Challenge;
 use crate::http::problem::{Problem, private_json, retry_after};
 use crate::http::{authorization, body};
 use crate::policy::decision::Denial;
@@ -38,7 +40,7 @@ pub struct Complaint {
 pub struct Refusal {
     status: StatusCode,
     complaint: Complaint,
-    challenge: Option<String>,
+    challenge: Option<Box<Challenge>>,
     retry_after: Option<u64>,
 }
 
@@ -50,7 +52,7 @@ pub fn of(about: &'static About) -> MethodRouter<App> {
 async fn answer(about: &'static About, app: App, address: IpAddr, request: Request) -> Result<Response, Refusal> {
     let (caller, arguments, config) = admit(about, &app, address, request).await?;
     let outcome = app.service.management.call(&caller, about.name, arguments).await?;
-    outcome.map(private_json).map_err(|denial| Refusal::of_denial(&config, &denial, caller.step_up_scope(&denial)))
+    outcome.map(private_json).map_err(|denial| Refusal::of_call(&config, &caller, &denial))
 }
 
 pub async fn export_calls(
@@ -62,7 +64,7 @@ pub async fn export_calls(
     let format = arguments.remove("format").unwrap_or_default();
     let format: Format = format.as_str().unwrap_or_default().parse().map_err(at("format"))?;
     let filter = app.service.management.begin_export(&caller, arguments).await?;
-    let filter = filter.map_err(|denial| Refusal::of_denial(&config, &denial, caller.step_up_scope(&denial)))?;
+    let filter = filter.map_err(|denial| Refusal::of_call(&config, &caller, &denial))?;
     let (now, export) = (app.service.now(), Arc::new((app.service, caller, filter)));
     let read = move |after: Option<String>| {
         let export = Arc::clone(&export);
@@ -80,15 +82,18 @@ async fn admit(
     address: IpAddr,
     request: Request,
 ) -> Result<(Caller, Arguments, Arc<Config>), Refusal> {
-    let credential = authorization::bearer(request.headers())?.map(str::to_owned);
+    let (parts, body) = request.into_parts();
+    let credential = authorization::key_or_token(&parts.headers)?.map(str::to_owned);
+    let possession = possession(&*app.service.config().await?, &parts);
     let attempt = Attempt::to_carry_out(address, app.service.now());
     attempt.ask(Asked::action(about.name));
     // A body can be slow to arrive, and the decision must not rest on a view from before it.
-    let arguments = read_arguments(about, request).await;
+    let arguments = read_arguments(about, Request::from_parts(parts, body)).await;
     let view = app.service.view().await?;
     let credential = credential.ok_or_else(|| Refusal::of_stranger(&view))?;
-    let caller = app.service.authorizer.authenticate(&view, &view.resources.built_in, &credential, &attempt).await?;
-    let caller = caller.map_err(|denial| Refusal::of_denial(&view, &denial, None))?;
+    let resource = &view.resources.built_in;
+    let caller = app.service.authorizer.authenticate(&view, resource, &credential, &possession, &attempt).await?;
+    let caller = caller.map_err(|denial| Refusal::of_denial(&view, possession.uses_dpop(), &denial, None))?;
     if arguments.is_err() {
         app.service.calls.finish(&caller, Ending::of(INVALID_REQUEST));
     }
@@ -125,15 +130,19 @@ impl Refusal {
         Self {
             status: StatusCode::UNAUTHORIZED,
             complaint: Complaint { error: Denial::InvalidCredential.reason(), error_description },
-            challenge: Some(challenge(config, &config.resources.built_in, &Suffix::default(), None, &Scope::default())),
+            challenge: Some(Challenger::default().for_stranger(config, &config.resources.built_in).into()),
             retry_after: None,
         }
     }
 
-    fn of_denial(config: &Config, denial: &Denial, step_up: Option<Scope>) -> Self {
-        let (resource, suffix) = (&config.resources.built_in, &Suffix::default());
-        let invalid_token = invalid_token_challenge(config, resource, suffix, denial);
-        let step_up = step_up.map(|scope| challenge(config, resource, suffix, Some("insufficient_scope"), &scope));
+    fn of_call(config: &Config, caller: &Caller, denial: &Denial) -> Self {
+        Self::of_denial(config, caller.confirmation().is_some(), denial, caller.step_up_scope(denial))
+    }
+
+    fn of_denial(config: &Config, uses_dpop: bool, denial: &Denial, step_up: Option<Scope>) -> Self {
+        let (resource, challenger) = (&config.resources.built_in, Challenger { uses_dpop, ..Challenger::default() });
+        let invalid_token = challenger.for_denial(config, resource, denial);
+        let step_up = step_up.map(|scope| challenger.to_step_up(config, resource, &scope));
         Self {
             status: match (&invalid_token, denial.retry_after()) {
                 (Some(_), _) => StatusCode::UNAUTHORIZED,
@@ -141,7 +150,7 @@ impl Refusal {
                 (None, None) => StatusCode::FORBIDDEN,
             },
             complaint: Complaint { error: denial.reason(), error_description: denial.to_string() },
-            challenge: invalid_token.or(step_up),
+            challenge: invalid_token.or(step_up).map(Box::new),
             retry_after: denial.retry_after(),
         }
     }
@@ -163,7 +172,7 @@ impl From<Error> for Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let challenge = self.challenge.map(|challenge| [(WWW_AUTHENTICATE, challenge)]);
+        let challenge = self.challenge.map(|challenge| *challenge);
         let retry_after = self.retry_after.map(|seconds| [(RETRY_AFTER, http::HeaderValue::from(seconds))]);
         (self.status, challenge, retry_after, private_json(self.complaint)).into_response()
     }

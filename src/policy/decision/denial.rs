@@ -23,6 +23,18 @@ pub enum Denial {
     Revoked,
     #[error("This credential was made for another resource and does not work here.")]
     WrongAudience,
+    #[error("This access token is bound to a key. Send it as `Authorization: DPoP ...`, with a proof.")]
+    ProofMissing,
+    #[error(
+        "This resource takes only access tokens that are bound to a key (DPoP). Do not retry with this credential; the \
+         user needs a client that has DPoP."
+    )]
+    BindingRequired,
+    #[error("The DPoP proof is refused: {0}.")]
+    InvalidProof(String),
+    /// It has the nonce.
+    #[error("Repeat the request with a new DPoP proof that has the nonce from the header DPoP-Nonce.")]
+    NonceRequired(String),
     #[error("An administrator has paused this resource. Do not retry; tell the user.")]
     ResourcePaused,
     #[error(
@@ -138,11 +150,13 @@ pub enum Denial {
 }
 
 /// Each [`Denial::reason`] that a known credential can meet, and how it completes "was refused: ...".
-pub const REASONS: [(&str, &str); 17] = [
+pub const REASONS: [(&str, &str); 19] = [
     ("blocked_action", "the action is blocked"),
     ("revoked", "it had been revoked"),
     ("expired", "it had expired"),
     ("wrong_audience", "it belongs to another resource"),
+    ("dpop_required", "it came without a DPoP proof"),
+    ("invalid_dpop_proof", "its DPoP proof was not good"),
     ("no_access", "it had no access there"),
     ("unknown_action", "there is no such action"),
     ("ambiguous_request", "servers could read it in more than one way"),
@@ -166,6 +180,9 @@ impl Denial {
             Self::Expired => "expired",
             Self::Revoked => "revoked",
             Self::WrongAudience => "wrong_audience",
+            Self::ProofMissing | Self::BindingRequired => "dpop_required",
+            Self::InvalidProof(_) => "invalid_dpop_proof",
+            Self::NonceRequired(_) => "use_dpop_nonce",
             Self::ResourcePaused | Self::Held | Self::OwnerDisabled | Self::OwnerPaused(_) | Self::NoAccess => {
                 "no_access"
             }
@@ -197,6 +214,22 @@ impl Denial {
 
     pub(super) fn noted(self, note: String) -> Self {
         Self::Noted { cause: Box::new(self), note }
+    }
+
+    /// If it calls for a 401: the `error` of the challenge, and whether that is about DPoP.
+    pub fn challenge(&self) -> Option<(&'static str, bool)> {
+        match self {
+            Self::InvalidCredential | Self::Expired | Self::Revoked | Self::WrongAudience => {
+                Some(("invalid_token", false))
+            }
+            Self::ProofMissing | Self::BindingRequired => Some(("invalid_token", true)),
+            Self::InvalidProof(_) | Self::NonceRequired(_) => Some((self.reason(), true)),
+            _ => None,
+        }
+    }
+
+    pub fn dpop_nonce(&self) -> Option<&str> {
+        if let Self::NonceRequired(nonce) = self { Some(nonce) } else { None }
     }
 
     /// In seconds, if waiting would help.

@@ -43,6 +43,7 @@ impl Call {
             given: &self.given,
             resource: HERE,
             resource_paused: self.paused,
+            lacks_binding: false,
             catalog: &self.catalog,
             owner_disabled: self.owner_disabled,
             owner_pause: self.owner_paused.then_some(Pause::NoSignIn),

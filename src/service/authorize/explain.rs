@@ -98,7 +98,7 @@ impl Authorizer {
             (None, Some(at)) => format!("It is for {resource_name}, until {at}."),
             (None, None) => format!("It is for {resource_name}, and does not expire."),
         });
-        if !matches!(admitted, Err(Denial::Revoked | Denial::Expired)) {
+        if !matches!(admitted, Err(Denial::Revoked | Denial::Expired | Denial::BindingRequired)) {
             trace.begin(Step::Access, || match &admitted {
                 Ok(caller) => {
                     let access = caller.owner.access(&caller.resource);

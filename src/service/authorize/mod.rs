@@ -15,6 +15,7 @@ use super::cache::{Cache, KnownCredential, View};
 use super::caller::{Call, Caller, check_action_name};
 use super::calls::Calls;
 use super::credentials::Credentials;
+use super::dpop::{Possession, Proofs};
 use super::limiter::Limiter;
 use super::model::{Attempt, Event, Resource};
 use super::node::Node;
@@ -31,6 +32,7 @@ pub struct Authorizer {
     cache: Arc<Cache>,
     credentials: Arc<Credentials>,
     call_limiter: Arc<Limiter>,
+    proofs: Arc<Proofs>,
     audit: Arc<Audit>,
     usage: Arc<Usage>,
     calls: Arc<Calls>,
@@ -51,6 +53,7 @@ impl Authorizer {
             cache: Arc::clone(&node.cache),
             credentials: Arc::clone(credentials),
             call_limiter: Arc::clone(&node.call_limiter),
+            proofs: Arc::clone(&node.proofs),
             audit: Arc::clone(audit),
             usage: Arc::clone(usage),
             calls: Arc::clone(calls),
@@ -65,15 +68,17 @@ impl Authorizer {
         view: &View<'_>,
         resource: &Arc<Resource>,
         presented: &str,
+        possession: &Possession,
         attempt: &Arc<Attempt>,
     ) -> Result<Result<Caller, Denial>> {
-        let (known, caller) = self.find(view, resource, presented, attempt).await?;
+        let (known, caller) = self.find(view, resource, presented, possession, attempt).await?;
         match (known, &caller) {
+            // A step of the protocol, after which the client asks again.
+            (_, Ok(_) | Err(Denial::NonceRequired(_))) => {}
             (Some(known), Err(denial)) => {
                 self.calls.note_unadmitted(view, &known.credential, resource, attempt, denial).boxed().await?;
             }
             (None, Err(denial)) => self.usage.count_decision(denial.reason()),
-            (_, Ok(_)) => {}
         }
         Ok(caller)
     }
@@ -84,9 +89,10 @@ impl Authorizer {
         view: &View<'_>,
         resource: &Arc<Resource>,
         presented: &str,
+        possession: &Possession,
         attempt: &Arc<Attempt>,
     ) -> Result<Result<Caller, Denial>> {
-        Ok(self.find(view, resource, presented, attempt).await?.1)
+        Ok(self.find(view, resource, presented, possession, attempt).await?.1)
     }
 
     async fn find(
@@ -94,6 +100,7 @@ impl Authorizer {
         view: &View<'_>,
         resource: &Arc<Resource>,
         presented: &str,
+        possession: &Possession,
         attempt: &Arc<Attempt>,
     ) -> Result<(Option<Arc<KnownCredential>>, Result<Caller, Denial>)> {
         let presented = presented.trim();
@@ -105,8 +112,23 @@ impl Authorizer {
         let Some(known) = known else {
             return Ok((None, Err(Denial::InvalidCredential)));
         };
-        let caller = Caller::admit(view, resource, Arc::clone(&known), token, self.clock.now()).await?;
+        let mut caller = Caller::admit(view, resource, Arc::clone(&known), token, self.clock.now()).await?;
+        if let Ok(admitted) = &caller
+            && attempt.proven.get().is_none()
+        {
+            let claims = admitted.token.as_ref().map(|token| &token.claims);
+            match self.proofs.confirm(presented, claims, possession).await? {
+                Ok(()) => drop(attempt.proven.set(())),
+                Err(denial) => caller = Err(denial),
+            }
+        }
         Ok((Some(known), caller.map(|caller| caller.presented(attempt, view.signer_of(presented)))))
+    }
+
+    /// What a resource sends in place of this caller's proof, if it has shown one.
+    pub fn dpop_receipt(&self, caller: &Caller) -> Option<String> {
+        let claims = &caller.token.as_ref()?.claims;
+        claims.cnf.is_some().then(|| self.proofs.receipt(claims))
     }
 
     /// For the caller of a running call. That its access token has expired since does not count.

@@ -19,6 +19,7 @@ pub struct AuthorizationRequest {
     pub ask: Ask,
     pub reply: Reply,
     pub(super) challenge: Fingerprint,
+    pub(super) dpop_jkt: Option<String>,
 }
 
 /// Where the answer goes: a redirect URI that has been matched with the client's.
@@ -62,8 +63,8 @@ impl Grants {
         let refusal = match self.find_reply(&params, Params::opaque(query, "state"), address).await {
             Err(error) => Refusal { error, reply: None },
             Ok((view, client, reply)) => match read_rest(&view, client, &params) {
-                Ok((ask, challenge)) => {
-                    return Ok(AuthorizationRequest { ask, reply, challenge });
+                Ok((ask, challenge, dpop_jkt)) => {
+                    return Ok(AuthorizationRequest { ask, reply, challenge, dpop_jkt });
                 }
                 Err(error) => Refusal { error, reply: Some(reply) },
             },
@@ -116,7 +117,7 @@ fn redirect_uri(client: &Client, requested: Option<&str>, settings: &Settings) -
     Ok(uri.to_owned())
 }
 
-fn read_rest(view: &View<'_>, client: Client, params: &Params) -> Result<(Ask, Fingerprint)> {
+fn read_rest(view: &View<'_>, client: Client, params: &Params) -> Result<(Ask, Fingerprint, Option<String>)> {
     if params.all("state").count() > 1 {
         return Err(ParamError::Repeated("state").into());
     }
@@ -135,5 +136,5 @@ fn read_rest(view: &View<'_>, client: Client, params: &Params) -> Result<(Ask, F
     }
     let challenge = pkce::parse_challenge(challenge)
         .ok_or_else(|| OAuthCode::InvalidRequest.because("code_challenge must be a SHA-256 digest in base64url"))?;
-    Ok((Ask::read(view, client, params)?, challenge))
+    Ok((Ask::read(view, client, params)?, challenge, params.optional("dpop_jkt")?.map(str::to_owned)))
 }

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use super::Grants;
 use super::authorization::AuthorizationRequest;
-use super::tokens::{Tokens, check_target};
+use super::binding::require_key;
+use super::tokens::{Tokens, Wanted, check_target};
 use crate::crypto::secret::{Secret, SecretKind};
-use crate::crypto::{new_id, pkce, random};
+use crate::crypto::{pkce, random};
 use crate::error::{Error, OAuthCode, Result, invalid_grant};
 use crate::policy::client_metadata::GrantType;
 use crate::policy::time::{HOUR, Time};
@@ -14,7 +15,6 @@ use crate::service::accounts::Session;
 use crate::service::cache::View;
 use crate::service::clients::{Authenticated, unknown_client};
 use crate::service::credentials::Choice;
-use crate::service::model::Resource;
 use crate::service::users::allowance;
 use crate::store::codes::{self, Code};
 use crate::store::{Json, clients};
@@ -30,7 +30,7 @@ pub struct Redemption<'a> {
     pub verifier: &'a str,
     /// OAuth 2.1 clients leave it out.
     pub redirect_uri: Option<&'a str>,
-    pub resource: Option<&'a Resource>,
+    pub wanted: Wanted<'a>,
 }
 
 impl Grants {
@@ -77,6 +77,7 @@ impl Grants {
             terms,
             redirect_uri: reply.redirect_uri.clone(),
             challenge: request.challenge,
+            dpop_jkt: request.dpop_jkt.clone(),
             grant_id: None,
             expires_at: change.now + if connects_first { LONGEST_CODE_LIFETIME } else { CODE_LIFETIME },
         };
@@ -127,11 +128,11 @@ impl Grants {
         if !pkce::verifies(request.verifier, code.challenge) {
             return Err(invalid_grant("code_verifier does not match the code_challenge"));
         }
-        check_target(request.resource, &code.terms.resource_id)?;
+        require_key("code", code.dpop_jkt.as_deref(), request.wanted.proof)?;
+        check_target(request.wanted.resource, &code.terms.resource_id)?;
 
         if code.grant_id.is_none() && self.clock.now() < code.expires_at {
-            let grant =
-                self.draft_grant(view, client, new_id("grt", self.clock.now())?, &code.user_id, code.terms.0).await?;
+            let grant = self.draft_grant(view, client, &code.user_id, code.terms.0, request.wanted.proof).await?;
             let mut change = self.begin_grant(&grant).await?;
             if codes::redeem(&mut change.tx, fingerprint, grant.id(), change.now).await? {
                 return self.commit_grant(change, client, grant).await;

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::Grants;
 use super::consent::Ask;
-use super::tokens::{Tokens, check_target};
+use super::tokens::{Tokens, Wanted, check_target};
+use crate::crypto::random;
 use crate::crypto::secret::{Fingerprint, Secret, SecretKind};
-use crate::crypto::{new_id, random};
 use crate::error::{Error, OAuthCode, Result, invalid_grant};
 use crate::policy::client_metadata::GrantType;
 use crate::policy::params::Params;
@@ -15,7 +15,7 @@ use crate::service::cache::View;
 use crate::service::clients::{Authenticated, unknown_client};
 use crate::service::credentials::Choice;
 use crate::service::limiter::{Quota, source};
-use crate::service::model::{ClientOrigin, Resource};
+use crate::service::model::ClientOrigin;
 use crate::service::users::allowance;
 use crate::store::clients;
 use crate::store::devices::{self, DeviceRow};
@@ -143,7 +143,7 @@ impl Grants {
         view: &View<'_>,
         client: &Authenticated,
         device_code: &str,
-        resource: Option<&Resource>,
+        wanted: Wanted<'_>,
     ) -> Result<Tokens> {
         client.require_grant_type(GrantType::Device)?;
         let unknown = || invalid_grant("the device code is not known to this client, or has been used");
@@ -157,9 +157,9 @@ impl Grants {
             return Err(self.keep_waiting(&row).await?);
         };
         let terms = row.terms.ok_or_else(|| OAuthCode::AccessDenied.because("the person declined"))?;
-        check_target(resource, &terms.resource_id)?;
+        check_target(wanted.resource, &terms.resource_id)?;
 
-        let grant = self.draft_grant(view, client, new_id("grt", self.clock.now())?, user_id, terms.0).await?;
+        let grant = self.draft_grant(view, client, user_id, terms.0, wanted.proof).await?;
         let mut change = self.begin_grant(&grant).await?;
         if !devices::consume(&mut change.tx, fingerprint, change.now).await? {
             return Err(unknown());

@@ -1,7 +1,9 @@
 //! Making a grant out of a consent.
 
 use super::Grants;
+use super::binding::refresh_key;
 use super::tokens::{Tokens, Wanted};
+use crate::crypto::new_id;
 use crate::crypto::refresh_token::RefreshToken;
 use crate::crypto::secret::Fingerprint;
 use crate::error::{Result, invalid_grant};
@@ -9,6 +11,7 @@ use crate::policy::client_metadata::{AuthMethod, GrantType};
 use crate::service::cache::View;
 use crate::service::change::Change;
 use crate::service::clients::Authenticated;
+use crate::service::dpop::ClientProof;
 use crate::service::model::{Credential, CredentialKind, Event, Terms};
 use crate::store::{credentials, users};
 
@@ -31,9 +34,9 @@ impl Grants {
         &self,
         view: &View<'_>,
         client: &Authenticated,
-        id: String,
         user_id: &str,
         terms: Terms,
+        proof: Option<&ClientProof>,
     ) -> Result<Draft> {
         let (now, settings) = (self.clock.now(), &view.settings);
         let refresh =
@@ -44,9 +47,10 @@ impl Grants {
             expires_at: Some(now + lifetime),
             idle_until: refresh.as_ref().map(|_| now + settings.grant_idle_lifetime),
             needs_assertion: client.method == AuthMethod::PrivateKeyJwt,
-            ..Credential::new(id, CredentialKind::Grant, &client.client.name, user_id, terms, now)
+            dpop_jkt: refresh_key(client, proof),
+            ..Credential::new(new_id("grt", now)?, CredentialKind::Grant, &client.client.name, user_id, terms, now)
         };
-        let (_, tokens) = self.grant_tokens(view, &grant, Wanted::default()).await?;
+        let (_, tokens) = self.grant_tokens(view, &grant, Wanted { proof, ..Wanted::default() }).await?;
         Ok(Draft {
             grant,
             family: refresh.as_ref().map(RefreshToken::family),

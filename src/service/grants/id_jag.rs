@@ -38,6 +38,9 @@ impl Grants {
         let ceiling = client.client.ceiling.as_ref().map_or(Level::Create, |ceiling| ceiling.level);
         let scope = resource.catalog.clamp(&allowed.unwrap_or_default(), ceiling);
 
+        // Before the ID-JAG is used up.
+        self.confirmation(Some(resource), wanted.proof).await?;
+
         let user_id = self.providers.id_jag_user(&verified, client.address).await?;
         let owner = view.owner(&user_id).await?;
         let Some(access) = owner.and_then(|owner| owner.access(resource).level) else {
@@ -57,7 +60,7 @@ impl Grants {
         let holder = self.holder(view, Arc::new(known), None).await?;
         self.usage.note_use(&holder);
         let lifetime = view.settings.access_token_lifetime.min(view.settings.grant_idle_lifetime);
-        let tokens = self.sign_token(view, &holder, wanted.scope, lifetime)?;
+        let tokens = self.sign_token(view, &holder, wanted, lifetime).await?;
         Ok(Tokens { resource: Some(resource.uri.clone()), idle_in: None, ..tokens })
     }
 

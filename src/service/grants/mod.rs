@@ -1,6 +1,7 @@
 //! OAuth's grants: from a client's request, through a person's consent, to tokens.
 
 mod authorization;
+mod binding;
 mod codes;
 mod consent;
 mod devices;
@@ -12,6 +13,7 @@ mod tokens;
 use std::sync::Arc;
 
 pub use self::authorization::{AuthorizationRequest, Refusal};
+pub use self::binding::require_proof_of;
 pub use self::codes::Redemption;
 pub use self::consent::{Offer, Offers};
 pub use self::devices::{DEVICE_CODE_LIFETIME, POLL_INTERVAL};
@@ -22,9 +24,11 @@ use super::calls::Calls;
 use super::change::Database;
 use super::clients::Clients;
 use super::credentials::Credentials;
+use super::dpop::Proofs;
 use super::limiter::Limiter;
 use super::node::Node;
 use super::providers::Providers;
+use super::signing_keys::SigningKeys;
 use super::usage::Usage;
 use crate::clock::Clock;
 use crate::crypto::keys::MacKey;
@@ -34,11 +38,14 @@ pub struct Grants {
     clock: Clock,
     cache: Arc<Cache>,
     mac_key: Arc<MacKey>,
+    proofs: Arc<Proofs>,
     call_limiter: Arc<Limiter>,
     stranger_limiter: Arc<Limiter>,
     audit: Arc<Audit>,
     usage: Arc<Usage>,
     calls: Arc<Calls>,
+    #[expect(dead_code)]
+    signing_keys: Arc<SigningKeys>,
     providers: Arc<Providers>,
     credentials: Arc<Credentials>,
     clients: Arc<Clients>,
@@ -50,6 +57,7 @@ impl Grants {
         audit: &Arc<Audit>,
         usage: &Arc<Usage>,
         calls: &Arc<Calls>,
+        signing_keys: &Arc<SigningKeys>,
         providers: &Arc<Providers>,
         credentials: &Arc<Credentials>,
         clients: &Arc<Clients>,
@@ -59,11 +67,13 @@ impl Grants {
             clock: node.clock.clone(),
             cache: Arc::clone(&node.cache),
             mac_key: Arc::clone(&node.mac_key),
+            proofs: Arc::clone(&node.proofs),
             call_limiter: Arc::clone(&node.call_limiter),
             stranger_limiter: Arc::clone(&node.stranger_limiter),
             audit: Arc::clone(audit),
             usage: Arc::clone(usage),
             calls: Arc::clone(calls),
+            signing_keys: Arc::clone(signing_keys),
             providers: Arc::clone(providers),
             credentials: Arc::clone(credentials),
             clients: Arc::clone(clients),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Grants;
+use super::binding::{refresh_key, require_key};
 use super::tokens::{Tokens, Wanted};
 use crate::crypto::refresh_token::RefreshToken;
 use crate::error::{OAuthCode, Result, invalid_grant};
@@ -45,6 +46,8 @@ impl Grants {
                     OAuthCode::InvalidClient.because("this grant was obtained with a client assertion and needs one")
                 );
             }
+            // Before the test for reuse, so that a thief without the key cannot end the grant that way.
+            require_key("refresh token", grant.dpop_jkt.as_deref(), wanted.proof)?;
             if grant.revoked_at.is_some() {
                 self.note_use_after_revocation(view, &grant).await?;
                 return Err(invalid_grant("the grant was revoked"));
@@ -61,7 +64,8 @@ impl Grants {
             }
             let idle_until =
                 if is_newest { Some(self.clock.now() + view.settings.grant_idle_lifetime) } else { grant.idle_until };
-            let grant = Credential { idle_until, ..grant };
+            let dpop_jkt = grant.dpop_jkt.or_else(|| refresh_key(client, wanted.proof));
+            let grant = Credential { idle_until, dpop_jkt, ..grant };
             let (holder, tokens) = self.grant_tokens(view, &grant, wanted).await?;
             if !is_newest || self.rotate(view, client, &grant).await? {
                 // For a server that only verifies JWTs, this is the one sign that the grant is in use.
@@ -82,7 +86,7 @@ impl Grants {
         let holder = self.holder(view, Arc::new(known), wanted.resource).await?;
         // A check does not look at the idle limit, so no token may outlast it.
         let idle_in = grant.idle_until.map_or(Duration::MAX, |until| until.since(self.clock.now()));
-        let tokens = self.sign_token(view, &holder, wanted.scope, view.settings.access_token_lifetime.min(idle_in))?;
+        let tokens = self.sign_token(view, &holder, wanted, view.settings.access_token_lifetime.min(idle_in)).await?;
         Ok((holder, tokens))
     }
 

@@ -15,6 +15,7 @@ use crate::policy::time::Time;
 use crate::service::cache::{KnownCredential, View};
 use crate::service::caller::Caller;
 use crate::service::clients::Authenticated;
+use crate::service::dpop::ClientProof;
 use crate::service::model::{Actor, Attempt, Credential, Event, Resource};
 use crate::store::changes::Subject;
 use crate::store::credentials;
@@ -38,11 +39,13 @@ pub struct Tokens {
     pub resource: Option<String>,
 }
 
-/// What a token request asks for besides its grant. Both can only narrow.
+/// What a token request asks for besides its grant. Each can only narrow.
 #[derive(Clone, Copy, Default)]
 pub struct Wanted<'a> {
     pub resource: Option<&'a Resource>,
     pub scope: Option<&'a str>,
+    /// Of the key to bind the tokens to.
+    pub proof: Option<&'a ClientProof>,
 }
 
 impl Grants {
@@ -56,7 +59,7 @@ impl Grants {
         let grant = view.credential(grant_id).await?.ok_or_else(|| invalid_grant("the client's grant was deleted"))?;
         let holder = self.holder(view, grant, wanted.resource).await?;
         self.usage.note_use(&holder);
-        self.sign_token(view, &holder, wanted.scope, view.settings.access_token_lifetime)
+        self.sign_token(view, &holder, wanted, view.settings.access_token_lifetime).await
     }
 
     /// Token exchange (RFC 8693) of a key, for servers that only verify JWTs.
@@ -83,7 +86,7 @@ impl Grants {
             ));
         }
         self.usage.note_use(&holder);
-        self.sign_token(view, &holder, wanted.scope, view.settings.access_token_lifetime.min(MAX_EXCHANGED_LIFETIME))
+        self.sign_token(view, &holder, wanted, view.settings.access_token_lifetime.min(MAX_EXCHANGED_LIFETIME)).await
     }
 
     /// RFC 7009. A refresh token ends its grant, and an access token only itself. Holding a key is enough to
@@ -136,7 +139,7 @@ impl Grants {
         let kind = known.credential.kind.as_str();
         let resource = view.resources.by_id(&known.credential.resource_id);
         let resource = resource.ok_or_else(|| invalid_grant(format!("the {kind}'s resource was deleted")))?;
-        let denial = match Caller::admit(view, resource, Arc::clone(&known), None, self.clock.now()).await? {
+        let denial = match Caller::admit_holder(view, resource, Arc::clone(&known), self.clock.now()).await? {
             Ok(holder) => return Ok(holder),
             Err(denial) => denial,
         };
@@ -179,16 +182,17 @@ impl Grants {
         self.calls.note_unadmitted(view, credential, resource, &attempt, &Denial::Revoked).await
     }
 
-    pub(super) fn sign_token(
+    pub(super) async fn sign_token(
         &self,
         view: &View<'_>,
         holder: &Caller,
-        scope: Option<&str>,
+        wanted: Wanted<'_>,
         lifetime: Duration,
     ) -> Result<Tokens> {
+        let cnf = self.confirmation(Some(&holder.resource), wanted.proof).await?;
         let (now, resource) = (self.clock.now(), &holder.resource);
         let held = &holder.authority().scope;
-        let requested = scope.and_then(|scope| resource.catalog.requested_scope(scope));
+        let requested = wanted.scope.and_then(|scope| resource.catalog.requested_scope(scope));
         let scope = requested.map_or_else(|| held.clone(), |requested| held.intersection(&requested));
         let claims = Claims {
             iss: view.issuer.clone(),
@@ -202,6 +206,7 @@ impl Grants {
             credential_id: holder.credential().id.clone(),
             external_id: holder.owner.user.external_id.clone(),
             external_provider: holder.owner.user.external_provider.clone(),
+            cnf,
         };
         let signer = view.signing_keys.signer(resource.algorithm, now);
         let signer = signer.ok_or_else(|| Error::Unavailable(anyhow::anyhow!("there is no signing key")))?;

@@ -28,6 +28,8 @@ pub struct Attempt {
     /// Whether valetkey carries the call out or passes it on, and so learns how it ends.
     pub(in crate::service) sees_result: bool,
     pub trace_id: OnceLock<String>,
+    /// Set once its DPoP proof has been accepted, which would not work a second time.
+    pub(in crate::service) proven: OnceLock<()>,
     asked: OnceLock<Asked>,
     pub(in crate::service) progress: Mutex<Progress>,
 }
@@ -85,7 +87,16 @@ impl Attempt {
 
     fn new(address: Option<IpAddr>, at: Time, sees_result: bool) -> Arc<Self> {
         let (trace_id, asked, progress) = (OnceLock::new(), OnceLock::new(), Mutex::new(Progress::Undecided));
-        Arc::new(Self { address, at, began: Instant::now(), sees_result, trace_id, asked, progress })
+        Arc::new(Self {
+            address,
+            at,
+            began: Instant::now(),
+            sees_result,
+            trace_id,
+            proven: OnceLock::new(),
+            asked,
+            progress,
+        })
     }
 
     /// Makes it a call. The first to say what it asks for counts.

@@ -73,6 +73,16 @@ impl Config {
         format!("{}{path}", self.issuer)
     }
 
+    /// Each URL by which one of our paths is meant to be reached, the public one first.
+    pub fn urls_of(&self, path: &str) -> Vec<String> {
+        let loopback = url::Url::parse(&self.issuer).ok().filter(audience::is_loopback).into_iter().flat_map(|url| {
+            let (scheme, port) = (url.scheme().to_owned(), url.port_or_known_default().unwrap_or_default());
+            ["localhost", "127.0.0.1", "[::1]"].map(|host| format!("{scheme}://{host}:{port}"))
+        });
+        let origins = [&self.issuer].into_iter().chain(&self.settings.gateway_origins).cloned().chain(loopback);
+        origins.map(|origin| origin + path).collect()
+    }
+
     pub fn issuer_is_loopback(&self) -> bool {
         url::Url::parse(&self.issuer).is_ok_and(|url| audience::is_loopback(&url))
     }

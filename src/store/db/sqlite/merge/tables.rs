@@ -59,6 +59,7 @@ pub const TABLES: &[(&str, Rule)] = &[
     ("calls", Rule::Record),
     ("call_arguments", Rule::Record),
     ("used_assertions", Rule::Record),
+    ("dpop_claims", Rule::Record),
     ("usage", Rule::Record),
     ("usage_totals", Rule::Record),
     ("usage_addresses", Rule::Record),
