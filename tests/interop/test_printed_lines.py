@@ -2,11 +2,14 @@
 
 import json
 import subprocess
+from contextlib import closing
 
 import httpx2
 import pytest
 from mcp.client.oauth import BearerAuth
 
+from dpop import DpopKey
+from guards.person import Person
 from printed_lines import add_resource
 from python_client import browser_auth, list_media, status_with
 
@@ -47,3 +50,11 @@ async def test_the_fastmcp_lines_accept_tokens_and_exchanged_keys_of_their_own_r
         assert await list_media(studio.uri, browser_auth(page, "member")) == "two films"
         assert await list_media(studio.uri, BearerAuth(exchanged_key("studio"))) == "two films"
         assert await status_with(studio.uri, exchanged_key("archive")) == 401
+
+
+@pytest.mark.parametrize("kind", ["Python SDK", "fastmcp"])
+async def test_lines_that_cannot_check_a_proof_refuse_a_bound_token(valetkey, kind):
+    studio = add_resource(valetkey, "studio")
+    with closing(Person(valetkey, "member")) as person, studio.serving(kind):
+        assert await list_media(studio.uri, BearerAuth(person.token(studio.uri, "read"))) == "two films"
+        assert await status_with(studio.uri, person.token(studio.uri, "read", DpopKey())) == 401

@@ -41,7 +41,7 @@ class Valetkey:
         async with httpx2.AsyncClient(auth=login) as http:
             response = await http.post("{issuer}/introspect", data={{"token": token}})
         answer = response.raise_for_status().json()
-        if not answer["active"]:
+        if not answer["active"] or "cnf" in answer:  # a bound token needs a DPoP proof, which this cannot check
             return None
         return AccessToken(token=token, client_id=answer["client_id"], scopes=answer["scope"].split(),
                            expires_at=answer["exp"], resource=answer["aud"], subject=answer["sub"])
@@ -55,8 +55,13 @@ server = MCPServer("{name}", token_verifier=Valetkey(), auth=AuthSettings(
 from fastmcp.server.auth import RemoteAuthProvider
 from fastmcp.server.auth.providers.jwt import JWTVerifier
 
-verifier = JWTVerifier(jwks_uri="{issuer}/jwks.json", issuer="{issuer}",
-                       audience="{uri}", algorithm="{algorithm}", required_scopes=["read"])
+class Verifier(JWTVerifier):
+    async def verify_token(self, token):  # a bound token needs a DPoP proof, which this cannot check
+        verified = await super().verify_token(token)
+        return verified if verified and "cnf" not in verified.claims else None
+
+verifier = Verifier(jwks_uri="{issuer}/jwks.json", issuer="{issuer}",
+                    audience="{uri}", algorithm="{algorithm}", required_scopes=["read"])
 server = FastMCP("{name}", auth=RemoteAuthProvider(verifier, ["{issuer}"], base_url="{origin}"))"#
     );
     vec![

@@ -2,12 +2,11 @@
 
 import re
 import secrets
-from base64 import urlsafe_b64encode
-from hashlib import sha256
 from html import unescape
 
 import httpx2
 
+from dpop import DpopKey, hashed
 from harness import PASSWORD, PATIENCE_SECONDS, Valetkey
 
 # Nothing goes there: the code is read from the redirect.
@@ -32,12 +31,19 @@ class Person:
         assert answer.is_redirect, answer.text
         return httpx2.URL(answer.headers["location"])
 
-    def token(self, resource: str, level: str) -> str:
-        """An access token, from a consent to that level."""
+    def token(self, resource: str, level: str, key: DpopKey | None = None) -> str:
+        """An access token, from a consent to that level. With a key, it is bound to that."""
         verifier = secrets.token_urlsafe(32)
-        challenge = urlsafe_b64encode(sha256(verifier.encode()).digest()).decode().rstrip("=")
+        challenge = hashed(verifier)
         client = {"client_id": self.client_id, "redirect_uri": CALLBACK, "resource": resource}
         asked = {"response_type": "code", "scope": level, "code_challenge": challenge, "code_challenge_method": "S256"}
         callback = self.submit(httpx2.URL("/authorize", params=client | asked), level=level, decision="allow")
         grant = {"grant_type": "authorization_code", "code": callback.params["code"], "code_verifier": verifier}
-        return self.http.post("/token", data=client | grant).raise_for_status().json()["access_token"]
+        if not key:
+            return self.http.post("/token", data=client | grant).raise_for_status().json()["access_token"]
+
+        def redeem(nonce: str | None) -> httpx2.Response:
+            proof = key.proof("POST", str(self.http.base_url.join("/token")), nonce=nonce)
+            return self.http.post("/token", data=client | grant, headers={"DPoP": proof})
+
+        return redeem(redeem(None).headers["DPoP-Nonce"]).raise_for_status().json()["access_token"]

@@ -16,7 +16,8 @@ http = httpx2.AsyncClient(auth=(os.environ["CLIENT_ID"], os.environ["CLIENT_SECR
 class Introspection:
     async def verify_token(self, token: str) -> AccessToken | None:
         answer = (await http.post(f"{ISSUER}/introspect", data={"token": token})).raise_for_status().json()
-        if not answer["active"]:
+        # A bound token needs a DPoP proof, which this server cannot check.
+        if not answer["active"] or "cnf" in answer:
             return None
         return AccessToken(
             token=token,
