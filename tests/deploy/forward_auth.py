@@ -88,7 +88,8 @@ def command_for(proxy, lines, folder, port):
 def protected(valetkey, name, proxy, backend_port, document, folder, env=None):
     """Does what the guide says: adds the resource, imports its document, and pastes the page's lines."""
     port = free_port()
-    secret = valetkey.cli("resource", "add", name, "--uri", f"http://127.0.0.1:{port}")["client_secret"]
+    added = valetkey.cli("resource", "add", name, "--uri", f"http://127.0.0.1:{port}", "--access", "create")
+    secret = added["client_secret"]
     valetkey.cli("catalog", "import", name, "--openapi", "-", stdin=document)
     with signed_in(valetkey.issuer, valetkey.issuer) as browser:
         lines = lines_on_page(browser, name, proxy)

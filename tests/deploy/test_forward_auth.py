@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import httpx2
@@ -10,6 +11,8 @@ import pytest
 from forward_auth import CLIENT_ADDRESS, PROXIES, gitea, protected, signed_in
 from test_proxies import nginx
 
+from dpop import DpopKey
+from guards.person import Person
 from harness import PASSWORD, running, serving
 from ports import free_port
 
@@ -142,6 +145,47 @@ def test_a_caller_cannot_have_one_request_decided_and_another_run(api):
         "//docs",
     ]:
         assert api.send(f"GET {target}", reader).status in (400, 403), target
+
+
+@pytest.fixture(scope="module")
+def person(valetkey):
+    with closing(Person(valetkey, "member")) as person:
+        yield person
+
+
+def test_a_bound_token_needs_a_new_proof_for_each_request_and_the_api_sees_neither(api, person):
+    key, url = DpopKey(), f"http://127.0.0.1:{api.port}"
+    token = person.token(url, "create", key)
+    # A proxy that asked twice about one request would use its proof up.
+    headers = key.headers("POST", f"{url}/invoices", token)
+    seen = api.send("POST /invoices?draft=1", headers=headers, body=iter([b"in ", b"chunks"])).json()
+    assert (seen["size"], dict(seen["headers"])["valetkey-username"]) == (9, "member")
+    assert not {"authorization", "dpop"} & dict(seen["headers"]).keys()
+
+    again = api.send("POST /invoices?draft=1", headers=headers)
+    assert again.refusal() == (401, "invalid_dpop_proof")
+    [challenge] = again.headers.get_all("WWW-Authenticate")
+    assert challenge.startswith('DPoP error="invalid_dpop_proof"') and "DPoP-Nonce" not in again.headers
+    for method, path in [("GET", "/invoices"), ("POST", "/v1/forward-auth")]:
+        wrong = key.headers(method, url + path, token)
+        assert api.send("POST /invoices", headers=wrong).refusal() == (401, "invalid_dpop_proof")
+    assert api.send("POST /invoices", {"key": token}).refusal() == (401, "dpop_required")
+    # Nor does it ask again on its way to a refusal.
+    assert api.send("DELETE /me", headers=key.headers("DELETE", f"{url}/me", token)).refusal() == (
+        403,
+        "blocked_action",
+    )
+
+
+def test_a_nonce_reaches_the_caller(api, person):
+    key, url = DpopKey(), f"http://127.0.0.1:{api.port}"
+    token = person.token(url, "read", key)
+    asked = api.send("GET /invoices", headers=key.headers("GET", f"{url}/invoices", token, "made up"))
+    assert asked.refusal() == (401, "use_dpop_nonce")
+    assert asked.headers["WWW-Authenticate"].startswith('DPoP error="use_dpop_nonce"')
+    assert "dpop-nonce" in asked.headers["Access-Control-Expose-Headers"].lower()
+    [nonce] = asked.headers.get_all("DPoP-Nonce")
+    assert api.send("GET /invoices", headers=key.headers("GET", f"{url}/invoices", token, nonce)).status == 200
 
 
 @each_proxy
