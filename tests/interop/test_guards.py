@@ -19,7 +19,7 @@ from harness import serving
 # Changing the catalog is slow, so the cases that have the same one run together.
 CASES = sorted(TABLE["cases"].items(), key=lambda named: str(named[1].get("catalog", "")))
 RUNS = [
-    pytest.param(server, steps, id=f"{server}-{name}{variant}")
+    pytest.param((server, steps[0].get("requires_dpop", False)), steps, id=f"{server}-{name}{variant}")
     for server in SERVERS
     for name, case in CASES
     for variant, steps in runs_of(case, server).items()
@@ -35,12 +35,12 @@ FETCH = """async ([url, options]) => {
 def server_named():
     with serving() as valetkey, closing(Person(valetkey, "member")) as person, ExitStack() as servers:
         valetkey.cli("resource", "add", "elsewhere", "--uri", "https://elsewhere.example", "--access", "create")
-        yield cache(lambda name: servers.enter_context(started(name, valetkey, person)))
+        yield cache(lambda name, strict: servers.enter_context(started(name, strict, valetkey, person)))
 
 
 @pytest.fixture
 def server(request, server_named):
-    server = server_named(request.param)
+    server = server_named(*request.param)
     earlier = len(server.program.output())
     yield server
     print(server.program.output()[earlier:])
@@ -65,13 +65,15 @@ def test_every_case_runs_somewhere():
 
 
 @pytest.mark.anyio
-@pytest.mark.parametrize("server", SERVERS, indirect=True)
+@pytest.mark.parametrize("server", [(name, False) for name in SERVERS], ids=SERVERS, indirect=True)
 async def test_a_page_of_another_origin_follows_a_challenge(server, page, other_origin):
-    async def add_note(credential):
+    async def add_note(credential, key=None):
         note = {"text": "from a page"}
         call = Step(rpc="tools/call", params={"name": "add_note", "arguments": note})
         url, (headers, body) = (f"{server.uri}/notes", ({}, note)) if server.is_api else (server.uri, mcp_request(call))
         headers |= {"authorization": f"Bearer {credential}", "content-type": "application/json"}
+        if key:
+            headers |= {"authorization": f"DPoP {credential}", "dpop": key.proof("POST", url, credential)}
         return await page.evaluate(FETCH, [url, {"method": "POST", "headers": headers, "body": json.dumps(body)}])
 
     server.prepare({})
@@ -88,6 +90,8 @@ async def test_a_page_of_another_origin_follows_a_challenge(server, page, other_
         return
     too_weak = await add_note(server.person.token(server.uri, "read"))
     assert too_weak["status"] == 403 and 'error="insufficient_scope"' in too_weak["challenge"]
+    too_weak = await add_note(server.shared_bound_token("read"), server.dpop_key)
+    assert too_weak["status"] == 403 and too_weak["challenge"].startswith('DPoP error="insufficient_scope"')
     # Who may read an API's own answers is for the API to say.
     if not server.is_api:
         assert "Added." in (await add_note(server.witness))["text"]

@@ -3,15 +3,12 @@
 import asyncio
 import json
 import re
-import socket
 import subprocess
-import sys
 import time
 import traceback
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import suppress
 from pathlib import Path
-from threading import Event, Thread
+from threading import Event
 from types import SimpleNamespace
 from typing import Any
 
@@ -19,7 +16,6 @@ import fastmcp
 import httpx2
 import mcp
 import pytest
-import uvicorn
 from fastapi import APIRouter, Depends, FastAPI, Request, WebSocket
 from fastapi.routing import APIRoute
 from fastmcp.server.providers.addressing import hashed_backend_name
@@ -33,13 +29,9 @@ from starlette.routing import Match, Mount, Route, WebSocketRoute
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from websockets.sync.client import connect
 
-from harness import PATIENCE_SECONDS, ROOT, environment, python, serving
+from harness import ROOT, environment, python, serving
 from packages import python_environment
-
-sys.path.insert(0, python_environment()["PYTHONPATH"])
-
-import valetkey as vk  # noqa: E402
-from valetkey import fastapi as vk_fastapi  # noqa: E402
+from python_package import Resource, mock_issuer, refusal, served, vk, vk_fastapi
 
 CATALOG = """
 unknown_actions = "deny"
@@ -60,29 +52,6 @@ ALLOWED = {"allowed": True, "subject": "s", "credential_id": "c", "client_id": "
 KIB = 1024
 
 
-class Resource:
-    def __init__(self, service, name, *flags):
-        self.service, self.name = service, name
-        uri = f"http://127.0.0.1/{name}"
-        added = service.cli("resource", "add", name, "--uri", uri, "--access", "create", *flags)
-        self.settings = {"issuer": service.issuer, "resource_uri": uri}
-        self.settings |= {each: added[each] for each in ("client_id", "client_secret")}
-
-    def key(self, scope="create", *flags):
-        made = self.service.cli("key", "create", "--user", "robot", "--resource", self.name, "--scope", scope, *flags)
-        return made["key"]
-
-    def paying_key(self):
-        return self.key("create", "--budget", "100", "--auto-approve", "100")
-
-    def client(self):
-        return vk.AsyncClient(**self.settings)
-
-    def spent(self, key):
-        with vk.Client(**self.settings) as client:
-            return 100 - client.quote(key, "render", {}, cost=vk.Cost({"Anything": 1})).budget_remaining
-
-
 @pytest.fixture(scope="module")
 def service():
     with serving() as service:
@@ -98,29 +67,6 @@ def resource(service, tmp_path_factory):
 
 def bearer(key):
     return {"authorization": f"Bearer {key}"}
-
-
-@contextmanager
-def served(app, **options):
-    """Gives a client of the app, which uvicorn serves in a thread."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=5, **options))
-        thread = Thread(target=server.run, args=[[listener]], daemon=True)
-        thread.start()
-        try:
-            url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-            # uvicorn drops a connection on which the app has raised.
-            with httpx2.Client(base_url=url, timeout=PATIENCE_SECONDS, headers={"connection": "close"}) as http:
-                yield http
-        finally:
-            server.should_exit = True
-            thread.join()
-
-
-def refusal(call, *arguments, **options):
-    with pytest.raises(vk.Refusal) as raised:
-        call(*arguments, **options)
-    return raised.value
 
 
 def documented(name):
@@ -159,33 +105,6 @@ def new_client(request):
 @pytest.fixture
 def client(new_client, resource):
     return new_client(**resource.settings)
-
-
-@contextmanager
-def mock_issuer(answer):
-    """Gives its URL and the paths that were asked for. `answer` gets the request's handler."""
-    paths = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            paths.append(self.path)
-            self.body = self.rfile.read(int(self.headers["content-length"]))
-            with suppress(ConnectionError):
-                answer(self)
-
-        def reply(self, status, body, **headers):
-            self.send_response(status)
-            for name, value in headers.items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(json.dumps(body).encode())
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}", paths
-        finally:
-            server.shutdown()
 
 
 def test_a_client_allows_or_raises(client, resource):

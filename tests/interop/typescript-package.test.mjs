@@ -24,13 +24,12 @@ import ts from "typescript";
 import { z } from "zod";
 import { HERE, defer, serve, start, temporaryFolder } from "./harness.mjs";
 import { documentHost, listen } from "./mocks.mjs";
-import { installedPackage } from "./packages.mjs";
+import { installedPackage, loadFromPackage } from "./packages.mjs";
 
 const MODULES = join(installedPackage(), "node_modules");
-const load = (name) => import(pathToFileURL(createRequire(`${MODULES}/`).resolve(name)));
-const { Refusal, Valetkey, invalidRequest } = await load("valetkey");
+const { Refusal, Valetkey, invalidRequest } = await loadFromPackage("valetkey");
 const [forExpress, forFetch, forHono, forMcp] = await Promise.all(
-  ["express", "fetch", "hono", "mcp"].map((name) => load(`valetkey/${name}`)),
+  ["express", "fetch", "hono", "mcp"].map((name) => loadFromPackage(`valetkey/${name}`)),
 );
 const EXPRESSES = { "Express 4": express4, "Express 5": express5 };
 

@@ -4,10 +4,13 @@ import { Discovery } from "./discovery.js";
 import { ValetkeyError } from "./error.js";
 import { exactJson, expectOnly } from "./fields.js";
 import type { Json } from "./fields.js";
+import { presentedBy } from "./http/credential.js";
+import type { SentRequest } from "./http/credential.js";
 import { Issuer } from "./issuer.js";
-import { batches, credentialFields, questionFields } from "./question.js";
-import type { Credential } from "./question.js";
+import { batches, credentialFields, proofOf, questionFields } from "./question.js";
+import type { Credential, Presented } from "./question.js";
 import { Refusal, invalidRequest } from "./refusal.js";
+import { RememberedResource } from "./resource.js";
 import { completeSettings } from "./settings.js";
 import type { Settings } from "./settings.js";
 import type { Allowed, Call, Charge, Identity, Listed, Question, Quote, Round } from "./wire.js";
@@ -15,7 +18,7 @@ import type { Allowed, Call, Charge, Identity, Listed, Question, Quote, Round } 
 const OUTAGE_RETRY_SECONDS = 5;
 
 /**
- * One resource's client of the check API. It caches nothing, repeats nothing, and keeps its connections open.
+ * One resource's client of the check API. It caches no decision, repeats nothing, and keeps its connections open.
  *
  * A method that decides returns only if valetkey allows. Otherwise, also in an outage, it throws a `Refusal`.
  */
@@ -26,6 +29,7 @@ export class Valetkey {
   readonly scope: string;
   readonly #issuer: Issuer;
   readonly #discovery: Discovery;
+  readonly #resource: RememberedResource;
   readonly #onUnavailable: (cause: ValetkeyError) => void;
 
   constructor(settings: Settings = {}) {
@@ -36,18 +40,29 @@ export class Valetkey {
     this.scope = scope;
     this.#issuer = new Issuer(issuer, clientId, clientSecret);
     this.#discovery = new Discovery(this);
+    this.#resource = new RememberedResource(this.#issuer);
     this.#onUnavailable = onUnavailable;
+  }
+
+  /** The one key or token of a request, with its DPoP proof. Call it once for each request. It may throw a `Refusal`. */
+  credential(request: SentRequest): Presented {
+    return presentedBy(request, this.#discovery);
+  }
+
+  /** The protected resource metadata (RFC 9728). It says whether DPoP is required, unless valetkey cannot be asked. */
+  async fetchMetadata(): Promise<Record<string, unknown>> {
+    return this.#discovery.metadata(await this.#resource.requiresDpop());
   }
 
   /** Says whose the credential is, and permits no action. */
   async authenticate(credential: Credential): Promise<Identity> {
-    return this.#ask(credentialFields(credential), "ours");
+    return this.#ask(credential, {}, "ours");
   }
 
   /** Decides a call, and counts and charges it if it is allowed. */
   async check(credential: Credential, question: Question): Promise<Allowed> {
     const { fields, headers } = questionFields(question);
-    return this.#ask({ ...fields, ...credentialFields(credential) }, "theirs", headers);
+    return this.#ask(credential, fields, "theirs", headers);
   }
 
   /**
@@ -57,7 +72,7 @@ export class Valetkey {
   async quote(credential: Credential, call: Call): Promise<Quote | undefined> {
     const fields = { ...questionFields(call).fields, request_state: undefined, dry_run: true };
     try {
-      return (await this.#ask({ ...fields, ...credentialFields(credential) }, "theirs")).quote;
+      return (await this.#ask(credential, fields, "theirs")).quote;
     } catch (error) {
       if (error instanceof Refusal && error.reason === "approval_required") return error.quote;
       throw error;
@@ -68,7 +83,7 @@ export class Valetkey {
   async filter<T>(credential: Credential, listed: Listed, items: readonly T[], nameOf: (item: T) => string): Promise<T[]> {
     const usable = new Set<string>();
     for (const names of batches(items.map((item) => nameOf(item)))) {
-      const answer = await this.#ask({ [listed]: names, dry_run: true, ...credentialFields(credential) }, "ours");
+      const answer = await this.#ask(credential, { [listed]: names, dry_run: true }, "ours");
       for (const name of answer[listed] ?? []) usable.add(name);
     }
     return items.filter((item) => usable.has(nameOf(item)));
@@ -102,10 +117,13 @@ export class Valetkey {
     return { id, amount };
   }
 
-  async #ask(fields: Json, fault: Fault, headers?: Record<string, string>): Promise<Yes> {
-    const answer = await this.#post("/v1/check", fields, fault, headers);
+  async #ask(credential: Credential, fields: Json, fault: Fault, headers?: Record<string, string>): Promise<Yes> {
+    const proof = proofOf(credential);
+    const send = (dpop?: Json): Promise<Json> =>
+      this.#post("/v1/check", { ...fields, ...credentialFields(credential), dpop }, fault, headers);
+    const answer = await (proof ? proof.check(send) : send());
     if (isYes(answer)) return answer;
-    if (isNo(answer)) throw refusalOf(answer, this.#discovery);
+    if (isNo(answer)) throw refusalOf(answer, this.#discovery, proof ? "DPoP" : "Bearer");
     throw this.#outage(this.#issuer.unavailable("sent an answer with no decision"));
   }
 

@@ -43,6 +43,7 @@ export function guard(options: GuardOptions = {}): Guard {
     const { response, caller } = await gate.decide({
       method: req.method,
       target: routedTarget(req),
+      url: req.originalUrl,
       headers,
       address: req.ip,
       earlier: req.caller,
@@ -62,7 +63,7 @@ export function guard(options: GuardOptions = {}): Guard {
     // What follows the headers belongs to the socket, so a body cannot be shown.
     const hasBody = headers.has("transfer-encoding") || Number(headers.get("content-length")) !== 0;
     const readBody = async (): Promise<string | undefined> => (hasBody ? undefined : "");
-    const incoming = { method, target, headers, address: req.socket.remoteAddress, readBody, isUpgrade: true };
+    const incoming = { method, target, url: target, headers, address: req.socket.remoteAddress, readBody, isUpgrade: true };
     const { response, caller } = await gate.decide(incoming).catch(upgradeFailed);
     if (response) await sendAndClose(response, socket);
     else removeCredential(req, headers);

@@ -14,6 +14,11 @@ const IDLE_MS = 4000;
 const MAX_ANSWER = 1024 * 1024;
 const REJECTIONS = [400, 404, 409, 413];
 
+interface Answer {
+  status: number;
+  text: string;
+}
+
 export class Issuer {
   readonly #url: string;
   readonly #authorization: string;
@@ -28,9 +33,17 @@ export class Issuer {
     this.#agent = isLoopback(new URL(url)) ? new this.#transport.Agent({ keepAlive: true, timeout: IDLE_MS }) : undefined;
   }
 
+  get(path: string): Promise<Json> {
+    return this.#read(this.#send("GET", path, "", {}));
+  }
+
+  post(path: string, body: string, headers: Record<string, string> = {}): Promise<Json> {
+    return this.#read(this.#send("POST", path, body, headers));
+  }
+
   /** Only an error in valetkey's own shape is a rejection. A redirect or a proxy's error page is an outage. */
-  async post(path: string, body: string, headers: Record<string, string> = {}): Promise<Json> {
-    const { status, text } = await this.#send(path, body, headers).catch((error: NodeJS.ErrnoException) => {
+  async #read(sent: Promise<Answer>): Promise<Json> {
+    const { status, text } = await sent.catch((error: NodeJS.ErrnoException) => {
       const cause = error.name === "AbortError" ? `over ${TIMEOUT_MS} ms passed` : error.message || error.code;
       throw this.unavailable(`gave no answer: ${cause}`);
     });
@@ -46,9 +59,9 @@ export class Issuer {
     return new ValetkeyError("unavailable", `valetkey at ${this.#url} ${cause}`);
   }
 
-  #send(path: string, body: string, more: Record<string, string>): Promise<{ status: number; text: string }> {
+  #send(method: string, path: string, body: string, more: Record<string, string>): Promise<Answer> {
     const headers = { ...more, authorization: this.#authorization, "content-type": "application/json" };
-    const options = { method: "POST", headers, agent: this.#agent, signal: AbortSignal.timeout(TIMEOUT_MS) };
+    const options = { method, headers, agent: this.#agent, signal: AbortSignal.timeout(TIMEOUT_MS) };
     return new Promise((resolve, reject) => {
       const request = this.#transport.request(this.#url + path, options, (response) => {
         readAnswer(response).then((text) => resolve({ status: response.statusCode ?? 0, text }), reject);

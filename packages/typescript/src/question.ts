@@ -2,13 +2,23 @@
 
 import { isIP } from "node:net";
 
+import { DpopProof } from "./dpop.js";
 import { TERMS, expectOnly, isObject } from "./fields.js";
 import type { Json } from "./fields.js";
 import { invalidRequest } from "./refusal.js";
 import type { Question } from "./wire.js";
 
-/** A key or access token, alone or with the IP address that it came from, for the record of calls. */
-export type Credential = string | { token: string; address?: string };
+/** The credential of one HTTP request. */
+export type Presented = {
+  token: string;
+  /** The IP address that it came from, for the record of calls. */
+  address?: string;
+  /** From `Valetkey.credential`, if the token came under the DPoP scheme. */
+  dpop?: DpopProof;
+};
+
+/** A key or access token. One that is bound to a key is refused without its proof. */
+export type Credential = string | Presented;
 
 const FIELDS = {
   action: ["action", "arguments", "request_state", ...TERMS],
@@ -25,6 +35,12 @@ export function credentialFields(credential: Credential): Json {
   if (!isObject(credential)) return { token: credential };
   const { token, address = "" } = credential;
   return { token, address: isIP(address) && !address.includes("%") ? address : undefined };
+}
+
+export function proofOf(credential: Credential): DpopProof | undefined {
+  const dpop: unknown = isObject(credential) ? credential.dpop : undefined;
+  if (dpop === undefined || dpop instanceof DpopProof) return dpop;
+  throw new TypeError("a credential with a DPoP proof must come from credential(request)");
 }
 
 export function questionFields(question: Question): { fields: Json; headers: Record<string, string> } {

@@ -3,11 +3,12 @@ import type { Approval, Quote } from "./wire.js";
 /** Lets a script in a web page read an answer and its challenge. */
 export const READABLE_FROM_PAGES = {
   "access-control-allow-origin": "*",
-  "access-control-expose-headers": "WWW-Authenticate, Retry-After",
+  "access-control-expose-headers": "WWW-Authenticate, DPoP-Nonce, Retry-After",
 };
 
 interface Details {
   challenge?: string;
+  dpop_nonce?: string;
   retry_after?: number;
   approval?: Approval;
   quote?: Quote;
@@ -30,7 +31,7 @@ export class Refusal extends Error {
     readonly status: number,
     readonly reason: string,
     message: string,
-    { challenge, retry_after, approval, quote }: Details = {},
+    { challenge, dpop_nonce, retry_after, approval, quote }: Details = {},
   ) {
     super(message);
     this.retry_after = retry_after;
@@ -38,6 +39,7 @@ export class Refusal extends Error {
     this.quote = quote;
     this.headers = { "cache-control": "no-store", ...READABLE_FROM_PAGES };
     if (challenge) this.headers["www-authenticate"] = challenge;
+    if (dpop_nonce) this.headers["dpop-nonce"] = dpop_nonce;
     if (retry_after !== undefined) this.headers["retry-after"] = String(retry_after);
   }
 

@@ -28,8 +28,10 @@ GROUPS = {group for groups in SERVERS.values() for group in groups}
 @dataclass
 class Step:
     catalog: dict[str, Any] | None = None
+    requires_dpop: bool = False
     key: str | None = None
     token: str | None = None
+    bound: str | None = None
     before: str | None = None
     after: str | None = None
     decide: str | None = None
@@ -40,6 +42,7 @@ class Step:
     params: dict[str, Any] = field(default_factory=dict)
     revision: int = 2026
     headers: dict[str, Any] = field(default_factory=dict)
+    proof: dict[str, Any] | None = None
     json: Any = None
     body: str | None = None
     framing: str = "length"
@@ -54,6 +57,7 @@ class Step:
     lists: list[str] | None = None
     spent: int | None = None
     checks: int | None = None
+    proofs: int | None = None
     connections: int | None = None
 
 

@@ -1,6 +1,7 @@
 """Stands between a guard and valetkey, to count what the guard sends and to spoil what it gets."""
 
 import json
+import re
 import socket
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from harness import PATIENCE_SECONDS
 from ports import free_port
 
 MOVED = "/moved"
+RECEIPT = re.compile(r'"dpop_receipt":"([^"]+)"')
 # Each gets valetkey's status and body. Most spoil an answer that allows the call, which a careless guard would run.
 SPOILED_ANSWERS = {
     "error_status": lambda status, body: (500, body),
@@ -31,6 +33,8 @@ FAULTS = {"down", "silent", "hangs_up", "redirects", "wrong_secret", "only_authe
 @dataclass
 class Traffic:
     checks: int = 0
+    proofs: int = 0
+    receipts: set[str] = field(default_factory=set)
     connections: set[socket.socket] = field(default_factory=set)
 
 
@@ -84,6 +88,7 @@ class Forwarder(BaseHTTPRequestHandler):
         fault, body = relay.fault, self.rfile.read(int(self.headers.get("content-length", 0)))
         relay.traffic.connections.add(self.connection)
         relay.traffic.checks += self.path == "/v1/check"
+        relay.traffic.proofs += self.path == "/v1/check" and "proof" in (json.loads(body).get("dpop") or {})
 
         if fault in ("silent", "hangs_up"):
             if fault == "silent":
@@ -95,7 +100,10 @@ class Forwarder(BaseHTTPRequestHandler):
             self.answer(503, b"")
         else:
             answer = self.forward(body, wrong_secret=fault == "wrong_secret")
+            relay.traffic.receipts.update(RECEIPT.findall(answer[1].decode()))
             self.answer(*(SPOILED_ANSWERS[fault](*answer) if fault in SPOILED_ANSWERS else answer))
+
+    do_GET = do_POST
 
     def forward(self, body: bytes, wrong_secret: bool) -> tuple[int, bytes]:
         headers = {name.lower(): value for name, value in self.headers.items() if name.lower() != "host"}
@@ -103,7 +111,7 @@ class Forwarder(BaseHTTPRequestHandler):
             pair = b64decode(headers["authorization"].split()[1])
             headers["authorization"] = "Basic " + b64encode(pair + b"x").decode()
         with closing(HTTPConnection(self.server.relay.valetkey, timeout=PATIENCE_SECONDS)) as valetkey:
-            valetkey.request("POST", self.path.removeprefix(MOVED), body, headers)
+            valetkey.request(self.command, self.path.removeprefix(MOVED), body, headers)
             response = valetkey.getresponse()
             return response.status, response.read()
 

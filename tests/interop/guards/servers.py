@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 import tomlkit
 
+from dpop import DpopKey
 from guarded_programs import APIS, EXAMPLES, NOTEBOOKS, guarded
 from guards.cases import SERVERS, TABLE, Step, merged
 from guards.person import Person
@@ -36,12 +37,15 @@ class Server:
         self.uri, self.is_api = self.resource["uri"], self.name in APIS
         self.changes: dict[str, Any] = {}
         self.shared_key = cache(self.new_key)
+        self.dpop_key = DpopKey()
+        self.shared_bound_token = cache(self.new_bound_token)
+        self.witness_key: DpopKey | None = None
         self.witness = self.new_key("--scope create")["key"]
 
     def variables(self) -> dict[str, str]:
         url = urlsplit(self.uri)
         return {
-            "resource": self.name,
+            "resource": self.resource["name"],
             "uri": self.uri,
             "origin": f"http://{url.netloc}",
             "path": url.path,
@@ -50,11 +54,19 @@ class Server:
             "scope": "read" if self.name == "gateway" else "read create",
             "subject": self.person.id,
             "other_key": self.witness,
+            "algs": "ES256 ES384 RS256 PS256 EdDSA Ed25519",
         }
 
     def new_key(self, flags: str) -> dict[str, Any]:
-        resource = [] if "--resource" in flags else ["--resource", self.name]
+        resource = [] if "--resource" in flags else ["--resource", self.resource["name"]]
         return self.valetkey.cli("key", "create", "--user", self.person.name, *resource, *shlex.split(flags))
+
+    def new_bound_token(self, level: str) -> str:
+        return self.person.token(self.uri, level, self.dpop_key)
+
+    def require_dpop(self) -> None:
+        self.valetkey.cli("resource", "set", self.resource["name"], "--require-dpop", "on")
+        self.witness, self.witness_key = self.new_bound_token("create"), self.dpop_key
 
     def prepare(self, changes: dict[str, Any]) -> None:
         # A notebook needs a note, so that there is one to read and a deletion shows.
@@ -65,7 +77,8 @@ class Server:
 
     def change_catalog(self, changes: dict[str, Any]) -> None:
         if changes != self.changes:
-            self.valetkey.cli("catalog", "set", self.name, catalog_file(self.valetkey, self.name, changes), "--yes")
+            file = catalog_file(self.valetkey, self.name, changes)
+            self.valetkey.cli("catalog", "set", self.resource["name"], file, "--yes")
             self.changes = changes
 
     def effects(self) -> Any:
@@ -76,7 +89,9 @@ class Server:
         return self.call("list_notes").result["content"]
 
     def call(self, tool: str, **arguments: str) -> Answer:
-        answer = send(self.uri, Step(rpc="tools/call", params={"name": tool, "arguments": arguments}), self.witness)
+        step = Step(rpc="tools/call", params={"name": tool, "arguments": arguments})
+        proof = self.witness_key and self.witness_key.proof("POST", self.uri, self.witness)
+        answer = send(self.uri, step, self.witness, proof)
         assert answer.result and not answer.result.get("isError"), str(answer)
         return answer
 
@@ -96,10 +111,11 @@ def dead_proxy() -> dict[str, str]:
 
 
 @contextmanager
-def started(name: str, valetkey: Valetkey, person: Person) -> Iterator[Server]:
+def started(name: str, requires_dpop: bool, valetkey: Valetkey, person: Person) -> Iterator[Server]:
     port = free_port()
     url = f"http://127.0.0.1:{port}" + ("" if name in APIS else "/mcp")
-    add = ["resource", "add", name, "--catalog", catalog_file(valetkey, name, {}), "--access", "create"]
+    resource_name = f"{name}_dpop" if requires_dpop else name
+    add = ["resource", "add", resource_name, "--catalog", catalog_file(valetkey, name, {}), "--access", "create"]
     with ExitStack() as stack:
         relay = stack.enter_context(closing(Relay(valetkey.issuer)))
         if name == "gateway":
@@ -109,4 +125,7 @@ def started(name: str, valetkey: Valetkey, person: Person) -> Iterator[Server]:
         else:
             resource = valetkey.cli(*add, "--uri", url)
             program = stack.enter_context(guarded((NOTEBOOKS | APIS)[name], relay.url, resource, dead_proxy()))
-        yield Server(name, resource, program, valetkey, person, relay)
+        server = Server(name, resource, program, valetkey, person, relay)
+        if requires_dpop:
+            server.require_dpop()
+        yield server

@@ -70,11 +70,15 @@ def framed(body: bytes, framing: str) -> tuple[dict[str, str], bytes]:
     return {"transfer-encoding": "chunked"}, chunks + {"chunked": b"0\r\n\r\n", "unfinished": b""}[framing]
 
 
-def send(uri: str, step: Step, credential: str | None) -> Answer:
+def request_line(uri: str, step: Step) -> str:
+    return step.http or f"POST {urlsplit(uri).path}"
+
+
+def send(uri: str, step: Step, credential: str | None, proof: str | None = None) -> Answer:
     """An HTTP library would tidy the paths and headers that the cases are about."""
-    url = urlsplit(uri)
-    line = step.http or f"POST {url.path}"
-    headers = {"host": url.netloc, "authorization": bool(credential) and f"Bearer {credential}"}
+    url, line = urlsplit(uri), request_line(uri, step)
+    authorization = bool(credential) and f"{'DPoP' if proof else 'Bearer'} {credential}"
+    headers = {"host": url.netloc, "authorization": authorization, "dpop": proof or False}
     own, message = mcp_request(step) if step.rpc else ({}, step.json)
     body = step.body if step.body is not None or message is None else json.dumps(message)
     framing, content = ({}, b"") if body is None else framed(body.encode(), step.framing)

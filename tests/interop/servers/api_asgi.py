@@ -44,7 +44,9 @@ def route(method: str, path: str, name: str) -> Route:
                 "action": who.action,
                 "charge": who.charge and asdict(who.charge),
                 "body": body,
-                "credential_headers": [each for each in ("authorization", "x-api-key") if each in request.headers],
+                "credential_headers": [
+                    each for each in ("authorization", "dpop", "x-api-key") if each in request.headers
+                ],
             }
         )
 

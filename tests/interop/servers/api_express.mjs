@@ -11,7 +11,7 @@ function answer(handler, req, res, charge = req.caller.charge) {
   handled += 1;
   const { subject, action = null } = req.caller;
   const visible = [...Object.keys(req.headers), ...req.rawHeaders.map((name) => name.toLowerCase())];
-  const credential_headers = ["authorization", "x-api-key"].filter((name) => visible.includes(name));
+  const credential_headers = ["authorization", "dpop", "x-api-key"].filter((name) => visible.includes(name));
   res.json({ handler, subject, action, charge: charge ?? null, body: req.body ?? null, credential_headers });
 }
 

@@ -45,7 +45,7 @@ async def report(name: str, request: Request, caller: Caller) -> dict[str, Any]:
         "action": caller.action,
         "charge": caller.charge,
         "body": body,
-        "credential_headers": [each for each in ("authorization", "x-api-key") if each in request.headers],
+        "credential_headers": [each for each in ("authorization", "dpop", "x-api-key") if each in request.headers],
     }
 
 

@@ -12,7 +12,7 @@ async function answer(handler, c, charge = c.var.caller.charge) {
   handled += 1;
   const { subject, action = null } = c.var.caller;
   const body = await c.req.json().catch(() => null);
-  const credential_headers = ["authorization", "x-api-key"].filter((name) => c.req.header(name) !== undefined);
+  const credential_headers = ["authorization", "dpop", "x-api-key"].filter((name) => c.req.header(name) !== undefined);
   return c.json({ handler, subject, action, charge: charge ?? null, body, credential_headers });
 }
 

@@ -3,6 +3,7 @@
 from ._async_client import AsyncClient
 from ._caller import Caller, caller
 from ._client import Client
+from ._dpop import DpopToken
 from ._errors import ConfigError, Error, Rejected, Unavailable
 from ._guard import Guard
 from ._middleware import GuardMiddleware
@@ -20,6 +21,7 @@ __all__ = [
     "ConfigError",
     "Cost",
     "CostItem",
+    "DpopToken",
     "Error",
     "Guard",
     "GuardMiddleware",

@@ -1,14 +1,17 @@
 """The check API, for asyncio."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Self, TypeVar, Unpack
+from typing import Any, Self, TypeVar, Unpack
 
 import httpx2
 
 from . import _questions
 from ._base_client import TIMEOUT_SECONDS, BaseClient
+from ._dpop import Token
+from ._errors import Error
 from ._questions import CheckOptions, Listed, Question, QuoteOptions
 from ._wire import Allowed, Charge, HttpRequest, Identity, Json, Quote, Round
 
@@ -22,13 +25,13 @@ class AsyncClient(BaseClient):
     `address` is the caller's IP address, for the record of calls.
     """
 
-    async def authenticate(self, token: str, *, address: str | None = None) -> Identity:
+    async def authenticate(self, token: Token, *, address: str | None = None) -> Identity:
         """Says whose a live credential is. It permits no action."""
         return await self._ask(self._about(token, address).authenticate())
 
     async def check(
         self,
-        token: str,
+        token: Token,
         action: str | HttpRequest,
         arguments: Json | None = None,
         *,
@@ -39,23 +42,23 @@ class AsyncClient(BaseClient):
         return await self._ask(self._about(token, address).check(action, arguments, **options))
 
     async def quote(
-        self, token: str, action: str | HttpRequest, arguments: Json | None = None, **options: Unpack[QuoteOptions]
+        self, token: Token, action: str | HttpRequest, arguments: Json | None = None, **options: Unpack[QuoteOptions]
     ) -> Quote | None:
         """A dry run of `check`, which permits nothing. A call that lacks only its approval is not refused."""
         return await self._ask(self._about(token).quote(action, arguments, **options))
 
-    async def check_resource(self, token: str, uri: str, *, address: str | None = None) -> None:
+    async def check_resource(self, token: Token, uri: str, *, address: str | None = None) -> None:
         """Decides reading an MCP resource."""
         await self._ask(self._about(token, address).resource(uri))
 
     async def check_prompt(
-        self, token: str, name: str, arguments: Json | None = None, *, address: str | None = None
+        self, token: Token, name: str, arguments: Json | None = None, *, address: str | None = None
     ) -> None:
         """Decides getting an MCP prompt."""
         await self._ask(self._about(token, address).prompt(name, arguments))
 
     async def filter(
-        self, token: str, items: Iterable[T], key: Callable[[T], str] = str, *, kind: Listed = "actions"
+        self, token: Token, items: Iterable[T], key: Callable[[T], str] = str, *, kind: Listed = "actions"
     ) -> list[T]:
         """Keeps the items whose name the credential may use. A call still needs its own check."""
         items, usable = list(items), set()
@@ -74,6 +77,17 @@ class AsyncClient(BaseClient):
     async def release(self, charge_id: str) -> Charge:
         """Gives a whole charge back, for work that was not done. It fails as `settle` does."""
         return await self._ask(_questions.release(charge_id))
+
+    async def fetch_metadata(self) -> dict[str, Any]:
+        """`metadata`, which also says whether DPoP is required unless valetkey cannot be asked."""
+        arrived_at = time.monotonic()
+        async with self._resource.in_tasks:
+            if self._resource.is_due(arrived_at):
+                try:
+                    self._resource.note(await self._ask(_questions.requires_dpop()))
+                except Error:
+                    self._resource.note(None)
+            return self._discovery.metadata(self._resource.requires_dpop)
 
     async def aclose(self) -> None:
         """Closes the running loop's connections."""
@@ -101,8 +115,16 @@ class AsyncClient(BaseClient):
         return self._pools[loop]
 
     async def _ask(self, question: Question[T]) -> T:
+        if question.dpop and question.dpop._receipt is None:
+            async with question.dpop._first_in_tasks:
+                return await self._send(question)
+        return await self._send(question)
+
+    async def _send(self, question: Question[T]) -> T:
         answer = bytearray()
-        request = self._pool().stream("POST", question.path, content=question.content, headers=question.headers)
+        request = self._pool().stream(
+            question.method, question.path, content=question.content(), headers=question.headers
+        )
         with self._asking(question):
             async with asyncio.timeout(TIMEOUT_SECONDS), request as response:
                 async for chunk in response.aiter_raw():

@@ -3,14 +3,16 @@
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 import httpx2
 
 from ._credential import credential
 from ._discovery import Discovery
+from ._dpop import Token
 from ._errors import Error, Rejected, Unavailable
 from ._questions import Question, Questions
+from ._resource import RememberedResource
 from ._settings import is_loopback, issuer_url, origin, setting
 
 T = TypeVar("T")
@@ -37,6 +39,7 @@ class BaseClient:
         """
         url = issuer_url(setting(issuer, "issuer"))
         self._discovery = Discovery(origin(url), setting(resource_uri, "resource_uri"), ask_for)
+        self._resource = RememberedResource()
         self._pool_options: dict[str, Any] = {
             "base_url": origin(url),
             "auth": httpx2.BasicAuth(setting(client_id, "client_id"), setting(client_secret, "client_secret")),
@@ -53,14 +56,25 @@ class BaseClient:
 
     @property
     def metadata(self) -> dict[str, Any]:
-        """The protected resource metadata (RFC 9728). The middleware serves it by itself."""
+        """The protected resource metadata (RFC 9728), without what only `fetch_metadata` can learn."""
         return self._discovery.metadata()
 
-    def credential(self, headers: Iterable[tuple[str, str]]) -> str:
-        """The key or access token among a request's headers. Raises a `Refusal` unless there is exactly one."""
-        return credential(headers, self._discovery)
+    @overload
+    def credential(self, headers: Iterable[tuple[str, str]]) -> str: ...
 
-    def _about(self, token: str, address: str | None = None) -> Questions:
+    @overload
+    def credential(self, headers: Iterable[tuple[str, str]], method: str, path: str) -> Token: ...
+
+    def credential(
+        self, headers: Iterable[tuple[str, str]], method: str | None = None, path: str | None = None
+    ) -> Token:
+        """The key or access token among a request's headers. Raises a `Refusal` unless there is exactly one.
+
+        DPoP needs the request's method, and its path as it was sent. Call this once for each request.
+        """
+        return credential(headers, self._discovery, method, path)
+
+    def _about(self, token: Token, address: str | None = None) -> Questions:
         return Questions(self._discovery, token, address)
 
     @contextmanager
@@ -93,6 +107,8 @@ class BaseClient:
         if status != 200:
             raise self._unavailable(f"answered {status}")
         try:
+            if question.dpop:
+                question.dpop._keep_receipt(members)
             return question.read(members)
         except (LookupError, TypeError, ValueError) as error:
             raise self._unavailable(f"sent unexpected JSON: {error!r}") from None

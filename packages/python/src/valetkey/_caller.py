@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import TypeVar, Unpack
 
 from ._async_client import AsyncClient
+from ._dpop import Token
 from ._errors import Rejected
 from ._questions import CheckOptions, Listed, QuoteOptions
 from ._refusal import Refusal
@@ -20,7 +21,7 @@ class Caller:
     # These stay out of `vars`, which encoders and debuggers walk.
     __slots__ = ("__dict__", "_address", "_client", "_decided", "_refusal", "_token")
 
-    def __init__(self, client: AsyncClient, token: str, address: str | None, identity: Identity) -> None:
+    def __init__(self, client: AsyncClient, token: Token, address: str | None, identity: Identity) -> None:
         self.identity = identity
         self.action: str | None = None
         self.charge: Charge | None = None

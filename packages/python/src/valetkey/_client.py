@@ -3,12 +3,14 @@
 import time
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Self, TypeVar, Unpack
+from typing import Any, Self, TypeVar, Unpack
 
 import httpx2
 
 from . import _questions
 from ._base_client import TIMEOUT_SECONDS, BaseClient
+from ._dpop import Token
+from ._errors import Error
 from ._questions import CheckOptions, Listed, Question, QuoteOptions
 from ._wire import Allowed, Charge, HttpRequest, Identity, Json, Quote, Round
 
@@ -18,13 +20,13 @@ T = TypeVar("T")
 class Client(BaseClient):
     """`AsyncClient`, without `await`. Threads can share one."""
 
-    def authenticate(self, token: str, *, address: str | None = None) -> Identity:
+    def authenticate(self, token: Token, *, address: str | None = None) -> Identity:
         """Says whose a live credential is. It permits no action."""
         return self._ask(self._about(token, address).authenticate())
 
     def check(
         self,
-        token: str,
+        token: Token,
         action: str | HttpRequest,
         arguments: Json | None = None,
         *,
@@ -35,21 +37,23 @@ class Client(BaseClient):
         return self._ask(self._about(token, address).check(action, arguments, **options))
 
     def quote(
-        self, token: str, action: str | HttpRequest, arguments: Json | None = None, **options: Unpack[QuoteOptions]
+        self, token: Token, action: str | HttpRequest, arguments: Json | None = None, **options: Unpack[QuoteOptions]
     ) -> Quote | None:
         """A dry run of `check`, which permits nothing. A call that lacks only its approval is not refused."""
         return self._ask(self._about(token).quote(action, arguments, **options))
 
-    def check_resource(self, token: str, uri: str, *, address: str | None = None) -> None:
+    def check_resource(self, token: Token, uri: str, *, address: str | None = None) -> None:
         """Decides reading an MCP resource."""
         self._ask(self._about(token, address).resource(uri))
 
-    def check_prompt(self, token: str, name: str, arguments: Json | None = None, *, address: str | None = None) -> None:
+    def check_prompt(
+        self, token: Token, name: str, arguments: Json | None = None, *, address: str | None = None
+    ) -> None:
         """Decides getting an MCP prompt."""
         self._ask(self._about(token, address).prompt(name, arguments))
 
     def filter(
-        self, token: str, items: Iterable[T], key: Callable[[T], str] = str, *, kind: Listed = "actions"
+        self, token: Token, items: Iterable[T], key: Callable[[T], str] = str, *, kind: Listed = "actions"
     ) -> list[T]:
         """Keeps the items whose name the credential may use. A call still needs its own check."""
         items, usable = list(items), set()
@@ -69,6 +73,17 @@ class Client(BaseClient):
         """Gives a whole charge back, for work that was not done. It fails as `settle` does."""
         return self._ask(_questions.release(charge_id))
 
+    def fetch_metadata(self) -> dict[str, Any]:
+        """`metadata`, which also says whether DPoP is required unless valetkey cannot be asked."""
+        arrived_at = time.monotonic()
+        with self._resource.in_threads:
+            if self._resource.is_due(arrived_at):
+                try:
+                    self._resource.note(self._ask(_questions.requires_dpop()))
+                except Error:
+                    self._resource.note(None)
+            return self._discovery.metadata(self._resource.requires_dpop)
+
     def close(self) -> None:
         """Closes the connections."""
         self._pool.close()
@@ -84,8 +99,16 @@ class Client(BaseClient):
         return httpx2.Client(**self._pool_options)
 
     def _ask(self, question: Question[T]) -> T:
+        if question.dpop and question.dpop._receipt is None:
+            with question.dpop._first_in_threads:
+                return self._send(question)
+        return self._send(question)
+
+    def _send(self, question: Question[T]) -> T:
         answer, deadline = bytearray(), time.monotonic() + TIMEOUT_SECONDS
-        request = self._pool.stream("POST", question.path, content=question.content, headers=question.headers)
+        request = self._pool.stream(
+            question.method, question.path, content=question.content(), headers=question.headers
+        )
         with self._asking(question):
             with request as response:
                 for chunk in response.iter_raw():

@@ -8,6 +8,7 @@ from ._asgi import Answer, App, Message, Receive, Scope, Send, header_pairs
 from ._async_client import AsyncClient
 from ._caller import SCOPE_KEY, Caller
 from ._credential import is_credential
+from ._dpop import Token
 from ._errors import ConfigError
 from ._refusal import Refusal, ungrouped
 from ._request import Disconnected, RequestToPrice
@@ -57,7 +58,7 @@ class GuardMiddleware:
             return await answer.send(scope, send)
         if _request.route_path(scope) in self._public and _request.is_plainly_spelled(scope):
             return await self.app(scope, receive, send)
-        if answer := well_known(scope, self.client._discovery):
+        if answer := await well_known(scope, self.client):
             return await answer.send(scope, send)
         pairs = header_pairs(scope)
         # They are removed, so that a handler cannot log them or pass them on.
@@ -69,7 +70,8 @@ class GuardMiddleware:
                 if SCOPE_KEY in scope:
                     who, receive = await self._take_over(scope[SCOPE_KEY], inner, receive)
                 else:
-                    who, receive = await self._admit(self.client.credential(pairs), inner, receive)
+                    token = self.client.credential(pairs, scope.get("method", "GET"), _request.addressed_path(scope))
+                    who, receive = await self._admit(token, inner, receive)
         except Refusal as refusal:
             return await Answer.refusing(refusal).send(scope, send)
         except Disconnected:
@@ -89,7 +91,7 @@ class GuardMiddleware:
         finally:
             share_routing()
 
-    async def _admit(self, token: str, scope: Scope, receive: Receive) -> tuple[Caller, Receive]:
+    async def _admit(self, token: Token, scope: Scope, receive: Receive) -> tuple[Caller, Receive]:
         address = _request.address(scope)
         if not self._by_route:
             return Caller(self.client, token, address, await self.client.authenticate(token, address=address)), receive

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, TypedDict, TypeVar
 
 from ._discovery import Discovery
+from ._dpop import DpopToken, Token
 from ._errors import Error, Rejected
 from ._refusal import Refusal, outage
 from ._wire import Allowed, Approval, Charge, Cost, HttpRequest, Identity, Json, Quote, Round, optional, required
@@ -15,6 +16,14 @@ T = TypeVar("T")
 Listed = Literal["actions", "uris", "prompts"]
 
 BAD_CREDENTIAL = {"invalid_credential", "expired", "revoked", "wrong_audience"}
+# The error of each one's DPoP challenge.
+DPOP_ERRORS = {
+    "invalid_dpop_proof": "invalid_dpop_proof",
+    "use_dpop_nonce": "use_dpop_nonce",
+    "dpop_required": "invalid_token",
+}
+# RFC 9449 §8.1. Nothing else may go into the header.
+NONCE = re.compile(r"[!#-\[\]-~]+")
 # What could override the method or the path, and what says how to read the body.
 SENT_HEADERS = re.compile(r"method|url|^content-(type|encoding)$")
 # These keep a list of any length inside the limits of one check and its answer.
@@ -35,19 +44,24 @@ class CheckOptions(QuoteOptions, total=False):
 @dataclass(frozen=True, repr=False)
 class Question(Generic[T]):
     path: str
-    content: bytes
+    # Written when it is sent, since a receipt may have come by then.
+    content: Callable[[], bytes]
     read: Callable[[Json], T]
     # What is raised if valetkey decides nothing.
     failure: Callable[[Error], Exception]
     headers: dict[str, str] = field(default_factory=dict)
+    dpop: DpopToken | None = None
+    method: str = "POST"
 
 
 class Questions:
     """The checks of one credential."""
 
-    def __init__(self, discovery: Discovery, token: str, address: str | None) -> None:
+    def __init__(self, discovery: Discovery, token: Token, address: str | None) -> None:
         self.discovery = discovery
-        self.presented = {"token": token, "address": address}
+        self.token = token
+        self.dpop = token if isinstance(token, DpopToken) else None
+        self.address = address
 
     def authenticate(self) -> Question[Identity]:
         return self.about_credential({}, Identity._read)
@@ -82,7 +96,7 @@ class Questions:
                 raise Refusal.invalid_request("An Idempotency-Key must be printable ASCII.")
             headers["Idempotency-Key"] = idempotency_key
         members = call(action, arguments, cost, max_price) | {"request_state": request_state}
-        return Question("/v1/check", self.content(members), read, callers_fault, headers)
+        return self.question(members, read, callers_fault, headers)
 
     def quote(
         self,
@@ -98,14 +112,14 @@ class Questions:
             return quote_in(answer)
 
         members = call(action, arguments, cost, max_price) | {"dry_run": True}
-        return Question("/v1/check", self.content(members), read, callers_fault)
+        return self.question(members, read, callers_fault)
 
     def resource(self, uri: str) -> Question[None]:
-        return Question("/v1/check", self.content({"uri": named(uri)}), self.refuse_unless_allowed, callers_fault)
+        return self.question({"uri": named(uri)}, self.refuse_unless_allowed, callers_fault)
 
     def prompt(self, name: str, arguments: Json | None) -> Question[None]:
         members = {"prompt": named(name), "arguments": arguments}
-        return Question("/v1/check", self.content(members), self.refuse_unless_allowed, callers_fault)
+        return self.question(members, self.refuse_unless_allowed, callers_fault)
 
     def about_credential(self, members: Json, read: Callable[[Json], T]) -> Question[T]:
         """The server wrote all of this request, so a rejection is not the caller's fault."""
@@ -114,11 +128,21 @@ class Questions:
             self.refuse_unless_allowed(answer)
             return read(answer)
 
-        return Question("/v1/check", self.content(members), read_if_allowed, outage)
+        return self.question(members, read_if_allowed, outage)
+
+    def question(
+        self,
+        members: Json,
+        read: Callable[[Json], T],
+        failure: Callable[[Error], Exception],
+        headers: dict[str, str] | None = None,
+    ) -> Question[T]:
+        return Question("/v1/check", lambda: self.content(members), read, failure, headers or {}, self.dpop)
 
     def content(self, members: Json) -> bytes:
+        presented = self.dpop._members() if self.dpop else {"token": self.token}
         try:
-            return encoded({**self.presented, **members})
+            return encoded({**presented, "address": self.address, **members})
         except (ValueError, RecursionError):
             # Python's parser lets NaN and lone surrogates into a caller's arguments.
             raise Refusal.invalid_request("The call cannot be written as JSON.") from None
@@ -127,32 +151,44 @@ class Questions:
         if required(answer, "allowed", bool):
             return
         reason, message = required(answer, "reason", str), required(answer, "message", str)
+        if reason in DPOP_ERRORS:
+            challenge = self.discovery.challenge(DPOP_ERRORS[reason], dpop=True)
+            raise Refusal(401, reason, message, challenge, dpop_nonce=nonce_in(answer))
+        is_dpop = self.dpop is not None
         if reason in BAD_CREDENTIAL:
-            raise Refusal(401, reason, message, self.discovery.challenge("invalid_token"))
+            raise Refusal(401, reason, message, self.discovery.challenge("invalid_token", dpop=is_dpop))
         scope, approval = optional(answer, "required_scope", str), optional(answer, "approval", dict)
         raise Refusal(
             429 if reason == "rate_limited" else 403,
             reason,
             message,
             # With no scope there is no challenge, which would only send the client round in circles.
-            challenge=self.discovery.challenge("insufficient_scope", scope) if scope else None,
+            challenge=self.discovery.challenge("insufficient_scope", scope, dpop=is_dpop) if scope else None,
             retry_after=optional(answer, "retry_after", int),
             approval=None if approval is None else Approval._read(approval),
             quote=quote_in(answer),
         )
 
 
+def requires_dpop() -> Question[bool]:
+    def read(answer: Json) -> bool:
+        return required(answer, "dpop_bound_access_tokens_required", bool)
+
+    return Question("/v1/resource", bytes, read, lambda error: error, method="GET")
+
+
 def allow_round(paid: Round, request_state: str | None) -> Question[str]:
     content = encoded({"call": paid.call, "request_state": request_state})
-    return Question("/v1/rounds", content, lambda answer: required(answer, "request_state", str), outage)
+    return Question("/v1/rounds", lambda: content, lambda answer: required(answer, "request_state", str), outage)
 
 
 def settle(charge_id: str, amount: int) -> Question[Charge]:
-    return Question(charge_path(charge_id, "settle"), encoded({"amount": amount}), Charge._read, lambda error: error)
+    content = encoded({"amount": amount})
+    return Question(charge_path(charge_id, "settle"), lambda: content, Charge._read, lambda error: error)
 
 
 def release(charge_id: str) -> Question[Charge]:
-    return Question(charge_path(charge_id, "release"), b"", Charge._read, lambda error: error)
+    return Question(charge_path(charge_id, "release"), bytes, Charge._read, lambda error: error)
 
 
 def charge_path(charge_id: str, verb: str) -> str:
@@ -198,6 +234,13 @@ def batches(names: Iterable[str]) -> Iterator[list[str]]:
 def quote_in(answer: Json) -> Quote | None:
     quote = optional(answer, "quote", dict)
     return None if quote is None else Quote._read(quote)
+
+
+def nonce_in(answer: Json) -> str | None:
+    nonce = optional(answer, "dpop_nonce", str)
+    if nonce is not None and not NONCE.fullmatch(nonce):
+        raise ValueError("the nonce cannot stand in a header")
+    return nonce
 
 
 def callers_fault(error: Error) -> Refusal:

@@ -11,7 +11,7 @@ from ._wire import Approval, Quote
 OUTAGE_RETRY_SECONDS = 5
 READABLE_BY_PAGES = {
     "Access-Control-Allow-Origin": "*",
-    "Access-Control-Expose-Headers": "WWW-Authenticate, Retry-After",
+    "Access-Control-Expose-Headers": "WWW-Authenticate, DPoP-Nonce, Retry-After",
 }
 
 logger = logging.getLogger("valetkey")
@@ -29,6 +29,7 @@ class Refusal(Exception):
         retry_after: int | None = None,
         approval: Approval | None = None,
         quote: Quote | None = None,
+        dpop_nonce: str | None = None,
     ) -> None:
         super().__init__(status, reason, message)
         self.status = status
@@ -38,6 +39,7 @@ class Refusal(Exception):
         self.retry_after = retry_after
         self.approval = approval
         self.quote = quote
+        self.dpop_nonce = dpop_nonce
 
     def __str__(self) -> str:
         return self.message
@@ -52,6 +54,8 @@ class Refusal(Exception):
         headers = {"Content-Type": "application/json", "Cache-Control": "no-store", **READABLE_BY_PAGES}
         if self.challenge is not None:
             headers["WWW-Authenticate"] = self.challenge
+        if self.dpop_nonce is not None:
+            headers["DPoP-Nonce"] = self.dpop_nonce
         if self.retry_after is not None:
             headers["Retry-After"] = str(self.retry_after)
         return headers

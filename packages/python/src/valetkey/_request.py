@@ -64,6 +64,12 @@ def sent_path(scope: Scope) -> str:
     return prefix(scope) + raw if route_path(scope) == scope["path"] else raw
 
 
+def addressed_path(scope: Scope) -> str:
+    """The path that the client put in its URL, and so in its proof, whatever middleware has made of it since."""
+    raw: str = (scope.get("raw_path") or b"").decode("latin-1") or quote(scope["path"], PATH_DELIMITERS)
+    return raw if f"{unquote(raw)}/".startswith(f"{unquote(prefix(scope))}/") else prefix(scope) + raw
+
+
 def prefix(scope: Scope) -> str:
     return quote(scope.get("root_path", ""), PATH_DELIMITERS).rstrip("/")
 

@@ -3,7 +3,7 @@
 import json
 
 from ._asgi import Answer, Scope, joined_headers
-from ._discovery import Discovery
+from ._async_client import AsyncClient
 from ._request import route_path
 
 ANY_ORIGIN = {"Access-Control-Allow-Origin": "*"}
@@ -22,14 +22,14 @@ def preflight(scope: Scope) -> Answer | None:
     return Answer(204, ANY_ORIGIN | allowed)
 
 
-def well_known(scope: Scope, discovery: Discovery) -> Answer | None:
-    if not discovery.metadata_paths & {scope["path"].rstrip("/"), route_path(scope).rstrip("/")}:
+async def well_known(scope: Scope, client: AsyncClient) -> Answer | None:
+    if not client._discovery.metadata_paths & {scope["path"].rstrip("/"), route_path(scope).rstrip("/")}:
         # Clients probe in many places, and take a 401 there for a failed login.
         return Answer(404, ANY_ORIGIN) if "/.well-known/" in scope["path"] else None
     match scope.get("method"):
         case "GET" | "HEAD":
             headers = {"Content-Type": "application/json", "Cache-Control": "max-age=60"}
-            return Answer(200, ANY_ORIGIN | headers, json.dumps(discovery.metadata()).encode())
+            return Answer(200, ANY_ORIGIN | headers, json.dumps(await client.fetch_metadata()).encode())
         case "OPTIONS":
             return Answer(204, ANY_ORIGIN | {"Access-Control-Allow-Headers": "*"})
         case _:

@@ -9,7 +9,7 @@ import { expectOnly } from "../fields.js";
 import { releaseUnused, termsOf } from "../price.js";
 import { answerRefusal } from "../refusal.js";
 import { parseBody } from "./body.js";
-import { presentedToken, withoutCredential } from "./credential.js";
+import { withoutCredential } from "./credential.js";
 import { decisions, expectCovered } from "./decision.js";
 import { answerPreflight } from "./preflight.js";
 import { Prices } from "./prices.js";
@@ -33,6 +33,8 @@ export interface Incoming {
   method: string;
   /** The path and the query that the router acts on, not decoded. */
   target: string;
+  /** The URL or the target that the client sent, which its DPoP proof names. */
+  url: string;
   headers: Headers;
   address?: string;
   /** The caller that the request has already, if it met a guard before. */
@@ -73,7 +75,7 @@ export class Gate {
     if (preflight) return { response: preflight };
     const opensSocket = incoming.isUpgrade || /websocket/i.test(headers.get("upgrade") ?? "");
     if (this.#public.has(path) && !opensSocket) return {};
-    const response = this.#discovery.answer(method, path);
+    const response = await this.#discovery.answer(method, path, () => this.valetkey.fetchMetadata());
     if (response) return { response };
     try {
       return { caller: await this.#admit(incoming, path) };
@@ -98,8 +100,9 @@ export class Gate {
     return caller;
   }
 
-  async #ask({ method, target, headers, address, readBody }: Incoming, path: string, found?: FoundPrice): Promise<Caller> {
-    const credential = { token: presentedToken(headers, this.#discovery), address };
+  async #ask(incoming: Incoming, path: string, found?: FoundPrice): Promise<Caller> {
+    const { method, target, headers, address, readBody } = incoming;
+    const credential = { ...this.valetkey.credential(incoming), address };
     if (!this.#byRoute) return createCaller(this.valetkey, credential, await this.valetkey.authenticate(credential));
     const body = await readBody();
     const query = new URLSearchParams(target.slice(path.length));

@@ -12,6 +12,7 @@ import type { Body } from "./streams.js";
 export class WebRequest {
   readonly method: string;
   readonly headers: Headers;
+  readonly url: string;
   readonly target: string;
   readonly #request: Request;
   readonly #announcesBody: boolean;
@@ -22,6 +23,7 @@ export class WebRequest {
     this.#request = request;
     this.method = method;
     this.headers = headers;
+    this.url = url;
     // Cut from the text, as routers do. `URL` would normalise a path that some runtimes hand over as it was sent.
     this.target = url.replace(/^[^/]*\/\/[^/]*/, "");
     const hasLength = headers.has("transfer-encoding") || Number(headers.get("content-length")) !== 0;
