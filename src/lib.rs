@@ -81,7 +81,9 @@ pub mod policy {
     pub mod audience;
     pub mod blocklist;
     pub mod dpop;
+    pub mod json;
     pub mod scope;
+    pub mod text;
 }
 
 #[cfg(all(test, feature = "server"))]

@@ -1,5 +1,8 @@
 //! What travels between valetkey and the servers that it protects.
 
+pub(crate) mod feed;
+pub(crate) mod lease;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize};
@@ -97,6 +100,9 @@ pub(crate) struct CheckRequest {
     /// Where the resource's caller connected from, for the credential's activity page.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<std::net::IpAddr>,
+    /// Of a guard that follows the feed, and would keep the answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cursor: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -156,6 +162,8 @@ pub(crate) struct CheckAnswer {
     /// With `use_dpop_nonce`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dpop_nonce: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reuse: Option<feed::Reuse>,
 }
 
 /// One round of an MCP tool call that was charged or approved. Further rounds of the call cost nothing more.

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use super::{calling_resource, parse_json};
 use crate::app::App;
 use crate::error::{Error, Result};
+use crate::http::authorization;
 use crate::http::body::{self, MAX_FORM};
 use crate::http::problem::{Problem, private_json};
 use crate::offload;
@@ -32,6 +33,8 @@ pub async fn check(State(app): State<App>, request: Request) -> Result<Response,
     // The bytes hold the room that their parsed form takes too.
     let (mut request, bytes) = read(&app, &parts.headers, body, validate).await?;
 
+    let cursor = request.cursor.as_deref().filter(|_| asks_for_a_plain_decision(&request));
+    let caught_up = cursor.and_then(|cursor| service.feed.caught_up_with(cursor));
     // A body can be slow to arrive, and the decision must not rest on a view from before it.
     let view = service.view().await?;
     let resource = calling_resource(service, &view, &parts.headers)?;
@@ -56,10 +59,18 @@ pub async fn check(State(app): State<App>, request: Request) -> Result<Response,
         Err(denial) => return Ok(private_json(answer(Err(denial.into()), None).0)),
     };
     let verdict = decide(service, &caller, &request, routed.as_ref(), idempotency_key).await?;
+    let reuse = match (caught_up, &verdict) {
+        (Some(caught_up), Ok(allowed)) => {
+            let (id, secret) = authorization::basic(&parts.headers)?.unwrap_or_default();
+            let is_trusted_at = |time| view.resources.authenticate(&id, &secret, time).is_ok();
+            service.feed.reuse(caught_up, &caller, allowed, is_trusted_at)?
+        }
+        _ => None,
+    };
     let lists = [request.actions.take(), request.uris.take(), request.prompts.take()];
     let (answer, reservation) = answer(verdict, Some(&caller));
     let dpop_receipt = service.authorizer.dpop_receipt(&caller);
-    let answer = CheckAnswer { action: routed.map(|routed| routed.name), dpop_receipt, ..answer };
+    let answer = CheckAnswer { action: routed.map(|routed| routed.name), dpop_receipt, reuse, ..answer };
     let answer = match lists {
         [None, None, None] => answer,
         lists => offload::compute(bytes.len(), move || filtered(&caller, lists, answer)).await?,
@@ -67,6 +78,31 @@ pub async fn check(State(app): State<App>, request: Request) -> Result<Response,
     // A resource that hung up before now never learns of the charge, and so runs nothing.
     reservation.keep();
     Ok(private_json(answer))
+}
+
+/// Whether the answer could serve for the same check again. Each field is named, so that a new one is thought about.
+fn asks_for_a_plain_decision(request: &CheckRequest) -> bool {
+    matches!(
+        request,
+        CheckRequest {
+            token: _,
+            action: _,
+            request: _,
+            uri: _,
+            prompt: _,
+            arguments: _,
+            address: _,
+            cursor: _,
+            dpop: None,
+            actions: None,
+            uris: None,
+            prompts: None,
+            cost: None,
+            max_price: None,
+            request_state: None,
+            dry_run: None | Some(false),
+        }
+    )
 }
 
 /// `None` unless the check is about a call.

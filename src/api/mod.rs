@@ -2,6 +2,7 @@
 
 mod charges;
 mod check;
+mod feed;
 mod forward_auth;
 mod management;
 
@@ -24,6 +25,8 @@ pub fn routes() -> Router<App> {
     Router::new()
         .route("/v1/check", post(check::check))
         .route("/v1/resource", get(check::own_resource))
+        .route("/v1/feed", post(feed::changes))
+        .route("/v1/feed/uses", post(feed::uses))
         .route("/v1/rounds", post(check::allow_round))
         .route("/v1/charges/{id}/settle", post(charges::settle))
         .route("/v1/charges/{id}/release", post(charges::release))

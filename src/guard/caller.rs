@@ -1,12 +1,12 @@
 //! What a handler knows of its caller, and can ask about it.
 
 use std::fmt;
-use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 
 use super::call::{Allowed, Call};
 use super::offline::check_expiry;
-use super::online::{Listed, Presented};
+use super::online::Listed;
+use super::presented::Presented;
 use super::refusal::Refusal;
 use super::{Guard, Mode};
 use crate::wire::{Identity, Quote, Round};
@@ -18,17 +18,17 @@ pub struct Caller(Arc<Inner>);
 struct Inner {
     guard: Guard,
     presented: Presented,
-    identity: Identity,
+    identity: Arc<Identity>,
     challenge: OnceLock<Refusal>,
 }
 
 impl Caller {
-    pub(super) async fn authenticate(guard: &Guard, token: String, address: Option<IpAddr>) -> Result<Self, Refusal> {
-        let presented = Presented { token, address };
+    pub(super) async fn authenticate(guard: &Guard, mut presented: Presented) -> Result<Self, Refusal> {
         let identity = match &guard.mode {
-            Mode::Online(online) => online.authenticate(&presented).await?,
-            Mode::Offline(offline) => offline.authenticate(&presented.token).await?,
+            Mode::Online(online) => online.authenticate(&mut presented).await,
+            Mode::Offline(offline) => offline.authenticate(&presented).await.map(Arc::new),
         };
+        let identity = identity.map_err(|refusal| refusal.under_dpop(presented.dpop.is_some()))?;
         Ok(Self(Arc::new(Inner { guard: guard.clone(), presented, identity, challenge: OnceLock::new() })))
     }
 
@@ -45,7 +45,7 @@ impl Caller {
             Mode::Online(online) => online.check(&self.0.presented, call).await,
             Mode::Offline(offline) => offline.check(&self.0.identity, call).map(|()| Allowed::default()),
         };
-        outcome.map_err(|refusal| self.0.guard.discovery.direct(refusal))
+        outcome.map_err(|refusal| self.direct(refusal))
     }
 
     /// A dry run of [`check`](Self::check), which uses up nothing, opens no approval and permits nothing.
@@ -56,7 +56,7 @@ impl Caller {
             Mode::Online(online) => online.quote(&self.0.presented, call).await,
             Mode::Offline(offline) => offline.check(&self.0.identity, call).map(|()| None),
         };
-        outcome.map_err(|refusal| self.0.guard.discovery.direct(refusal))
+        outcome.map_err(|refusal| self.direct(refusal))
     }
 
     /// Keeps the items, such as tools, whose action this credential may call. Rate, budget and approval are
@@ -72,7 +72,7 @@ impl Caller {
             Mode::Online(online) => online.check_resource(&self.0.presented, uri).await,
             Mode::Offline(_) => check_expiry(self.0.identity.exp),
         };
-        outcome.map_err(|refusal| self.0.guard.discovery.direct(refusal))
+        outcome.map_err(|refusal| self.direct(refusal))
     }
 
     /// As [`check_resource`](Self::check_resource), for an MCP prompt. `arguments` is JSON text, without which a prompt
@@ -82,7 +82,7 @@ impl Caller {
             Mode::Online(online) => online.check_prompt(&self.0.presented, name, arguments).await,
             Mode::Offline(_) => check_expiry(self.0.identity.exp),
         };
-        outcome.map_err(|refusal| self.0.guard.discovery.direct(refusal))
+        outcome.map_err(|refusal| self.direct(refusal))
     }
 
     /// Keeps the MCP resources, or templates of them, that this credential may read.
@@ -119,7 +119,7 @@ impl Caller {
             (Mode::Online(online), _) => {
                 let names: Vec<String> = items.iter().map(|item| name(item).to_owned()).collect();
                 let usable = online.usable(&self.0.presented, listed, &names).await;
-                let usable = usable.map_err(|refusal| self.0.guard.discovery.direct(refusal))?;
+                let usable = usable.map_err(|refusal| self.direct(refusal))?;
                 items.retain(|item| usable.contains(name(item)));
             }
             (Mode::Offline(offline), Listed::Actions) => {
@@ -128,6 +128,10 @@ impl Caller {
             (Mode::Offline(_), Listed::Resources | Listed::Prompts) => {}
         }
         Ok(items)
+    }
+
+    fn direct(&self, refusal: Refusal) -> Refusal {
+        self.0.guard.discovery.direct(refusal.under_dpop(self.0.presented.dpop.is_some()))
     }
 
     pub(super) fn raised_challenge(&self) -> Option<&Refusal> {

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::Error;
 use super::refusal::Refusal;
-use crate::policy::audience;
+use crate::policy::{audience, dpop};
 
 const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
 
@@ -48,13 +48,22 @@ impl Discovery {
         &self.audience
     }
 
+    pub fn origin(&self) -> &str {
+        audience::origin(&self.audience)
+    }
+
     /// Completes a refusal's challenge.
     pub fn direct(&self, refusal: Refusal) -> Refusal {
         refusal.pointing_to(&self.metadata_url, &self.scope)
     }
 
-    /// The answer, if the request is a client's search for metadata.
-    pub fn answer(&self, method: &Method, path: &str) -> Option<Response<String>> {
+    /// The answer, if the request is a client's search for metadata. Only then is `requires_dpop` awaited.
+    pub async fn answer(
+        &self,
+        method: &Method,
+        path: &str,
+        requires_dpop: impl Future<Output = bool>,
+    ) -> Option<Response<String>> {
         let rest = path.trim_end_matches('/').strip_prefix(WELL_KNOWN);
         if !rest.is_some_and(|rest| rest.is_empty() || rest == path_of(&self.audience)) {
             // Clients probe in many places, and take a 401 there for a failed login.
@@ -63,20 +72,24 @@ impl Discovery {
         Some(match *method {
             Method::GET | Method::HEAD => {
                 let headers = [(CONTENT_TYPE, "application/json"), (CACHE_CONTROL, "max-age=60")];
-                public(StatusCode::OK, &headers, self.metadata())
+                public(StatusCode::OK, &headers, self.metadata(requires_dpop.await))
             }
             Method::OPTIONS => public(StatusCode::NO_CONTENT, &[(ACCESS_CONTROL_ALLOW_HEADERS, "*")], String::new()),
             _ => public(StatusCode::METHOD_NOT_ALLOWED, &[(ALLOW, "GET, HEAD, OPTIONS")], String::new()),
         })
     }
 
-    fn metadata(&self) -> String {
-        let metadata = json!({
+    fn metadata(&self, requires_dpop: bool) -> String {
+        let mut metadata = json!({
             "resource": self.resource_uri,
             "authorization_servers": [self.issuer],
             "scopes_supported": self.scope.split(' ').collect::<Vec<_>>(),
             "bearer_methods_supported": ["header"],
+            "dpop_signing_alg_values_supported": dpop::ALGORITHMS,
         });
+        if requires_dpop {
+            metadata["dpop_bound_access_tokens_required"] = true.into();
+        }
         metadata.to_string()
     }
 }

@@ -20,6 +20,13 @@ pub(super) struct Issuer {
     client: reqwest::Client,
 }
 
+/// The issuer, and the id and secret with which a resource speaks to it.
+pub(super) struct Account {
+    issuer: Issuer,
+    client_id: String,
+    client_secret: String,
+}
+
 #[derive(Deserialize)]
 struct Problem {
     error_description: String,
@@ -64,6 +71,28 @@ impl Issuer {
             ) => Err(Error::Rejected(problem.error_description)),
             (status, _) => Err(unavailable(&format!("answered {status}"))),
         }
+    }
+}
+
+impl Account {
+    pub fn new(issuer: Issuer, client_id: &str, client_secret: &str) -> Result<Self, Error> {
+        let (client_id, client_secret) = (client_id.trim().to_owned(), client_secret.trim().to_owned());
+        if client_id.is_empty() || client_secret.is_empty() {
+            return Err(Error::Config("give the client id and secret that `valetkey resource add` printed".into()));
+        }
+        Ok(Self { issuer, client_id, client_secret })
+    }
+
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.issuer.request(method, path).basic_auth(&self.client_id, Some(&self.client_secret))
+    }
+
+    pub fn post(&self, path: &str) -> RequestBuilder {
+        self.request(Method::POST, path)
+    }
+
+    pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Error> {
+        self.issuer.send(request).await
     }
 }
 

@@ -20,12 +20,15 @@
 mod call;
 mod caller;
 mod discovery;
+mod follower;
 mod issuer;
 mod key_set;
 mod layer;
 mod offline;
 mod online;
+mod presented;
 mod refusal;
+mod requirements;
 
 use std::fmt;
 use std::sync::Arc;
@@ -33,7 +36,7 @@ use std::sync::Arc;
 pub use self::call::{Allowed, Call};
 pub use self::caller::Caller;
 use self::discovery::Discovery;
-use self::issuer::Issuer;
+use self::issuer::{Account, Issuer};
 pub use self::layer::Guarded;
 use self::offline::Offline;
 use self::online::Online;
@@ -53,7 +56,7 @@ enum Mode {
     Offline(Arc<Offline>),
 }
 
-/// Why a guard could not be made, or a charge could not be changed.
+/// Why a guard could not be made, a charge could not be changed, or calls could not be reported.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -69,13 +72,14 @@ pub enum Error {
 }
 
 impl Guard {
-    /// A guard that asks valetkey's check API about every request and every action, and caches nothing.
+    /// A guard that asks valetkey's check API about every request and every action, unless it is told to
+    /// [`follow`](Self::follow).
     ///
     /// `valetkey resource add` prints the last three arguments. Nothing is sent until the first request.
     pub fn new(issuer: &str, resource_uri: &str, client_id: &str, client_secret: &str) -> Result<Self, Error> {
         let issuer = Issuer::new(issuer)?;
         let discovery = Discovery::new(issuer.url(), resource_uri)?;
-        let online = Online::new(issuer, client_id, client_secret)?;
+        let online = Online::new(Account::new(issuer, client_id, client_secret)?);
         Ok(Self { discovery: Arc::new(discovery), mode: Mode::Online(Arc::new(online)) })
     }
 
@@ -105,6 +109,7 @@ impl Guard {
     /// - An API key is refused, and has to be exchanged for a token first.
     /// - The catalog is not read. Nothing enforces its `blocked`, `disabled`, `approval` and `price`, or any
     ///   toolset or rate, and no call is in the audit log.
+    /// - A DPoP proof works once in this process, but could be used again in another, or after a restart.
     /// - A call with a cost or a maximum price is refused, since nothing can approve or charge it.
     pub fn offline(issuer: &str, resource_uri: &str, actions: &[(&str, &str)]) -> Result<Self, Error> {
         let issuer = Issuer::new(issuer)?;
@@ -119,6 +124,27 @@ impl Guard {
         Ok(Self { discovery: Arc::new(self.discovery.asking_for(scope)?), ..self })
     }
 
+    /// Lets the guard answer repeated `read` calls by itself, where valetkey says that it may. It follows valetkey's
+    /// feed of changes under a short lease, so a revocation still holds from the moment it returns.
+    ///
+    /// Such calls are reported once a second, and a crash loses their counts and records. Call
+    /// [`flush`](Self::flush) before the process ends.
+    pub fn follow(self) -> Result<Self, Error> {
+        let Mode::Online(online) = &self.mode else {
+            return Err(Error::Config("an offline guard has no secret to follow the feed with; use Guard::new".into()));
+        };
+        Ok(Self { mode: Mode::Online(Arc::new(online.following())), ..self })
+    }
+
+    /// Reports the calls that this guard and its clones have allowed by themselves so far. After
+    /// [`Error::Unavailable`] it can be repeated, and no call is counted twice.
+    pub async fn flush(&self) -> Result<(), Error> {
+        match &self.mode {
+            Mode::Online(online) => online.flush().await,
+            Mode::Offline(_) => Ok(()),
+        }
+    }
+
     /// Lowers a [`Charge`] to what the work cost in the end. A charge is settled or released once.
     pub async fn settle(&self, charge_id: &str, amount: i64) -> Result<Charge, Error> {
         self.online()?.settle(charge_id, amount).await
@@ -127,6 +153,14 @@ impl Guard {
     /// Gives a whole [`Charge`] back, for work that was not done. Its approval stays used.
     pub async fn release(&self, charge_id: &str) -> Result<Charge, Error> {
         self.online()?.release(charge_id).await
+    }
+
+    async fn requires_dpop(&self) -> bool {
+        match &self.mode {
+            // Boxed, or every request's future would have room for this one.
+            Mode::Online(online) => Box::pin(online.requires_dpop()).await,
+            Mode::Offline(_) => false,
+        }
     }
 
     fn online(&self) -> Result<&Online, Error> {

@@ -1,6 +1,7 @@
 //! Decisions from an access token alone (RFC 9068 §4).
 
 use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use http::StatusCode;
@@ -12,18 +13,21 @@ use super::call::Call;
 use super::discovery::check_scope;
 use super::issuer::Issuer;
 use super::key_set::KeySet;
+use super::presented::Presented;
 use super::refusal::Refusal;
 use crate::policy::audience;
 use crate::policy::blocklist::Blocked;
 use crate::policy::blocklist::dispatch::{self, Kind, Refused};
+use crate::policy::dpop::{self, Seen, Sighting};
 use crate::policy::scope::Scope;
-use crate::wire::{ACCESS_TOKEN_TYPE, Claims, Identity};
+use crate::wire::{ACCESS_TOKEN_TYPE, Claims, Confirmation, Dpop, Identity};
 
 pub(super) struct Offline {
     issuer: String,
     audience: String,
     keys: KeySet,
     needed_scopes: HashMap<String, Scope>,
+    proofs: Mutex<Seen>,
 }
 
 impl Offline {
@@ -40,10 +44,11 @@ impl Offline {
             }
         }
         let (url, audience) = (issuer.url().to_owned(), audience.to_owned());
-        Ok(Self { issuer: url, audience, keys: KeySet::new(issuer), needed_scopes })
+        Ok(Self { issuer: url, audience, keys: KeySet::new(issuer), needed_scopes, proofs: Mutex::default() })
     }
 
-    pub async fn authenticate(&self, token: &str) -> Result<Identity, Refusal> {
+    pub async fn authenticate(&self, presented: &Presented) -> Result<Identity, Refusal> {
+        let token = presented.token.as_str();
         if token.starts_with("vk_key_") {
             let message = format!("This server takes no API keys. Exchange the key at {}/token.", self.issuer);
             return Err(Refusal::denied("invalid_credential", message));
@@ -59,9 +64,7 @@ impl Offline {
         if audience::canonical(&claims.aud).as_ref() != Ok(&self.audience) {
             return Err(Refusal::denied("wrong_audience", "This token was made for another resource."));
         }
-        if claims.cnf.is_some() {
-            return Err(Refusal::denied("dpop_required", "This access token is bound to a key."));
-        }
+        self.confirm(presented, claims.cnf.as_ref())?;
         let Claims { sub: subject, credential_id, client_id, scope, exp, external_id, external_provider, .. } = claims;
         Ok(Identity {
             subject,
@@ -74,6 +77,34 @@ impl Offline {
             toolsets: None,
             exp,
         })
+    }
+
+    /// Whether a token came as its binding asks. A proof works once in this process.
+    fn confirm(&self, presented: &Presented, binding: Option<&Confirmation>) -> Result<(), Refusal> {
+        let (binding, proof, method, url) = match (binding, &presented.dpop) {
+            (Some(binding), Some(Dpop::Proof { proof, method, url })) => (binding, proof, method, url),
+            (None, None) => return Ok(()),
+            (None, Some(_)) => {
+                let cause = "this credential is bound to no key; send it as `Authorization: Bearer ...`";
+                return Err(Refusal::invalid_proof(cause));
+            }
+            (Some(_), _) => {
+                let message =
+                    "This access token is bound to a key. Send it as `Authorization: DPoP ...`, with a proof.";
+                return Err(Refusal::denied("dpop_required", message));
+            }
+        };
+        let (urls, now) = (dpop::urls_behind_proxy(&self.audience, url), seconds_now()?);
+        let request = dpop::Request { method, urls: &urls, token: Some(&presented.token) };
+        let proof = dpop::verify(proof, &request, now).map_err(|cause| Refusal::invalid_proof(&cause))?;
+        if proof.thumbprint != binding.jkt {
+            return Err(Refusal::invalid_proof("the token is bound to another key"));
+        }
+        match self.proofs.lock().unwrap_or_else(PoisonError::into_inner).note(&proof, now) {
+            Sighting::First => Ok(()),
+            Sighting::Again => Err(Refusal::invalid_proof("it has been used before; make a new one for each request")),
+            Sighting::Unknown => Err(Refusal::unavailable("it cannot remember any more DPoP proofs")),
+        }
     }
 
     /// The steps of the decision that need no state, in the same order.
@@ -134,11 +165,15 @@ fn key_id(token: &str) -> Option<String> {
 
 /// No leeway: a token stops at `exp`, as it does in valetkey itself.
 pub fn check_expiry(exp: i64) -> Result<(), Refusal> {
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).map_err(Refusal::unavailable)?;
-    if u64::try_from(exp).is_ok_and(|exp| now.as_secs() < exp) {
+    if seconds_now()? < exp {
         return Ok(());
     }
     Err(Refusal::denied("expired", "This access token has expired. Refresh it."))
+}
+
+fn seconds_now() -> Result<i64, Refusal> {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).map_err(Refusal::unavailable)?;
+    now.as_secs().try_into().map_err(Refusal::unavailable)
 }
 
 /// A blocked name is never listed, so the blocklist only chooses the words here.

@@ -131,6 +131,11 @@ impl Refusal {
         Self::invalid_call(message).with(Challenge::InvalidRequest)
     }
 
+    /// `cause` is as [`dpop::verify`] gives it.
+    pub(super) fn invalid_proof(cause: &str) -> Self {
+        Self::denied("invalid_dpop_proof", format!("The DPoP proof is refused: {cause}."))
+    }
+
     pub(crate) fn invalid_call(message: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, "invalid_request", message)
     }

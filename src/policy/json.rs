@@ -21,9 +21,18 @@ pub fn empty_object() -> &'static RawValue {
 
 /// Refuses what is not JSON, is nested too deep, or has a key twice in one object.
 pub fn check(json: &[u8]) -> Result<(), String> {
+    check_at(json, 0)
+}
+
+/// The same for a value that will be a member of an object.
+pub fn check_member(json: &[u8]) -> Result<(), String> {
+    check_at(json, 1)
+}
+
+fn check_at(json: &[u8], depth: usize) -> Result<(), String> {
     let json = mended(json);
     let mut reader = serde_json::Deserializer::from_slice(&json);
-    Walk { depth: 0 }.deserialize(&mut reader).and_then(|()| reader.end()).map_err(|error| error.to_string())
+    Walk { depth }.deserialize(&mut reader).and_then(|()| reader.end()).map_err(|error| error.to_string())
 }
 
 /// With U+FFFD for each lone surrogate in a value, which is what JavaScript writes for text cut within an emoji.

@@ -46,7 +46,7 @@ use std::sync::Arc;
 
 use self::accounts::Accounts;
 use self::audit::Audit;
-use self::authorize::Authorizer;
+use self::authorize::{Authorizer, Feed};
 use self::cache::View;
 use self::calls::Calls;
 use self::clients::Clients;
@@ -101,6 +101,7 @@ pub struct Service {
     pub grants: Arc<Grants>,
     pub spending: Arc<Spending>,
     pub authorizer: Arc<Authorizer>,
+    pub feed: Arc<Feed>,
     pub reports: Arc<Reports>,
     pub instance: Arc<Instance>,
     pub configuration: Arc<Configuration>,
@@ -132,6 +133,7 @@ impl Service {
         let grants = Grants::new(&node, &audit, &usage, &calls, &signing_keys, &providers, &credentials, &clients);
         let spending = Spending::new(&node, &users, &credentials);
         let authorizer = Authorizer::new(&node, &audit, &usage, &calls, &credentials, &spending);
+        let feed = Feed::new(&node, &usage, &calls);
         let reports = Reports::new(&node, &audit, &usage, &calls, &users, &resources, &credentials);
         let instance = Instance::new(&node, &signing_keys);
         let configuration = Configuration::new(&node, &signing_keys, &providers, &resources, &notify);
@@ -160,6 +162,7 @@ impl Service {
             grants,
             spending,
             authorizer,
+            feed,
             reports,
             instance,
             configuration,

@@ -22,7 +22,7 @@ pub enum Subject {
     Everything,
 }
 
-#[derive(sqlx::FromRow)]
+#[derive(Clone, sqlx::FromRow)]
 pub struct Entry {
     pub number: i64,
     pub tag: Option<Vec<u8>>,

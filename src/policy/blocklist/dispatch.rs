@@ -98,6 +98,11 @@ pub fn objects_with(
     }
 }
 
+/// Whether any arguments could make a call of this tool a dispatch.
+pub fn is_dispatcher(tool: &str) -> bool {
+    Dispatcher::of(tool).is_some()
+}
+
 /// Whether a call with an argument of this name can be a dispatch.
 pub fn may_select(name: &str) -> bool {
     Key::of(name).is_some_and(Key::may_dispatch)

@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 use super::dispatchers::Dispatched;
 use super::{Admitted, Denial, Permit, Step, Trace};
 use crate::policy::arguments::{Arguments, Outcome, Rule, Rules, demands};
-use crate::policy::blocklist::Blocked;
+use crate::policy::blocklist::{Blocked, dispatch};
 use crate::policy::catalog::{Action, Case, Catalog, MAX_ACTION_NAME, Needs, Source, UnknownActions};
 use crate::policy::scope::{Level, Scope};
 
@@ -38,6 +38,16 @@ impl Admitted {
         Ok(permit)
     }
 
+    /// Whether [`Self::permit`] gives the same for an action whatever its arguments are.
+    pub fn ignores_arguments(&self, catalog: &Catalog, name: &str) -> bool {
+        catalog.actions.get(name).is_some_and(|action| !self.judges_arguments_of(action))
+            && !dispatch::is_dispatcher(name)
+    }
+
+    fn judges_arguments_of(&self, action: &Action) -> bool {
+        action.has_rules() || !self.authority.only.is_empty()
+    }
+
     /// `listed` is from [`unblocked`].
     pub(super) fn permit_alone(
         &self,
@@ -64,7 +74,7 @@ impl Admitted {
         cost: Option<i64>,
         trace: &mut Trace,
     ) -> Result<Permit, Denial> {
-        let is_judged = action.has_rules() || !self.authority.only.is_empty();
+        let is_judged = self.judges_arguments_of(action);
         let arguments = is_judged.then(arguments).flatten();
 
         let mut needs = action.needs(None);

@@ -1,6 +1,7 @@
 //! The decision with its state: finds the facts, asks `policy`, then counts, charges and records.
 
 mod explain;
+mod feed;
 mod rounds;
 mod verdict;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 
 pub use self::explain::{ExplainedStep, Explanation};
+pub use self::feed::Feed;
 pub use self::verdict::{Allowed, Judged, Verdict};
 use super::audit::Audit;
 use super::cache::{Cache, KnownCredential, View};

@@ -9,7 +9,7 @@
 //! So a reader that began after a revocation returned holds a lease noted after the revocation's commit,
 //! and the renewal that published it has evicted the entry. The order of the steps matters.
 
-mod lease;
+mod history;
 mod lookup;
 mod reads;
 #[cfg(test)]
@@ -23,8 +23,7 @@ use quick_cache::Weighter;
 use quick_cache::sync::Cache as Map;
 use tokio::sync::watch;
 
-use self::lease::LEASE;
-pub use self::lease::{Moment, REVOCATION_WAIT};
+pub(super) use self::history::History;
 use self::reads::Reads;
 use self::view::KnownClient;
 pub use self::view::{KnownCredential, Owner, View};
@@ -36,6 +35,8 @@ use crate::policy::catalog::Catalog;
 use crate::store::changes::{self, Subject};
 use crate::store::db::suspension::debug_assert_not_suspendable;
 use crate::store::{self, Db};
+use crate::wire::lease::LEASE;
+pub use crate::wire::lease::{Moment, REVOCATION_WAIT};
 
 /// About a kibibyte each.
 pub(super) const MAX_CREDENTIALS: usize = 16_000;
@@ -55,6 +56,7 @@ pub(super) struct Cache {
     renewed: watch::Sender<Option<String>>,
     /// The number and tag of the last log entry seen. Holding it is the right to renew.
     cursor: Arc<tokio::sync::Mutex<Option<Cursor>>>,
+    history: Mutex<History>,
     /// Counts evictions. Its lock is held while evicting and while inserting.
     generation: Mutex<u64>,
     config: Mutex<CachedConfig>,
@@ -101,6 +103,7 @@ impl Cache {
             lease: Mutex::default(),
             renewed: watch::Sender::new(None),
             cursor: Arc::default(),
+            history: Mutex::default(),
             generation: Mutex::default(),
             config: Mutex::default(),
             config_fill: tokio::sync::Mutex::default(),
@@ -123,6 +126,17 @@ impl Cache {
             None => Box::pin(self.renew_until(|noted| noted.is_after(asked) || noted.until(asked) < LEASE)).await?,
         }
         Ok(())
+    }
+
+    /// Returns once the cache has caught up with all that was committed before now.
+    pub async fn catch_up(self: &Arc<Self>) -> Result<()> {
+        let asked = Moment::now();
+        self.renew_until(|noted| noted.is_after(asked)).await
+    }
+
+    /// Whatever is read from the cache after this is no older than any entry that `read` saw.
+    pub fn with_history<T>(&self, read: impl FnOnce(&History) -> T) -> T {
+        read(&self.history.lock())
     }
 
     async fn renew_until(self: &Arc<Self>, is_enough: impl Fn(Moment) -> bool) -> Result<()> {
@@ -161,9 +175,13 @@ impl Cache {
         match entries.split_first() {
             Some((seen, news)) if Some(position(seen)) == *cursor => {
                 news.iter().flat_map(changes::Entry::subjects).for_each(|subject| self.evict(&subject));
+                self.history.lock().extend(news);
             }
             // The log was pruned past the cursor, or this is no longer the same history.
-            _ => self.evict(&Subject::Everything),
+            _ => {
+                self.evict(&Subject::Everything);
+                self.history.lock().start_at(entries.last());
+            }
         }
         *cursor = entries.last().map(position);
         *self.lease.lock() = Some(noted);

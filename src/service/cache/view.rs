@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 
-use super::lease::Moment;
 use super::{Cache, CachedConfig, lookup};
 use crate::crypto::secret::Fingerprint;
 use crate::error::{Error, Result};
@@ -60,8 +59,7 @@ impl Cache {
 
     /// Also has what another process has committed and is still waiting out the lease for.
     pub async fn newest_config(self: &Arc<Self>) -> Result<Arc<Config>> {
-        let asked = Moment::now();
-        self.renew_until(|noted| noted.is_after(asked)).await?;
+        self.catch_up().await?;
         self.config().await
     }
 

@@ -6,6 +6,7 @@ mod record;
 mod rows;
 
 use std::collections::VecDeque;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
@@ -18,7 +19,8 @@ use tokio::sync::Notify;
 use self::backlog::{Backlog, Kept, Kind};
 pub use self::masking::masked_uri;
 pub use self::record::{CallRecord, OUTCOMES};
-use self::rows::{Ids, Party};
+use self::rows::Ids;
+pub(super) use self::rows::Party;
 use super::cache::View;
 use super::caller::{Call, Caller, check_action_name};
 use super::change::Database;
@@ -31,6 +33,7 @@ use crate::error::Result;
 use crate::offload;
 use crate::policy::decision::{Denial, GET_PROMPT, Permit, READ_RESOURCE};
 use crate::policy::scope::Level;
+use crate::policy::time::Time;
 use crate::service::model::Notice;
 use crate::store::calls::{self, Begun, CallRow, Class};
 use crate::store::notices;
@@ -194,6 +197,16 @@ impl Calls {
         Ok(())
     }
 
+    /// Records reads that a guard allowed by itself, at these times.
+    pub(super) fn note_past_reads(&self, party: Party<'_>, asked: &Asked, address: Option<IpAddr>, times: &[Time]) {
+        let (class, ending, now) = (Class::Read, Ending::of(ALLOWED), self.clock.now());
+        let kind = Kind { resource_id: &party.resource.id, action: &asked.action, class, ending };
+        for &at in times {
+            let row = || party.row(&self.ids, &Attempt::to_decide(address, at), asked, None, class, ending);
+            self.keep(party.credential, kind, at, now, || CallRow { micros: None, ..row() });
+        }
+    }
+
     /// Records how the caller's request has ended, unless that has been said before. Returns what was said first.
     pub fn finish(&self, caller: &Caller, ending: Ending) -> Ending {
         caller.attempt().map_or(ending, |attempt| self.end(Party::of(caller), attempt, ending, caller.records_reads))
@@ -221,7 +234,7 @@ impl Calls {
                     // A server can give error codes without end.
                     let kind = Kind { resource_id, action, class, ending: Ending { error_code: None, ..ending } };
                     let row = || party.row(&self.ids, attempt, asked, dispatched, class, ending);
-                    self.keep(party.credential, kind, attempt, row);
+                    self.keep(party.credential, kind, attempt.at, self.clock.now(), row);
                 }
             }
             _ => on_disk.into_iter().for_each(|row| self.complete(row, attempt, class, ending)),
@@ -248,10 +261,10 @@ impl Calls {
         self.has_records.notify_one();
     }
 
-    fn keep(&self, credential: &Credential, kind: Kind<'_>, attempt: &Attempt, row: impl FnOnce() -> CallRow) {
+    fn keep(&self, credential: &Credential, kind: Kind<'_>, at: Time, now: Time, row: impl FnOnce() -> CallRow) {
         let mut backlog = self.backlog.lock();
         let (was_idle, was_full) = (backlog.is_idle(), backlog.is_full());
-        let kept = backlog.add((&credential.id, &credential.user_id), kind, attempt.at, self.clock.now(), row);
+        let kept = backlog.add((&credential.id, &credential.user_id), kind, at, now, row);
         let has_filled_up = !was_full && backlog.is_full();
         drop(backlog);
         match kept {

@@ -18,7 +18,7 @@ pub(super) struct Ids {
 
 /// Who calls where.
 #[derive(Clone, Copy)]
-pub(super) struct Party<'a> {
+pub(in crate::service) struct Party<'a> {
     pub credential: &'a Credential,
     pub username: &'a str,
     pub resource: &'a Resource,
@@ -41,7 +41,7 @@ impl<'a> Party<'a> {
     }
 
     /// Of the call itself, or of an action that it has `dispatched` to.
-    pub fn row(
+    pub(super) fn row(
         &self,
         ids: &Ids,
         attempt: &Attempt,

@@ -118,7 +118,17 @@ impl Usage {
     pub(super) fn note(&self, used: &Use<'_>) {
         let now = self.clock.now();
         self.count_decision(used.outcome);
-        self.tally(used.credential_id, |tally| tally.add(used, now));
+        self.tally(used.credential_id, |tally| tally.add(used, now, 1));
+    }
+
+    /// For uses that a guard allowed by itself, at these times.
+    pub(super) fn note_past(&self, used: &Use<'_>, times: &[Time]) {
+        self.decisions.get_or_create(&[("outcome", used.outcome)]).inc_by(times.len() as u64);
+        self.tally(used.credential_id, |tally| {
+            for in_one_hour in times.chunk_by(|one, next| one.floor(HOUR) == next.floor(HOUR)) {
+                in_one_hour.iter().max().into_iter().for_each(|last| tally.add(used, *last, in_one_hour.len() as i64));
+            }
+        });
     }
 
     fn tally(&self, credential_id: &str, edit: impl FnOnce(&mut Tally)) {
@@ -153,16 +163,18 @@ impl Totals {
 }
 
 impl Tally {
-    fn add(&mut self, used: &Use<'_>, now: Time) {
+    /// `at` is the time of the last of the calls. A guard's report can come after later uses.
+    fn add(&mut self, used: &Use<'_>, at: Time, calls: i64) {
         if used.admitted {
-            self.last_used_at = Some(now);
+            self.last_used_at = self.last_used_at.max(Some(at));
         }
         if let Some(address) = used.address {
-            self.addresses.retain(|(known, _)| *known != address);
-            self.addresses.insert(0, (address, now));
+            let seen = self.addresses.extract_if(.., |(known, _)| *known == address).next();
+            let seen_at = seen.map_or(at, |(_, before)| before.max(at));
+            self.addresses.insert(self.addresses.partition_point(|(_, other)| *other > seen_at), (address, seen_at));
             self.addresses.truncate(ADDRESSES_KEPT);
         }
-        self.count(now.floor(HOUR), used.resource_id, used.action, used.outcome, 1);
+        self.count(at.floor(HOUR), used.resource_id, used.action, used.outcome, calls);
     }
 
     fn count(&mut self, hour: Time, resource_id: &str, action: &str, outcome: &'static str, calls: i64) {
@@ -266,7 +278,7 @@ mod tests {
         for id in (0..credentials).map(|number| format!("key_{number}")) {
             let (resource_id, action, outcome) = ("studio", "list_media", ALLOWED);
             let used = Use { credential_id: &id, resource_id, action, outcome, admitted: true, address: None };
-            pending.entry(id.clone()).or_default().add(&used, Time::from_millis(0));
+            pending.entry(id.clone()).or_default().add(&used, Time::from_millis(0), 1);
         }
         let sizes = |batch: &Batch| (batch.counts.len(), batch.last_uses.len(), batch.totals[0].1[0].allowed);
         let written: Vec<_> = batches(pending).iter().map(sizes).collect();

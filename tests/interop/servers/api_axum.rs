@@ -38,7 +38,7 @@ async fn handle(handler: &str, guard: Guard, request: Request) -> Result<Json<Va
         (charge, _) => Ok(charge),
     };
     let seen: Vec<_> =
-        ["authorization", "x-api-key"].into_iter().filter(|it| parts.headers.contains_key(*it)).collect();
+        ["authorization", "dpop", "x-api-key"].into_iter().filter(|it| parts.headers.contains_key(*it)).collect();
     Ok(Json(json!({
         "handler": handler,
         "subject": caller.identity().subject,

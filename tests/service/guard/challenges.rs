@@ -18,6 +18,7 @@ async fn metadata_is_public_at_both_paths_and_other_probes_are_404() {
         "authorization_servers": [studio.app.issuer],
         "scopes_supported": ["read", "create"],
         "bearer_methods_supported": ["header"],
+        "dpop_signing_alg_values_supported": ["ES256", "ES384", "RS256", "PS256", "EdDSA", "Ed25519"],
     });
     for rest in ["", "/mcp", "/mcp/", "/mcp?read_only=true"] {
         let path = format!("/.well-known/oauth-protected-resource{rest}");

@@ -2,6 +2,8 @@
 
 mod actions;
 mod challenges;
+mod dpop;
+mod following;
 mod forgeries;
 mod offline;
 mod outages;
@@ -65,7 +67,7 @@ impl Protected {
         let answer = move |Extension(caller): Extension<Caller>, headers: HeaderMap| async move {
             *slot.lock().unwrap() = Some(caller);
             Json(
-                json!({ "saw_credential": headers.values().any(|value| value.to_str().unwrap().contains("vk_key_")) || headers.contains_key("authorization") }),
+                json!({ "saw_credential": headers.values().any(|value| value.to_str().unwrap().contains("vk_key_")) || ["authorization", "dpop"].iter().any(|name| headers.contains_key(*name)) }),
             )
         };
         let routes = Router::new().route("/mcp", get(answer)).route("/tools/{name}", get(tool));

@@ -1,19 +1,21 @@
-//! How long a node may answer from memory.
+//! How long a node, or a guard that follows the feed, may answer from memory.
 
 use std::time::{Duration, Instant, SystemTime};
 
-/// The same in every release, because nodes and commands of different releases share a database.
+/// The same in every release, because nodes, commands and guards of different releases work together.
 pub const LEASE: Duration = Duration::from_millis(250);
 /// The margin covers clocks that run at different speeds.
+#[cfg(feature = "server")]
 pub const REVOCATION_WAIT: Duration = Duration::from_millis(275);
 /// Well within that margin, so that a revocation which a view has missed is still waiting.
+#[cfg(feature = "server")]
 const VIEW_IS_CURRENT_FOR: Duration = Duration::from_millis(5);
 
 /// Both clocks, since the monotonic one stops during suspend and the other can be set back.
 #[derive(Clone, Copy)]
 pub struct Moment {
-    pub(super) monotonic: Instant,
-    pub(super) wall: SystemTime,
+    pub(crate) monotonic: Instant,
+    pub(crate) wall: SystemTime,
 }
 
 impl Moment {
@@ -26,12 +28,15 @@ impl Moment {
     }
 
     /// Zero if `later` is not.
-    pub(super) fn until(self, later: Self) -> Duration {
+    pub(crate) fn until(self, later: Self) -> Duration {
         let monotonic = later.monotonic.saturating_duration_since(self.monotonic);
         monotonic.max(later.wall.duration_since(self.wall).unwrap_or_default())
     }
+}
 
-    pub(super) fn is_after(self, other: Self) -> bool {
+#[cfg(feature = "server")]
+impl Moment {
+    pub(crate) fn is_after(self, other: Self) -> bool {
         self.monotonic > other.monotonic
     }
 

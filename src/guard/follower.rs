@@ -1,0 +1,185 @@
+//! Gives answers of the check API again, under the rules of valetkey's own cache.
+//!
+//! 1. A renewal notes the time, asks the feed, drops what has changed, and only then publishes that time.
+//! 2. A kept answer is given only under a lease that held when the question came.
+//! 3. An answer is kept only if the cursor has not moved since its check was sent.
+
+mod answers;
+mod backlog;
+mod question;
+
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use self::answers::Answers;
+pub(super) use self::answers::Kept;
+use self::backlog::Backlog;
+pub(super) use self::question::Question;
+use super::Error;
+use super::issuer::Account;
+use crate::wire::CheckAnswer;
+use crate::wire::feed::{FeedAnswer, FeedRequest, ReportAnswer};
+use crate::wire::lease::{LEASE, Moment};
+
+const REPORT_PAUSE: Duration = Duration::from_secs(1);
+/// Keeps an outage from doubling the requests, and from filling the log.
+const FAILURE_PAUSE: Duration = Duration::from_secs(1);
+
+pub(super) struct Follower {
+    account: Arc<Account>,
+    state: Mutex<State>,
+    /// Holding it is the right to renew.
+    renewing: Arc<tokio::sync::Mutex<()>>,
+    /// Held while a report is on its way.
+    reporting: tokio::sync::Mutex<()>,
+    fills_up: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    lease: Option<Moment>,
+    cursor: Option<Arc<str>>,
+    /// Counts the times that the cursor has moved.
+    generation: u64,
+    answers: Answers,
+    backlog: Backlog,
+    has_reporter: bool,
+}
+
+/// Where the guard stood when it had no answer.
+pub(super) struct Miss<'f, 'q> {
+    follower: &'f Follower,
+    question: Question<'q>,
+    asked: Moment,
+    generation: u64,
+    cursor: Arc<str>,
+}
+
+impl Miss<'_, '_> {
+    /// It goes with the check.
+    pub fn cursor(&self) -> String {
+        self.cursor.to_string()
+    }
+
+    /// Takes an answer that allows.
+    pub fn keep(self, answer: &CheckAnswer) {
+        let mut state = self.follower.state();
+        if state.generation == self.generation {
+            state.answers.insert(&self.question, self.asked, answer);
+        }
+    }
+}
+
+impl Follower {
+    pub fn new(account: &Arc<Account>) -> Arc<Self> {
+        let (state, renewing, reporting, fills_up) = Default::default();
+        Arc::new(Self { account: Arc::clone(account), state, renewing, reporting, fills_up })
+    }
+
+    /// An answer that it gives is noted for the next report. It never waits: the check API is no slower than the feed.
+    pub fn answer<'q>(
+        self: &Arc<Self>,
+        question: Question<'q>,
+        address: Option<IpAddr>,
+    ) -> Result<Arc<Kept>, Option<Miss<'_, 'q>>> {
+        let (asked, mut state) = (Moment::now(), self.state());
+        let age = state.lease.map_or(Duration::MAX, |noted| noted.until(asked));
+        let kept = state.answers.get(&question, asked).filter(|_| age < LEASE);
+        let given = kept.filter(|kept| state.backlog.add(kept, address, asked)).ok_or_else(|| {
+            Some(Miss { follower: self, question, asked, generation: state.generation, cursor: state.cursor.clone()? })
+        });
+        let needs_reporter = given.is_ok() && !std::mem::replace(&mut state.has_reporter, true);
+        let is_filling_up = state.backlog.is_half_full();
+        drop(state);
+        if age > LEASE / 2 {
+            self.begin_renewal();
+        }
+        if needs_reporter {
+            tokio::spawn(Arc::clone(self).keep_reporting());
+        }
+        if is_filling_up {
+            self.fills_up.notify_one();
+        }
+        given
+    }
+
+    /// Reports every use that came before this call.
+    pub async fn flush(&self) -> Result<(), Error> {
+        let _reporting = self.reporting.lock().await;
+        // One batch may be left from a failure, with another behind it.
+        let has_unconfirmed = self.state().backlog.has_unconfirmed();
+        match if has_unconfirmed { self.report().await } else { Ok(()) } {
+            outage @ Err(Error::Unavailable(_)) => outage,
+            earlier => self.report().await.and(earlier),
+        }
+    }
+
+    /// Unless one is under way. It has a task of its own, since the request that began it does not wait.
+    fn begin_renewal(self: &Arc<Self>) {
+        if let Ok(renewing) = Arc::clone(&self.renewing).try_lock_owned() {
+            let follower = Arc::clone(self);
+            tokio::spawn(async move {
+                if let Err(cause) = follower.renew().await {
+                    tracing::warn!(%cause, "the guard cannot follow the feed, and asks about every call");
+                    tokio::time::sleep(FAILURE_PAUSE).await;
+                }
+                drop(renewing);
+            });
+        }
+    }
+
+    async fn renew(&self) -> Result<(), Error> {
+        let request = FeedRequest { cursor: self.state().cursor.as_deref().map(str::to_owned) };
+        let noted = Moment::now();
+        let FeedAnswer { cursor, drop_all, changed } =
+            self.account.send(self.account.post("/v1/feed").json(&request)).await?;
+        let mut state = self.state();
+        match drop_all {
+            true => state.answers.clear(),
+            false => state.answers.evict(&changed),
+        }
+        state.generation += u64::from(state.cursor.as_deref() != Some(&cursor));
+        (state.cursor, state.lease) = (Some(cursor.into()), Some(noted));
+        Ok(())
+    }
+
+    /// Ends when nothing is left to report, so an idle guard does nothing.
+    async fn keep_reporting(self: Arc<Self>) {
+        loop {
+            drop(tokio::time::timeout(REPORT_PAUSE, self.fills_up.notified()).await);
+            if let Err(cause) = self.flush().await {
+                tracing::warn!(%cause, "the guard could not report the calls that it allowed");
+                tokio::time::sleep(FAILURE_PAUSE).await;
+            }
+            let mut state = self.state();
+            if state.backlog.is_empty() {
+                state.has_reporter = false;
+                return;
+            }
+        }
+    }
+
+    async fn report(&self) -> Result<(), Error> {
+        let Some(batch) = self.state().backlog.next_batch()? else {
+            return Ok(());
+        };
+        let outcome = match batch.report() {
+            Ok(report) => self.account.send(self.account.post("/v1/feed/uses").json(&report)).await,
+            Err(too_old) => Err(too_old),
+        };
+        if !matches!(outcome, Err(Error::Unavailable(_))) {
+            self.state().backlog.forget_batch();
+        }
+        match outcome? {
+            ReportAnswer { ignored: 0 } => Ok(()),
+            ReportAnswer { ignored } => Err(Error::Rejected(format!("valetkey did not count {ignored} calls"))),
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
