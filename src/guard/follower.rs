@@ -8,6 +8,7 @@ mod answers;
 mod backlog;
 mod question;
 
+use std::collections::VecDeque;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -16,7 +17,7 @@ use tokio::sync::Notify;
 
 use self::answers::Answers;
 pub(super) use self::answers::Kept;
-use self::backlog::Backlog;
+use self::backlog::{Backlog, Batch};
 pub(super) use self::question::Question;
 use super::Error;
 use super::issuer::Account;
@@ -33,8 +34,8 @@ pub(super) struct Follower {
     state: Mutex<State>,
     /// Holding it is the right to renew.
     renewing: Arc<tokio::sync::Mutex<()>>,
-    /// Held while a report is on its way.
-    reporting: tokio::sync::Mutex<()>,
+    /// Held for the length of a flush: what it could not report waits here for the next one.
+    unreported: tokio::sync::Mutex<VecDeque<Batch>>,
     fills_up: Notify,
 }
 
@@ -75,8 +76,8 @@ impl Miss<'_, '_> {
 
 impl Follower {
     pub fn new(account: &Arc<Account>) -> Arc<Self> {
-        let (state, renewing, reporting, fills_up) = Default::default();
-        Arc::new(Self { account: Arc::clone(account), state, renewing, reporting, fills_up })
+        let (state, renewing, unreported, fills_up) = Default::default();
+        Arc::new(Self { account: Arc::clone(account), state, renewing, unreported, fills_up })
     }
 
     /// An answer that it gives is noted for the next report. It never waits: the check API is no slower than the feed.
@@ -108,13 +109,13 @@ impl Follower {
 
     /// Reports every use that came before this call.
     pub async fn flush(&self) -> Result<(), Error> {
-        let _reporting = self.reporting.lock().await;
-        // One batch may be left from a failure, with another behind it.
-        let has_unconfirmed = self.state().backlog.has_unconfirmed();
-        match if has_unconfirmed { self.report().await } else { Ok(()) } {
-            outage @ Err(Error::Unavailable(_)) => outage,
-            earlier => self.report().await.and(earlier),
-        }
+        let mut unreported = self.unreported.lock().await;
+        let earlier = self.report_all(&mut unreported).await?;
+        let mut first_id = [0; 16];
+        aws_lc_rs::rand::fill(&mut first_id).map_err(|_| Error::Unavailable("drawing random bytes failed".into()))?;
+        let taken = self.state().backlog.take();
+        unreported.extend(taken.into_iter().flat_map(|uses| uses.into_batches(u128::from_le_bytes(first_id))));
+        self.report_all(&mut unreported).await?.or(earlier).map_or(Ok(()), Err)
     }
 
     /// Unless one is under way. It has a task of its own, since the request that began it does not wait.
@@ -162,21 +163,27 @@ impl Follower {
         }
     }
 
-    async fn report(&self) -> Result<(), Error> {
-        let Some(batch) = self.state().backlog.next_batch()? else {
-            return Ok(());
-        };
-        let outcome = match batch.report() {
-            Ok(report) => self.account.send(self.account.post("/v1/feed/uses").json(&report)).await,
-            Err(too_old) => Err(too_old),
-        };
-        if !matches!(outcome, Err(Error::Unavailable(_))) {
-            self.state().backlog.forget_batch();
+    /// It stops at an outage. Otherwise it gives why some uses will never be counted, if so.
+    async fn report_all(&self, unreported: &mut VecDeque<Batch>) -> Result<Option<Error>, Error> {
+        let mut loss = None;
+        while let Some(batch) = unreported.front() {
+            match self.report(batch).await {
+                Ok(ReportAnswer { ignored: 0 }) => {}
+                Ok(ReportAnswer { ignored }) => {
+                    loss = Some(Error::Rejected(format!("valetkey ignored {ignored} calls")))
+                }
+                Err(outage @ Error::Unavailable(_)) => return Err(outage),
+                Err(rejection) => loss = Some(rejection),
+            }
+            unreported.pop_front();
         }
-        match outcome? {
-            ReportAnswer { ignored: 0 } => Ok(()),
-            ReportAnswer { ignored } => Err(Error::Rejected(format!("valetkey did not count {ignored} calls"))),
-        }
+        self.state().backlog.confirm();
+        Ok(loss)
+    }
+
+    async fn report(&self, batch: &Batch) -> Result<ReportAnswer, Error> {
+        let request = self.account.post("/v1/feed/uses").json(&batch.report()?);
+        self.account.send(request).await
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

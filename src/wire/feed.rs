@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// Of a report's body.
-pub const MAX_REPORT_BYTES: usize = 4 * 1024 * 1024;
+/// Of a report's body. nginx passes on no more unless it is told to.
+pub const MAX_REPORT_BYTES: usize = 1024 * 1024;
 /// valetkey remembers a report's id for this long, and so refuses an older report.
 pub const MAX_REPORT_AGE: Duration = Duration::from_secs(60 * 60);
 
@@ -45,12 +45,12 @@ pub struct Reuse {
 /// The body of `POST /v1/feed/uses`.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Report<List> {
+pub struct Report<Text> {
     /// Random, and the same when the report is repeated.
     pub id: String,
-    /// How long ago its first use was. So the guard's clock need not be right.
+    /// How long ago the moment was from which its times count. So the guard's clock need not be right.
     pub age_ms: u64,
-    pub uses: List,
+    pub uses: Vec<Uses<Text>>,
 }
 
 /// The times at which a guard gave one answer again, to one address.
@@ -60,7 +60,7 @@ pub struct Uses<Text> {
     pub ticket: Text,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<IpAddr>,
-    /// After the report's first use.
+    /// One for each use.
     pub at_ms: Vec<u32>,
 }
 

@@ -258,6 +258,7 @@ async fn finish_restore(node: &Node, merged: Merged, doubt: Option<String>, may_
     change.evict(Subject::Everything);
     let held = Held::read(&mut change.tx, change.now, 0).await?;
     let has_admin = users::has_admin_who_can_sign_in(&mut change.tx).await?;
-    change.commit_without_waiting().await?;
+    // No node runs, but a guard may still hold a lease.
+    change.commit().await?;
     Ok(Restored { kept: None, merged, doubt, held, replaced, has_admin })
 }

@@ -8,6 +8,7 @@ use super::leak::{Replaced, replace_leaked};
 use super::{master_key_file, open_existing, retired};
 use crate::crypto::keys::MasterKey;
 use crate::crypto::random;
+use crate::service::cache::REVOCATION_WAIT;
 use crate::service::master_key;
 use crate::service::model::{Event, InPerson};
 use crate::service::node::{Node, Options};
@@ -66,6 +67,8 @@ async fn rotate(node: &Node, options: &Options, new_key: &MasterKey, text: &str,
     }
     change.commit_without_waiting().await?;
     rename_durably(&next, &file).with_context(|| format!("rename {} to {} by hand", next.display(), file.display()))?;
+    // No node runs, but a guard may still hold a lease.
+    tokio::time::sleep(REVOCATION_WAIT).await;
     Ok(Rotated { values, replaced, old_key_file: Some(old) })
 }
 

@@ -34,7 +34,7 @@ impl Feed {
     pub(crate) async fn count(
         self: &Arc<Self>,
         resource: &Arc<Resource>,
-        Report { id, age_ms, uses }: Report<Vec<Uses<String>>>,
+        Report { id, age_ms, uses }: Report<String>,
         size: usize,
     ) -> Result<ReportAnswer> {
         let (now, age) = (self.clock.now(), Duration::from_millis(age_ms));
@@ -62,11 +62,11 @@ impl Feed {
         counting.await.map_err(|error| Error::Unavailable(error.into()))?
     }
 
-    fn verify(&self, resource: &Resource, uses: Uses<String>, first_use: Time, now: Time) -> Option<Verified> {
+    fn verify(&self, resource: &Resource, uses: Uses<String>, start: Time, now: Time) -> Option<Verified> {
         let ticket = Ticket::verified(&uses.ticket, &self.mac_key, resource)?;
         // No report can show a use at a time when its answer did not hold.
         let (earliest, latest) = (ticket.until() - LONGEST, ticket.until().min(now));
-        let time = |offset: u32| (first_use + Duration::from_millis(offset.into())).max(earliest).min(latest);
+        let time = |offset: u32| (start + Duration::from_millis(offset.into())).max(earliest).min(latest);
         Some(Verified {
             times: uses.at_ms.into_iter().map(time).collect(),
             address: uses.address,
