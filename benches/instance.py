@@ -84,6 +84,7 @@ class Instance:
         others = "".join(f'[actions.tool_{number}]\nlevel = "read"\n' for number in range(size.actions - 4))
         (catalog := database.folder / "catalog.toml").write_text(ACTIONS + others)
         resource = self.command("resource", "add", "studio", "--upstream", upstream, "--catalog", str(catalog))
+        self.resource_id: str = resource["client_id"]
         self.resource_secret: str = resource["client_secret"]
         self.as_resource = basic(resource["client_id"], self.resource_secret)
         self.command("user", "add", "admin", "--admin", "--password-stdin")

@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 
 import calls
 import forward_auth
+import guards
 import peers
 from client import Client, basic, open_streams, refresh_bodies, revoking
 from instance import IN_USE, LARGE, TEAM, USUAL, Instance, Size
@@ -263,6 +264,13 @@ def forwarding(bench: Bench) -> None:
     bench.measure("forward-auth, tokens", instance, lambda it: gets(access_tokens(it, clients)), in_front=ours)
 
 
+def following(bench: Bench) -> None:
+    """a read call to a Rust server whose guard follows the feed, beside one that asks each time, and one with none"""
+    for keys in [100, IN_USE]:
+        sides = guards.compare(lambda: bench.fill("SQLite", USUAL), keys, bench.seconds)
+        guards.add_to(bench.report, f"{keys:,} keys", sides)
+
+
 def writes(bench: Bench) -> None:
     """refreshes, audited calls and paid calls, on both databases"""
 
@@ -320,6 +328,7 @@ GROUPS: list[Callable[[Bench], None]] = [
     issue,
     gateway,
     forwarding,
+    following,
     writes,
     large,
     activity,

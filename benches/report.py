@@ -16,6 +16,8 @@ SPEED_TARGETS = [
     ("forward-auth, tokens", "nginx asking oauth2-proxy", 5),
     # The most that any service could reach.
     ("nginx asking a fixed answer", "nginx asking oauth2-proxy", 5),
+    ("following guard, 100 keys", "asking guard, 100 keys", 20),
+    ("following guard, 10,000 keys", "asking guard, 10,000 keys", 20),
     ("check, large SQLite", "check, SQLite", 0.85),
     ("check, large PostgreSQL", "check, PostgreSQL", 0.85),
     ("unlisted action, large SQLite", "unlisted action, SQLite", 0.85),

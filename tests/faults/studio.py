@@ -61,6 +61,7 @@ class Studio:
         resource = deployment.cli("resource", "add", "studio", "--access", "create", *location)
         pair = f"{resource['client_id']}:{resource['client_secret']}"
         self.as_resource = {"Authorization": f"Basic {b64encode(pair.encode()).decode()}"}
+        self.resource: dict[str, str] = resource
         self.uri: str = resource["uri"]
         self.client_id = ""
         self.cookies: dict[str, str] = {}
