@@ -115,9 +115,8 @@ function withOptions(args, ...options) {
   return args.toSpliced(args.includes("--") ? args.indexOf("--") : args.length, 0, ...options);
 }
 
-/** A service of its own, with an empty data folder and a free port. */
-export async function serve(t, flags = [], env = {}) {
-  const dataDir = join(temporaryFolder(t), "data");
+/** A service of its own, with a free port. Its data folder is empty, unless it is given another node's. */
+export async function serve(t, flags = [], env = {}, dataDir = join(temporaryFolder(t), "data")) {
   const listen = flags.includes("--listen") ? [] : ["--listen", "127.0.0.1:0"];
   const program = start(t, [BINARY, "serve", ...listen, "--data-dir", dataDir, ...flags], { env });
   const [, issuer] = await program.waitForOutput(/Issuer: +(\S+)\s/);
