@@ -3,17 +3,20 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
-use clap::Subcommand;
+use anyhow::{Context as _, Result, ensure};
+use clap::{Args, Subcommand};
 use serde::Serialize;
 
+use super::manager::facts;
 use super::output::{collect, new_secret, note};
 use super::{Context, input};
 use crate::crypto::secret::Secret;
+use crate::policy::client_metadata::IdTokenAlgorithm;
 use crate::policy::scope::Level;
+use crate::policy::settings::on_or_off;
 use crate::policy::text::without_bom;
 use crate::policy::time::Time;
-use crate::service::clients::{ClientAuth, NewClient};
+use crate::service::clients::{ClientAuth, ClientEdit, ClientOptions, NewClient};
 use crate::service::model::{Client, ClientOrigin};
 
 const MAX_DOCUMENT: usize = 64 * 1024;
@@ -39,6 +42,29 @@ pub enum Command {
         /// The most that it can get, at that resource or else at any: read or create
         #[arg(long, value_name = "LEVEL", value_parser = input::level)]
         scope: Option<Level>,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Change a client. Its grants go on, and a client that describes itself cannot undo what is set here
+    Set {
+        /// Its name or id
+        client: String,
+        /// What people see on the consent page
+        #[arg(long)]
+        name: Option<String>,
+        /// Where people are sent back to, or none. These replace all that it has
+        #[arg(long, value_name = "URI")]
+        redirect_uri: Vec<String>,
+        #[command(flatten)]
+        options: Options,
+        /// Let a client that describes itself change what admins have set on it before
+        #[arg(long)]
+        unlock: bool,
+    },
+    /// Show a client
+    Show {
+        /// Its name or id
+        client: String,
     },
     /// List clients
     List,
@@ -73,6 +99,22 @@ pub enum Command {
     },
 }
 
+#[derive(Args, Default, PartialEq)]
+pub struct Options {
+    /// Where people may be sent after it has signed them out, or none. These replace all that it has
+    #[arg(long, value_name = "URI")]
+    post_logout_redirect_uri: Vec<String>,
+    /// Give it only tokens that are bound to a key with DPoP [default: off]
+    #[arg(long, value_name = "on|off", value_parser = on_or_off, num_args = 0..=1, default_missing_value = "on")]
+    require_dpop: Option<bool>,
+    /// Take its authorization requests only if it has pushed them to /par [default: off]
+    #[arg(long, value_name = "on|off", value_parser = on_or_off, num_args = 0..=1, default_missing_value = "on")]
+    require_par: Option<bool>,
+    /// What signs its ID tokens: RS256 or ES256 [default: RS256]
+    #[arg(long, value_name = "NAME")]
+    id_token_algorithm: Option<IdTokenAlgorithm>,
+}
+
 #[derive(Serialize)]
 struct Shown<'a> {
     client_id: &'a str,
@@ -81,6 +123,13 @@ struct Shown<'a> {
     name: &'a str,
     origin: ClientOrigin,
     redirect_uris: &'a [String],
+    post_logout_redirect_uris: &'a [String],
+    require_dpop: bool,
+    require_par: bool,
+    id_token_algorithm: IdTokenAlgorithm,
+    /// What an admin has set on a client that describes itself.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    locked: Vec<&'static str>,
     /// A machine client's own grant.
     #[serde(skip_serializing_if = "Option::is_none")]
     grant_id: Option<&'a str>,
@@ -90,7 +139,7 @@ struct Shown<'a> {
 impl Command {
     pub async fn run(self, Context { service, operator, out }: &Context) -> Result<()> {
         match self {
-            Self::Add { name, public, jwks, redirect_uri, resource, scope } => {
+            Self::Add { name, public, jwks, redirect_uri, resource, scope, options } => {
                 let auth = match jwks {
                     Some(path) => ClientAuth::Keys(read_jwks(&path)?),
                     None if public => ClientAuth::Public,
@@ -98,7 +147,7 @@ impl Command {
                 };
                 let (resource, level) = (resource.as_deref(), scope.unwrap_or(Level::Create));
                 let new = NewClient { name: &name, auth, redirect_uris: &redirect_uri, resource, level };
-                let (client, secret) = service.clients.add(operator, new).await?;
+                let (client, secret) = service.clients.add(operator, new, options.into()).await?;
                 let mut text = format!("Added {}.\n\n  client_id      {}", client.name, client.id);
                 if let Some(secret) = &secret {
                     text.push_str(&format!("\n  client_secret  {}\n\nThe secret is shown only now.", secret.expose()));
@@ -106,6 +155,20 @@ impl Command {
                 out.result(Shown::of(&client, secret.as_ref()), text)?;
                 service.clients.machine_warning(operator, &client).await?.into_iter().for_each(note);
                 Ok(())
+            }
+            Self::Set { client, name, redirect_uri, options, unlock } => {
+                let is_edit = name.is_some() || !redirect_uri.is_empty() || options != Options::default() || unlock;
+                ensure!(is_edit, "say what to change; `valetkey client set --help` lists the options");
+                let (name, redirect_uris) = (name.as_deref(), replacement(redirect_uri));
+                let edit = ClientEdit { name, redirect_uris, options: options.into(), unlocks: unlock };
+                let client = service.clients.edit(operator, &client, edit).await?;
+                let shown = Shown::of(&client, None);
+                out.result(&shown, format!("Saved.\n\n{}", shown.facts()))
+            }
+            Self::Show { client } => {
+                let client = service.clients.get(operator, &client).await?;
+                let shown = Shown::of(&client, None);
+                out.result(&shown, shown.facts())
             }
             Self::List => {
                 let page = async |after: Option<&str>, limit| service.clients.list(operator, after, limit).await;
@@ -152,6 +215,22 @@ impl Command {
     }
 }
 
+/// `None` if the option was not given.
+fn replacement(uris: Vec<String>) -> Option<Vec<String>> {
+    match uris.as_slice() {
+        [] => None,
+        [only] if only.trim().eq_ignore_ascii_case("none") => Some(Vec::new()),
+        _ => Some(uris),
+    }
+}
+
+impl From<Options> for ClientOptions {
+    fn from(Options { post_logout_redirect_uri, require_dpop, require_par, id_token_algorithm }: Options) -> Self {
+        let post_logout_redirect_uris = replacement(post_logout_redirect_uri);
+        Self { require_dpop, require_par, post_logout_redirect_uris, id_token_algorithm }
+    }
+}
+
 fn read_jwks(path: &Path) -> Result<serde_json::Value> {
     let bytes = input::file(path, MAX_DOCUMENT)?;
     let json = serde_json::from_slice(without_bom(&bytes));
@@ -166,8 +245,30 @@ impl<'a> Shown<'a> {
             name: &client.name,
             origin: client.origin,
             redirect_uris: &client.metadata.redirect_uris,
+            post_logout_redirect_uris: &client.metadata.post_logout_redirect_uris,
+            require_dpop: client.metadata.dpop_bound_access_tokens,
+            require_par: client.metadata.require_pushed_authorization_requests,
+            id_token_algorithm: client.metadata.id_token_signed_response_alg.unwrap_or_default(),
+            locked: client.overrides.as_ref().map(|overrides| overrides.names()).unwrap_or_default(),
             grant_id: client.machine_grant_id.as_deref(),
             created_at: client.created_at,
         }
+    }
+
+    fn facts(&self) -> String {
+        let unless_empty = |text: String| Some(text).filter(|text| !text.is_empty());
+        let required = |is_on| Some(if is_on { "required" } else { "optional" }.to_owned());
+        facts([
+            ("Name", Some(self.name.into())),
+            ("Client id", Some(self.client_id.into())),
+            ("Origin", Some(self.origin.as_str().into())),
+            ("Redirect URIs", unless_empty(self.redirect_uris.join(" "))),
+            ("After sign-out", unless_empty(self.post_logout_redirect_uris.join(" "))),
+            ("DPoP", required(self.require_dpop)),
+            ("Pushed requests", required(self.require_par)),
+            ("ID tokens", Some(self.id_token_algorithm.as_str().into())),
+            ("Locked", unless_empty(self.locked.join(", "))),
+            ("Grant", self.grant_id.map(str::to_owned)),
+        ])
     }
 }

@@ -149,7 +149,7 @@ pub struct Policy {
     record_arguments: Option<bool>,
     /// Take only tokens that are bound to a key with DPoP. Bearer tokens and API keys are refused, but a key can be
     /// exchanged for a bound token at /token [default: off]
-    #[arg(long, value_name = "on|off", value_parser = on_or_off)]
+    #[arg(long, value_name = "on|off", value_parser = on_or_off, num_args = 0..=1, default_missing_value = "on")]
     require_dpop: Option<bool>,
     /// The group whose members approve its calls, never their own; with none, each credential's owner does
     #[arg(long, value_name = "GROUP")]
@@ -334,6 +334,7 @@ impl Managed {
                     ("Default access", Some(record.default_access.clone())),
                     ("Approvers", approvers),
                     ("Algorithm", Some(record.algorithm.clone())),
+                    ("DPoP", record.require_dpop.then(|| "required, so Bearer tokens and API keys are refused".into())),
                     ("Rate", record.rate.map(|rate| format!("{rate} calls a minute"))),
                     ("Arguments", Some(if record.record_arguments { "recorded" } else { "not recorded" }.into())),
                 ]);

@@ -20,6 +20,8 @@ pub enum SecretKind {
     Session,
     Link,
     Scim,
+    /// With which a registered client manages itself.
+    Registration,
 }
 
 impl SecretKind {
@@ -33,6 +35,7 @@ impl SecretKind {
             Self::Session => "vk_ses_",
             Self::Link => "vk_link_",
             Self::Scim => "vk_scim_",
+            Self::Registration => "vk_reg_",
         }
     }
 

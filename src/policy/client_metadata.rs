@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::Not;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -13,7 +14,7 @@ use super::settings::Settings;
 use super::text::{self, without_bom};
 use super::{json, redirect};
 
-const MAX_REDIRECT_URIS: usize = 50;
+pub const MAX_REDIRECT_URIS: usize = 50;
 const MAX_NAME: usize = 100;
 const MAX_KEYS: usize = 32;
 const KEY_MEMBERS: [&str; 9] = ["kty", "crv", "use", "alg", "kid", "n", "e", "x", "y"];
@@ -42,11 +43,29 @@ pub enum AuthMethod {
 }
 
 /// What signs a client's ID tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum IdTokenAlgorithm {
+    #[default]
     Rs256,
     Es256,
+}
+
+impl IdTokenAlgorithm {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Rs256 => "RS256",
+            Self::Es256 => "ES256",
+        }
+    }
+}
+
+impl FromStr for IdTokenAlgorithm {
+    type Err = String;
+    fn from_str(word: &str) -> Result<Self, String> {
+        let named = [Self::Rs256, Self::Es256].into_iter().find(|it| it.as_str().eq_ignore_ascii_case(word.trim()));
+        named.ok_or_else(|| format!("{:?} cannot sign ID tokens: use RS256 or ES256", text::excerpt(word, 40)))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,6 +90,62 @@ pub struct ClientMetadata {
     /// `None` is RS256.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id_token_signed_response_alg: Option<IdTokenAlgorithm>,
+    /// It registered `client_secret_post`. That is only told back to it, since a secret is taken either way.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub posts_secret: bool,
+}
+
+/// What an admin has set on a client that describes itself. It outlasts whatever the client says later.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Overrides {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redirect_uris: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub post_logout_redirect_uris: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id_token_signed_response_alg: Option<IdTokenAlgorithm>,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub dpop_bound_access_tokens: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub require_pushed_authorization_requests: bool,
+}
+
+impl Overrides {
+    pub fn apply(&self, name: &mut String, metadata: &mut ClientMetadata) {
+        self.name.iter().for_each(|set| name.clone_from(set));
+        self.redirect_uris.iter().for_each(|set| metadata.redirect_uris.clone_from(set));
+        self.post_logout_redirect_uris.iter().for_each(|set| metadata.post_logout_redirect_uris.clone_from(set));
+        metadata.id_token_signed_response_alg =
+            self.id_token_signed_response_alg.or(metadata.id_token_signed_response_alg);
+        metadata.dpop_bound_access_tokens |= self.dpop_bound_access_tokens;
+        metadata.require_pushed_authorization_requests |= self.require_pushed_authorization_requests;
+    }
+
+    /// What is set, in an admin's words.
+    pub fn names(&self) -> Vec<&'static str> {
+        let all = [
+            ("name", self.name.is_some()),
+            ("redirect URIs", self.redirect_uris.is_some()),
+            ("post-logout redirect URIs", self.post_logout_redirect_uris.is_some()),
+            ("ID token algorithm", self.id_token_signed_response_alg.is_some()),
+            ("DPoP", self.dpop_bound_access_tokens),
+            ("pushed requests", self.require_pushed_authorization_requests),
+        ];
+        all.into_iter().filter_map(|(name, is_set)| is_set.then_some(name)).collect()
+    }
+}
+
+impl ClientMetadata {
+    /// Whether it lets a client do something with a person's consent that `before` did not.
+    pub fn is_wider_than(&self, before: &Self) -> bool {
+        self.redirect_uris.iter().any(|uri| !before.redirect_uris.contains(uri))
+            || !self.grant_types.is_subset(&before.grant_types)
+            || before.dpop_bound_access_tokens && !self.dpop_bound_access_tokens
+            || before.require_pushed_authorization_requests && !self.require_pushed_authorization_requests
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -127,7 +202,7 @@ impl Fields {
     }
 
     /// RFC 7591 §2 makes a secret the default.
-    pub fn auth_method(&self) -> Result<&str, MetadataError> {
+    fn auth_method(&self) -> Result<&str, MetadataError> {
         Ok(self.text("token_endpoint_auth_method")?.unwrap_or("client_secret_basic"))
     }
 
@@ -138,7 +213,8 @@ impl Fields {
                         or private_key_jwt"
                 .into());
         }
-        self.metadata(methods, false, settings)
+        let posts_secret = self.auth_method()? == "client_secret_post";
+        Ok(ClientMetadata { posts_secret, ..self.metadata(methods, false, settings)? })
     }
 
     pub fn document(&self, url: &str, settings: &Settings) -> Result<ClientMetadata, MetadataError> {
@@ -206,6 +282,7 @@ impl Fields {
             require_pushed_authorization_requests: self.is_true("require_pushed_authorization_requests"),
             post_logout_redirect_uris: self.redirect_uris("post_logout_redirect_uris", settings).unwrap_or_default(),
             id_token_signed_response_alg: algorithms.first().copied(),
+            posts_secret: false,
         };
         if metadata.auth_methods.contains(&AuthMethod::PrivateKeyJwt) {
             match self.add_keys(&mut metadata) {

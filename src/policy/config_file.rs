@@ -146,6 +146,9 @@ pub struct Resource {
     pub rate: Option<u32>,
     #[serde(skip_serializing_if = "Not::not")]
     pub record_arguments: bool,
+    /// It takes only tokens that are bound to a key with DPoP, and so no API key.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub require_dpop: bool,
     /// Without it, a resource that an admin has paused stays paused.
     pub paused: Option<bool>,
     /// As `valetkey catalog show` writes it. [`Source::catalog`] reads it, since that needs the stored one.
@@ -198,7 +201,7 @@ pub struct Access {
 #[derive(PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Client {
-    /// Its client_id, so that it is the same on another instance.
+    /// Its client_id, so that it is the same on another instance, and under another name.
     pub id: Option<String>,
     /// A secret is made and shown once, when the client is added.
     #[schemars(extend("enum" = ["public", "secret", "keys"]))]
@@ -207,6 +210,18 @@ pub struct Client {
     pub jwks: Option<String>,
     #[serde(default)]
     pub redirect_uris: Vec<String>,
+    /// Where people may be sent after it has signed them out.
+    #[serde(default)]
+    pub post_logout_redirect_uris: Vec<String>,
+    /// It gets only tokens that are bound to a key with DPoP.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub require_dpop: bool,
+    /// It must push its authorization requests to /par.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub require_par: bool,
+    /// What signs its ID tokens. Without it, RS256.
+    #[schemars(extend("enum" = ["RS256", "ES256"]))]
+    pub id_token_algorithm: Option<String>,
     /// The only resource that it can ask for. Unless it is public, it also acts there without a person.
     pub resource: Option<String>,
     /// The most that it can get.

@@ -7,7 +7,7 @@ use super::users::fold;
 use super::values::words;
 use super::{Conn, Json, Result};
 use crate::crypto::secret::Fingerprint;
-use crate::policy::client_metadata::ClientMetadata;
+use crate::policy::client_metadata::{ClientMetadata, Overrides};
 use crate::policy::scope::Level;
 use crate::policy::time::Time;
 
@@ -46,6 +46,9 @@ pub struct Client {
     pub ceiling: Option<Json<Ceiling>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub machine_grant_id: Option<String>,
+    /// `name` and `metadata` already have them applied.
+    #[serde(skip)]
+    pub overrides: Option<Json<Overrides>>,
     /// When a document is due to be fetched again.
     #[serde(skip)]
     pub fresh_until: Option<Time>,
@@ -57,13 +60,33 @@ impl Client {
     pub fn only_resource(&self) -> Option<&str> {
         self.ceiling.as_ref().map(|ceiling| ceiling.resource_id.as_str()).filter(|id| !id.is_empty())
     }
+
+    /// What the client has just said about itself, under what an admin has set on the `stored` one.
+    pub fn under_overrides_of(mut self, stored: Option<&Self>) -> Self {
+        self.overrides = stored.and_then(|stored| stored.overrides.clone());
+        self.overrides.iter().for_each(|overrides| overrides.apply(&mut self.name, &mut self.metadata.0));
+        self
+    }
 }
 
 const SELECT: &str =
-    "SELECT id, origin, name, metadata, ceiling, machine_grant_id, fresh_until, created_at FROM clients";
+    "SELECT id, origin, name, metadata, ceiling, machine_grant_id, overrides, fresh_until, created_at FROM clients";
 
 pub async fn by_id(conn: &mut Conn, id: &str) -> Result<Option<Client>> {
     sql!(SELECT).with("WHERE id = ?", id).optional(conn).await
+}
+
+/// Locks it until the commit.
+pub async fn lock(tx: &mut Conn, id: &str) -> Result<Option<Client>> {
+    sql!("UPDATE clients SET granted = granted WHERE id = $1 RETURNING *", id).optional(tx).await
+}
+
+pub async fn by_registration_token(conn: &mut Conn, id: Option<&str>, token: Fingerprint) -> Result<Option<Client>> {
+    sql!(SELECT).with("WHERE registration_fingerprint = ?", token).and("id = ?", id).optional(conn).await
+}
+
+pub async fn set_registration_token(tx: &mut Conn, id: &str, token: Fingerprint) -> Result<()> {
+    sql!("UPDATE clients SET registration_fingerprint = $2 WHERE id = $1", id, token).run(tx).await
 }
 
 pub async fn added_by_admin_as(conn: &mut Conn, name: &str) -> Result<Option<Client>> {
@@ -145,6 +168,31 @@ pub async fn added_by_admins(conn: &mut Conn) -> Result<Vec<Client>> {
     sql!(SELECT).then("WHERE origin = 'admin' ORDER BY folded_name").all(conn).await
 }
 
-pub async fn set_ceiling(tx: &mut Conn, client: &Client) -> Result<()> {
-    sql!("UPDATE clients SET ceiling = $2 WHERE id = $1", client.id, client.ceiling).run(tx).await
+/// Writes all that can be edited.
+pub async fn update(tx: &mut Conn, client: &Client) -> Result<()> {
+    sql!(
+        "UPDATE clients SET name = $2, folded_name = $3, metadata = $4, ceiling = $5, overrides = $6, fresh_until = $7
+         WHERE id = $1",
+        client.id,
+        client.name,
+        fold(&client.name),
+        client.metadata,
+        client.ceiling,
+        client.overrides,
+        client.fresh_until
+    )
+    .run(tx)
+    .await
+}
+
+/// Keeps the newest audit records of this event that clients caused themselves, and all that admins did.
+pub async fn trim_own_records(tx: &mut Conn, event: &str, keep: i64) -> Result<()> {
+    sql!(
+        "DELETE FROM audit WHERE event = $1 AND actor = '(client)'
+         AND id <= (SELECT id FROM audit WHERE event = $1 AND actor = '(client)' ORDER BY id DESC LIMIT 1 OFFSET $2)",
+        event,
+        keep
+    )
+    .run(tx)
+    .await
 }

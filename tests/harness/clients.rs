@@ -15,7 +15,7 @@ impl Instance {
     }
 
     pub async fn try_add_client(&self, new: NewClient<'_>) -> Result<TestClient> {
-        let (client, secret) = self.service.clients.add(&self.actor, new).await?;
+        let (client, secret) = self.service.clients.add(&self.actor, new, Default::default()).await?;
         Ok(TestClient { id: client.id, secret: secret.map(|secret| secret.expose().into()) })
     }
 

@@ -1,6 +1,7 @@
 //! OAuth applications: the list, one's page, its secret and its end.
 
 mod add;
+mod edit;
 mod keys;
 
 use askama::Template;
@@ -32,6 +33,7 @@ pub fn routes() -> Routes {
         .route("/admin/clients/rotate", get(ask_rotate).post(rotate))
         .route("/admin/clients/delete", get(ask_delete).post(delete))
         .merge(add::routes())
+        .merge(edit::routes())
         .merge(keys::routes())
 }
 
@@ -58,6 +60,7 @@ struct ClientPage<'a> {
     lacks_access_to: Option<String>,
     active_grants: String,
     token_endpoint: String,
+    issuer: &'a str,
 }
 
 /// Who vouches for a client, and the tone of its badge.
@@ -79,7 +82,16 @@ fn proof_of(client: &Client) -> String {
     client.metadata.auth_methods.iter().map(name).collect::<Vec<_>>().join(", ")
 }
 
+/// What an admin has set on a client that describes itself.
+fn locked_of(client: &Client) -> Option<String> {
+    client.overrides.as_ref().map(|overrides| overrides.names().join(", "))
+}
+
 impl ClientPage<'_> {
+    fn is_self_named(&self) -> bool {
+        self.client.origin == ClientOrigin::Registration && self.client.overrides.iter().all(|it| it.name.is_none())
+    }
+
     fn token_request(&self, secret: &str) -> String {
         format!("curl -u {}:{secret} -d grant_type=client_credentials {}", self.client.id, self.token_endpoint)
     }
@@ -137,6 +149,7 @@ async fn client_page(app: &App, admin: &Admin, client: &Client, secret: Option<&
         lacks_access_to: limited.map(|grant| grant.listed.resource_name),
         active_grants: active_grants(app, admin, client).await?,
         token_endpoint: config.url("/token"),
+        issuer: &config.issuer,
     })
 }
 

@@ -42,6 +42,15 @@ where
     text.parse().ok().filter(|number| range.contains(number)).map(Some).ok_or_else(wrong)
 }
 
+pub fn on_or_off(is_on: bool) -> &'static str {
+    if is_on { "on" } else { "off" }
+}
+
+/// A choice between `on` and `off`, or `None` if it is as the page showed it.
+pub fn switch(form: &Form, name: &str) -> Option<bool> {
+    form.is_edited(name).then(|| form.is(name, "on"))
+}
+
 pub fn overlap(form: &Form) -> Result<Duration> {
     parse_span(form.text("overlap")).ok_or_else(|| Error::invalid("overlap", "choose how long the old secret works"))
 }

@@ -134,6 +134,12 @@ async fn owner_of(app: &App, admin: &Admin, secret: &str) -> Result<Option<Findi
         _ if let Some(provider) = service.provisioning.provider_of_secret(actor, secret).await? => {
             to_rotate(format!("SCIM client of {}", provider.label), format!("/admin/providers/{}", provider.name))
         }
+        _ if let Some(client) = service.clients.of_registration_token(actor, secret).await? => Ok(Some(Finding {
+            owner: format!("the registration access token of the client {}", client.name),
+            verdict: "Whoever has it can change or delete the client. Delete it, and it can register again.",
+            link: client_link("show", &client.id),
+            to_revoke: None,
+        })),
         _ => match service.credentials.by_secret(actor, secret).await {
             Err(Error::NotFound(_)) => Ok(None),
             found => Ok(Some(finding_of(&found?, admin))),

@@ -109,6 +109,7 @@ impl Clients {
         let client = client.map_err(|failure| Error::invalid("document", failure.into_message()))?;
         let client = Client { origin: ClientOrigin::Pinned, fresh_until: None, ..client };
         let mut change = self.db.change().await?;
+        let client = client.under_overrides_of(clients::lock(&mut change.tx, url).await?.as_ref());
         clients::save(&mut change.tx, &client).await?;
         change.record(actor, client_event("client.pinned", &client))?;
         change.evict(Subject::Client(client.id.clone()));
@@ -140,6 +141,7 @@ impl Clients {
             metadata: Json(metadata),
             ceiling: None,
             machine_grant_id: None,
+            overrides: None,
             fresh_until: None,
             created_at: self.clock.now(),
         })
@@ -147,9 +149,11 @@ impl Clients {
 
     async fn keep_document(&self, client: Client, before: Option<&Client>, address: IpAddr) -> Result<Client> {
         let mut change = self.db.change().await?;
+        let stored = clients::lock(&mut change.tx, &client.id).await?;
+        let client = client.under_overrides_of(stored.as_ref());
         if !clients::save(&mut change.tx, &client).await? {
             // An admin pinned it meanwhile.
-            return Ok(clients::by_id(&mut change.tx, &client.id).await?.unwrap_or(client));
+            return Ok(stored.unwrap_or(client));
         }
         if before.is_none_or(|before| (&before.name, &before.metadata) != (&client.name, &client.metadata)) {
             record_introduction(&mut change, &client, address).await?;

@@ -1,29 +1,28 @@
-//! Adding, changing and deleting a client of an admin's, within an exclusive change.
+//! Adding, changing and deleting a client, within an exclusive change.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
 use super::machines::{add_machine_grant, renew_revoked_grant, service_account};
+use super::options::{ClientEdit, ClientOptions, is_machine};
 use super::{client_event, insert_client, reread};
 use crate::crypto::assertion::PublicKeys;
 use crate::crypto::secret::Secret;
-use crate::error::{Error, Result, at};
-use crate::policy::client_metadata::{self, AuthMethod, ClientMetadata, GrantType};
+use crate::error::{Error, Result};
+use crate::policy::client_metadata::{self, AuthMethod, ClientMetadata};
 use crate::policy::limits::Limits;
 use crate::policy::scope::Level;
 use crate::policy::settings::Settings;
 use crate::policy::time::Time;
 use crate::policy::toolsets::Toolsets;
-use crate::policy::{redirect, text};
 use crate::service::change::Change;
 use crate::service::credentials::revoke_in;
-use crate::service::model::{Ceiling, Client, ClientOrigin, CredentialFilter, InPerson, Resource, Terms};
+use crate::service::model::{Actor, Ceiling, Client, ClientOrigin, CredentialFilter, InPerson, Resource, Terms};
 use crate::service::users::remove_user;
 use crate::store::changes::Subject;
-use crate::store::{Json, clients};
+use crate::store::{Json, clients, codes, credentials};
 
-const MAX_NAME: usize = 80;
 pub(super) const WHY_REVOKED: Option<&str> = Some("its client was deleted");
 
 pub enum ClientAuth {
@@ -49,45 +48,33 @@ impl NewClient<'_> {
     pub(in crate::service) fn client(
         &self,
         id: String,
+        options: ClientOptions,
         resource: Option<&Resource>,
         settings: &Settings,
         now: Time,
     ) -> Result<Client> {
-        let name = text::label(self.name, "a client's name", MAX_NAME).map_err(at("name"))?;
-        let redirect_uris: Vec<String> = self.redirect_uris.iter().map(|uri| uri.trim().to_owned()).collect();
-        for uri in &redirect_uris {
-            redirect::check(uri, &settings.http_redirect_origins).map_err(at("redirect_uris"))?;
-        }
         let (method, jwks) = match &self.auth {
             ClientAuth::Public => (AuthMethod::None, None),
             ClientAuth::Secret => (AuthMethod::Secret, None),
             ClientAuth::Keys(jwks) => (AuthMethod::PrivateKeyJwt, Some(usable_jwks(jwks)?)),
         };
-        let grant_types = match (resource.is_some() && method != AuthMethod::None, redirect_uris.is_empty()) {
-            (true, true) => BTreeSet::new(),
-            (false, true) => [GrantType::Refresh, GrantType::Device].into(),
-            (_, false) => [GrantType::Code, GrantType::Refresh, GrantType::Device].into(),
-        };
         let ceiling = Ceiling {
             resource_id: resource.map(|resource| resource.id.clone()).unwrap_or_default(),
             level: self.level,
         };
-        Ok(Client {
+        let blank = Client {
             id,
             origin: ClientOrigin::Admin,
-            name,
-            metadata: Json(ClientMetadata {
-                redirect_uris,
-                grant_types,
-                auth_methods: [method].into(),
-                jwks,
-                ..ClientMetadata::default()
-            }),
+            name: String::new(),
+            metadata: Json(ClientMetadata { auth_methods: [method].into(), jwks, ..ClientMetadata::default() }),
             ceiling: (resource.is_some() || self.level < Level::Create).then_some(Json(ceiling)),
             machine_grant_id: None,
+            overrides: None,
             fresh_until: None,
             created_at: now,
-        })
+        };
+        let redirect_uris = Some(self.redirect_uris.to_vec());
+        ClientEdit { name: Some(self.name), redirect_uris, options, unlocks: false }.apply(blank, settings, now)
     }
 }
 
@@ -99,13 +86,11 @@ pub(in crate::service) async fn add_client(
     resource: Option<&Resource>,
     account: Option<&str>,
 ) -> Result<(Client, Option<Secret>)> {
-    if clients::added_by_admin_as(&mut change.tx, &client.name).await?.is_some() {
-        return Err(Error::invalid("name", format!("there is already a client named {:?}", client.name)));
-    }
+    check_name_is_free(change, &client).await?;
     if clients::by_id(&mut change.tx, &client.id).await?.is_some() {
         return Err(Error::invalid("id", "another client has this id"));
     }
-    if let Some((resource, ceiling)) = resource.zip(client.ceiling.as_ref()).filter(|_| can_authenticate(&client)) {
+    if let Some((resource, ceiling)) = resource.zip(client.ceiling.as_ref()).filter(|_| is_machine(&client)) {
         let scope = resource.catalog.full_scope(ceiling.level);
         let terms =
             Terms { resource_id: resource.id.clone(), scope, toolsets: Toolsets::All, limits: Limits::default() };
@@ -113,19 +98,17 @@ pub(in crate::service) async fn add_client(
             Some(add_machine_grant(change, actor, &client, account.unwrap_or(&client.name), terms).await?);
     }
     let secret = insert_client(change, &client).await?;
-    change.record(actor, client_event("client.added", &client).with("ceiling", &client.ceiling))?;
+    change.record(actor, client_event("client.added", &client).with_all(audited_values(&client)))?;
     Ok((client, secret))
 }
 
-/// Gives a client the redirect URIs, keys and ceiling of `new`. Grants that people have given stay as they are.
+/// Makes `old` into `new`, for a command, a page and `apply`. Grants that people have given stay as they are.
 pub(in crate::service) async fn update_client(
     change: &mut Change,
     actor: &InPerson,
     old: &Client,
     new: &Client,
 ) -> Result<()> {
-    let values = |it: &Client| json!({ "redirect_uris": it.metadata.redirect_uris, "ceiling": it.ceiling });
-    let is_machine = |it: &Client| can_authenticate(it) && it.only_resource().is_some();
     let anew = |field, what| {
         Error::invalid(field, format!("{what} cannot change; add a client of another name, and remove this one"))
     };
@@ -138,13 +121,55 @@ pub(in crate::service) async fn update_client(
     if let Some(jwks) = new.metadata.jwks.clone().filter(|_| old.metadata.jwks != new.metadata.jwks) {
         replace_keys(change, actor, old, jwks).await?;
     }
-    if values(old) == values(new) {
+    if new.origin == ClientOrigin::Admin {
+        check_name_is_free(change, new).await?;
+    }
+    // The clean-up would forget what the admin has set, and a document would come back without it.
+    if new.overrides.is_some() {
+        clients::mark_granted(&mut change.tx, &new.id).await?;
+    }
+    save_changes(change, actor, old, new).await
+}
+
+/// A consent that has not become a grant ends if the client could no longer ask for it in the same way.
+pub(super) async fn save_changes(change: &mut Change, actor: &Actor, old: &Client, new: &Client) -> Result<()> {
+    if old.metadata.is_wider_than(&new.metadata) {
+        codes::expire_unredeemed(&mut change.tx, None, Some(&old.id), None, change.now).await?;
+    }
+    clients::update(&mut change.tx, new).await?;
+    change.evict(Subject::Client(old.id.clone()));
+    let (before, after) = (audited_values(old), audited_values(new));
+    if before == after {
         return Ok(());
     }
-    clients::set_metadata(&mut change.tx, &old.id, &new.metadata).await?;
-    clients::set_ceiling(&mut change.tx, new).await?;
-    change.evict(Subject::Client(old.id.clone()));
-    change.record(actor, client_event("client.changed", old).between(values(old), values(new)))
+    change.record(actor, client_event("client.changed", new).between(before, after))
+}
+
+/// Spelt as the audit log spells them.
+fn audited_values(client: &Client) -> Value {
+    let metadata = &client.metadata;
+    json!({
+        "name": client.name,
+        "redirect_uris": metadata.redirect_uris,
+        "post_logout_redirect_uris": metadata.post_logout_redirect_uris,
+        "require_dpop": metadata.dpop_bound_access_tokens,
+        "require_par": metadata.require_pushed_authorization_requests,
+        "id_token_algorithm": metadata.id_token_signed_response_alg.unwrap_or_default(),
+        "ceiling": client.ceiling,
+        "locked": client.overrides.as_ref().map(|overrides| overrides.names()),
+        // For an admin's client, these follow from the rest or have a record of their own.
+        "grant_types": (client.origin != ClientOrigin::Admin).then_some(&metadata.grant_types),
+        "keys": metadata.jwks.as_ref().filter(|_| client.origin != ClientOrigin::Admin).map(|it| key_material(it).len()),
+    })
+}
+
+async fn check_name_is_free(change: &mut Change, client: &Client) -> Result<()> {
+    match clients::added_by_admin_as(&mut change.tx, &client.name).await? {
+        Some(other) if other.id != client.id => {
+            Err(Error::invalid("name", format!("there is already a client named {:?}", client.name)))
+        }
+        _ => Ok(()),
+    }
 }
 
 pub(super) async fn replace_keys(
@@ -168,9 +193,9 @@ pub(super) async fn replace_keys(
     Ok(client)
 }
 
-pub(in crate::service) async fn delete_client(change: &mut Change, actor: &InPerson, client: &Client) -> Result<()> {
+pub(in crate::service) async fn delete_client(change: &mut Change, actor: &Actor, client: &Client) -> Result<()> {
     clients::delete(&mut change.tx, &client.id).await?;
-    revoke_in(change, actor, &grants_of(client), WHY_REVOKED).await?;
+    end_grants(change, actor, client, WHY_REVOKED).await?;
     if let Some(account) = service_account(&mut change.tx, client).await? {
         remove_user(change, actor, &account).await?;
     }
@@ -178,12 +203,19 @@ pub(in crate::service) async fn delete_client(change: &mut Change, actor: &InPer
     change.record(actor, client_event("client.deleted", client))
 }
 
-pub(super) fn grants_of(client: &Client) -> CredentialFilter {
-    CredentialFilter { client_id: Some(client.id.clone()), ..CredentialFilter::default() }
+/// With the consents that have not become grants yet.
+pub(super) async fn end_grants(change: &mut Change, actor: &Actor, client: &Client, why: Option<&str>) -> Result<()> {
+    // First, so that a code that is being redeemed has either ended or become a grant that is seen below.
+    codes::expire_unredeemed(&mut change.tx, None, Some(&client.id), None, change.now).await?;
+    // Revoking empties every node's cache, which a stranger must not be able to do by registering.
+    if !credentials::unrevoked(&mut change.tx, &grants_of(client), None, 1, change.now).await?.is_empty() {
+        revoke_in(change, actor, &grants_of(client), why).await?;
+    }
+    Ok(())
 }
 
-fn can_authenticate(client: &Client) -> bool {
-    !client.metadata.auth_methods.contains(&AuthMethod::None)
+pub(super) fn grants_of(client: &Client) -> CredentialFilter {
+    CredentialFilter { client_id: Some(client.id.clone()), ..CredentialFilter::default() }
 }
 
 /// The numbers that make up each key of a set, whatever it is called.

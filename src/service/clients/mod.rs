@@ -4,7 +4,9 @@ mod authentication;
 mod documents;
 mod edit;
 mod machines;
+mod options;
 mod registration;
+mod self_management;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,8 +22,10 @@ use self::edit::{WHY_REVOKED, grants_of, replace_keys, usable_jwks};
 pub(super) use self::edit::{add_client, delete_client, update_client};
 use self::machines::renew_revoked_grant;
 pub(super) use self::machines::service_account;
-pub use self::registration::NEVER_GRANTED_KEPT;
+pub use self::options::{ClientEdit, ClientOptions};
 pub(super) use self::registration::evict_never_granted;
+pub use self::registration::{NEVER_GRANTED_KEPT, Registered};
+pub use self::self_management::Registrant;
 use super::cache::Cache;
 use super::change::{Change, Database};
 use super::credentials::Credentials;
@@ -65,15 +69,32 @@ impl Clients {
         })
     }
 
-    pub async fn add(&self, actor: &InPerson, new: NewClient<'_>) -> Result<(Client, Option<Secret>)> {
+    pub async fn add(
+        &self,
+        actor: &InPerson,
+        new: NewClient<'_>,
+        options: ClientOptions,
+    ) -> Result<(Client, Option<Secret>)> {
         actor.require_fresh_admin()?;
         let config = self.cache.config().await?;
         let resource = new.resource.map(|name| config.resources.find(name)).transpose()?;
         let mut change = self.db.exclusive_change().await?;
         let client =
-            new.client(new_id("cli", change.now)?, resource.map(AsRef::as_ref), &config.settings, change.now)?;
+            new.client(new_id("cli", change.now)?, options, resource.map(AsRef::as_ref), &config.settings, change.now)?;
         let added = add_client(&mut change, actor, client, resource.map(AsRef::as_ref), None).await?;
         change.commit().await.map(|()| added)
+    }
+
+    /// On a client that describes itself, what is set here outlasts whatever it says later.
+    pub async fn edit(&self, actor: &InPerson, reference: &str, edit: ClientEdit<'_>) -> Result<Client> {
+        actor.require_fresh_admin()?;
+        let (config, client) = (self.cache.config().await?, self.get(actor, reference).await?);
+        let mut change = self.db.exclusive_change().await?;
+        let old = reread(&mut change, &client).await?;
+        let new = edit.apply(old.clone(), &config.settings, change.now)?;
+        update_client(&mut change, actor, &old, &new).await?;
+        change.commit().await?;
+        Ok(new)
     }
 
     /// By id, or by name if an admin added it.
@@ -178,6 +199,6 @@ fn client_event(name: &'static str, client: &Client) -> Event {
 
 /// Under the change's lock, another admin may have got there first.
 async fn reread(change: &mut Change, client: &Client) -> Result<Client> {
-    let found = clients::by_id(&mut change.tx, &client.id).await?;
+    let found = clients::lock(&mut change.tx, &client.id).await?;
     found.ok_or_else(|| Error::NotFound("that client has just been deleted".into()))
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::{Clients, insert_client, usable_jwks};
 use crate::crypto::new_id;
-use crate::crypto::secret::Secret;
+use crate::crypto::secret::{Secret, SecretKind};
 use crate::error::{Error, OAuthCode, Result};
-use crate::policy::client_metadata::{Fields, MetadataError};
+use crate::policy::client_metadata::{ClientMetadata, Fields, MetadataError};
 use crate::policy::settings::{Registration, Settings};
 use crate::policy::time::DAY;
 use crate::service::change::Change;
@@ -21,8 +21,15 @@ pub const NEVER_GRANTED_KEPT: i64 = 5_000;
 pub const NEVER_GRANTED_LIFETIME: Duration = Duration::from_secs(7 * DAY.as_secs());
 const REGISTERED_EVENT: &str = "client.registered";
 
+pub struct Registered {
+    pub client: Client,
+    pub secret: Option<Secret>,
+    /// With which it reads, changes and deletes itself.
+    pub token: Secret,
+}
+
 impl Clients {
-    pub async fn register(&self, fields: &Fields, address: IpAddr) -> Result<(Client, Option<Secret>)> {
+    pub async fn register(&self, fields: &Fields, address: IpAddr) -> Result<Registered> {
         let config = self.cache.config().await?;
         if config.settings.registration == Registration::Off {
             let message =
@@ -30,11 +37,7 @@ impl Clients {
             return Err(Error::Forbidden(message.into()));
         }
         self.count_introduction(&config.settings, address)?;
-        let metadata = fields.registration(&config.settings)?;
-        if let Some(jwks) = &metadata.jwks {
-            usable_jwks(jwks).map_err(|error| OAuthCode::InvalidClientMetadata.because(error.to_string()))?;
-        }
-        let name = fields.client_name().unwrap_or_else(|| "Unnamed application".into());
+        let (name, metadata) = described_by(fields, &config.settings)?;
 
         let mut change = self.db.change().await?;
         let client = Client {
@@ -44,13 +47,16 @@ impl Clients {
             metadata: Json(metadata),
             ceiling: None,
             machine_grant_id: None,
+            overrides: None,
             fresh_until: None,
             created_at: change.now,
         };
         let secret = insert_client(&mut change, &client).await?;
+        let token = Secret::generate(SecretKind::Registration)?;
+        clients::set_registration_token(&mut change.tx, &client.id, token.fingerprint()).await?;
         record_introduction(&mut change, &client, address).await?;
         change.commit_without_waiting().await?;
-        Ok((client, secret))
+        Ok(Registered { client, secret, token })
     }
 
     /// Counts a registration, or the fetch of a document, against the address that caused it.
@@ -60,6 +66,15 @@ impl Clients {
         counted
             .map_err(|exceeded| exceeded.of("too many new clients from this address (the setting registration_rate)"))
     }
+}
+
+/// The name and the metadata of a registration, or of its replacement.
+pub(super) fn described_by(fields: &Fields, settings: &Settings) -> Result<(String, ClientMetadata)> {
+    let metadata = fields.registration(settings)?;
+    if let Some(jwks) = &metadata.jwks {
+        usable_jwks(jwks).map_err(|error| OAuthCode::InvalidClientMetadata.because(error.to_string()))?;
+    }
+    Ok((fields.client_name().unwrap_or_else(|| "Unnamed application".into()), metadata))
 }
 
 /// Records a client that a stranger added, and keeps both tables within their bounds.

@@ -7,7 +7,8 @@ use crate::error::{Error, Result, at};
 use crate::policy::config_file::{self as file, dotted};
 use crate::policy::settings::Settings;
 use crate::policy::text::quoted;
-use crate::service::clients::{ClientAuth, NewClient, add_client, delete_client, update_client};
+use crate::service::clients::{ClientAuth, ClientOptions, NewClient, add_client, delete_client, update_client};
+use crate::service::model::{Client, ClientOrigin};
 use crate::store::{clients, instance, users};
 
 impl Run<'_> {
@@ -31,15 +32,29 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// The client with the entry's id, unless the file still has it under its present name.
+    async fn renamed_client(&mut self, entry: &file::Client) -> Result<Option<Client>> {
+        let Some(id) = entry.id.as_deref().map(str::trim).filter(|id| time_of_id(id).is_some()) else {
+            return Ok(None);
+        };
+        let named = folded(&self.source.file.clients);
+        let client = clients::by_id(&mut self.change.tx, id).await?;
+        Ok(client.filter(|it| it.origin == ClientOrigin::Admin && !named.contains(&users::fold(&it.name))))
+    }
+
     async fn client(&mut self, name: &str, entry: &file::Client, settings: &Settings) -> Result<()> {
-        let old = clients::added_by_admin_as(&mut self.change.tx, name).await?;
+        let namesake = clients::added_by_admin_as(&mut self.change.tx, name).await?;
+        let is_known = namesake.is_some();
+        // Another spelling of its name is no new name.
+        let label = namesake.as_ref().map_or(name, |it| &it.name).to_owned();
+        let old = if is_known { namesake } else { self.renamed_client(entry).await? };
         if let Some(old) = &old {
             let stored = client_entry(&mut self.change.tx, old).await?;
             let account = stored.service_account.as_deref().unwrap_or(&old.name);
             if entry.service_account.as_ref().is_some_and(|given| users::fold(given) != users::fold(account)) {
                 return Err(Error::invalid("service_account", "a client's service account cannot change; add another"));
             }
-            if stored == *entry {
+            if is_known && stored == *entry {
                 return Ok(());
             }
         }
@@ -67,9 +82,21 @@ impl Run<'_> {
             None => None,
         };
         let level = entry.level.parse().map_err(at("level"))?;
-        let new =
-            NewClient { name, auth, redirect_uris: &entry.redirect_uris, resource: entry.resource.as_deref(), level };
-        let client = new.client(id, resource.as_ref(), settings, self.change.now)?;
+        let new = NewClient {
+            name: &label,
+            auth,
+            redirect_uris: &entry.redirect_uris,
+            resource: entry.resource.as_deref(),
+            level,
+        };
+        let algorithm = entry.id_token_algorithm.as_deref().map(str::parse).transpose();
+        let options = ClientOptions {
+            require_dpop: Some(entry.require_dpop),
+            require_par: Some(entry.require_par),
+            post_logout_redirect_uris: Some(entry.post_logout_redirect_uris.clone()),
+            id_token_algorithm: algorithm.map_err(at("id_token_algorithm"))?,
+        };
+        let client = new.client(id, options, resource.as_ref(), settings, self.change.now)?;
         if let Some(old) = old {
             return update_client(self.change, self.actor, &old, &client).await;
         }

@@ -107,6 +107,7 @@ impl Configuration {
             algorithm: (it.algorithm != Algorithm::default()).then(|| it.algorithm.as_str().into()),
             rate: it.rate,
             record_arguments: it.records_arguments,
+            require_dpop: it.requires_dpop,
             paused: it.paused.then_some(true),
             catalog: it.has_catalog.then(|| catalog_file::render(&it.catalog)),
             ..file::Resource::default()
@@ -199,6 +200,10 @@ pub(super) async fn client_entry(conn: &mut Conn, client: &Client) -> Result<fil
         auth: auth.into(),
         jwks: client.metadata.jwks.as_ref().map(ToString::to_string),
         redirect_uris: client.metadata.redirect_uris.clone(),
+        post_logout_redirect_uris: client.metadata.post_logout_redirect_uris.clone(),
+        require_dpop: client.metadata.dpop_bound_access_tokens,
+        require_par: client.metadata.require_pushed_authorization_requests,
+        id_token_algorithm: client.metadata.id_token_signed_response_alg.map(|it| it.as_str().into()),
         resource,
         level: client.ceiling.as_ref().map_or(Level::Create, |ceiling| ceiling.level).to_string(),
         service_account: service_account(conn, client).await?.map(|user| user.name).filter(|name| *name != client.name),

@@ -54,6 +54,7 @@ impl Run<'_> {
             rate: Some(entry.rate),
             paused: entry.paused,
             records_arguments: Some(entry.record_arguments),
+            requires_dpop: Some(entry.require_dpop),
             approvers: Some(entry.approvers.as_deref()),
             upstream_header: if entry.upstream_header.is_some() { header.as_deref().map(Some) } else { Some(None) },
             connection_kind: Some(connection_kind(entry)),

@@ -64,6 +64,9 @@ pub struct ResourceRecord {
     /// Whether the record of calls has the arguments of its create calls.
     #[serde(default)]
     pub record_arguments: bool,
+    /// Whether it takes only tokens that are bound to a key with DPoP.
+    #[serde(default)]
+    pub require_dpop: bool,
     /// How many its catalog lists.
     pub actions: usize,
 }
@@ -226,6 +229,7 @@ impl ResourceRecord {
             rate: resource.rate,
             paused: resource.paused,
             record_arguments: resource.records_arguments,
+            require_dpop: resource.requires_dpop,
             actions: resource.catalog.actions.len(),
         }
     }

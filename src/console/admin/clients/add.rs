@@ -5,6 +5,7 @@ use axum::extract::State;
 use axum::routing::get;
 
 use super::client_page;
+use super::edit::read_options;
 use super::keys::read_jwks;
 use crate::app::App;
 use crate::console::admin::fields::{self, Options};
@@ -69,7 +70,7 @@ async fn add_client(app: &App, admin: &Admin, form: &Form) -> Result<(Client, Op
     let level = fields::word(form, "level")?.unwrap_or_default();
     let resource = form.optional("resource");
     let new = NewClient { name: form.text("name"), auth, redirect_uris: &redirect_uris, resource, level };
-    app.service.clients.add(admin.session.person(), new).await
+    app.service.clients.add(admin.session.person(), new, read_options(form)?).await
 }
 
 async fn ask_pin(FreshAdmin(admin): FreshAdmin, Query(query): Query) -> Reply {

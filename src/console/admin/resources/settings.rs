@@ -41,7 +41,8 @@ async fn edit(State(app): State<App>, admin: Admin, Path(name): Path<String>) ->
     let form = Form::default()
         .showing("rate", resource.rate.map(|rate| rate.to_string()).unwrap_or_default())
         .showing("algorithm", resource.algorithm.as_str())
-        .showing("record_arguments", if resource.records_arguments { "on" } else { "off" })
+        .showing("record_arguments", fields::on_or_off(resource.records_arguments))
+        .showing("require_dpop", fields::on_or_off(resource.requires_dpop))
         .showing("uri", &resource.uri)
         .showing("upstream", resource.upstream.as_deref().unwrap_or_default());
     settings_page(&app, &admin, &resource, &form)
@@ -89,7 +90,8 @@ async fn apply(app: &App, admin: &Admin, resource: &Resource, form: &Form) -> Re
     let edit = ResourceEdit {
         rate: form.is_edited("rate").then_some(fields::number(form, "rate", 1..=u32::MAX)?),
         algorithm: fields::word(form, "algorithm")?.filter(|_| form.is_edited("algorithm")),
-        records_arguments: form.is_edited("record_arguments").then(|| form.is("record_arguments", "on")),
+        records_arguments: fields::switch(form, "record_arguments"),
+        requires_dpop: fields::switch(form, "require_dpop"),
         uri: form.is_edited("uri").then(|| form.text("uri")),
         upstream,
         upstream_header,

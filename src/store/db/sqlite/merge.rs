@@ -4,6 +4,7 @@
 //! The result starts as a copy of the replaced database if that knows all that the backup knows. So whatever no rule
 //! here names stays as it is now, and nothing that has ended can come back by oversight.
 
+mod clients;
 mod groups;
 mod history;
 mod limits;

@@ -29,7 +29,8 @@ const ARE_RELATED: &str =
     OR EXISTS (SELECT 1 FROM backup.audit WHERE id IN (SELECT id FROM replaced.audit))";
 
 /// Only the newest of these are kept, so one that is missing proves nothing.
-const TRIMMED_EVENTS: &str = "'oauth.refused', 'client.registered'";
+const IS_TRIMMED: &str = "event IN ('oauth.refused', 'client.registered')
+    OR event IN ('client.changed', 'client.deleted') AND actor = '(client)'";
 
 pub async fn relation(backup: &Path, replaced: &Path, now: Time) -> Result<Relation> {
     let mut both = Merge::attach(backup, backup, replaced, now).await?;
@@ -53,7 +54,7 @@ impl Merge {
         let query = format!(
             "SELECT (SELECT number FROM {one}.change_counter) >= (SELECT number FROM {of}.change_counter)
              AND NOT EXISTS (SELECT 1 FROM {of}.audit WHERE id >= COALESCE((SELECT MIN(id) FROM {one}.audit), '')
-                             AND id NOT IN (SELECT id FROM {one}.audit) AND event NOT IN ({TRIMMED_EVENTS}))"
+                             AND id NOT IN (SELECT id FROM {one}.audit) AND NOT ({IS_TRIMMED}))"
         );
         Ok(self.number(&query).await? != 0)
     }
@@ -101,6 +102,7 @@ impl Merge {
     /// The replaced database may have no row for what comes from the backup, but its audit log still tells what
     /// happened to it since.
     pub(super) async fn end_what_the_log_ended(&mut self) -> Result<()> {
+        self.require_what_the_log_required().await?;
         let now = self.now.millis();
         let since = |column: &str, events: &str| {
             format!(
@@ -151,6 +153,9 @@ impl Merge {
                  SELECT detail ->> 'id' FROM replaced.audit
                  WHERE event = 'webhook.changed' AND id NOT IN (SELECT id FROM backup.audit)
                    AND (detail ->> 'new_url' OR detail ->> 'new_secret'));
+             UPDATE main.resources SET requires_dpop = TRUE WHERE id IN back AND id IN (
+                 SELECT resource_id FROM replaced.audit
+                 WHERE event = 'resource.changed' AND id NOT IN (SELECT id FROM backup.audit) AND detail ->> 'require_dpop');
              UPDATE main.clients SET metadata = json_remove(metadata, '$.jwks') WHERE id IN {other_client_keys};
              DELETE FROM main.secrets WHERE client_id IN {other_client_secret} OR resource_id IN {other_resource_secret}"
         ))

@@ -20,6 +20,7 @@ impl Merge {
         self.tighten_access(other, ("access_exceptions", "user_id", "users")).await?;
         self.tighten_access(other, ("group_access", "group_id", "user_groups")).await?;
         self.tighten_groups(other).await?;
+        self.tighten_clients(other, is_newer).await?;
         self.tighten_json("credentials", "limits", other, "theirs.id = ours.lineage", Limits::default).await?;
         self.tighten_json("resources", "catalog", other, "theirs.id = ours.id", Catalog::unlisted).await?;
         self.tighten_settings(other).await?;
@@ -51,7 +52,7 @@ impl Merge {
                  AND theirs.refused_at IS NOT NULL;
 
              UPDATE main.resources AS ours
-             SET paused = ours.paused OR theirs.paused,
+             SET paused = ours.paused OR theirs.paused, requires_dpop = ours.requires_dpop OR theirs.requires_dpop,
                  rate = COALESCE(MIN(ours.rate, theirs.rate), ours.rate, theirs.rate),
                  default_access = IIF(ours.default_access = 'create' OR theirs.default_access IS NULL,
                                       theirs.default_access, ours.default_access)

@@ -20,7 +20,8 @@ const CHANGED: [(&str, &str, &str); 11] = [
     (
         "changed_resources",
         "resources",
-        "(ours.default_access, ours.rate, ours.upstream, ours.uri) IS NOT (theirs.default_access, theirs.rate, theirs.upstream, theirs.uri)",
+        "(ours.default_access, ours.rate, ours.upstream, ours.uri, ours.requires_dpop)
+         IS NOT (theirs.default_access, theirs.rate, theirs.upstream, theirs.uri, theirs.requires_dpop)",
     ),
     (
         "changed_providers",
