@@ -1,4 +1,4 @@
-//! The `Bearer` challenge among those of `WWW-Authenticate` (RFC 9110 §11.6.1).
+//! The `Bearer` or `DPoP` challenge among those of `WWW-Authenticate` (RFC 9110 §11.6.1).
 //!
 //! `http-auth` would drop it after a `Negotiate` token on the same line, or for a URL without quotes.
 
@@ -11,21 +11,31 @@ pub struct Challenge(HashMap<String, String>);
 
 impl Challenge {
     pub fn of(headers: &HeaderMap) -> Option<Self> {
+        Self::of_scheme(headers, "Bearer")
+    }
+
+    /// For a client that may have used either scheme: the one that names an error, or else `Bearer`.
+    pub fn of_either(headers: &HeaderMap) -> Option<Self> {
+        let both = ["Bearer", "DPoP"].into_iter().filter_map(|scheme| Self::of_scheme(headers, scheme));
+        both.min_by_key(|challenge| challenge.get("error").is_none())
+    }
+
+    pub fn of_scheme(headers: &HeaderMap, wanted: &str) -> Option<Self> {
         let lines = headers.get_all(WWW_AUTHENTICATE).iter().filter_map(|line| line.to_str().ok());
-        let (mut bearer, mut is_in_bearer) = (None::<HashMap<_, _>>, false);
+        let (mut found, mut is_in_wanted) = (None::<HashMap<_, _>>, false);
         for element in lines.flat_map(elements) {
             let (before, value) = element.split_once('=').unwrap_or((&element, ""));
             let mut words: Vec<&str> = before.split_whitespace().collect();
             let name = if element.contains('=') { words.pop() } else { None };
             if let Some(scheme) = words.first() {
-                is_in_bearer = scheme.eq_ignore_ascii_case("bearer");
+                is_in_wanted = scheme.eq_ignore_ascii_case(wanted);
             }
-            if is_in_bearer {
+            if is_in_wanted {
                 let param = name.map(|name| (name.to_ascii_lowercase(), value.trim().to_owned()));
-                bearer.get_or_insert_default().extend(param);
+                found.get_or_insert_default().extend(param);
             }
         }
-        bearer.map(Self)
+        found.map(Self)
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {

@@ -1,16 +1,20 @@
 //! A credential that works now.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::sync::Mutex;
 
 use super::address::Address;
+use super::discovery::{Discovery, Dpop};
 use super::file::{Access, CredentialsFile, Grant, Held, Source};
 use super::http::Http;
 use super::issuer::{Issuer, Tokens, is_token};
+use super::proof::ProofKey;
 use super::{Error, Kind, Result};
 use crate::clock::Clock;
+use crate::crypto::secret::SecretKind;
 use crate::policy::scope::{Level, Scope};
 use crate::policy::time::Time;
 
@@ -23,6 +27,12 @@ pub struct Bearer {
     http: Http,
     /// Set, to the token endpoint, if only a token that is narrowed to `read` may be sent.
     pub read_only: OnceLock<String>,
+    /// Set if the token is for a program that has no private key.
+    pub unbound: AtomicBool,
+    /// Set, to the token endpoint, once the server is found to take an API key only as a bound token.
+    binds_key_at: OnceLock<String>,
+    /// The one that was last used, which knows the servers' nonces.
+    proof_key: parking_lot::Mutex<Option<Arc<ProofKey>>>,
     memory: Arc<Mutex<Memory>>,
 }
 
@@ -35,7 +45,15 @@ struct Memory {
 
 impl Bearer {
     pub fn new(address: Address, http: Http) -> Self {
-        Self { address, http, read_only: OnceLock::new(), memory: Arc::default() }
+        Self {
+            address,
+            http,
+            read_only: OnceLock::new(),
+            unbound: AtomicBool::new(false),
+            binds_key_at: OnceLock::new(),
+            proof_key: parking_lot::Mutex::default(),
+            memory: Arc::default(),
+        }
     }
 
     /// `refused` is a token that the server has just turned down.
@@ -51,6 +69,18 @@ impl Bearer {
         drop(self.memory.lock().await);
     }
 
+    /// For a refusal that may mean that the server has come to require DPoP. True if an API key is exchanged for a
+    /// bound token from now on.
+    pub async fn learn_to_bind_key(&self) -> bool {
+        let is_key = |held: Held| matches!(held.source, Source::Key { key, needs_dpop: false, .. } if SecretKind::Key.recognise(&key).is_some());
+        if self.binds_key_at.get().is_some() || !self.held().is_ok_and(is_key) {
+            return false;
+        }
+        let found = Discovery { address: &self.address, http: &self.http }.issuer_and_dpop().await;
+        let issuer = found.ok().filter(|(_, dpop)| *dpop == Dpop::Required);
+        issuer.map(|(issuer, _)| self.binds_key_at.get_or_init(|| issuer.token_endpoint)).is_some()
+    }
+
     /// For a credential that has been refused.
     pub fn advice(&self) -> String {
         match from_environment() {
@@ -62,7 +92,8 @@ impl Bearer {
     /// The file is read each time, so that a running `connect` follows `login` and `logout`.
     pub fn held(&self) -> Result<Held> {
         if let Some(key) = from_environment()? {
-            let (signed_in_at, source) = (Time::from_millis(0), Source::Key { key, exchange_at: None });
+            let (signed_in_at, source) =
+                (Time::from_millis(0), Source::Key { key, exchange_at: None, needs_dpop: false });
             return Ok(Held { issuer: None, scope: None, signed_in_at, expires_at: None, idle_until: None, source });
         }
         let held = CredentialsFile::locate()?.read()?.credentials.remove(&self.address.resource);
@@ -73,12 +104,14 @@ impl Bearer {
         let (held, read_only) = (self.held()?, self.read_only.get());
         let own = memory.own.clone().filter(|(from, _)| *from == held.signed_in_at).map(|(_, access)| access);
         let (known, exchange) = match &held.source {
-            Source::Grant(grant) if read_only.is_none() => (Some(grant.access.clone()), None),
+            Source::Grant(grant) if read_only.is_none() => (self.stored_access(grant)?, None),
             Source::Grant(_) => (own, None),
-            Source::Key { key, exchange_at } => match exchange_at.as_ref().or(read_only) {
-                Some(endpoint) => (own, Some((endpoint, key))),
-                None => return Ok(Access::lasting(key.clone())),
-            },
+            Source::Key { key, exchange_at, needs_dpop } => {
+                match exchange_at.as_ref().or(read_only).or(self.binds_key_at.get()) {
+                    Some(endpoint) => (own, Some((endpoint, key, *needs_dpop))),
+                    None => return Ok(Access::lasting(key.clone())),
+                }
+            }
         };
         let works = |access: &Access| !has_come(access.expires_at) && refused != Some(&access.token);
         let is_paused = memory.pause_until.is_some() && !has_come(memory.pause_until);
@@ -87,9 +120,7 @@ impl Bearer {
             return Ok(access);
         }
         let renewed = match exchange {
-            Some((endpoint, key)) => {
-                self.issuer().exchange(endpoint, key, self.scope()).await.and_then(|tokens| self.checked(tokens))
-            }
+            Some((endpoint, key, needs_dpop)) => self.exchange(endpoint, key, needs_dpop).await,
             None => self.refresh(works).await,
         };
         match renewed {
@@ -109,6 +140,43 @@ impl Bearer {
         }
     }
 
+    /// The private key lasts as long as this process, since the API key can always get another token.
+    async fn exchange(&self, endpoint: &str, key: &str, needs_dpop: bool) -> Result<Access> {
+        let binds = needs_dpop || self.binds_key_at.get().is_some();
+        let proof_key = binds.then(ProofKey::generate).transpose()?;
+        let tokens = match self.issuer(proof_key).exchange(endpoint, key, self.scope()).await {
+            Err(error) if error.kind == Kind::Credential && !binds && self.learn_to_bind_key().await => {
+                self.issuer(Some(ProofKey::generate()?)).exchange(endpoint, key, self.scope()).await
+            }
+            outcome => outcome,
+        };
+        self.checked(tokens?)
+    }
+
+    /// The token in the file that serves this process, with its private key.
+    fn stored_access(&self, grant: &Grant) -> Result<Option<Access>> {
+        if self.wants_printed(grant) {
+            return Ok(grant.printed.clone());
+        }
+        let key = if grant.access.is_bound { self.key_of(grant)? } else { None };
+        Ok(Some(Access { key, ..grant.access.clone() }))
+    }
+
+    fn wants_printed(&self, grant: &Grant) -> bool {
+        grant.access.is_bound && self.unbound.load(Ordering::Relaxed)
+    }
+
+    fn key_of(&self, grant: &Grant) -> Result<Option<Arc<ProofKey>>> {
+        let Some(thumbprint) = &grant.dpop_key else {
+            return Ok(None);
+        };
+        let mut last = self.proof_key.lock();
+        if last.as_ref().is_none_or(|key| key.thumbprint != *thumbprint) {
+            *last = Some(CredentialsFile::locate()?.key(thumbprint)?);
+        }
+        Ok(last.clone())
+    }
+
     async fn refresh(&self, works: impl Fn(&Access) -> bool) -> Result<Access> {
         let mut file = CredentialsFile::locate()?.lock().await?;
         // A file that cannot be written has to fail before its refresh token is spent.
@@ -119,14 +187,18 @@ impl Bearer {
             return Err(self.signed_out());
         };
         // Another process may have renewed it while this one waited for the lock.
-        let is_due = has_come(grant.access.renew_at) && grant.refresh_token.is_some();
-        if self.scope().is_none() && works(&grant.access) && !is_due {
-            return Ok(grant.access.clone());
+        let is_due = |access: &Access| has_come(access.renew_at) && grant.refresh_token.is_some();
+        let stored = self.stored_access(grant)?.filter(|_| self.scope().is_none());
+        if let Some(access) = stored.filter(|access| works(access) && !is_due(access)) {
+            return Ok(access);
         }
         let tokens = self.rotate(grant).await?;
         grant.refresh_token = tokens.refresh_token.clone().or(grant.refresh_token.take());
         (*expires_at, *idle_until) = (tokens.expires_at, tokens.idle_until);
-        if self.scope().is_none() {
+        grant.printed.take_if(|printed| has_come(printed.expires_at));
+        if self.wants_printed(grant) && !tokens.access.is_bound {
+            grant.printed = Some(tokens.access.clone());
+        } else if self.scope().is_none() {
             (grant.access, *scope) = (tokens.access.clone(), tokens.scope.clone().or(scope.take()));
         }
         file.save()?;
@@ -135,10 +207,11 @@ impl Bearer {
 
     async fn rotate(&self, grant: &Grant) -> Result<Tokens> {
         let ended = || Error::new(Kind::Credential, "the issuer gave no refresh token to renew the sign-in with", "");
-        let (token, issuer) = (grant.refresh_token.as_ref().ok_or_else(ended)?, self.issuer());
-        match issuer.refresh(grant, token, self.scope()).await {
+        let (token, issuer) = (grant.refresh_token.as_ref().ok_or_else(ended)?, self.issuer(self.key_of(grant)?));
+        let refresh = async || issuer.refresh(grant, token, self.scope(), self.wants_printed(grant)).await;
+        match refresh().await {
             // The answer may be all that was lost, and the old token yields its successor only for a short while.
-            Err(error) if error.kind == Kind::Broken => issuer.refresh(grant, token, self.scope()).await,
+            Err(error) if error.kind == Kind::Broken => refresh().await,
             outcome => outcome,
         }
     }
@@ -156,8 +229,8 @@ impl Bearer {
         self.read_only.get().map(|_| Level::Read.as_str())
     }
 
-    fn issuer(&self) -> Issuer<'_> {
-        Issuer { address: &self.address, http: &self.http }
+    fn issuer(&self, key: Option<Arc<ProofKey>>) -> Issuer<'_> {
+        Issuer { address: &self.address, http: &self.http, key }
     }
 
     fn signed_out(&self) -> Error {

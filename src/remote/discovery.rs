@@ -9,7 +9,9 @@ use serde_json::json;
 use url::Url;
 
 use super::address::Address;
+use super::file::Access;
 use super::http::{Http, MAX_DOCUMENT, read_body, without_query};
+use super::proof::ALGORITHM;
 use super::{Error, Kind, Result, text};
 use crate::clock::Clock;
 use crate::http::challenge::Challenge;
@@ -27,6 +29,8 @@ pub struct ResourceMetadata {
     /// Whether the server enforces `read_only`, `toolsets` and `Valetkey-Max-Price`.
     #[serde(default)]
     pub valetkey_gateway: bool,
+    dpop_signing_alg_values_supported: Option<Vec<String>>,
+    dpop_bound_access_tokens_required: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -40,6 +44,15 @@ pub struct IssuerMetadata {
     pub jwks_uri: Option<String>,
     pub code_challenge_methods_supported: Option<Vec<String>>,
     pub client_id_metadata_document_supported: Option<bool>,
+    dpop_signing_alg_values_supported: Option<Vec<String>>,
+}
+
+/// What a server and its issuer together say about DPoP with our algorithm.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dpop {
+    Unsupported,
+    Optional,
+    Required,
 }
 
 pub struct Document<T> {
@@ -50,25 +63,33 @@ pub struct Document<T> {
 
 impl Discovery<'_> {
     pub async fn resource(&self) -> Result<ResourceMetadata> {
-        let challenge = Challenge::of(self.probe(None).await?.headers());
+        let challenge = Challenge::of_either(self.probe(None).await?.headers());
         let metadata = self.resource_document(challenge.as_ref()).await?.content;
         self.check_audience(&metadata)?;
         Ok(metadata)
     }
 
     pub async fn issuer(&self) -> Result<IssuerMetadata> {
+        Ok(self.issuer_and_dpop().await?.0)
+    }
+
+    pub async fn issuer_and_dpop(&self) -> Result<(IssuerMetadata, Dpop)> {
         let resource = self.resource().await?;
         let named = resource.issuer()?;
         let metadata = self.issuer_document(named).await?.content;
         self.check_issuer(named, &metadata)?;
-        Ok(metadata)
+        let dpop = resource.dpop(&metadata);
+        Ok((metadata, dpop))
     }
 
     /// A request that does nothing, to see how the server answers a stranger or a credential.
-    pub async fn probe(&self, credential: Option<&str>) -> Result<Response> {
+    pub async fn probe(&self, credential: Option<&Access>) -> Result<Response> {
         let ping = json!({ "jsonrpc": "2.0", "id": 1, "method": "ping" });
         let request = self.http.short(Method::POST, &self.address.url)?.header(ACCEPT, ACCEPTED).json(&ping);
-        self.http.send(credential.into_iter().fold(request, reqwest::RequestBuilder::bearer_auth)).await
+        match credential {
+            Some(access) => self.http.send_with(request, access).await,
+            None => self.http.send(request).await,
+        }
     }
 
     /// From where the challenge points, or else from the well-known places.
@@ -157,6 +178,20 @@ impl Discovery<'_> {
 }
 
 impl ResourceMetadata {
+    pub fn dpop(&self, issuer: &IssuerMetadata) -> Dpop {
+        let has_ours = |listed: &Option<Vec<String>>| listed.iter().flatten().any(|name| name == ALGORITHM.as_str());
+        let listed = &self.dpop_signing_alg_values_supported;
+        match has_ours(&issuer.dpop_signing_alg_values_supported) {
+            true if self.requires_dpop() && (listed.is_none() || has_ours(listed)) => Dpop::Required,
+            true if has_ours(listed) => Dpop::Optional,
+            _ => Dpop::Unsupported,
+        }
+    }
+
+    pub fn requires_dpop(&self) -> bool {
+        self.dpop_bound_access_tokens_required == Some(true)
+    }
+
     pub fn issuer(&self) -> Result<&str> {
         let advice = "Add the issuer that `valetkey serve` prints.";
         let first = self.authorization_servers.iter().flatten().next().map(String::as_str);

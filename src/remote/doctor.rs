@@ -4,8 +4,8 @@ use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::discovery::{IssuerMetadata, seconds_ahead};
-use super::http::{complaint, without_query};
+use super::discovery::{Dpop, IssuerMetadata, ResourceMetadata, seconds_ahead};
+use super::http::{complaint, dpop_error, without_query};
 use super::{Error, Kind, Remote, Result, TOKEN_VARIABLE, from_environment, text};
 use crate::http::challenge::Challenge;
 use crate::wire::DOCTOR_PROBE;
@@ -57,7 +57,7 @@ impl Doctor<'_> {
         let how = if remote.address.url.scheme() == "https" { "with a trusted certificate" } else { "on loopback" };
         let answer = discovery.probe(None).await;
         let answer = self.check("connection", answer, |_| format!("{} answers {how}", remote.origin()))?;
-        let (challenge, server_ahead) = (Challenge::of(answer.headers()), seconds_ahead(&answer));
+        let (challenge, server_ahead) = (Challenge::of_either(answer.headers()), seconds_ahead(&answer));
         if challenge.is_none() && self.is_issuer().await {
             let advice = "Give the URL that a client connects to. `valetkey resource list` shows them.";
             self.note("challenge", Status::Failed, Error::other("this is an issuer, not a protected server", advice));
@@ -79,6 +79,7 @@ impl Doctor<'_> {
             return None;
         }
         self.sign_in(&issuer.content);
+        self.dpop(&resource, &issuer.content);
         self.signing_keys(&issuer.content).await;
         if is_own {
             self.known_resource(&issuer.content).await;
@@ -148,6 +149,20 @@ impl Doctor<'_> {
         self.note("sign-in", status, Error::other(problem, advice));
     }
 
+    fn dpop(&mut self, resource: &ResourceMetadata, issuer: &IssuerMetadata) {
+        let detail = match resource.dpop(issuer) {
+            Dpop::Optional => "the server and the issuer take it, and Bearer tokens too",
+            Dpop::Required => "the server requires it, so a client without it cannot connect",
+            Dpop::Unsupported if resource.requires_dpop() => {
+                let problem = "the server requires it, but the server or the issuer does not list ES256";
+                let advice = "Both need ES256 in dpop_signing_alg_values_supported.";
+                return self.note("DPoP", Status::Failed, Error::other(problem, advice));
+            }
+            Dpop::Unsupported => "the server or the issuer has none, so tokens are Bearer",
+        };
+        self.pass("DPoP", detail);
+    }
+
     async fn signing_keys(&mut self, issuer: &IssuerMetadata) {
         let Some(named) = &issuer.jwks_uri else {
             return self.note("signing keys", Status::Skipped, Error::other("the issuer names no jwks_uri", ""));
@@ -187,9 +202,15 @@ impl Doctor<'_> {
             return self.note("credential", Status::Skipped, error);
         }
         let accepted = async {
-            let answer = remote.discovery().probe(Some(&remote.access().await?.token)).await?;
+            let mut answer = remote.discovery().probe(Some(&remote.access().await?)).await?;
+            if dpop_error(&answer).is_some() && remote.bearer.learn_to_bind_key().await {
+                answer = remote.discovery().probe(Some(&remote.access().await?)).await?;
+            }
             let status = answer.status();
             let advice = match status {
+                StatusCode::UNAUTHORIZED if dpop_error(&answer).is_some_and(|error| error != "invalid_token") => {
+                    "Check this computer's clock, and that a proxy passes the headers DPoP and DPoP-Nonce on.".into()
+                }
                 StatusCode::UNAUTHORIZED => format!(
                     "{} If a new one is refused too, the server checks tokens against another issuer or audience \
                      than it publishes.",

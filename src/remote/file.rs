@@ -1,18 +1,25 @@
 //! The credentials file. It is replaced whole, so reading takes no lock.
 
+mod keys;
+
 use std::collections::BTreeMap;
 use std::fs::{DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
+use std::ops::Not;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::proof::ProofKey;
 use super::{Error, Result};
 use crate::policy::time::Time;
 
 const VARIABLE: &str = "VALETKEY_CREDENTIALS_FILE";
 const VERSION: u32 = 1;
+/// Of a file that has a sign-in with DPoP. An earlier release would drop the name of its key.
+const VERSION_WITH_DPOP: u32 = 2;
 /// Longer than any refresh can take.
 const LOCK_PATIENCE: Duration = Duration::from_secs(90);
 const LOCK_PAUSE: Duration = Duration::from_millis(25);
@@ -47,6 +54,9 @@ pub enum Source {
         key: String,
         /// The token endpoint, if the server takes only tokens.
         exchange_at: Option<String>,
+        /// Whether those must be bound with DPoP.
+        #[serde(default, skip_serializing_if = "Not::not")]
+        needs_dpop: bool,
     },
 }
 
@@ -58,6 +68,12 @@ pub struct Grant {
     pub revocation_endpoint: Option<String>,
     pub refresh_token: Option<String>,
     pub access: Access,
+    /// The thumbprint of the private key to which it is bound.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dpop_key: Option<String>,
+    /// Beside a bound token, the Bearer token that `valetkey token` last printed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub printed: Option<Access>,
 }
 
 /// What is sent to the server.
@@ -66,6 +82,12 @@ pub struct Access {
     pub token: String,
     pub renew_at: Option<Time>,
     pub expires_at: Option<Time>,
+    /// Its `token_type` is DPoP.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_bound: bool,
+    /// What proves it, if it is bound.
+    #[serde(skip)]
+    pub(super) key: Option<Arc<ProofKey>>,
 }
 
 pub struct CredentialsFile {
@@ -111,7 +133,7 @@ impl CredentialsFile {
     fn parse(&self, json: &str) -> Result<Contents> {
         let path = self.path.display();
         let version = serde_json::from_str::<serde_json::Value>(json).ok().and_then(|file| file["version"].as_u64());
-        if version > Some(VERSION.into()) {
+        if version > Some(VERSION_WITH_DPOP.into()) {
             return Err(Error::other(format!("{path} was written by a newer valetkey"), "Run that version."));
         }
         // serde's own message may quote a secret.
@@ -165,6 +187,20 @@ impl CredentialsFile {
         lock.write(true).create(true).truncate(false).open(self.path.with_added_extension("lock"))
     }
 
+    fn replace(&self, bytes: &[u8]) -> Result<()> {
+        let replace = || {
+            // Only this user can read a temporary file.
+            let mut new = tempfile::NamedTempFile::new_in(self.folder())?;
+            new.write_all(bytes)?;
+            new.as_file().sync_all()?;
+            new.persist(&self.path)?;
+            #[cfg(unix)]
+            File::open(self.folder())?.sync_all()?;
+            Ok(())
+        };
+        replace().map_err(|error| self.cannot("write", &error))
+    }
+
     fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }
@@ -176,18 +212,11 @@ impl CredentialsFile {
 }
 
 impl Locked {
-    pub fn save(&self) -> Result<()> {
-        let replace = || {
-            // Only this user can read a temporary file.
-            let mut new = tempfile::NamedTempFile::new_in(self.file.folder())?;
-            new.write_all(&serde_json::to_vec_pretty(&self.contents)?)?;
-            new.as_file().sync_all()?;
-            new.persist(&self.file.path)?;
-            #[cfg(unix)]
-            File::open(self.file.folder())?.sync_all()?;
-            Ok(())
-        };
-        replace().map_err(|error| self.file.cannot("write", &error))
+    pub fn save(&mut self) -> Result<()> {
+        let has_dpop = self.contents.credentials.values().any(Held::uses_dpop);
+        self.contents.version = if has_dpop { VERSION_WITH_DPOP } else { VERSION };
+        let json = serde_json::to_vec_pretty(&self.contents);
+        self.file.replace(&json.map_err(|error| self.file.cannot("write", &error.into()))?)
     }
 }
 
@@ -196,6 +225,13 @@ impl Held {
         match self.source {
             Source::Grant(_) => "grant",
             Source::Key { .. } => "key",
+        }
+    }
+
+    pub fn uses_dpop(&self) -> bool {
+        match &self.source {
+            Source::Grant(grant) => grant.dpop_key.is_some(),
+            Source::Key { needs_dpop, .. } => *needs_dpop,
         }
     }
 
@@ -210,6 +246,6 @@ impl Held {
 
 impl Access {
     pub fn lasting(token: String) -> Self {
-        Self { token, renew_at: None, expires_at: None }
+        Self { token, renew_at: None, expires_at: None, is_bound: false, key: None }
     }
 }

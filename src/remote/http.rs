@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use http::header::LOCATION;
 use parking_lot::Mutex;
-use reqwest::{Certificate, Client, Method, Request, RequestBuilder, Response};
+use reqwest::{Certificate, Client, Method, Request, RequestBuilder, Response, StatusCode};
 use serde_json::Value;
 use url::Url;
 
 use super::address::is_private;
+use super::file::Access;
+use super::proof::USE_NONCE;
 use super::{Error, Kind, Result, text};
 use crate::fetch::read_roots;
 use crate::http::challenge::Challenge;
@@ -69,7 +71,26 @@ impl Http {
     }
 
     pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
-        self.execute(build(request)?).await
+        self.execute(built(request.build())?).await
+    }
+
+    /// With the credential. A bound one gets a new proof, and a second if the server asks for its nonce.
+    pub async fn send_with(&self, request: RequestBuilder, access: &Access) -> Result<Response> {
+        let Some(key) = &access.key else {
+            return self.send(request.bearer_auth(&access.token)).await;
+        };
+        let attempt = async |request, nonce: Option<String>| {
+            let response = self.execute(key.prove(request, Some(&access.token), nonce.as_deref())?).await?;
+            let nonce = key.note_nonce(response.url(), true, response.headers());
+            Ok::<_, Error>((response, nonce))
+        };
+        let request = built(request.build())?;
+        let repeat = request.try_clone();
+        let (response, nonce) = attempt(request, None).await?;
+        match repeat.filter(|_| nonce.is_some() && asks_for_nonce(&response)) {
+            Some(repeat) => Ok(attempt(repeat, nonce).await?.0),
+            None => Ok(response),
+        }
     }
 
     pub async fn execute(&self, request: Request) -> Result<Response> {
@@ -85,8 +106,17 @@ impl Http {
     }
 }
 
-pub fn build(request: RequestBuilder) -> Result<Request> {
-    request.build().map_err(|error| Error::other(format!("the request cannot be sent: {}", cause(&error)), ""))
+fn asks_for_nonce(response: &Response) -> bool {
+    response.status() == StatusCode::UNAUTHORIZED && dpop_error(response).as_deref() == Some(USE_NONCE)
+}
+
+/// The `error` of an answer's DPoP challenge.
+pub fn dpop_error(response: &Response) -> Option<String> {
+    Challenge::of_scheme(response.headers(), "DPoP")?.get("error").map(str::to_owned)
+}
+
+pub fn built(request: reqwest::Result<Request>) -> Result<Request> {
+    request.map_err(|error| Error::other(format!("the request cannot be sent: {}", cause(&error)), ""))
 }
 
 pub async fn read_body(response: Response, limit: usize) -> Result<Vec<u8>> {
@@ -102,7 +132,7 @@ pub fn too_large(url: &Url, limit: usize) -> Error {
 
 /// Why a server says that it refuses, after a colon, or nothing.
 pub async fn complaint(response: Response) -> String {
-    let challenge = Challenge::of(response.headers());
+    let challenge = Challenge::of_either(response.headers());
     let body = read_body(response, MAX_DOCUMENT).await.unwrap_or_default();
     let body: Value = serde_json::from_slice(&body).unwrap_or_default();
     let said = reason_in(&body).or_else(|| challenge.as_ref()?.get("error_description"));

@@ -1,6 +1,7 @@
 //! Requests to the authorization server.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use oauth2::basic::{
@@ -11,14 +12,15 @@ use oauth2::{
     HttpResponse, RefreshToken, RequestTokenError, Scope, StandardDeviceAuthorizationResponse, StandardRevocableToken,
     StandardTokenResponse, TokenResponse, TokenUrl,
 };
-use reqwest::{Method, RequestBuilder, StatusCode};
+use reqwest::{Method, Request, RequestBuilder, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
 use super::address::Address;
 use super::file::{Access, Grant};
-use super::http::{Http, MAX_DOCUMENT, complaint, read_body, without_query};
+use super::http::{Http, MAX_DOCUMENT, built, complaint, read_body, without_query};
+use super::proof::{NONCE_HEADER, ProofKey, USE_NONCE};
 use super::{Error, Kind, Result, text};
 use crate::clock::Clock;
 use crate::mcp::reply::reason_in;
@@ -60,9 +62,15 @@ pub struct Tokens {
 pub struct Issuer<'a> {
     pub address: &'a Address,
     pub http: &'a Http,
+    /// With this, each request has a DPoP proof.
+    pub key: Option<Arc<ProofKey>>,
 }
 
 impl Issuer<'_> {
+    pub fn proving(self, key: Option<Arc<ProofKey>>) -> Self {
+        Self { key, ..self }
+    }
+
     pub async fn register(&self, endpoint: &str) -> Result<String> {
         let metadata = json!({
             "client_name": "valetkey command line",
@@ -81,11 +89,14 @@ impl Issuer<'_> {
         client_id: &str,
         endpoint: &str,
         scope: &str,
+        key: Option<&ProofKey>,
     ) -> Result<StandardDeviceAuthorizationResponse> {
         let client = oauth2::basic::BasicClient::new(ClientId::new(client_id.into()))
             .set_device_authorization_url(DeviceAuthorizationUrl::from_url(self.endpoint(endpoint)?));
         let request = client.exchange_device_code().add_scope(Scope::new(scope.into()));
-        let codes = request.add_extra_param("resource", &self.address.resource).request_async(self.http).await;
+        let request =
+            key.into_iter().fold(request, |request, key| request.add_extra_param("dpop_jkt", &key.thumbprint));
+        let codes = request.add_extra_param("resource", &self.address.resource).request_async(self).await;
         codes.map_err(|error| failed("the sign-in", error))
     }
 
@@ -99,17 +110,24 @@ impl Issuer<'_> {
         let client = self.client(client_id, endpoint)?;
         let request = client.exchange_device_access_token(codes).add_extra_param("resource", &self.address.resource);
         let pause = |interval: Duration| tokio::time::sleep(interval.max(Duration::from_secs(1)));
-        let answer = request.request_async(self.http, pause, None).await;
-        tokens(&answer.map_err(|error| failed("the sign-in", error))?)
+        let answer = request.request_async(self, pause, None).await;
+        self.tokens(&answer.map_err(|error| failed("the sign-in", error))?)
     }
 
-    /// `scope` narrows the access token, and not the grant.
-    pub async fn refresh(&self, grant: &Grant, refresh_token: &str, scope: Option<&str>) -> Result<Tokens> {
+    /// `scope` narrows the access token, and not the grant. Likewise `unbound` leaves the refresh token bound.
+    pub async fn refresh(
+        &self,
+        grant: &Grant,
+        refresh_token: &str,
+        scope: Option<&str>,
+        unbound: bool,
+    ) -> Result<Tokens> {
         let (client, token) = (self.client(&grant.client_id, &grant.token_endpoint)?, refresh_token.to_owned());
         let token = RefreshToken::new(token);
         let request = client.exchange_refresh_token(&token).add_scopes(scope.map(|scope| Scope::new(scope.into())));
-        let answer = request.add_extra_param("resource", &self.address.resource).request_async(self.http).await;
-        tokens(&answer.map_err(|error| failed("the refresh", error))?)
+        let request = if unbound { request.add_extra_param("access_token_type", "Bearer") } else { request };
+        let answer = request.add_extra_param("resource", &self.address.resource).request_async(self).await;
+        self.tokens(&answer.map_err(|error| failed("the refresh", error))?)
     }
 
     /// RFC 8693, which the `oauth2` crate lacks.
@@ -122,7 +140,7 @@ impl Issuer<'_> {
         ];
         form.extend(scope.map(|scope| ("scope", scope)));
         let answer = self.ask("a token for the key", self.post(endpoint)?.form(&form)).await?;
-        tokens(&serde_json::from_value(answer).map_err(|_| unreadable("the key"))?)
+        self.tokens(&serde_json::from_value(answer).map_err(|_| unreadable("the key"))?)
     }
 
     /// RFC 7009. The `oauth2` crate would refuse an issuer on loopback.
@@ -148,13 +166,36 @@ impl Issuer<'_> {
     }
 
     async fn ask(&self, what: &str, request: RequestBuilder) -> Result<Value> {
-        let response = answer(self.http, request).await?;
+        let response = self.answer(request).await?;
         let body = serde_json::from_slice(response.body()).unwrap_or_default();
         if response.status().is_success() { Ok(body) } else { Err(refused(what, &body)) }
     }
+
+    /// Repeats the request once if the issuer asks for its nonce.
+    async fn answer(&self, request: RequestBuilder) -> Result<HttpResponse> {
+        let request = built(request.build())?;
+        let Some(key) = &self.key else {
+            return answer(self.http, request).await;
+        };
+        let (url, repeat) = (request.url().clone(), request.try_clone());
+        let first = answer(self.http, key.prove(request, None, None)?).await?;
+        let nonce = key.note_nonce(&url, false, first.headers());
+        let asks = serde_json::from_slice::<Value>(first.body()).is_ok_and(|body| body["error"] == USE_NONCE);
+        let Some((repeat, nonce)) = repeat.zip(nonce).filter(|_| asks) else {
+            return Ok(first);
+        };
+        let second = answer(self.http, key.prove(repeat, None, Some(&nonce))?).await?;
+        key.note_nonce(&url, false, second.headers());
+        Ok(second)
+    }
+
+    fn tokens(&self, answer: &Answer) -> Result<Tokens> {
+        let is_bound = answer.token_type().as_ref().eq_ignore_ascii_case("DPoP");
+        tokens(answer, self.key.clone().filter(|_| is_bound))
+    }
 }
 
-impl<'c> AsyncHttpClient<'c> for Http {
+impl<'c> AsyncHttpClient<'c> for Issuer<'_> {
     type Error = Error;
     type Future = Pin<Box<dyn Future<Output = Result<HttpResponse>> + Send + 'c>>;
 
@@ -162,27 +203,30 @@ impl<'c> AsyncHttpClient<'c> for Http {
         Box::pin(async move {
             let (parts, body) = request.into_parts();
             let url = Url::parse(&parts.uri.to_string()).map_err(|fault| Error::other(fault.to_string(), ""))?;
-            answer(self, self.short(parts.method, &url)?.headers(parts.headers).body(body)).await
+            self.answer(self.http.short(parts.method, &url)?.headers(parts.headers).body(body)).await
         })
     }
 }
 
 /// An outage is an error whatever its body says, so that it is never taken for a refusal.
-async fn answer(http: &Http, request: RequestBuilder) -> Result<HttpResponse> {
-    let response = http.send(request).await?;
+async fn answer(http: &Http, request: Request) -> Result<HttpResponse> {
+    let response = http.execute(request).await?;
     let (status, place) = (response.status(), without_query(response.url()));
     if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
         let problem = format!("{place} answers {status}{}", complaint(response).await);
         return Err(Error::new(Kind::Outage, problem, "Try again later."));
     }
+    let nonce = response.headers().get(NONCE_HEADER).cloned();
     let mut answer = HttpResponse::new(read_body(response, MAX_DOCUMENT).await?);
     *answer.status_mut() = status;
+    answer.headers_mut().extend(nonce.map(|nonce| (NONCE_HEADER, nonce)));
     Ok(answer)
 }
 
-fn tokens(answer: &Answer) -> Result<Tokens> {
+/// `key` is the one to which the access token is bound.
+fn tokens(answer: &Answer, key: Option<Arc<ProofKey>>) -> Result<Tokens> {
     let (token, now) = (answer.access_token().secret(), Clock::default().now());
-    if *answer.token_type() != BasicTokenType::Bearer || !is_token(token) {
+    if (*answer.token_type() != BasicTokenType::Bearer && key.is_none()) || !is_token(token) {
         return Err(Error::other("the issuer sent something that is not a bearer token", ""));
     }
     let (lifetime, lifetimes) = (answer.expires_in(), answer.extra_fields());
@@ -193,6 +237,8 @@ fn tokens(answer: &Answer) -> Result<Tokens> {
             token: token.clone(),
             renew_at: lifetime.map(|lifetime| now + lifetime / 2),
             expires_at: lifetime.map(|lifetime| now + lifetime),
+            is_bound: key.is_some(),
+            key,
         },
         refresh_token: answer.refresh_token().map(|token| token.secret().clone()),
         scope: answer
@@ -223,7 +269,7 @@ fn refused(what: &str, body: &Value) -> Error {
     let kind = match code {
         "invalid_client" => Kind::UnknownClient,
         "invalid_target" => Kind::UnknownResource,
-        "temporarily_unavailable" | "server_error" => Kind::Outage,
+        "temporarily_unavailable" | "server_error" | USE_NONCE => Kind::Outage,
         _ => Kind::Credential,
     };
     Error::new(kind, format!("the issuer refused {what}: {}", text::line(reason_in(body).unwrap_or(code))), "")

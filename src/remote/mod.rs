@@ -9,10 +9,12 @@ pub mod file;
 mod http;
 mod issuer;
 pub mod mcp;
+mod proof;
 pub mod sign_in;
 pub mod text;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use reqwest::{Client, RequestBuilder, Response, StatusCode};
 
@@ -58,15 +60,46 @@ impl Remote {
         self.bearer.access(None).await
     }
 
+    /// For another program, which has no private key.
+    pub async fn unbound_access(&self) -> Result<file::Access> {
+        self.bearer.unbound.store(true, Ordering::Relaxed);
+        let access = self.access().await?;
+        if access.is_bound {
+            let problem = format!("the issuer gives only tokens that are bound with DPoP for {}", self.resource());
+            let advice = "No other program could use one. Use `valetkey connect` or `valetkey call`, or if DPoP is \
+                          not required there, sign in with --no-dpop.";
+            return Err(Error::other(problem, advice));
+        }
+        Ok(access)
+    }
+
     /// Sends a request with the credential. A 401 means that nothing was done, so it is repeated with a renewed one.
     pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
-        let access = self.access().await?;
+        let (client, request) = request.build_split();
+        let request = http::built(request)?;
+        if request.url().origin() != self.address.url.origin() {
+            return Err(Error::other(format!("the credential for {} is sent nowhere else", self.resource()), ""));
+        }
+        let (access, request) = (self.access().await?, RequestBuilder::from_parts(client, request));
         let repeat = request.try_clone();
-        let mut response = self.send_with(request, &access.token).await?;
+        let mut response = self.http.send_with(request, &access).await?;
+        let dpop_error = http::dpop_error(&response).filter(|_| response.status() == StatusCode::UNAUTHORIZED);
+        if access.is_bound && matches!(dpop_error.as_deref(), Some("invalid_dpop_proof" | proof::USE_NONCE)) {
+            let problem = format!("{} refused the DPoP proof{}", self.resource(), http::complaint(response).await);
+            let advice = format!(
+                "Check this computer's clock, and that a proxy passes the header DPoP on. `valetkey doctor {}` checks \
+                 each step, and `valetkey login --no-dpop` does without.",
+                self.resource()
+            );
+            return Err(Error::other(problem, advice));
+        }
+        if dpop_error.is_some() && !access.is_bound {
+            self.bearer.learn_to_bind_key().await;
+        }
         if let Some(repeat) = repeat.filter(|_| response.status() == StatusCode::UNAUTHORIZED) {
             let renewed = self.bearer.access(Some(&access.token)).await?;
             if renewed.token != access.token {
-                response = self.send_with(repeat, &renewed.token).await?;
+                response = self.http.send_with(repeat, &renewed).await?;
             }
         }
         if response.status() == StatusCode::UNAUTHORIZED {
@@ -74,14 +107,6 @@ impl Remote {
             return Err(Error::new(Kind::Credential, problem, self.bearer.advice()));
         }
         Ok(response)
-    }
-
-    async fn send_with(&self, request: RequestBuilder, token: &str) -> Result<Response> {
-        let request = http::build(request.bearer_auth(token))?;
-        if request.url().origin() != self.address.url.origin() {
-            return Err(Error::other(format!("the credential for {} is sent nowhere else", self.resource()), ""));
-        }
-        self.http.execute(request).await
     }
 
     /// Waits for a refresh that is under way. Ending the process before that would lose the new refresh token.
@@ -94,6 +119,6 @@ impl Remote {
     }
 
     fn issuer(&self) -> Issuer<'_> {
-        Issuer { address: &self.address, http: &self.http }
+        Issuer { address: &self.address, http: &self.http, key: None }
     }
 }

@@ -1,14 +1,16 @@
 //! Getting a credential, and giving it back.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use oauth2::StandardDeviceAuthorizationResponse as Codes;
 use reqwest::StatusCode;
 
-use super::discovery::IssuerMetadata;
-use super::file::{CredentialsFile, Grant, Held, Source};
+use super::discovery::{Dpop, IssuerMetadata};
+use super::file::{Access, CredentialsFile, Grant, Held, Source};
 use super::http::complaint;
 use super::issuer::Tokens;
+use super::proof::ProofKey;
 use super::{Error, Kind, Remote, Result, text};
 use crate::clock::Clock;
 use crate::crypto::secret::SecretKind;
@@ -28,29 +30,51 @@ pub struct SignedIn {
 }
 
 impl Remote {
-    pub async fn sign_in(&self, scope: &Scope, client_id: Option<&str>, show: impl Fn(Prompt)) -> Result<SignedIn> {
+    /// With DPoP wherever the server and its issuer both take it, unless `avoids_dpop`.
+    pub async fn sign_in(
+        &self,
+        scope: &Scope,
+        client_id: Option<&str>,
+        avoids_dpop: bool,
+        show: impl Fn(Prompt),
+    ) -> Result<SignedIn> {
         // A file that cannot be kept must fail before the person has consented.
-        let file = CredentialsFile::locate()?.lock().await?;
+        let mut file = CredentialsFile::locate()?.lock().await?;
         file.save()?;
         let clients = file.contents.clients.clone();
         drop(file);
 
-        let metadata = self.discovery().issuer().await.map_err(|error| self.with_doctor(error))?;
+        let (metadata, dpop) = self.discovery().issuer_and_dpop().await.map_err(|error| self.with_doctor(error))?;
+        if avoids_dpop && dpop == Dpop::Required {
+            return Err(Error::other(format!("{} requires DPoP", self.resource()), "Leave out --no-dpop."));
+        }
+        let key = (dpop != Dpop::Unsupported && !avoids_dpop).then(ProofKey::generate).transpose()?;
         let scope = scope.to_string();
-        let (client_id, codes) = self.begin(&metadata, &scope, client_id, clients.get(&metadata.issuer)).await?;
+        let (client_id, codes) =
+            self.begin(&metadata, &scope, client_id, clients.get(&metadata.issuer), key.as_deref()).await?;
         let page = codes.verification_uri_complete().map_or(codes.verification_uri().as_str(), |url| url.secret());
         show(Prompt {
             url: self.address.onward("the issuer's page", page)?.into(),
             code: text::line(codes.user_code().secret()),
             lifetime: codes.expires_in(),
         });
-        let tokens = self.issuer().finish_device_grant(&client_id, &metadata.token_endpoint, &codes).await;
+        let tokens =
+            self.issuer().proving(key.clone()).finish_device_grant(&client_id, &metadata.token_endpoint, &codes).await;
         let tokens = tokens.map_err(|error| error.advising("Nothing was stored. Run the command again to retry."))?;
         let IssuerMetadata { issuer, token_endpoint, revocation_endpoint, .. } = metadata;
         let Tokens { access, refresh_token, scope: granted, expires_at, idle_until } = tokens;
-        let source = Source::Grant(Grant { client_id, token_endpoint, revocation_endpoint, refresh_token, access });
+        let dpop_key = key.as_ref().map(|key| key.thumbprint.clone());
+        let source = Source::Grant(Grant {
+            client_id,
+            token_endpoint,
+            revocation_endpoint,
+            refresh_token,
+            access,
+            dpop_key,
+            printed: None,
+        });
         let (scope, signed_in_at) = (granted.or(Some(scope)), Clock::default().now());
-        self.keep(Held { issuer: Some(issuer), scope, signed_in_at, expires_at, idle_until, source }).await
+        self.keep(Held { issuer: Some(issuer), scope, signed_in_at, expires_at, idle_until, source }, key).await
     }
 
     /// With the client that was given, or the one from last time, or a new one.
@@ -60,11 +84,13 @@ impl Remote {
         scope: &str,
         given: Option<&str>,
         remembered: Option<&String>,
+        key: Option<&ProofKey>,
     ) -> Result<(String, Codes)> {
         let endpoint = metadata.device_authorization_endpoint.as_ref().ok_or_else(|| {
             Error::other("the issuer does not offer the device grant", "Store a key with --key-stdin.")
         })?;
-        let with = async |id: &str| Ok((id.to_owned(), self.issuer().begin_device_grant(id, endpoint, scope).await?));
+        let with =
+            async |id: &str| Ok((id.to_owned(), self.issuer().begin_device_grant(id, endpoint, scope, key).await?));
         let known: Option<Result<_>> = match given.or(remembered.map(String::as_str)) {
             Some(id) => Some(with(id).await),
             None => None,
@@ -93,8 +119,8 @@ impl Remote {
             let advice = "A key starts with vk_key_. Copy all of it again.";
             return Err(Error::other("that is not a valetkey API key, or is mistyped", advice));
         }
-        let metadata = self.discovery().issuer().await.map_err(|error| self.with_doctor(error))?;
-        let answer = self.discovery().probe(Some(key)).await?;
+        let (metadata, dpop) = self.discovery().issuer_and_dpop().await.map_err(|error| self.with_doctor(error))?;
+        let answer = self.discovery().probe(Some(&Access::lasting(key.into()))).await?;
         let status = answer.status();
         if status == StatusCode::FORBIDDEN {
             let problem = format!("{} refused the key{}", self.resource(), complaint(answer).await);
@@ -105,12 +131,14 @@ impl Remote {
             return Err(Error::new(Kind::Outage, problem, "Nothing was stored; try again later."));
         }
         // This also tells the key's scope and expiry, unless it has limits that a token could not carry.
-        let tokens = self.issuer().exchange(&metadata.token_endpoint, key, None).await;
+        let needs_dpop = dpop == Dpop::Required;
+        let issuer = self.issuer().proving(needs_dpop.then(ProofKey::generate).transpose()?);
+        let tokens = issuer.exchange(&metadata.token_endpoint, key, None).await;
         let takes_only_tokens = status == StatusCode::UNAUTHORIZED;
         if takes_only_tokens {
             let refusal = match &tokens {
                 Ok(tokens) => {
-                    let second = self.discovery().probe(Some(&tokens.access.token)).await?;
+                    let second = self.discovery().probe(Some(&tokens.access)).await?;
                     (second.status() == status).then(|| "It refused a token for the key too".into())
                 }
                 Err(error) => Some(format!("And {}", error.problem)),
@@ -122,18 +150,24 @@ impl Remote {
             }
         }
         let (scope, expires_at) = tokens.map_or((None, None), |tokens| (tokens.scope, tokens.expires_at));
-        let source = Source::Key { key: key.into(), exchange_at: takes_only_tokens.then_some(metadata.token_endpoint) };
+        let source = Source::Key {
+            key: key.into(),
+            exchange_at: takes_only_tokens.then_some(metadata.token_endpoint),
+            needs_dpop,
+        };
         let (issuer, signed_in_at) = (Some(metadata.issuer), Clock::default().now());
-        self.keep(Held { issuer, scope, signed_in_at, expires_at, idle_until: None, source }).await
+        self.keep(Held { issuer, scope, signed_in_at, expires_at, idle_until: None, source }, None).await
     }
 
-    async fn keep(&self, held: Held) -> Result<SignedIn> {
+    async fn keep(&self, held: Held, key: Option<Arc<ProofKey>>) -> Result<SignedIn> {
         let mut file = CredentialsFile::locate()?.lock().await?;
+        key.iter().try_for_each(|key| file.save_key(key))?;
         if let (Some(issuer), Source::Grant(grant)) = (&held.issuer, &held.source) {
             file.contents.clients.insert(issuer.clone(), grant.client_id.clone());
         }
         let replaced = file.contents.credentials.insert(self.resource().into(), held.clone());
         file.save()?;
+        replaced.iter().for_each(|replaced| file.delete_key_of(replaced));
         drop(file);
         let left_behind = match replaced {
             Some(replaced) => self.revoke(&replaced).await.err(),
@@ -159,6 +193,7 @@ impl Remote {
             }
         };
         file.save()?;
+        file.delete_key_of(&held);
         Ok(Some((held, revoked)))
     }
 

@@ -34,6 +34,9 @@ pub struct Login {
     /// Store an API key from standard input instead
     #[arg(long, conflicts_with_all = ["scope", "client_id"])]
     key_stdin: bool,
+    /// Get Bearer tokens, even where tokens can be bound to a private key on this computer with DPoP
+    #[arg(long, conflicts_with = "key_stdin")]
+    no_dpop: bool,
 }
 
 #[derive(Args)]
@@ -77,6 +80,8 @@ struct Shown<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     issuer: Option<&'a str>,
     kind: &'static str,
+    /// Whether its tokens are bound to a private key on this computer.
+    dpop: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     scope: Option<&'a str>,
     signed_in_at: Time,
@@ -99,7 +104,7 @@ impl Login {
         let SignedIn { held, left_behind } = if self.key_stdin {
             remote.keep_key(&input::secret("Key")?).await?
         } else {
-            remote.sign_in(&self.scope, self.client_id.as_deref().map(str::trim), show).await?
+            remote.sign_in(&self.scope, self.client_id.as_deref().map(str::trim), self.no_dpop, show).await?
         };
         if let Some(error) = left_behind {
             let advice = "Revoke it at the issuer's page /applications.";
@@ -167,7 +172,7 @@ impl Status {
         let text = if shown.is_empty() {
             format!("Not signed in. Run `valetkey login {}`.", only.unwrap_or("RESOURCE_URL"))
         } else {
-            table(["RESOURCE", "KIND", "SCOPE", "UNTIL"], shown.iter().map(Shown::row))
+            table(["RESOURCE", "KIND", "SCOPE", "UNTIL", "DPOP"], shown.iter().map(Shown::row))
         };
         note_variable();
         context.show(&shown, &text)?;
@@ -178,7 +183,7 @@ impl Status {
 
 impl Token {
     pub(super) async fn run(self, context: &Context) -> Result<ExitCode> {
-        let access = context.remote(&self.server.url)?.access().await?;
+        let access = context.remote(&self.server.url)?.unbound_access().await?;
         let mut shown = json!({ "token": access.token });
         if let Some(end) = access.expires_at {
             shown["expires_at"] = json!(end);
@@ -194,6 +199,7 @@ impl<'a> Shown<'a> {
             resource,
             issuer: held.issuer.as_deref(),
             kind: held.kind(),
+            dpop: held.uses_dpop(),
             scope: held.scope.as_deref(),
             signed_in_at: held.signed_in_at,
             until: held.until(),
@@ -202,14 +208,20 @@ impl<'a> Shown<'a> {
         }
     }
 
-    fn row(&self) -> [String; 4] {
+    fn row(&self) -> [String; 5] {
         let until = match (self.until, self.expires_at) {
             (None, _) => "not known here".into(),
             (Some(until), _) if self.expired => format!("{until} (expired)"),
             (Some(until), Some(end)) if until < end => format!("{until}, or with use {end}"),
             (Some(until), _) => until.to_string(),
         };
-        [self.resource.into(), self.kind.into(), or_dash(self.scope), until]
+        [
+            self.resource.into(),
+            self.kind.into(),
+            or_dash(self.scope),
+            until,
+            if self.dpop { "yes" } else { "no" }.into(),
+        ]
     }
 }
 

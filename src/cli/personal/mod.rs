@@ -26,7 +26,7 @@ pub enum Command {
     Logout(credentials::Logout),
     /// Show which credentials this computer holds, and until when
     Status(credentials::Status),
-    /// Print a fresh credential for another program
+    /// Print a fresh Bearer credential for another program
     Token(credentials::Token),
     /// Be an MCP server on stdio that relays to a protected one, so that no secret is in an assistant's configuration
     Connect(connect::Connect),

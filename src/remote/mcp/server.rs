@@ -158,7 +158,7 @@ impl Transport for ProtectedServer {
         }
         let response = self.remote.send(request).await?;
         // Authorization is ours to mend, so the client never sees this.
-        match Challenge::of(response.headers()).filter(|_| !response.status().is_success()) {
+        match Challenge::of_either(response.headers()).filter(|_| !response.status().is_success()) {
             Some(challenge) if challenge.get("error") == Some("insufficient_scope") => {
                 Err(self.lacks_scope(&challenge))
             }

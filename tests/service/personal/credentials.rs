@@ -61,7 +61,7 @@ async fn a_second_sign_in_revokes_the_first_and_a_denied_one_changes_nothing() {
 async fn processes_that_start_together_refresh_once() {
     let env = TestEnv::behind_gateway().await;
     env.app.set("refresh_reuse_window", "0").await;
-    env.login("read").await;
+    env.login_with(&["--no-dpop"]).await;
     for round in 1..=3 {
         let old = env.token().await;
         env.computer.edit(&env.url, |held| held["access"]["renew_at"] = LONG_AGO.into());
@@ -75,7 +75,7 @@ async fn processes_that_start_together_refresh_once() {
 #[tokio::test]
 async fn an_outage_loses_no_credential() {
     let env = TestEnv::behind_gateway().await;
-    env.login("read").await;
+    env.login_with(&["--no-dpop"]).await;
     let pause = async |paused| {
         let edit = ResourceEdit { paused: Some(paused), ..ResourceEdit::default() };
         env.app.edit_resource("studio", edit).await;

@@ -4,6 +4,7 @@ mod calls;
 mod computer;
 mod credentials;
 mod discovery;
+mod dpop;
 mod relay;
 pub mod site;
 
@@ -75,7 +76,11 @@ impl TestEnv {
     }
 
     async fn login(&self, scope: &str) -> Value {
-        let mut login = self.start("login", &["--scope", scope, "--json"]);
+        self.login_with(&["--scope", scope]).await
+    }
+
+    async fn login_with(&self, options: &[&str]) -> Value {
+        let mut login = self.start("login", &[options, &["--json"]].concat());
         self.decide(&mut login, "allow").await;
         login.finish().await.json()
     }
