@@ -254,3 +254,34 @@ async fn the_console_applies_what_it_showed_and_reads_no_secret_and_starts_no_co
     paste(&admin, &again, "#outcome", None).await.expect(200);
     assert_eq!(export(app).await, file.replace("200d", "100d"));
 }
+
+#[tokio::test]
+async fn requirements_are_applied_and_exported_and_a_client_is_renamed_by_its_id() {
+    let app = TestApp::start().await;
+    let file = r#"
+        resources.studio = { uri = "https://studio.example/mcp", require_dpop = true }
+        [clients.wiki]
+        auth = "secret"
+        level = "read"
+        redirect_uris = ["https://wiki.example/cb"]
+        post_logout_redirect_uris = ["https://wiki.example/"]
+        require_dpop = true
+        require_par = true
+        id_token_algorithm = "es256"
+    "#;
+    apply(&app, file, &[]).await;
+    assert_eq!(app.command("resource show studio").await["require_dpop"], true);
+    let (mut client, exported) = (app.command("client show wiki").await, export(&app).await);
+    let shown =
+        ["require_dpop", "require_par", "post_logout_redirect_uris", "id_token_algorithm"].map(|it| &client[it]);
+    assert_eq!(json!(shown), json!([true, true, ["https://wiki.example/"], "ES256"]));
+    assert_eq!(apply(&app, &exported, &[]).await["changes"], json!([]));
+
+    let edited = exported.replace("clients.wiki", "clients.handbook").replace("require_dpop = true", "");
+    assert_eq!(apply(&app, &edited, &["--prune"]).await["secrets"], json!([]));
+    (client["name"], client["require_dpop"]) = ("handbook".into(), false.into());
+    assert_eq!(app.command("client show handbook").await, client);
+    assert_eq!(app.command("resource show studio").await["require_dpop"], false);
+    let refused = try_apply(&app, &file.replace("es256", "HS256"), &[]).await;
+    assert!(refused.stderr.contains("use RS256 or ES256"), "{}", refused.stderr);
+}

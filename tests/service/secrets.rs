@@ -79,6 +79,8 @@ async fn no_secret_reaches_the_database_or_the_log() {
         .await
         .expect(400);
 
+    let registration = json!({ "redirect_uris": [REDIRECT_URI], "token_endpoint_auth_method": "none" });
+    keep(&send(http.post(format!("{url}/register")).json(&registration)).await.json()["registration_access_token"]);
     let app = cli(&format!("client add app --public --redirect-uri {REDIRECT_URI}"), "").await;
     let client = ("client_id", app["client_id"].as_str().unwrap());
     let request = format!(

@@ -89,3 +89,50 @@ async fn a_name_is_found_and_taken_in_any_letter_case() {
     assert_eq!(console.listed("/admin/clients?q=éDITEUR+ü", "tbody th a").await, ["Éditeur Ü"]);
     assert_mistake(&console.submit(NEW, FORM, &[("name", "éditeur ü")]).await, "name", "already");
 }
+
+#[tokio::test]
+async fn a_web_application_is_added_and_edited_and_an_open_page_undoes_nothing() {
+    let console = Console::open().await;
+    let fields = [("name", "Wiki"), ("redirect_uris", "https://wiki.example/cb"), ("require_par", "on")];
+    let added = console.submit(NEW, FORM, &fields).await.expect(200);
+    assert_says(&added, "Pushed requests Required");
+    let edit = format!("/admin/clients/edit?id={}", texts(&added, "#client-id").concat());
+    let form = console.page(&edit).await.form("[name=name]");
+    console.app.command("client set wiki --require-dpop --redirect-uri https://wiki.example/new").await;
+
+    let mistaken = console.admin.submit(&form.set("post_logout_redirect_uris", "javascript:x")).await;
+    assert_mistake(&mistaken, "post_logout_redirect_uris", "redirect URI");
+    let form = mistaken.form("[name=name]").set("post_logout_redirect_uris", " https://wiki.example/bye \r\n\r\n");
+    console.admin.submit(&form.set("name", "Handbook").set("require_par", "off")).await.expect(303);
+    let client = console.app.command("client show handbook").await;
+    let shown =
+        ["redirect_uris", "post_logout_redirect_uris", "require_dpop", "require_par", "grant_id"].map(|it| &client[it]);
+    assert_eq!(json!(shown), json!([["https://wiki.example/new"], ["https://wiki.example/bye"], true, false, null]));
+}
+
+#[tokio::test]
+async fn a_registered_client_is_found_by_its_token_and_only_what_is_edited_is_locked() {
+    let console = Console::open().await;
+    let uris = [REDIRECT_URI, "https://app.example/cb"];
+    let asked = json!({ "client_name": "App", "redirect_uris": uris, "dpop_bound_access_tokens": true });
+    let registered = console.app.register(asked).await.json();
+    let [id, token] = ["client_id", "registration_access_token"].map(|it| registered[it].as_str().unwrap());
+    let found = console.complete("/admin/clients", "[name=q]", &[("q", token)]).await;
+    assert_says(&found, "the registration access token of the client App");
+    assert!(!found.body.contains(token));
+
+    let edit = format!("/admin/clients/edit?id={id}");
+    console.complete(&edit, "[name=name]", &[("require_dpop", "on"), ("redirect_uris", &uris.join("\r\n"))]).await;
+    assert_eq!(console.app.command(&format!("client show {id}")).await["locked"], json!(["DPoP"]));
+    let unlocked = console.complete(&edit, "[name=name]", &[("unlock", "yes")]).await;
+    assert!(!unlocked.text().contains("Locked"));
+}
+
+#[tokio::test]
+async fn a_resource_is_made_to_require_dpop_in_its_settings() {
+    let console = Console::open().await;
+    let saved = console.complete("/admin/resources/studio/settings", "[name=rate]", &[("require_dpop", "on")]).await;
+    assert_says(&saved, "API keys are refused");
+    assert_eq!(console.app.command("resource show studio").await["require_dpop"], true);
+    assert_eq!(console.app.audit("resource.changed").await[0]["detail"]["was"], json!({ "require_dpop": false }));
+}

@@ -1,5 +1,8 @@
 //! Clients that register themselves.
 
+mod editing;
+mod management;
+
 use futures_util::future::join_all;
 use serde_json::json;
 
