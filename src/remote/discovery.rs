@@ -1,5 +1,6 @@
 //! From a server's URL to its issuer's endpoints, by RFC 9728 and RFC 8414. `doctor` takes the same steps.
 
+use http::HeaderMap;
 use http::header::{ACCEPT, DATE};
 use jiff::fmt::rfc2822::DateTimeParser;
 use reqwest::{Method, Response, StatusCode};
@@ -16,6 +17,9 @@ use super::{Error, Kind, Result, text};
 use crate::clock::Clock;
 use crate::http::challenge::Challenge;
 use crate::mcp::{ACCEPTED, JSON, well_known};
+
+/// What verifiers of tokens commonly allow.
+pub const MAX_SKEW_SECONDS: i64 = 60;
 
 pub struct Discovery<'a> {
     pub address: &'a Address,
@@ -169,7 +173,7 @@ impl Discovery<'_> {
             let kind = if status.is_server_error() { Kind::Outage } else { Kind::Other };
             return Err(Error::new(kind, format!("{place} answers {status}"), "Try again later."));
         }
-        let seconds_ahead = seconds_ahead(&response);
+        let seconds_ahead = seconds_ahead(response.headers());
         let content = serde_json::from_slice(&read_body(response, MAX_DOCUMENT).await?).map_err(|fault| {
             Error::other(format!("{place} is not the JSON that it should be ({})", text::line(&fault.to_string())), "")
         })?;
@@ -200,7 +204,7 @@ impl ResourceMetadata {
 }
 
 /// How far the sender's clock is ahead of ours, by the `Date` of an answer that has just come.
-pub fn seconds_ahead(response: &Response) -> Option<i64> {
-    let date = DateTimeParser::new().parse_timestamp(response.headers().get(DATE)?).ok()?;
+pub fn seconds_ahead(headers: &HeaderMap) -> Option<i64> {
+    let date = DateTimeParser::new().parse_timestamp(headers.get(DATE)?).ok()?;
     Some(date.as_second() - Clock::default().now().seconds())
 }

@@ -4,14 +4,11 @@ use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::discovery::{Dpop, IssuerMetadata, ResourceMetadata, seconds_ahead};
+use super::discovery::{Dpop, IssuerMetadata, MAX_SKEW_SECONDS, ResourceMetadata, seconds_ahead};
 use super::http::{complaint, dpop_error, without_query};
 use super::{Error, Kind, Remote, Result, TOKEN_VARIABLE, from_environment, text};
 use crate::http::challenge::Challenge;
 use crate::wire::DOCTOR_PROBE;
-
-/// What verifiers of tokens commonly allow.
-const MAX_SKEW_SECONDS: i64 = 60;
 
 #[derive(Serialize)]
 pub struct Finding {
@@ -57,7 +54,7 @@ impl Doctor<'_> {
         let how = if remote.address.url.scheme() == "https" { "with a trusted certificate" } else { "on loopback" };
         let answer = discovery.probe(None).await;
         let answer = self.check("connection", answer, |_| format!("{} answers {how}", remote.origin()))?;
-        let (challenge, server_ahead) = (Challenge::of_either(answer.headers()), seconds_ahead(&answer));
+        let (challenge, server_ahead) = (Challenge::of_either(answer.headers()), seconds_ahead(answer.headers()));
         if challenge.is_none() && self.is_issuer().await {
             let advice = "Give the URL that a client connects to. `valetkey resource list` shows them.";
             self.note("challenge", Status::Failed, Error::other("this is an issuer, not a protected server", advice));
@@ -209,7 +206,7 @@ impl Doctor<'_> {
             let status = answer.status();
             let advice = match status {
                 StatusCode::UNAUTHORIZED if dpop_error(&answer).is_some_and(|error| error != "invalid_token") => {
-                    "Check this computer's clock, and that a proxy passes the headers DPoP and DPoP-Nonce on.".into()
+                    "Check that a proxy passes the headers DPoP and DPoP-Nonce on.".into()
                 }
                 StatusCode::UNAUTHORIZED => format!(
                     "{} If a new one is refused too, the server checks tokens against another issuer or audience \

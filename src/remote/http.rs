@@ -12,7 +12,7 @@ use url::Url;
 
 use super::address::is_private;
 use super::file::Access;
-use super::proof::USE_NONCE;
+use super::proof::Attempts;
 use super::{Error, Kind, Result, text};
 use crate::fetch::read_roots;
 use crate::http::challenge::Challenge;
@@ -74,22 +74,20 @@ impl Http {
         self.execute(built(request.build())?).await
     }
 
-    /// With the credential. A bound one gets a new proof, and a second if the server asks for its nonce.
+    /// With the credential. A bound one gets a new proof for each attempt.
     pub async fn send_with(&self, request: RequestBuilder, access: &Access) -> Result<Response> {
         let Some(key) = &access.key else {
             return self.send(request.bearer_auth(&access.token)).await;
         };
-        let attempt = async |request, nonce: Option<String>| {
-            let response = self.execute(key.prove(request, Some(&access.token), nonce.as_deref())?).await?;
-            let nonce = key.note_nonce(response.url(), true, response.headers());
-            Ok::<_, Error>((response, nonce))
-        };
-        let request = built(request.build())?;
-        let repeat = request.try_clone();
-        let (response, nonce) = attempt(request, None).await?;
-        match repeat.filter(|_| nonce.is_some() && asks_for_nonce(&response)) {
-            Some(repeat) => Ok(attempt(repeat, nonce).await?.0),
-            None => Ok(response),
+        let mut request = built(request.build())?;
+        let mut attempts = Attempts::new(key, &request, Some(&access.token));
+        loop {
+            let repeat = request.try_clone();
+            let response = self.execute(attempts.prove(request)?).await?;
+            match (attempts.should_repeat(response.headers(), dpop_error(&response).as_deref()), repeat) {
+                (true, Some(repeat)) => request = repeat,
+                _ => return Ok(response),
+            }
         }
     }
 
@@ -106,13 +104,10 @@ impl Http {
     }
 }
 
-fn asks_for_nonce(response: &Response) -> bool {
-    response.status() == StatusCode::UNAUTHORIZED && dpop_error(response).as_deref() == Some(USE_NONCE)
-}
-
-/// The `error` of an answer's DPoP challenge.
+/// The `error` in the DPoP challenge of a 401.
 pub fn dpop_error(response: &Response) -> Option<String> {
-    Challenge::of_scheme(response.headers(), "DPoP")?.get("error").map(str::to_owned)
+    let challenge = Challenge::of_scheme(response.headers(), "DPoP")?;
+    challenge.get("error").filter(|_| response.status() == StatusCode::UNAUTHORIZED).map(str::to_owned)
 }
 
 pub fn built(request: reqwest::Result<Request>) -> Result<Request> {

@@ -12,6 +12,7 @@ use oauth2::{
     HttpResponse, RefreshToken, RequestTokenError, Scope, StandardDeviceAuthorizationResponse, StandardRevocableToken,
     StandardTokenResponse, TokenResponse, TokenUrl,
 };
+use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, Request, RequestBuilder, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -20,7 +21,7 @@ use url::Url;
 use super::address::Address;
 use super::file::{Access, Grant};
 use super::http::{Http, MAX_DOCUMENT, built, complaint, read_body, without_query};
-use super::proof::{NONCE_HEADER, ProofKey, USE_NONCE};
+use super::proof::{Attempts, ProofKey, USE_NONCE};
 use super::{Error, Kind, Result, text};
 use crate::clock::Clock;
 use crate::mcp::reply::reason_in;
@@ -171,22 +172,21 @@ impl Issuer<'_> {
         if response.status().is_success() { Ok(body) } else { Err(refused(what, &body)) }
     }
 
-    /// Repeats the request once if the issuer asks for its nonce.
     async fn answer(&self, request: RequestBuilder) -> Result<HttpResponse> {
-        let request = built(request.build())?;
+        let mut request = built(request.build())?;
         let Some(key) = &self.key else {
             return answer(self.http, request).await;
         };
-        let (url, repeat) = (request.url().clone(), request.try_clone());
-        let first = answer(self.http, key.prove(request, None, None)?).await?;
-        let nonce = key.note_nonce(&url, false, first.headers());
-        let asks = serde_json::from_slice::<Value>(first.body()).is_ok_and(|body| body["error"] == USE_NONCE);
-        let Some((repeat, nonce)) = repeat.zip(nonce).filter(|_| asks) else {
-            return Ok(first);
-        };
-        let second = answer(self.http, key.prove(repeat, None, Some(&nonce))?).await?;
-        key.note_nonce(&url, false, second.headers());
-        Ok(second)
+        let mut attempts = Attempts::new(key, &request, None);
+        loop {
+            let repeat = request.try_clone();
+            let response = answer(self.http, attempts.prove(request)?).await?;
+            let body: Value = serde_json::from_slice(response.body()).unwrap_or_default();
+            match (attempts.should_repeat(response.headers(), body["error"].as_str()), repeat) {
+                (true, Some(repeat)) => request = repeat,
+                _ => return Ok(response),
+            }
+        }
     }
 
     fn tokens(&self, answer: &Answer) -> Result<Tokens> {
@@ -216,10 +216,11 @@ async fn answer(http: &Http, request: Request) -> Result<HttpResponse> {
         let problem = format!("{place} answers {status}{}", complaint(response).await);
         return Err(Error::new(Kind::Outage, problem, "Try again later."));
     }
-    let nonce = response.headers().get(NONCE_HEADER).cloned();
+    let headers = response.headers().clone();
     let mut answer = HttpResponse::new(read_body(response, MAX_DOCUMENT).await?);
-    *answer.status_mut() = status;
-    answer.headers_mut().extend(nonce.map(|nonce| (NONCE_HEADER, nonce)));
+    (*answer.status_mut(), *answer.headers_mut()) = (status, headers);
+    // The `oauth2` crate would refuse JSON under another type.
+    answer.headers_mut().remove(CONTENT_TYPE);
     Ok(answer)
 }
 

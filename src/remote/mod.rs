@@ -83,11 +83,11 @@ impl Remote {
         let (access, request) = (self.access().await?, RequestBuilder::from_parts(client, request));
         let repeat = request.try_clone();
         let mut response = self.http.send_with(request, &access).await?;
-        let dpop_error = http::dpop_error(&response).filter(|_| response.status() == StatusCode::UNAUTHORIZED);
-        if access.is_bound && matches!(dpop_error.as_deref(), Some("invalid_dpop_proof" | proof::USE_NONCE)) {
+        let dpop_error = http::dpop_error(&response);
+        if access.is_bound && matches!(dpop_error.as_deref(), Some(proof::INVALID_PROOF | proof::USE_NONCE)) {
             let problem = format!("{} refused the DPoP proof{}", self.resource(), http::complaint(response).await);
             let advice = format!(
-                "Check this computer's clock, and that a proxy passes the header DPoP on. `valetkey doctor {}` checks \
+                "Check that a proxy passes the header DPoP on. `valetkey doctor {}` checks \
                  each step, and `valetkey login --no-dpop` does without.",
                 self.resource()
             );

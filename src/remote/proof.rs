@@ -1,25 +1,27 @@
 //! The client's side of DPoP (RFC 9449): a private key, and a proof for each request.
 
 use std::collections::HashMap;
+use std::mem::replace;
 use std::sync::Arc;
 
 use base64::prelude::*;
 use http::header::AUTHORIZATION;
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderValue};
 use jsonwebtoken::jwk::{Jwk, ThumbprintHash};
 use jsonwebtoken::{EncodingKey, Header};
 use parking_lot::Mutex;
 use reqwest::Request;
 use serde_json::json;
 
+use super::discovery::{MAX_SKEW_SECONDS, seconds_ahead};
 use super::{Error, Result};
 use crate::clock::Clock;
 use crate::crypto::random;
-use crate::crypto::secret::Fingerprint;
 use crate::crypto::signing::Algorithm;
+use crate::policy::dpop;
 
 pub const ALGORITHM: Algorithm = Algorithm::Es256;
-pub const NONCE_HEADER: HeaderName = HeaderName::from_static("dpop-nonce");
+pub const INVALID_PROOF: &str = "invalid_dpop_proof";
 /// The error with which a server asks for the nonce in its answer.
 pub const USE_NONCE: &str = "use_dpop_nonce";
 
@@ -28,8 +30,16 @@ pub struct ProofKey {
     header: Header,
     /// RFC 7638.
     pub thumbprint: String,
-    /// The last that each server gave, by its origin and whether it is the resource.
-    nonces: Mutex<HashMap<(String, bool), String>>,
+    /// By origin, and whether it is the resource.
+    servers: Mutex<HashMap<(String, bool), Known>>,
+}
+
+/// What a server has said that it wants in a proof.
+#[derive(Clone, Default)]
+struct Known {
+    nonce: Option<String>,
+    /// Of this computer's clock.
+    seconds_ahead: i64,
 }
 
 impl ProofKey {
@@ -43,46 +53,71 @@ impl ProofKey {
         let jwk = Jwk::from_encoding_key(&key, algorithm).ok()?;
         let thumbprint = jwk.thumbprint(ThumbprintHash::SHA256).ok()?;
         let header = Header { typ: Some("dpop+jwt".into()), jwk: Some(jwk), ..Header::new(algorithm) };
-        Some(Arc::new(Self { key, header, thumbprint, nonces: Mutex::default() }))
+        Some(Arc::new(Self { key, header, thumbprint, servers: Mutex::default() }))
     }
 
     pub fn pkcs8(&self) -> &[u8] {
         self.key.as_bytes()
     }
+}
 
-    /// The request with a new proof, and with `token` if it goes to the resource. Without a `nonce`, the server's
-    /// last is used.
-    pub fn prove(&self, mut request: Request, token: Option<&str>, nonce: Option<&str>) -> Result<Request> {
+/// The attempts at one request. It is repeated at most once for a nonce, and once for the time.
+pub struct Attempts<'a> {
+    key: &'a ProofKey,
+    token: Option<&'a str>,
+    server: (String, bool),
+    known: Known,
+    was_given_nonce: bool,
+    was_given_time: bool,
+}
+
+impl<'a> Attempts<'a> {
+    /// `token` is there if the request goes to the resource.
+    pub fn new(key: &'a ProofKey, request: &Request, token: Option<&'a str>) -> Self {
+        let server = (request.url().origin().ascii_serialization(), token.is_some());
+        let known = key.servers.lock().get(&server).cloned().unwrap_or_default();
+        Self { key, token, server, known, was_given_nonce: false, was_given_time: false }
+    }
+
+    /// The request with a new proof, and with the token.
+    pub fn prove(&self, mut request: Request) -> Result<Request> {
         let failed = || Error::other("a DPoP proof cannot be made", "");
-        let origin = request.url().origin().ascii_serialization();
         let mut claims = json!({
             "jti": BASE64_URL_SAFE_NO_PAD.encode(random::<16>().map_err(|_| failed())?),
             "htm": request.method().as_str(),
-            "htu": format!("{origin}{}", request.url().path()),
-            "iat": Clock::default().now().seconds(),
+            "htu": format!("{}{}", self.server.0, request.url().path()),
+            "iat": Clock::default().now().seconds() + self.known.seconds_ahead,
         });
-        let last = || self.nonces.lock().get(&(origin, token.is_some())).cloned();
-        if let Some(nonce) = nonce.map(str::to_owned).or_else(last) {
-            claims["nonce"] = nonce.into();
+        if let Some(nonce) = &self.known.nonce {
+            claims["nonce"] = nonce.as_str().into();
         }
         let sensitive = |text: &str| {
             let mut value = HeaderValue::from_str(text).map_err(|_| failed())?;
             value.set_sensitive(true);
             Ok::<_, Error>(value)
         };
-        if let Some(token) = token {
-            claims["ath"] = BASE64_URL_SAFE_NO_PAD.encode(Fingerprint::of(token).0).into();
+        if let Some(token) = self.token {
+            claims["ath"] = dpop::token_hash(token).into();
             request.headers_mut().insert(AUTHORIZATION, sensitive(&format!("DPoP {token}"))?);
         }
-        let proof = jsonwebtoken::encode(&self.header, &claims, &self.key).map_err(|_| failed())?;
+        let proof = jsonwebtoken::encode(&self.key.header, &claims, &self.key.key).map_err(|_| failed())?;
         request.headers_mut().insert("dpop", sensitive(&proof)?);
         Ok(request)
     }
 
-    /// Keeps the nonce of an answer for the next proof, and returns it.
-    pub fn note_nonce(&self, url: &url::Url, is_resource: bool, answer: &HeaderMap) -> Option<String> {
-        let nonce = answer.get(NONCE_HEADER)?.to_str().ok()?.to_owned();
-        self.nonces.lock().insert((url.origin().ascii_serialization(), is_resource), nonce.clone());
-        Some(nonce)
+    /// Learns from an answer, and says whether a new proof could mend the `error` with which it refuses.
+    pub fn should_repeat(&mut self, headers: &HeaderMap, error: Option<&str>) -> bool {
+        let nonce = headers.get("dpop-nonce").and_then(|nonce| nonce.to_str().ok());
+        let is_far_off = |ahead: &i64| (ahead - self.known.seconds_ahead).abs() > MAX_SKEW_SECONDS;
+        let ahead = seconds_ahead(headers).filter(is_far_off).filter(|_| error == Some(INVALID_PROOF));
+        if nonce.is_some() || ahead.is_some() {
+            self.known.nonce = nonce.map(str::to_owned).or(self.known.nonce.take());
+            self.known.seconds_ahead = ahead.unwrap_or(self.known.seconds_ahead);
+            self.key.servers.lock().insert(self.server.clone(), self.known.clone());
+        }
+        match error {
+            Some(USE_NONCE) => nonce.is_some() && !replace(&mut self.was_given_nonce, true),
+            _ => ahead.is_some() && !replace(&mut self.was_given_time, true),
+        }
     }
 }

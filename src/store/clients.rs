@@ -132,6 +132,12 @@ pub async fn mark_granted(tx: &mut Conn, id: &str) -> Result<bool> {
     sql!("UPDATE clients SET granted = TRUE WHERE id = $1", id).took_effect(tx).await
 }
 
+/// Whether it has ever been marked so. It is locked until the commit.
+pub async fn lock_granted(tx: &mut Conn, id: &str) -> Result<bool> {
+    let query = sql!("UPDATE clients SET granted = granted WHERE id = $1 RETURNING granted", id);
+    Ok(query.column::<bool>(tx).await?.contains(&true))
+}
+
 pub async fn delete(tx: &mut Conn, id: &str) -> Result<()> {
     sql!("DELETE FROM clients WHERE id = $1", id).run(tx).await
 }

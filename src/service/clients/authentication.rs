@@ -126,7 +126,7 @@ impl Clients {
         assertion: &Assertion<'_>,
         address: IpAddr,
     ) -> Result<()> {
-        let audiences = [view.issuer.clone(), view.url("/token")];
+        let audiences = [view.issuer.clone(), view.url("/token"), view.url("/par")];
         let single_use = assertion.check_claims(&client.id, &audiences, self.clock.now()).map_err(bad_assertion)?;
         let signed = match (&client.metadata.jwks, &client.metadata.jwks_uri) {
             (Some(jwks), _) => assertion.is_signed_by(&PublicKeys::from_jwks(jwks)),

@@ -21,7 +21,7 @@ use crate::service::credentials::revoke_in;
 use crate::service::model::{Actor, Ceiling, Client, ClientOrigin, CredentialFilter, InPerson, Resource, Terms};
 use crate::service::users::remove_user;
 use crate::store::changes::Subject;
-use crate::store::{Json, clients, codes, credentials};
+use crate::store::{Json, clients, codes};
 
 pub(super) const WHY_REVOKED: Option<&str> = Some("its client was deleted");
 
@@ -194,8 +194,8 @@ pub(super) async fn replace_keys(
 }
 
 pub(in crate::service) async fn delete_client(change: &mut Change, actor: &Actor, client: &Client) -> Result<()> {
-    clients::delete(&mut change.tx, &client.id).await?;
     end_grants(change, actor, client, WHY_REVOKED).await?;
+    clients::delete(&mut change.tx, &client.id).await?;
     if let Some(account) = service_account(&mut change.tx, client).await? {
         remove_user(change, actor, &account).await?;
     }
@@ -203,12 +203,10 @@ pub(in crate::service) async fn delete_client(change: &mut Change, actor: &Actor
     change.record(actor, client_event("client.deleted", client))
 }
 
-/// With the consents that have not become grants yet.
+/// With all else that people have agreed to. It locks the client, so that nobody agrees meanwhile.
 pub(super) async fn end_grants(change: &mut Change, actor: &Actor, client: &Client, why: Option<&str>) -> Result<()> {
-    // First, so that a code that is being redeemed has either ended or become a grant that is seen below.
-    codes::expire_unredeemed(&mut change.tx, None, Some(&client.id), None, change.now).await?;
     // Revoking empties every node's cache, which a stranger must not be able to do by registering.
-    if !credentials::unrevoked(&mut change.tx, &grants_of(client), None, 1, change.now).await?.is_empty() {
+    if clients::lock_granted(&mut change.tx, &client.id).await? || client.origin != ClientOrigin::Registration {
         revoke_in(change, actor, &grants_of(client), why).await?;
     }
     Ok(())

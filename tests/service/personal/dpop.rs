@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::computer::Computer;
 use super::site::{Seen, Site};
 use super::{TestEnv, studio};
-use crate::harness::{Level, Location, MINUTE, TestApp};
+use crate::harness::{Level, Location, TestApp};
 
 const LONG_AGO: &str = "2001-01-01T00:00:00Z";
 
@@ -87,10 +87,17 @@ async fn processes_that_start_together_refresh_once_with_the_same_key() {
 }
 
 #[tokio::test]
-async fn a_computer_whose_clock_is_wrong_signs_in_and_calls() {
-    let env = TestEnv::behind_gateway().await;
-    env.app.clock.advance(10 * MINUTE);
+async fn a_proof_is_dated_by_the_servers_clock_if_this_computers_is_far_off() {
+    let env = unguarded(json!(["ES256"])).await;
     env.login("read").await;
+    env.site.route("/mcp", |seen| match proof(seen)["iat"].as_i64() {
+        Some(978_307_200..978_307_500) => studio(seen),
+        _ => {
+            let headers =
+                [("www-authenticate", "DPoP error=\"invalid_dpop_proof\""), ("date", "Mon, 01 Jan 2001 00:00:01 GMT")];
+            (StatusCode::UNAUTHORIZED, headers).into_response()
+        }
+    });
     env.calls_a_tool().await;
 }
 

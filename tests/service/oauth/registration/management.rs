@@ -137,7 +137,8 @@ async fn a_replacement_is_whole_is_checked_and_is_recorded() {
 #[tokio::test]
 async fn the_token_cannot_change_how_a_client_authenticates() {
     let app = TestApp::start().await;
-    let [first, second, foreign] = [(); 3].map(|()| ClientKey::es256().jwks()["keys"][0].clone());
+    let [first, second, foreign] =
+        ["first", "second", "foreign"].map(|id| ClientKey::new("ES256", id).jwks()["keys"][0].clone());
     let keys = |jwks: Value, uri: Value| json!({"token_endpoint_auth_method": "private_key_jwt", "jwks": jwks, "jwks_uri": uri});
     let (inline, at) =
         (|set: Value| keys(json!({"keys": set}), Value::Null), |uri: &str| keys(Value::Null, json!(uri)));
