@@ -117,6 +117,8 @@ test("one sign-in in a browser serves several assistants at once, through refres
   await harness.visit(page, (await login.waitForOutput(/(http\S+user_code=\S+)\s/))[1], "member");
   await page.click("[name=decision][value=allow]");
   assert.equal(await login.exitCode(), 0, login.output());
+  // From here on, only a call with a proof gets through.
+  await valetkey.cli(["resource", "set", "default", "--require-dpop", "on"]);
 
   const assistants = await Promise.all(["1.x", "2.x", "1.x", "2.x"].map((version) => connect(t, version)));
   const refreshes = () => valetkey.cli(["audit", "list", "--event", "grant.refreshed"]);
