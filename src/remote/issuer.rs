@@ -21,7 +21,7 @@ use url::Url;
 use super::address::Address;
 use super::file::{Access, Grant};
 use super::http::{Http, MAX_DOCUMENT, built, complaint, read_body, without_query};
-use super::proof::{Attempts, ProofKey, USE_NONCE};
+use super::proof::{Attempts, INVALID_PROOF, ProofKey, USE_NONCE};
 use super::{Error, Kind, Result, text};
 use crate::clock::Clock;
 use crate::mcp::reply::reason_in;
@@ -90,13 +90,10 @@ impl Issuer<'_> {
         client_id: &str,
         endpoint: &str,
         scope: &str,
-        key: Option<&ProofKey>,
     ) -> Result<StandardDeviceAuthorizationResponse> {
         let client = oauth2::basic::BasicClient::new(ClientId::new(client_id.into()))
             .set_device_authorization_url(DeviceAuthorizationUrl::from_url(self.endpoint(endpoint)?));
         let request = client.exchange_device_code().add_scope(Scope::new(scope.into()));
-        let request =
-            key.into_iter().fold(request, |request, key| request.add_extra_param("dpop_jkt", &key.thumbprint));
         let codes = request.add_extra_param("resource", &self.address.resource).request_async(self).await;
         codes.map_err(|error| failed("the sign-in", error))
     }
@@ -269,6 +266,7 @@ fn refused(what: &str, body: &Value) -> Error {
     };
     let kind = match code {
         "invalid_client" => Kind::UnknownClient,
+        INVALID_PROOF => Kind::Other,
         "invalid_target" => Kind::UnknownResource,
         "temporarily_unavailable" | "server_error" | USE_NONCE => Kind::Outage,
         _ => Kind::Credential,

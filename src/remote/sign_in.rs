@@ -50,8 +50,7 @@ impl Remote {
         }
         let key = (dpop != Dpop::Unsupported && !avoids_dpop).then(ProofKey::generate).transpose()?;
         let scope = scope.to_string();
-        let (client_id, codes) =
-            self.begin(&metadata, &scope, client_id, clients.get(&metadata.issuer), key.as_deref()).await?;
+        let (client_id, codes) = self.begin(&metadata, &scope, client_id, clients.get(&metadata.issuer)).await?;
         let page = codes.verification_uri_complete().map_or(codes.verification_uri().as_str(), |url| url.secret());
         show(Prompt {
             url: self.address.onward("the issuer's page", page)?.into(),
@@ -84,13 +83,11 @@ impl Remote {
         scope: &str,
         given: Option<&str>,
         remembered: Option<&String>,
-        key: Option<&ProofKey>,
     ) -> Result<(String, Codes)> {
         let endpoint = metadata.device_authorization_endpoint.as_ref().ok_or_else(|| {
             Error::other("the issuer does not offer the device grant", "Store a key with --key-stdin.")
         })?;
-        let with =
-            async |id: &str| Ok((id.to_owned(), self.issuer().begin_device_grant(id, endpoint, scope, key).await?));
+        let with = async |id: &str| Ok((id.to_owned(), self.issuer().begin_device_grant(id, endpoint, scope).await?));
         let known: Option<Result<_>> = match given.or(remembered.map(String::as_str)) {
             Some(id) => Some(with(id).await),
             None => None,

@@ -23,7 +23,9 @@ impl Run<'_> {
     pub async fn prune_clients(&mut self) -> Result<()> {
         let wanted = folded(&self.source.file.clients);
         for client in clients::added_by_admins(&mut self.change.tx).await? {
-            if !wanted.contains(&users::fold(&client.name)) && self.prunes(&["clients", &client.name]) {
+            let has_its_id = |entry: &file::Client| entry.id.as_deref().map(str::trim) == Some(&client.id);
+            let is_renamed = self.source.file.clients.values().any(has_its_id);
+            if !wanted.contains(&users::fold(&client.name)) && !is_renamed && self.prunes(&["clients", &client.name]) {
                 let is_unexported = !self.before.file.clients.contains_key(&client.name);
                 self.applied.changes.extend(is_unexported.then(|| format!("- {}", dotted(&["clients", &client.name]))));
                 delete_client(self.change, self.actor, &client).await?;

@@ -95,7 +95,7 @@ async fn a_web_application_is_added_and_edited_and_an_open_page_undoes_nothing()
     let console = Console::open().await;
     let fields = [("name", "Wiki"), ("redirect_uris", "https://wiki.example/cb"), ("require_par", "on")];
     let added = console.submit(NEW, FORM, &fields).await.expect(200);
-    assert_says(&added, "Pushed requests Required");
+    assert_eq!(texts(&added, ".facts dd").iter().filter(|fact| *fact == "Required").count(), 1);
     let edit = format!("/admin/clients/edit?id={}", texts(&added, "#client-id").concat());
     let form = console.page(&edit).await.form("[name=name]");
     console.app.command("client set wiki --require-dpop --redirect-uri https://wiki.example/new").await;

@@ -93,8 +93,10 @@ async fn an_upstream_cannot_pass_a_charged_call_off_as_a_quote() {
 #[tokio::test]
 async fn a_refused_token_is_renewed_and_a_missing_scope_says_what_to_run() {
     let env = TestEnv::behind_gateway().await;
+    // A proof allows five minutes between the clocks.
+    env.app.set("access_token_lifetime", "3m").await;
     env.login("read").await;
-    env.app.clock.advance(20 * MINUTE);
+    env.app.clock.advance(4 * MINUTE);
     assert_eq!(env.run("call", &["list_media"]).await.expect(0, ""), "done\n");
     assert_eq!(env.app.audit("grant.refreshed").await.len(), 1);
     env.run("call", &["draw_image"]).await.expect(1, &format!("valetkey login {} --scope 'read create'", env.url));

@@ -36,7 +36,7 @@ async fn sound_servers_pass_every_check() {
         env.store_key(Level::Read).await;
         let findings = env.run("doctor", &["--json"]).await.json();
         let passed = findings.as_array().unwrap().iter().filter(|finding| finding["status"] == "ok");
-        assert_eq!(passed.count(), 11, "{findings:#}");
+        assert_eq!(passed.count(), 12, "{findings:#}");
         expect_fault(&env.computer, &[&env.app.issuer], "challenge", "this is an issuer").await;
     }
 }

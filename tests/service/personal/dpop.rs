@@ -184,7 +184,8 @@ async fn a_nonce_is_asked_for_once_and_every_attempt_has_a_proof_of_its_own() {
         asking_for(count.to_string())
     });
     env.run("tools", &[]).await.expect(1, "refused the DPoP proof");
-    assert_eq!(since(start).len(), 2);
+    let seen = &env.site.seen()[start..];
+    assert_eq!(seen.iter().filter(|it| it.body == seen[0].body).count(), 2);
 }
 
 #[tokio::test]

@@ -218,11 +218,13 @@ async fn a_running_relay_follows_login_expiry_and_logout() {
     });
     let mut relay = env.start("connect", &[]);
     expect_error(&relay.ask(call(1, "list_media")).await, 1, "valetkey login");
+    // A proof allows five minutes between the clocks.
+    env.app.set("access_token_lifetime", "3m").await;
     env.login("read").await;
     let acknowledged = relay.ask(stateless(request(2, "subscriptions/listen", json!({})))).await;
     assert_eq!(acknowledged["method"], "notifications/subscriptions/acknowledged");
 
-    env.app.clock.advance(20 * MINUTE);
+    env.app.clock.advance(4 * MINUTE);
     eventually("a second subscription", async || streams.len() == 2).await;
     let (_first, second) = (streams.recv().await, streams.recv().await.unwrap());
     let change = notification("tools/list_changed", json!({}));
