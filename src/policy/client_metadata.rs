@@ -3,6 +3,8 @@
 //! Tolerant of spelling and strict about authority: what is unknown or cannot be given is dropped,
 //! and a client is refused only when nothing usable remains.
 
+mod overrides;
+
 use std::collections::BTreeSet;
 use std::ops::Not;
 use std::str::FromStr;
@@ -10,6 +12,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use self::overrides::Overrides;
 use super::settings::Settings;
 use super::text::{self, without_bom};
 use super::{json, redirect};
@@ -93,49 +96,6 @@ pub struct ClientMetadata {
     /// It registered `client_secret_post`. That is only told back to it, since a secret is taken either way.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub posts_secret: bool,
-}
-
-/// What an admin has set on a client that describes itself. It outlasts whatever the client says later.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Overrides {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub name: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub redirect_uris: Option<Vec<String>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub post_logout_redirect_uris: Option<Vec<String>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub id_token_signed_response_alg: Option<IdTokenAlgorithm>,
-    #[serde(skip_serializing_if = "Not::not")]
-    pub dpop_bound_access_tokens: bool,
-    #[serde(skip_serializing_if = "Not::not")]
-    pub require_pushed_authorization_requests: bool,
-}
-
-impl Overrides {
-    pub fn apply(&self, name: &mut String, metadata: &mut ClientMetadata) {
-        self.name.iter().for_each(|set| name.clone_from(set));
-        self.redirect_uris.iter().for_each(|set| metadata.redirect_uris.clone_from(set));
-        self.post_logout_redirect_uris.iter().for_each(|set| metadata.post_logout_redirect_uris.clone_from(set));
-        metadata.id_token_signed_response_alg =
-            self.id_token_signed_response_alg.or(metadata.id_token_signed_response_alg);
-        metadata.dpop_bound_access_tokens |= self.dpop_bound_access_tokens;
-        metadata.require_pushed_authorization_requests |= self.require_pushed_authorization_requests;
-    }
-
-    /// What is set, in an admin's words.
-    pub fn names(&self) -> Vec<&'static str> {
-        let all = [
-            ("name", self.name.is_some()),
-            ("redirect URIs", self.redirect_uris.is_some()),
-            ("post-logout redirect URIs", self.post_logout_redirect_uris.is_some()),
-            ("ID token algorithm", self.id_token_signed_response_alg.is_some()),
-            ("DPoP", self.dpop_bound_access_tokens),
-            ("pushed requests", self.require_pushed_authorization_requests),
-        ];
-        all.into_iter().filter_map(|(name, is_set)| is_set.then_some(name)).collect()
-    }
 }
 
 impl ClientMetadata {

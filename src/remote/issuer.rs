@@ -21,7 +21,7 @@ use url::Url;
 use super::address::Address;
 use super::file::{Access, Grant};
 use super::http::{Http, MAX_DOCUMENT, built, complaint, read_body, without_query};
-use super::proof::{Attempts, INVALID_PROOF, ProofKey, USE_NONCE};
+use super::proof::{Attempts, ProofKey, USE_NONCE};
 use super::{Error, Kind, Result, text};
 use crate::clock::Clock;
 use crate::mcp::reply::reason_in;
@@ -266,7 +266,6 @@ fn refused(what: &str, body: &Value) -> Error {
     };
     let kind = match code {
         "invalid_client" => Kind::UnknownClient,
-        INVALID_PROOF => Kind::Other,
         "invalid_target" => Kind::UnknownResource,
         "temporarily_unavailable" | "server_error" | USE_NONCE => Kind::Outage,
         _ => Kind::Credential,
