@@ -16,8 +16,8 @@ from tempfile import TemporaryDirectory
 
 import calls
 import forward_auth
-import guards
 import peers
+import reader
 from client import Client, basic, open_streams, refresh_bodies, revoking
 from instance import IN_USE, LARGE, TEAM, USUAL, Instance, Size
 from load import FORM, JSON, Work, load
@@ -267,8 +267,8 @@ def forwarding(bench: Bench) -> None:
 def following(bench: Bench) -> None:
     """a read call to a Rust server whose guard follows the feed, beside one that asks each time, and one with none"""
     for keys in [100, IN_USE]:
-        sides = guards.compare(lambda: bench.fill("SQLite", USUAL), keys, bench.seconds)
-        guards.add_to(bench.report, f"{keys:,} keys", sides)
+        sides = reader.compare(lambda: bench.fill("SQLite", USUAL), keys, bench.seconds)
+        reader.add_to(bench.report, f"{keys:,} keys", sides)
 
 
 def writes(bench: Bench) -> None:

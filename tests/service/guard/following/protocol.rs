@@ -68,7 +68,7 @@ async fn only_a_read_that_cached_facts_have_decided_can_be_reused() {
 }
 
 #[tokio::test]
-async fn a_read_that_was_approved_cannot() {
+async fn a_read_that_was_approved_cannot_be_reused() {
     let studio = studio().await;
     let (key, call) = (studio.key(Level::Read).await.secret, json!({ "action": "get_salary", "arguments": {} }));
     let mut asking = call.clone();
