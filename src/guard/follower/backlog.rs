@@ -21,6 +21,9 @@ const TIME_BYTES: usize = 5;
 /// So that one answer's uses can fill several reports.
 const TIMES_IN_A_ROW: usize = 10_000;
 
+/// Of a kept answer, and of whom it was given to.
+type NumberAndAddress = (u64, Option<IpAddr>);
+
 #[derive(Default)]
 pub struct Backlog {
     filling: Option<Filling>,
@@ -30,8 +33,7 @@ pub struct Backlog {
 
 pub struct Filling {
     first_use: Moment,
-    /// By the kept answer's number.
-    uses: HashMap<(u64, Option<IpAddr>), (Arc<Kept>, Vec<u32>)>,
+    uses: HashMap<NumberAndAddress, (Arc<Kept>, Vec<u32>)>,
     bytes: usize,
 }
 
