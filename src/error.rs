@@ -51,6 +51,12 @@ pub enum OAuthCode {
     SlowDown,
     ExpiredToken,
     InvalidDpopProof,
+    InvalidRequestUri,
+    RequestNotSupported,
+    RequestUriNotSupported,
+    LoginRequired,
+    ConsentRequired,
+    InteractionRequired,
 }
 
 impl OAuthCode {
@@ -71,6 +77,12 @@ impl OAuthCode {
             Self::SlowDown => "slow_down",
             Self::ExpiredToken => "expired_token",
             Self::InvalidDpopProof => "invalid_dpop_proof",
+            Self::InvalidRequestUri => "invalid_request_uri",
+            Self::RequestNotSupported => "request_not_supported",
+            Self::RequestUriNotSupported => "request_uri_not_supported",
+            Self::LoginRequired => "login_required",
+            Self::ConsentRequired => "consent_required",
+            Self::InteractionRequired => "interaction_required",
         }
     }
 

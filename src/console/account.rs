@@ -36,6 +36,7 @@ struct AccountPage {
     uses_password: bool,
     identities: Vec<(Provider, Option<Identity>)>,
     sends_mail: bool,
+    has_verified_email: bool,
     groups: Vec<Group>,
     access: Vec<AccessAt>,
 }
@@ -63,6 +64,7 @@ async fn overview(State(App { service, .. }): State<App>, Person { session, page
     let (sends_mail, groups) =
         (service.accounts.sends_mail().await?, service.groups.of_user(session.person(), &session.user).await?);
     let access = service.reports.access_of(session.person(), &session.user).await?;
+    let has_verified_email = service.accounts.has_verified_email(&session).await?;
     show(AccountPage {
         page,
         session,
@@ -71,6 +73,7 @@ async fn overview(State(App { service, .. }): State<App>, Person { session, page
         uses_password,
         identities,
         sends_mail,
+        has_verified_email,
         groups,
         access,
     })

@@ -1,29 +1,37 @@
-//! The authorization endpoint (RFC 6749 §4.1.1). A GET stores nothing, and consent is always asked for.
+//! The authorization endpoint (RFC 6749 §4.1.1). Access to a resource is always asked for, and a sign-in alone
+//! only the first time.
 
 use askama::Template;
 use axum::Extension;
 use axum::extract::{RawQuery, State};
 use axum::http::StatusCode;
-use axum::response::IntoResponse;
+use axum::middleware::from_fn;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
 use super::connections;
 use super::consent::{Answer, Channel, Consent};
+use super::cross_site::post_as_get;
 use super::extractors::{Person, Posted, Principal, Stranger};
 use super::form::Form;
+use super::frame::Visit;
 use super::frame::submission::NotRepeated;
 use super::page::{Page, sentence};
 use super::reply::{Reply, done, see_other, show};
 use super::routes::Routes;
 use crate::app::App;
 use crate::app::address::ClientAddress;
-use crate::error::{Error, OAuthCode};
+use crate::error::{Error, OAuthCode, Result};
 use crate::http::problem::status_of;
 use crate::policy::redirect;
-use crate::service::grants::{AuthorizationRequest, Offers, Refusal};
+use crate::service::Service;
+use crate::service::accounts::Session;
+use crate::service::grants::{
+    AuthorizationRequest, Offers, Prerequisite, Refusal, SIGN_IN_ASKED, Stage, WITH_RESOURCE,
+};
 
 pub fn routes() -> Routes {
-    Routes::default().route("/authorize", get(ask).post(answer))
+    Routes::default().route("/authorize", get(ask).post(answer).layer(from_fn(post_as_get)))
 }
 
 #[derive(Template)]
@@ -38,16 +46,37 @@ struct RefusalPage<'a> {
 }
 
 async fn ask(Stranger(visit): Stranger, RawQuery(query): RawQuery) -> Reply {
-    let service = &visit.service;
-    let request = match service.grants.authorization_request(&query.unwrap_or_default(), visit.address).await {
+    let (service, query) = (&visit.service, query.unwrap_or_default());
+    let request = match service.grants.authorization_request(&query, Stage::Asking, visit.address).await {
         Ok(request) => request,
         Err(refusal) => return refuse(&visit.page, *refusal),
     };
-    let Person { session, page } = Person::admit(&visit, &visit.page.here)?;
-    let offers = service.grants.offers_to_show(&session, &request.ask, "authorize", visit.address).await?;
-    let consent = consent(&request, &offers);
-    let form = Form::default().with("ticket", service.grants.consent_ticket()?);
-    consent.show(&page, &consent.preselect(service, &session, form).await?)
+    let is_silent = request.openid.as_ref().is_some_and(|openid| openid.request.prompt.none);
+    match service.grants.prerequisite(&request, visit.session.as_ref()) {
+        Prerequisite::None => {}
+        Prerequisite::SignIn(asked_at) => return Ok(to_sign_in(&visit.page, &request, asked_at)),
+        Prerequisite::Impossible(error) => return give_up(&visit, request, error).await,
+    }
+    let Person { session, page } = match Person::admit(&visit, &visit.page.here) {
+        Err(_) if is_silent => {
+            let error = OAuthCode::InteractionRequired.because("the person has to set up two-step sign-in");
+            return give_up(&visit, request, error).await;
+        }
+        person => person?,
+    };
+    if let Some(location) = service.grants.repeat_sign_in(&session, &request).await? {
+        return Ok(see_other(&location));
+    }
+    if is_silent {
+        return give_up(&visit, request, OAuthCode::ConsentRequired.because("the person has to be asked")).await;
+    }
+    let offers = match request.is_sign_in_alone {
+        true => service.grants.offers(&session, &request.ask).await?,
+        false => service.grants.offers_to_show(&session, &request.ask, "authorize", visit.address).await?,
+    };
+    let consent = consent(service, &session, &request, &offers).await?;
+    let form = Form::default().with("ticket", service.grants.consent_ticket(&request)?);
+    show_consent(&page, &request, &consent, &consent.preselect(service, &session, form).await?)
 }
 
 async fn answer(
@@ -56,15 +85,25 @@ async fn answer(
     RawQuery(query): RawQuery,
     Posted(Person { session, page }, form): Posted<Person>,
 ) -> Reply {
-    let request = match service.grants.authorization_request(&query.unwrap_or_default(), address).await {
-        Ok(request) => request,
-        Err(refusal) => return refuse(&page, *refusal),
-    };
+    let request =
+        match service.grants.authorization_request(&query.unwrap_or_default(), Stage::Answering, address).await {
+            Ok(request) => request,
+            Err(refusal) => return refuse(&page, *refusal),
+        };
+    // `max_age` can run out while the page is open.
+    if let Prerequisite::SignIn(asked_at) = service.grants.prerequisite(&request, Some(&session))
+        && !form.is("decision", "deny")
+    {
+        return Ok(to_sign_in(&page, &request, asked_at));
+    }
     let offers = service.grants.offers(&session, &request.ask).await?;
-    let consent = consent(&request, &offers);
+    let consent = consent(&service, &session, &request, &offers).await?;
     let form = consent.complete(&service, &session, form).await?;
     let location = match consent.answer(&form) {
-        Ok(Answer::Preview) => return consent.show(&page, &form),
+        _ if request.is_sign_in_alone && form.is("decision", "allow") => {
+            service.grants.allow_sign_in(&session, &request, form.text("ticket")).await
+        }
+        Ok(Answer::Preview) => return show_consent(&page, &request, &consent, &form),
         Ok(Answer::Deny) => service.grants.deny_authorization(&session, &request).await.map(Some),
         Ok(Answer::Allow(offer, choice)) => {
             let resource = &offer.resource;
@@ -82,18 +121,48 @@ async fn answer(
         Err(error) => Err(error),
     };
     match location {
-        // Only `allow_authorization` knows whether a code may still be handed out.
+        // Only the service knows whether a code may still be handed out.
         Ok(Some(location)) if form.is("decision", "allow") => {
             Ok((Extension(NotRepeated), see_other(&location)).into_response())
         }
         Ok(Some(location)) => Ok(see_other(&location)),
         Ok(None) => done("/applications", format!("{} is connected. You can return to it.", request.ask.client.name)),
-        Err(error) => consent.show(&page, &form.rejected(error)?),
+        Err(error) => show_consent(&page, &request, &consent, &form.rejected(error)?),
     }
 }
 
-fn consent<'a>(request: &'a AuthorizationRequest, offers: &'a Offers) -> Consent<'a> {
-    Consent::new(&request.ask.client, Channel::Redirect { uri: &request.reply.redirect_uri }, offers)
+async fn consent<'a>(
+    service: &Service,
+    session: &Session,
+    request: &'a AuthorizationRequest,
+    offers: &'a Offers,
+) -> Result<Consent<'a>> {
+    let scopes = request.openid.as_ref().map(|openid| openid.request.scopes.clone()).unwrap_or_default();
+    let consent = Consent::new(&request.ask.client, Channel::Redirect { uri: &request.reply.redirect_uri }, offers);
+    consent.disclosing(service, &session.user, &scopes).await
+}
+
+fn show_consent(page: &Page, request: &AuthorizationRequest, consent: &Consent<'_>, form: &Form) -> Reply {
+    if !request.is_sign_in_alone {
+        return consent.show(page, form);
+    }
+    let with_resource = request.may_have_resource().then(|| format!("{}&{WITH_RESOURCE}=yes", page.here));
+    consent.show_sign_in(page, form, with_resource)
+}
+
+fn to_sign_in(page: &Page, request: &AuthorizationRequest, asked_at: Option<String>) -> Response {
+    let back = asked_at.map_or(page.here.clone(), |value| format!("{}&{SIGN_IN_ASKED}={value}", page.here));
+    let hint = request.login_hint.as_deref().map(|hint| ("login_hint", hint));
+    let params: Vec<_> = [("next", back.as_str())].into_iter().chain(hint).collect();
+    see_other(&redirect::without_secrets(&redirect::with_params("/login", &params)))
+}
+
+/// For a request that is in order, and cannot be met.
+async fn give_up(visit: &Visit, request: AuthorizationRequest, error: Error) -> Reply {
+    if visit.service.grants.may_answer_unseen(&request).await? {
+        return Ok(see_other(&request.reply.with_error(&error)));
+    }
+    refuse(&visit.page, Refusal { error, reply: Some(request.reply) })
 }
 
 fn refuse(page: &Page, Refusal { error, reply }: Refusal) -> Reply {

@@ -10,13 +10,14 @@ use super::reply::Reply;
 use super::terms::{Options, is_narrowed, limits_form, read_choice};
 use crate::error::{Error, Result};
 use crate::policy::limits::Limits;
+use crate::policy::openid::{IdentityScope, IdentityScopes};
 use crate::policy::redirect;
 use crate::policy::scope::Level;
 use crate::service::Service;
 use crate::service::accounts::Session;
 use crate::service::credentials::Choice;
 use crate::service::grants::{Offer, Offers};
-use crate::service::model::{Client, ClientOrigin, CredentialFilter, CredentialState, Listed, Resource};
+use crate::service::model::{Client, ClientOrigin, CredentialFilter, CredentialState, Listed, Resource, User};
 
 /// How the client gets its answer.
 pub enum Channel<'a> {
@@ -29,6 +30,8 @@ pub struct Consent<'a> {
     channel: Channel<'a>,
     offers: &'a [Offer],
     paused: &'a [Arc<Resource>],
+    /// What the client is told about the person: the kind of fact, and its value if that would mean anything to them.
+    disclosed: Vec<(&'static str, String)>,
 }
 
 pub enum Answer<'a> {
@@ -48,9 +51,41 @@ struct ConsentPage<'a> {
     picked: Option<(&'a Offer, Options<'a>)>,
 }
 
+#[derive(Template)]
+#[template(path = "consent_sign_in.html")]
+struct SignInPage<'a> {
+    page: &'a Page,
+    form: &'a Form,
+    consent: &'a Consent<'a>,
+    with_resource: Option<String>,
+}
+
 impl<'a> Consent<'a> {
     pub fn new(client: &'a Client, channel: Channel<'a>, offers: &'a Offers) -> Self {
-        Self { client, channel, offers: &offers.open, paused: &offers.paused }
+        Self { client, channel, offers: &offers.open, paused: &offers.paused, disclosed: Vec::new() }
+    }
+
+    pub async fn disclosing(mut self, service: &Service, user: &User, scopes: &IdentityScopes) -> Result<Self> {
+        for scope in IdentityScope::ALL.into_iter().filter(|scope| scopes.has(*scope)) {
+            let value = match scope {
+                IdentityScope::OpenId => String::new(),
+                IdentityScope::Profile => user.name.clone(),
+                IdentityScope::Email => user.email.clone().unwrap_or_default(),
+                IdentityScope::Groups => service.grants.group_names(&user.id).await?.join(", "),
+            };
+            self.disclosed.push((scope.noun(), value));
+        }
+        Ok(self)
+    }
+
+    /// `with_resource` leads to the full consent page.
+    pub fn show_sign_in(&self, page: &Page, form: &Form, with_resource: Option<String>) -> Reply {
+        form.show(SignInPage {
+            page,
+            form,
+            consent: self,
+            with_resource: with_resource.filter(|_| !self.offers.is_empty()),
+        })
     }
 
     /// Fills in what the client asked for.

@@ -169,7 +169,7 @@ impl<Who: Principal, const LIMIT: usize> FromRequest<App> for Posted<Who, LIMIT>
 
 fn admit_sender<Who: Principal>(visit: &Arc<Visit>, parts: &Parts, form: &Form) -> Result<Who, Failure> {
     let who = Who::admit(visit, &page_of_form(&parts.headers, &visit.page)).map_err(|failure| match failure {
-        Failure::Detour(location) if visit.page.path() != "/logout" => {
+        Failure::Detour(location) if !["/logout", "/end-session"].contains(&visit.page.path()) => {
             Failure::Detour(redirect::with_params(&location, &[("unsaved", "yes")]))
         }
         other => other,

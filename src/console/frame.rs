@@ -32,7 +32,8 @@ use crate::service::model::Config;
 
 /// The pages that a client's sign-in passes through. `form-action` would cancel the redirect to the client,
 /// and every hop after it; an opener policy would cut a popup off from the client that opened it.
-const CLIENT_FLOW: [&str; 6] = ["/authorize", "/device", "/login", "/logout", "/two-step", "/account/two-step"];
+const CLIENT_FLOW: [&str; 7] =
+    ["/authorize", "/device", "/end-session", "/login", "/logout", "/two-step", "/account/two-step"];
 
 macro_rules! content_policy {
     ($more:literal) => {

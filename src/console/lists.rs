@@ -2,22 +2,27 @@
 
 use askama::Template;
 use axum::extract::State;
-use axum::routing::get;
+use axum::routing::{get, post};
 
-use super::extractors::Person;
+use super::extractors::{Person, Posted};
 use super::form::{Form, Query};
 use super::page::Page;
-use super::reply::{Reply, show};
+use super::reply::{Reply, done, show};
 use super::routes::Routes;
 use crate::app::App;
+use crate::policy::redirect;
 use crate::service::Service;
 use crate::service::credentials::Assessed;
+use crate::service::grants::Disclosure;
 use crate::service::model::{CredentialFilter, CredentialKind, Status};
 
 const PAGE_SIZE: usize = 50;
 
 pub fn routes() -> Routes {
-    Routes::default().route("/keys", get(keys)).route("/applications", get(applications))
+    Routes::default()
+        .route("/keys", get(keys))
+        .route("/applications", get(applications))
+        .route("/applications/withdraw", post(withdraw))
 }
 
 #[derive(Template)]
@@ -29,6 +34,7 @@ struct ListPage {
     rows: Vec<Assessed>,
     /// The id after which the next page begins.
     more_after: Option<String>,
+    disclosures: Vec<Disclosure>,
 }
 
 /// Whether a credential works, and the tone of the badge.
@@ -61,6 +67,11 @@ async fn applications(State(app): State<App>, person: Person, Query(query): Quer
     list(&app.service, person, CredentialKind::Grant, &query).await
 }
 
+async fn withdraw(State(app): State<App>, Posted(Person { session, .. }, form): Posted<Person>) -> Reply {
+    let name = app.service.grants.withdraw_disclosure(&session, form.text("client")).await?.client_name;
+    done("/applications", format!("{name} can no longer ask who you are. Sign out there too, if you are signed in."))
+}
+
 async fn list(service: &Service, Person { session, page }: Person, kind: CredentialKind, query: &Form) -> Reply {
     let only_active = query.is("state", "active");
     let filter = CredentialFilter {
@@ -75,5 +86,7 @@ async fn list(service: &Service, Person { session, page }: Person, kind: Credent
     rows.truncate(PAGE_SIZE);
     let more_after = rows.last().filter(|_| has_more).map(|last| last.credential.id.clone());
     let rows = service.credentials.assess_all(rows).await?;
-    show(ListPage { page, of_keys: kind == CredentialKind::Key, only_active, rows, more_after })
+    let of_keys = kind == CredentialKind::Key;
+    let disclosures = if of_keys { Vec::new() } else { service.grants.disclosures(&session).await? };
+    show(ListPage { page, of_keys, only_active, rows, more_after, disclosures })
 }

@@ -22,6 +22,7 @@ mod connections;
 mod consent;
 mod cookies;
 mod credential;
+mod cross_site;
 mod device;
 mod extractors;
 mod form;
@@ -29,6 +30,7 @@ mod frame;
 mod keys;
 mod links;
 mod lists;
+mod logout;
 mod mail;
 mod notices;
 mod page;
@@ -67,6 +69,7 @@ fn pages() -> Routes {
         .merge(links::routes())
         .merge(mail::routes())
         .merge(authorize::routes())
+        .merge(logout::routes())
         .merge(device::routes())
         .merge(lists::routes())
         .merge(keys::routes())

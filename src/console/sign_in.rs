@@ -13,6 +13,7 @@ use super::reply::{Reply, done, see_other};
 use super::routes::Routes;
 use crate::policy::redirect;
 use crate::service::accounts::{Browser, SignIn, SignedIn};
+use crate::service::grants::SIGN_IN_ASKED;
 use crate::service::model::Provider;
 
 pub fn routes() -> Routes {
@@ -41,6 +42,13 @@ struct CodePage<'a> {
     form: &'a Form,
 }
 
+impl LoginPage<'_> {
+    /// Whether an application has asked for a new sign-in, which a provider must then ask for too.
+    fn is_demanded(&self) -> bool {
+        self.form.text("next").contains(SIGN_IN_ASKED)
+    }
+}
+
 async fn home(Stranger(visit): Stranger) -> Reply {
     Ok(see_other(match &visit.session {
         None => "/login",
@@ -50,8 +58,8 @@ async fn home(Stranger(visit): Stranger) -> Reply {
 }
 
 async fn ask(Stranger(visit): Stranger, Query(query): Query) -> Reply {
-    let name = visit.session.as_ref().map_or("", |session| &session.user.name);
-    let form = Form::default().with("next", next(&query)).with("username", name);
+    let name = query.optional("login_hint").or(visit.session.as_ref().map(|session| session.user.name.as_str()));
+    let form = Form::default().with("next", next(&query)).with("username", name.unwrap_or_default());
     login_page(&visit, &form.with("unsaved", query.text("unsaved"))).await
 }
 

@@ -1,4 +1,4 @@
-//! The keys that sign and verify access tokens.
+//! The keys that sign and verify access tokens and ID tokens.
 
 use std::str::FromStr;
 
@@ -9,6 +9,7 @@ use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, KeyPai
 use base64::prelude::*;
 use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{DecodingKey, Validation};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -63,7 +64,9 @@ enum Pair {
 /// Signs with a parsed key, because `jsonwebtoken::encode` parses its key at every call.
 pub struct SigningKey {
     pair: Pair,
+    /// Its `typ` is all that tells the two kinds of token apart for certain.
     encoded_header: String,
+    id_token_header: String,
     public_jwk: Value,
     verifier: DecodingKey,
     validation: Validation,
@@ -97,10 +100,12 @@ impl SigningKey {
         // Expiry and audience belong to the decision, which has the clock and names the cause.
         validation.validate_exp = false;
         validation.validate_aud = false;
-        let header = json!({"alg": algorithm.as_str(), "kid": id, "typ": ACCESS_TOKEN_TYPE});
+        let header =
+            |typ: &str| encode(json!({"alg": algorithm.as_str(), "kid": id, "typ": typ}).to_string().as_bytes());
         Ok(Self {
             pair,
-            encoded_header: encode(header.to_string().as_bytes()),
+            encoded_header: header(ACCESS_TOKEN_TYPE),
+            id_token_header: header("JWT"),
             public_jwk,
             verifier: DecodingKey::from_jwk(&jwk).map_err(|_| FAILED)?,
             validation,
@@ -112,8 +117,16 @@ impl SigningKey {
     }
 
     pub(crate) fn sign(&self, claims: &Claims) -> Result<String, CryptoError> {
+        self.sign_under(&self.encoded_header, claims)
+    }
+
+    pub(crate) fn sign_id_token(&self, claims: &impl Serialize) -> Result<String, CryptoError> {
+        self.sign_under(&self.id_token_header, claims)
+    }
+
+    fn sign_under(&self, header: &str, claims: &impl Serialize) -> Result<String, CryptoError> {
         const FAILED: CryptoError = CryptoError("signing a token");
-        let mut token = format!("{}.", self.encoded_header);
+        let mut token = format!("{header}.");
         BASE64_URL_SAFE_NO_PAD.encode_string(serde_json::to_vec(claims).map_err(|_| FAILED)?, &mut token);
         let random = SystemRandom::new();
         let signature = match &self.pair {
@@ -136,9 +149,15 @@ impl SigningKey {
     }
 
     pub(crate) fn verify(&self, token: &str) -> Option<Claims> {
-        if !self.wrote_header_of(token) {
-            return None;
-        }
+        self.verify_under(&self.encoded_header, token)
+    }
+
+    pub(crate) fn verify_id_token<T: DeserializeOwned>(&self, token: &str) -> Option<T> {
+        self.verify_under(&self.id_token_header, token)
+    }
+
+    fn verify_under<T: DeserializeOwned>(&self, header: &str, token: &str) -> Option<T> {
+        token.split_once('.').filter(|(written, _)| *written == header)?;
         jsonwebtoken::decode(token, &self.verifier, &self.validation).ok().map(|data| data.claims)
     }
 }

@@ -12,7 +12,7 @@ pub async fn grant(service: &Service, view: &View<'_>, request: &TokenRequest<'_
     let client = request.client(service, view).await?;
     let redemption = Redemption {
         code: request.params.required("code")?,
-        verifier: request.params.required("code_verifier")?,
+        verifier: request.params.optional("code_verifier")?,
         redirect_uri: request.params.optional("redirect_uri")?,
         wanted: request.wanted(view)?,
     };

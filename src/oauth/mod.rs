@@ -8,11 +8,13 @@ mod introspect;
 mod jwt_bearer;
 mod logout;
 mod metadata;
+mod pushed;
 mod refresh;
 mod register;
 mod request;
 mod revoke;
 mod token;
+mod userinfo;
 
 use axum::Router;
 use axum::extract::State;
@@ -24,12 +26,16 @@ use crate::app::address::ClientAddress;
 use crate::error::OAuthCode;
 use crate::http::open_cors;
 use crate::http::problem::Problem;
+use crate::service::grants::USERINFO;
 
 pub fn routes() -> Router<App> {
     Router::new()
         .route("/.well-known/oauth-authorization-server", get(metadata::authorization_server))
+        .route("/.well-known/openid-configuration", get(metadata::openid_provider))
         .route("/jwks.json", get(metadata::jwks))
         .route("/register", post(register::register).fallback(post_only))
+        .route("/par", post(pushed::push).fallback(post_only))
+        .route(USERINFO, get(userinfo::userinfo).post(userinfo::userinfo))
         .route("/token", post(token::token).fallback(post_only))
         .route("/device_authorization", post(device::begin).fallback(post_only))
         .route("/revoke", post(revoke::revoke).fallback(post_only))

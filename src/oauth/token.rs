@@ -10,7 +10,6 @@ use crate::app::App;
 use crate::error::{OAuthCode, Result};
 use crate::http::problem::private_json;
 use crate::policy::params::Params;
-use crate::policy::scope::Scope;
 use crate::service::Service;
 use crate::service::cache::View;
 use crate::service::clients::Authenticated;
@@ -25,7 +24,9 @@ struct Answer<'a> {
     access_token: &'a str,
     token_type: &'static str,
     expires_in: i64,
-    scope: &'a Scope,
+    scope: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id_token: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     refresh_token: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,7 +62,7 @@ impl TokenRequest<'_> {
 
     pub fn wanted<'a>(&'a self, view: &'a View<'_>) -> Result<Wanted<'a>> {
         let resource = view.resources.requested(self.params)?.map(AsRef::as_ref);
-        Ok(Wanted { resource, scope: self.params.optional("scope")?, proof: self.proof.as_ref() })
+        Ok(Wanted { resource, scope: self.params.optional("scope")?, proof: self.proof.as_ref(), as_bearer: false })
     }
 
     fn as_it_registered(&self, client: Authenticated) -> Result<Authenticated> {
@@ -95,10 +96,11 @@ async fn issue(service: &Service, request: &ClientRequest) -> Result<Response> {
         }?;
     Ok(private_json(Answer {
         access_token: tokens.access_token.expose(),
-        token_type: if request.proof.is_some() { "DPoP" } else { "Bearer" },
+        token_type: if tokens.is_bound { "DPoP" } else { "Bearer" },
         expires_in: tokens.expires_in,
         scope: &tokens.scope,
         refresh_token: tokens.refresh_token.as_ref().map(|token| token.expose()),
+        id_token: tokens.id_token.as_ref().map(|token| token.expose()),
         resource: tokens.resource.as_deref(),
         issued_token_type: (grant_type == exchange::GRANT_TYPE).then_some(exchange::ACCESS_TOKEN_TYPE),
         authorization_expires_in: tokens.ends_in,

@@ -14,6 +14,7 @@ pub mod dpop;
 pub mod json;
 pub mod limits;
 pub mod openapi;
+pub mod openid;
 pub mod params;
 pub mod redirect;
 pub mod request;

@@ -134,7 +134,10 @@ fn strip_secrets(address: &str, nesting: usize) -> String {
     };
     let is_harmless = |parameter: &&str| match parameter.split_once('=') {
         // These are the client's, go back to it unchanged, and are often JWTs.
-        Some(("state" | "redirect_uri", _)) if path == "/authorize" => true,
+        Some(("state" | "redirect_uri" | "nonce", _)) if path == "/authorize" => true,
+        Some(("state" | "post_logout_redirect_uri", _)) if path == "/end-session" => true,
+        // An ID token opens nothing here.
+        Some(("id_token_hint", _)) if ["/authorize", "/end-session"].contains(&path) => true,
         Some(("next", next)) if nesting > 0 => {
             let next = percent_decode_str(next).decode_utf8_lossy();
             strip_secrets(&next, nesting - 1) == next

@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::change::{Change, Database};
-use super::model::{Actor, Event, InPerson};
+use super::model::{Actor, Config, Event, InPerson};
 use super::node::Node;
 use crate::clock::Clock;
 use crate::crypto::keys::MasterKey;
@@ -28,6 +28,8 @@ pub struct SigningKeys {
     master_key: Arc<MasterKey>,
     /// Made ahead of the change that needs them. An RSA key can take seconds, for which no lock should be held.
     prepared: Mutex<BTreeMap<Algorithm, Vec<u8>>>,
+    /// Any stranger can ask for the first key, and many at once must not each have one made.
+    first_key: tokio::sync::Mutex<()>,
 }
 
 impl SigningKeys {
@@ -37,6 +39,7 @@ impl SigningKeys {
             clock: node.clock.clone(),
             master_key: Arc::clone(&node.master_key),
             prepared: Mutex::default(),
+            first_key: tokio::sync::Mutex::default(),
         })
     }
 
@@ -105,6 +108,19 @@ impl SigningKeys {
         }
         self.ensure(&mut change, actor, Algorithm::default()).await?;
         change.commit().await
+    }
+
+    /// Makes an algorithm's first key if there is none, and says whether `config` has one already. Only instances that
+    /// use OpenID Connect, or have a resource that asks for it, spend the time on an RSA key.
+    pub async fn require(&self, config: &Config, algorithm: Algorithm) -> Result<bool> {
+        if config.signing_keys.iter().any(|key| key.algorithm == algorithm) {
+            return Ok(true);
+        }
+        let _alone = self.first_key.lock().await;
+        self.prepare_first(Some(algorithm)).await?;
+        let mut change = self.db.exclusive_change().await?;
+        self.ensure(&mut change, &Actor::system(), algorithm).await?;
+        change.commit().await.map(|()| false)
     }
 
     /// Before a change that will call [`Self::ensure`].

@@ -1,9 +1,12 @@
 //! Authorization codes.
 
+use serde::{Deserialize, Serialize};
+
 use super::credentials::Terms;
 use super::statement::sql;
 use super::{Conn, Json, Result};
 use crate::crypto::secret::Fingerprint;
+use crate::policy::openid::IdentityScopes;
 use crate::policy::time::{HOUR, Time};
 
 #[derive(sqlx::FromRow)]
@@ -11,19 +14,35 @@ pub struct Code {
     pub fingerprint: Fingerprint,
     pub client_id: String,
     pub user_id: String,
-    pub terms: Json<Terms>,
+    /// `None` for a sign-in alone.
+    pub terms: Json<Option<Terms>>,
+    pub authentication: Option<Json<Authentication>>,
     pub redirect_uri: String,
-    pub challenge: Fingerprint,
+    /// A digest, or empty if the request had no PKCE.
+    pub challenge: Vec<u8>,
     pub dpop_jkt: Option<String>,
+    /// What it was redeemed for: a grant, or for a sign-in alone an access token.
     pub grant_id: Option<String>,
     pub expires_at: Time,
+}
+
+/// What the ID token says of a sign-in.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Authentication {
+    pub scopes: IdentityScopes,
+    pub nonce: Option<String>,
+    /// In seconds.
+    pub time: i64,
+    pub methods: Vec<String>,
+    pub session_id: String,
 }
 
 /// False if the code is there already.
 pub async fn insert(tx: &mut Conn, code: &Code) -> Result<bool> {
     sql!(
-        "INSERT INTO codes (fingerprint, client_id, user_id, terms, redirect_uri, challenge, expires_at, dpop_jkt)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING",
+        "INSERT INTO codes (fingerprint, client_id, user_id, terms, redirect_uri, challenge, expires_at, dpop_jkt, authentication)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING",
         code.fingerprint,
         code.client_id,
         code.user_id,
@@ -31,7 +50,8 @@ pub async fn insert(tx: &mut Conn, code: &Code) -> Result<bool> {
         code.redirect_uri,
         code.challenge,
         code.expires_at,
-        code.dpop_jkt
+        code.dpop_jkt,
+        code.authentication
     )
     .took_effect(tx)
     .await

@@ -17,17 +17,18 @@ pub struct SessionRow {
     /// When the person last proved who they are. At a provider that may be long before the sign-in.
     pub proved_at: Time,
     pub provider_id: Option<String>,
+    /// Whether the second step was part of it.
+    pub gave_code: bool,
     pub expires_at: Time,
 }
 
-const SELECT: &str =
-    "SELECT id, user_id, address, user_agent, signed_in_at, proved_at, provider_id, expires_at FROM sessions";
+const SELECT: &str = "SELECT id, user_id, address, user_agent, signed_in_at, proved_at, provider_id, gave_code, expires_at FROM sessions";
 
 pub async fn insert(tx: &mut Conn, session: &SessionRow, fingerprint: Fingerprint) -> Result<()> {
     sql!(
         "INSERT INTO sessions (id, fingerprint, user_id, address, user_agent, signed_in_at, proved_at, provider_id,
-                               expires_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+                               expires_at, gave_code)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
         session.id,
         fingerprint,
         session.user_id,
@@ -36,7 +37,8 @@ pub async fn insert(tx: &mut Conn, session: &SessionRow, fingerprint: Fingerprin
         session.signed_in_at,
         session.proved_at,
         session.provider_id,
-        session.expires_at
+        session.expires_at,
+        session.gave_code
     )
     .run(tx)
     .await

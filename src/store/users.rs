@@ -116,6 +116,16 @@ pub async fn rename(tx: &mut Conn, id: &str, name: &str) -> Result<()> {
 }
 
 /// `unchecked` is for an address that a member typed.
+/// Notes that the user's address is theirs, if it is this one.
+pub async fn verify_email(tx: &mut Conn, id: &str, email: &str) -> Result<()> {
+    sql!("UPDATE users SET verified_email = $2 WHERE id = $1 AND folded_email = $2", id, fold(email)).run(tx).await
+}
+
+pub async fn is_verified_email(conn: &mut Conn, id: &str, email: &str) -> Result<bool> {
+    let select = sql!("SELECT id FROM users WHERE id = $1 AND verified_email = $2", id, fold(email));
+    Ok(!select.column::<String>(conn).await?.is_empty())
+}
+
 pub async fn set_email(tx: &mut Conn, id: &str, email: Option<&str>, unchecked: bool) -> Result<()> {
     sql!(
         "UPDATE users SET email = $2, folded_email = $3, email_unchecked = $4 WHERE id = $1",

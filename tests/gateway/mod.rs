@@ -6,6 +6,7 @@ mod calls;
 mod commands;
 mod connections;
 mod decisions;
+mod dpop;
 mod entry;
 mod env;
 mod events;

@@ -101,7 +101,7 @@ impl Accounts {
 
     /// Anybody may have the address, so the mail holds no text that the member chose.
     pub(super) async fn mail_confirmation(&self, change: &mut Change, user: &User, config: &Config) -> Result<()> {
-        let Some(recipient) = user.email.as_deref().filter(|_| user.email_unchecked) else {
+        let Some(recipient) = user.email.as_deref() else {
             return Ok(());
         };
         if !has_room(change, user, "confirmation").await? {
@@ -133,6 +133,7 @@ impl Accounts {
             return Err(Error::NotFound(message.into()));
         }
         users::set_email(&mut change.tx, &user.id, Some(email), false).await?;
+        users::verify_email(&mut change.tx, &user.id, email).await?;
         change.record(session.person(), user_event("user.email_confirmed", &user).with("email", email))?;
         change.evict_without_waiting(Subject::User(user.id));
         change.commit().await

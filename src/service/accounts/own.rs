@@ -50,7 +50,10 @@ impl Accounts {
         let mut user = find_user(&mut change.tx, &session.user.id).await?;
         let typed = email::free(&mut change.tx, &user.id, typed).await?;
         if typed == user.email {
-            self.mail_confirmation(&mut change, &user, &config).await?;
+            let email = typed.unwrap_or_default();
+            if user.email_unchecked || !users::is_verified_email(&mut change.tx, &user.id, &email).await? {
+                self.mail_confirmation(&mut change, &user, &config).await?;
+            }
             return change.commit().await;
         }
         user.email_unchecked = user.role != Role::Admin;
@@ -58,7 +61,9 @@ impl Accounts {
         users::set_email(&mut change.tx, &user.id, user.email.as_deref(), user.email_unchecked).await?;
         // A link may be on its way to the old address.
         links::delete_for_user(&mut change.tx, &user.id).await?;
-        self.mail_confirmation(&mut change, &user, &config).await?;
+        if user.email_unchecked {
+            self.mail_confirmation(&mut change, &user, &config).await?;
+        }
         let event = user_event("user.email_changed", &user).between(before, json!({ "email": user.email }));
         change.record(session.person(), event)?;
         change.evict(Subject::User(user.id));
@@ -80,6 +85,12 @@ impl Accounts {
     pub async fn uses_password(&self, session: &Session) -> Result<bool> {
         let hash = users::password_hash(&mut self.db.reader(), &session.user.id).await?;
         Ok(hash.is_some() && self.cache.config().await?.settings.passwords)
+    }
+
+    /// Whether a mailed link or a provider has shown the person's address to be theirs.
+    pub async fn has_verified_email(&self, session: &Session) -> Result<bool> {
+        let email = session.user.email.as_deref().unwrap_or_default();
+        Ok(users::is_verified_email(&mut self.db.reader(), &session.user.id, email).await?)
     }
 
     pub fn is_fresh(&self, session: &Session) -> bool {

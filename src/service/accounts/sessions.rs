@@ -41,18 +41,20 @@ pub struct Browser<'a> {
     pub session: Option<&'a Session>,
 }
 
-/// How a person has shown who they are, before any code.
+/// How a person has shown who they are.
 pub(in crate::service) struct FirstStep {
     /// `None` for a password.
     pub provider_id: Option<String>,
     pub proved_at: Time,
+    /// Whether a code has followed.
+    pub gave_code: bool,
 }
 
 pub const FRESH_FOR: Duration = Duration::from_secs(10 * 60);
 
 impl FirstStep {
     pub fn password(now: Time) -> Self {
-        Self { provider_id: None, proved_at: now }
+        Self { provider_id: None, proved_at: now, gave_code: false }
     }
 }
 
@@ -77,7 +79,10 @@ pub struct Session {
     pub user: User,
     /// When the person last proved who they are.
     pub proved_at: Time,
+    pub signed_in_at: Time,
     pub has_totp: bool,
+    is_through_provider: bool,
+    gave_code: bool,
     person: InPerson,
 }
 
@@ -85,6 +90,12 @@ impl Session {
     /// Take it only after the request's CSRF token has been checked, unless it is for reading.
     pub fn person(&self) -> &InPerson {
         &self.person
+    }
+
+    /// The claim `amr`. RFC 8176 has no word for a provider, and `fed` is the usual one.
+    pub fn methods(&self) -> Vec<&'static str> {
+        let first = if self.is_through_provider { "fed" } else { "pwd" };
+        if self.gave_code { vec![first, "otp", "mfa"] } else { vec![first] }
     }
 }
 
@@ -147,7 +158,7 @@ impl Accounts {
         users::lock_enabled(&mut change.tx, &user.id).await?.ok_or_else(start_again)?;
         self.open_ticket(&mut change.tx, ticket).await?.ok_or_else(start_again)?;
         self.spend_code(&mut change, &Actor::as_user(user.clone(), Some(browser.address)), &user, code).await?;
-        let first_step = FirstStep { provider_id, proved_at: change.now };
+        let first_step = FirstStep { provider_id, proved_at: change.now, gave_code: true };
         let signed_in = self.open_session(&mut change, &user, &first_step, browser).await?;
         change.commit().await?;
         self.call_limiter.give_back(&quotas);
@@ -174,6 +185,9 @@ impl Accounts {
             has_totp,
             id: row.id,
             proved_at: row.proved_at,
+            signed_in_at: row.signed_in_at,
+            is_through_provider: row.provider_id.is_some(),
+            gave_code: row.gave_code,
             person: InPerson::signed_in(user.clone(), address, self.clock.now() < row.proved_at + FRESH_FOR),
             user,
         }))
@@ -272,6 +286,7 @@ impl Accounts {
             signed_in_at: change.now,
             proved_at: first_step.proved_at,
             provider_id: first_step.provider_id.clone(),
+            gave_code: first_step.gave_code,
             expires_at: change.now + SESSION_LIFETIME,
         };
         sessions::insert(&mut change.tx, &row, cookie.fingerprint()).await?;

@@ -31,7 +31,7 @@ use crate::error::{Error, Result};
 use crate::policy::limits::Limits;
 use crate::policy::text::secret_in;
 use crate::store::changes::Subject;
-use crate::store::{audit, codes, credentials, users};
+use crate::store::{audit, codes, credentials, disclosures, users};
 
 pub const MAX_SELECTION: usize = 1_000;
 
@@ -207,6 +207,9 @@ pub(super) async fn revoke_in(
             if filter.kind != Some(CredentialKind::Key) {
                 let resource_id = filter.resource_id.as_deref();
                 codes::expire_unredeemed(&mut change.tx, user_id, client_id, resource_id, change.now).await?;
+                if resource_id.is_none() {
+                    disclosures::delete(&mut change.tx, user_id, client_id).await?;
+                }
             }
             change.evict(Subject::AllCredentialsUsersAndClients);
         }

@@ -5,18 +5,29 @@ mod binding;
 mod codes;
 mod consent;
 mod devices;
+mod disclosures;
 mod draft;
 mod id_jag;
+mod id_tokens;
+mod logout;
+mod openid;
+mod pushed;
+mod redemption;
 mod refresh;
 mod tokens;
 
 use std::sync::Arc;
 
-pub use self::authorization::{AuthorizationRequest, Refusal};
+pub use self::authorization::{AuthorizationRequest, Refusal, Stage, WITH_RESOURCE};
 pub use self::binding::require_proof_of;
-pub use self::codes::Redemption;
 pub use self::consent::{Offer, Offers};
 pub use self::devices::{DEVICE_CODE_LIFETIME, POLL_INTERVAL};
+pub use self::disclosures::Disclosure;
+pub use self::id_tokens::USERINFO;
+pub use self::logout::LogoutRequest;
+pub use self::openid::{Prerequisite, SIGN_IN_ASKED};
+pub use self::pushed::PUSHED_LIFETIME;
+pub use self::redemption::Redemption;
 pub use self::tokens::{Tokens, Wanted, is_doctors_probe};
 use super::audit::Audit;
 use super::cache::Cache;
@@ -44,7 +55,6 @@ pub struct Grants {
     audit: Arc<Audit>,
     usage: Arc<Usage>,
     calls: Arc<Calls>,
-    #[expect(dead_code)]
     signing_keys: Arc<SigningKeys>,
     providers: Arc<Providers>,
     credentials: Arc<Credentials>,

@@ -34,6 +34,8 @@ impl Grants {
     ) -> Result<Tokens> {
         let unknown = || invalid_grant("the refresh token is not known");
         let token = RefreshToken::parse(token, &self.mac_key).ok_or_else(unknown)?;
+        let wanted =
+            Wanted { as_bearer: wanted.as_bearer && !client.client.metadata.dpop_bound_access_tokens, ..wanted };
         // A lost race goes round once more, and then finds its token replaced.
         loop {
             let grant = credentials::by_fingerprint(&mut self.db.reader(), token.family()).await?;

@@ -5,18 +5,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Grants;
+use super::id_tokens::USERINFO;
 use crate::crypto::random;
 use crate::crypto::refresh_token::RefreshToken;
 use crate::crypto::secret::{Secret, SecretKind};
+use crate::crypto::signing::Algorithm;
 use crate::error::{Error, OAuthCode, Result, invalid_grant};
 use crate::policy::decision::Denial;
-use crate::policy::scope::Scope;
 use crate::policy::time::Time;
 use crate::service::cache::{KnownCredential, View};
 use crate::service::caller::Caller;
 use crate::service::clients::Authenticated;
 use crate::service::dpop::ClientProof;
-use crate::service::model::{Actor, Attempt, Credential, Event, Resource};
+use crate::service::model::{Actor, Attempt, Config, Credential, Event, PublishedKey, Resource};
 use crate::store::changes::Subject;
 use crate::store::credentials;
 use crate::wire::{Claims, DOCTOR_PROBE};
@@ -29,7 +30,9 @@ const PROBE_CAUSE: &str = "subject_token: it is not an API key, but the probe of
 pub struct Tokens {
     pub access_token: Secret,
     pub expires_in: i64,
-    pub scope: Scope,
+    pub scope: String,
+    pub is_bound: bool,
+    pub id_token: Option<Secret>,
     pub refresh_token: Option<Secret>,
     /// In how many seconds the grant or key ends.
     pub ends_in: Option<u64>,
@@ -39,13 +42,31 @@ pub struct Tokens {
     pub resource: Option<String>,
 }
 
-/// What a token request asks for besides its grant. Each can only narrow.
+impl Tokens {
+    pub(super) fn of(access_token: Secret, claims: &Claims) -> Self {
+        Self {
+            access_token,
+            expires_in: claims.exp - claims.iat,
+            scope: claims.scope.clone(),
+            is_bound: claims.cnf.is_some(),
+            id_token: None,
+            refresh_token: None,
+            ends_in: None,
+            idle_in: None,
+            resource: None,
+        }
+    }
+}
+
+/// What a token request asks for besides its grant.
 #[derive(Clone, Copy, Default)]
 pub struct Wanted<'a> {
     pub resource: Option<&'a Resource>,
     pub scope: Option<&'a str>,
     /// Of the key to bind the tokens to.
     pub proof: Option<&'a ClientProof>,
+    /// The proof is for the refresh token alone, unless the resource requires DPoP.
+    pub as_bearer: bool,
 }
 
 impl Grants {
@@ -93,7 +114,12 @@ impl Grants {
     /// revoke it, or a token exchanged for it. What we do not know is no error.
     pub async fn revoke_token(&self, client: Option<&Authenticated>, token: &str, address: IpAddr) -> Result<()> {
         let token = token.trim();
-        let access_token = self.cache.view().await?.token(token);
+        let (view, client_id) = (self.cache.view().await?, client.map(|client| client.client.id.as_str()));
+        let access_token = view.token(token);
+        if let Some(claims) = access_token.as_ref().map(|it| &it.claims).filter(|it| it.aud == view.url(USERINFO)) {
+            check_revoker(Some(&claims.client_id), client_id)?;
+            return self.end_userinfo_token(&claims.jti).await;
+        }
         let family = || RefreshToken::parse(token, &self.mac_key).map(|token| token.family());
         let mut conn = self.db.reader();
         let credential = match (&access_token, SecretKind::Key.recognise(token).or_else(family)) {
@@ -104,16 +130,7 @@ impl Grants {
         let Some(credential) = credential else {
             return Ok(());
         };
-        let client_id = client.map(|client| client.client.id.as_str());
-        match (credential.client_id.as_deref(), client_id) {
-            (Some(_), None) => {
-                return Err(OAuthCode::InvalidClient.because("send the client_id that the token was issued to"));
-            }
-            (Some(owner), Some(asker)) if owner != asker => {
-                return Err(invalid_grant("the token was issued to another client"));
-            }
-            _ => {}
-        }
+        check_revoker(credential.client_id.as_deref(), client_id)?;
         let actor = Actor::client(client_id, address);
         let Some(token) = access_token else {
             return self.credentials.revoke_because(&actor, &credential.id, "its holder asked at /revoke").await;
@@ -190,6 +207,7 @@ impl Grants {
         lifetime: Duration,
     ) -> Result<Tokens> {
         let cnf = self.confirmation(Some(&holder.resource), wanted.proof).await?;
+        let cnf = cnf.filter(|_| !wanted.as_bearer || holder.resource.requires_dpop);
         let (now, resource) = (self.clock.now(), &holder.resource);
         let held = &holder.authority().scope;
         let requested = wanted.scope.and_then(|scope| resource.catalog.requested_scope(scope));
@@ -208,20 +226,10 @@ impl Grants {
             external_provider: holder.owner.user.external_provider.clone(),
             cnf,
         };
-        let signer = view.signing_keys.signer(resource.algorithm, now);
-        let signer = signer.ok_or_else(|| Error::Unavailable(anyhow::anyhow!("there is no signing key")))?;
-        let access_token = signer.key.sign(&claims)?.into();
+        let access_token = signer(view, resource.algorithm, now)?.key.sign(&claims)?.into();
         let ends_in = holder.credential().expires_at.map(|end| end.since(now).as_secs());
         let idle_in = holder.credential().idle_until.map(|end| end.min(holder.expires_at).since(now).as_secs());
-        Ok(Tokens {
-            access_token,
-            expires_in: claims.exp - claims.iat,
-            scope,
-            refresh_token: None,
-            ends_in,
-            idle_in,
-            resource: None,
-        })
+        Ok(Tokens { ends_in, idle_in, ..Tokens::of(access_token, &claims) })
     }
 
     /// The id of the resource that a key is for, if it is one of ours.
@@ -233,9 +241,22 @@ impl Grants {
     }
 }
 
+pub(super) fn signer(config: &Config, algorithm: Algorithm, now: Time) -> Result<&PublishedKey> {
+    let signer = config.signing_keys.signer(algorithm, now);
+    signer.ok_or_else(|| Error::Unavailable(anyhow::anyhow!("there is no signing key")))
+}
+
 /// Only a request with no other fault gets this error, and it held nothing that could have been a key.
 pub fn is_doctors_probe(error: &Error) -> bool {
     matches!(error, Error::OAuth(OAuthCode::InvalidRequest, cause) if cause == PROBE_CAUSE)
+}
+
+fn check_revoker(issued_to: Option<&str>, asker: Option<&str>) -> Result<()> {
+    match (issued_to, asker) {
+        (Some(_), None) => Err(OAuthCode::InvalidClient.because("send the client_id that the token was issued to")),
+        (Some(owner), Some(asker)) if owner != asker => Err(invalid_grant("the token was issued to another client")),
+        _ => Ok(()),
+    }
 }
 
 pub(super) fn check_target(wanted: Option<&Resource>, resource_id: &str) -> Result<()> {

@@ -1,4 +1,4 @@
-//! The keys that sign access tokens, and a token that one of them has vouched for.
+//! The keys that sign tokens, and a token that one of them has vouched for.
 
 use serde_json::{Value, json};
 
@@ -21,6 +21,14 @@ pub struct PublishedKey {
 pub struct VerifiedToken {
     pub(crate) claims: Claims,
     pub(in crate::service) scope: Scope,
+}
+
+#[derive(serde::Deserialize)]
+pub(in crate::service) struct IdTokenHint {
+    iss: String,
+    pub sub: String,
+    pub aud: String,
+    pub sid: String,
 }
 
 impl PublishedKey {
@@ -53,6 +61,13 @@ impl KeySet {
     pub fn signer(&self, algorithm: Algorithm, now: Time) -> Option<&PublishedKey> {
         let keys = || self.iter().filter(|key| key.algorithm == algorithm);
         keys().rfind(|key| key.signs_from <= now).or_else(|| keys().next())
+    }
+
+    /// One of ours, even if it has expired. It is a hint, and never a credential.
+    pub(in crate::service) fn id_token(&self, issuer: &str, token: &str) -> Option<IdTokenHint> {
+        self.iter()
+            .find_map(|published| published.key.verify_id_token::<IdTokenHint>(token.trim()))
+            .filter(|hint| hint.iss == issuer)
     }
 
     pub fn jwks(&self) -> Value {

@@ -217,11 +217,14 @@ impl Providers {
         let taken = self
             .take_sign_in(&mut change, &provider, vouched, Scopes::of(&callback.state) == Scopes::WithConsent)
             .await?;
+        for email in &vouched.verified_emails {
+            users::verify_email(&mut change.tx, &user.id, email).await?;
+        }
         if taken.is_err() || matches!(callback.intent, Intent::Link { .. }) {
             change.commit().await?;
             return taken.map(|()| Outcome::Linked(Box::new(provider)));
         }
-        let first_step = FirstStep { provider_id: Some(provider.id), proved_at };
+        let first_step = FirstStep { provider_id: Some(provider.id), proved_at, gave_code: false };
         self.accounts.after_first_step(change, &user, &first_step, browser).await.map(Outcome::SignedIn)
     }
 }

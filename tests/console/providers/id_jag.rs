@@ -249,3 +249,13 @@ async fn a_client_may_be_known_by_a_document_that_has_no_other_grant() {
     enterprise.client = json!({ "client_id": url });
     assert_eq!(claims_of(&enterprise.token(usual()).await)["client_id"], url);
 }
+
+#[tokio::test]
+async fn a_proof_binds_the_token() {
+    let (enterprise, prover) = (Enterprise::open().await, crate::harness::Prover::new());
+    let client = ["client_id", "client_secret"].map(|name| (name, enterprise.client[name].as_str().unwrap()));
+    let id_jag = enterprise.id_jag(usual());
+    let form = [client, [("grant_type", GRANT_TYPE), ("assertion", &id_jag)]].concat();
+    let answer = prover.post(&enterprise.team.app, "/token", &form).await.expect(200).json();
+    assert_eq!(claims_of(answer["access_token"].as_str().unwrap())["cnf"]["jkt"], prover.thumbprint());
+}

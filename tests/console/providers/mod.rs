@@ -15,6 +15,7 @@ mod logout;
 mod managing;
 mod mock;
 mod oidc;
+mod relying_parties;
 mod scim;
 mod upgrade;
 

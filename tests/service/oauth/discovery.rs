@@ -64,7 +64,6 @@ async fn iss_is_sent_even_when_it_is_not_advertised() {
 async fn a_probe_for_other_metadata_gets_a_plain_404() {
     let app = TestApp::start().await;
     for path in [
-        "/.well-known/openid-configuration",
         "/.well-known/openid-configuration/mcp",
         "/.well-known/oauth-authorization-server/mcp",
         "/.well-known/oauth-protected-resource",

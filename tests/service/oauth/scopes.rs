@@ -21,7 +21,7 @@ async fn unknown_and_untidy_scopes_are_dropped_and_a_refresh_token_comes_regardl
     for (asked, granted) in [
         ("", "read"),
         ("claudeai", "read"),
-        ("openid email profile", "read"),
+        ("email profile", "read"),
         (" offline_access", "read"),
         ("account.delete admin *", "read"),
         ("create", "read create"),
