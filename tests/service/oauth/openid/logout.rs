@@ -44,7 +44,7 @@ async fn any_other_request_asks_first_and_goes_only_to_a_registered_address() {
     ] {
         expect_error_page(&end_session(&site.browser, params).await, cause);
     }
-    for params in [&[][..], &[("client_id", &site.id), back], &[("id_token_hint", "a.b.c")]] {
+    for params in [&[] as &Params<'_>, &[("client_id", site.id.as_str()), back], &[("id_token_hint", "a.b.c")]] {
         end_session(&site.browser, params).await.expect(200).form("[name=csrf]");
     }
     assert!(is_signed_in(&site.browser).await);
