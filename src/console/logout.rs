@@ -2,7 +2,9 @@
 
 use askama::Template;
 use axum::extract::RawQuery;
+use axum::http::StatusCode;
 use axum::middleware::from_fn;
+use axum::response::IntoResponse;
 use axum::routing::get;
 
 use super::cookies;
@@ -13,6 +15,7 @@ use super::page::Page;
 use super::reply::{Reply, see_other, show};
 use super::routes::Routes;
 use super::sign_in::signed_out;
+use crate::error::{Error, Result};
 use crate::policy::redirect;
 use crate::service::accounts::Session;
 use crate::service::grants::LogoutRequest;
@@ -26,20 +29,31 @@ pub fn routes() -> Routes {
 struct LogoutPage<'a> {
     page: &'a Page,
     request: &'a LogoutRequest,
+    fault: Option<String>,
 }
 
 async fn ask(Stranger(visit): Stranger, RawQuery(query): RawQuery) -> Reply {
-    let request = visit.service.grants.logout_request(&query.unwrap_or_default(), visit.session.as_ref()).await?;
+    let (request, fault) = read(&visit, query).await?;
     match (&visit.session, &request.location) {
         (Some(session), _) if request.is_of_session => sign_out(&visit, session, &request).await,
         (None, Some(location)) if request.is_trusted => Ok(see_other(location)),
-        _ => show(LogoutPage { page: &visit.page, request: &request }),
+        _ => {
+            let status = if fault.is_some() { StatusCode::BAD_REQUEST } else { StatusCode::OK };
+            Ok((status, show(LogoutPage { page: &visit.page, request: &request, fault })?).into_response())
+        }
     }
 }
 
 async fn confirm(RawQuery(query): RawQuery, Posted(Newcomer { session, visit }, _): Posted<Newcomer>) -> Reply {
-    let request = visit.service.grants.logout_request(&query.unwrap_or_default(), Some(&session)).await?;
-    sign_out(&visit, &session, &request).await
+    sign_out(&visit, &session, &read(&visit, query).await?.0).await
+}
+
+/// An application's mistake must not keep the person from signing out. It only leads nowhere afterwards.
+async fn read(visit: &Visit, query: Option<String>) -> Result<(LogoutRequest, Option<String>)> {
+    match visit.service.grants.logout_request(&query.unwrap_or_default(), visit.session.as_ref()).await {
+        Err(Error::OAuth(_, cause)) => Ok((LogoutRequest::default(), Some(cause))),
+        request => Ok((request?, None)),
+    }
 }
 
 async fn sign_out(visit: &Visit, session: &Session, request: &LogoutRequest) -> Reply {

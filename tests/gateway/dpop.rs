@@ -80,9 +80,10 @@ async fn the_management_routes_and_forward_auth_ask_for_the_proof_too() {
     let (env, prover) = (TestEnv::new().await, Prover::new());
     let key = env.app.key(&env.owner, &env.app.built_in_resource().await, Level::Read).await;
     let token = prover.exchange(&env.app, &key.secret).await;
-    expect_challenge(&send(env.app.get("/v1/keys").bearer_auth(&token)).await, "invalid_token");
-    let proof = prover.proof(&env.app, &format!("GET {}/v1/keys", env.app.issuer), Some(&token), None);
-    let request = || env.app.get("/v1/keys").header("authorization", format!("DPoP {token}")).header("dpop", &proof);
+    expect_challenge(&send(env.app.get("/v1/audit-events").bearer_auth(&token)).await, "invalid_token");
+    let proof = prover.proof(&env.app, &format!("GET {}/v1/audit-events", env.app.issuer), Some(&token), None);
+    let request =
+        || env.app.get("/v1/audit-events").header("authorization", format!("DPoP {token}")).header("dpop", &proof);
     send(request()).await.expect(200);
     expect_challenge(&send(request()).await, "invalid_dpop_proof");
 

@@ -148,11 +148,16 @@ impl Grants {
         let openid = self.read_openid(view, &client, &params)?;
         let is_sign_in_alone = openid.as_ref().is_some_and(|openid| is_sign_in_alone(view, &client, openid, &params));
         // OAuth 2.1 §7.5.1. The nonce then ties the code to the browser that asked for it.
-        let may_lack_pkce = is_sign_in_alone
-            && !client.metadata.auth_methods.contains(&AuthMethod::None)
-            && openid.as_ref().is_some_and(|openid| openid.request.nonce.is_some());
+        let nonce_would_do = is_sign_in_alone && !client.metadata.auth_methods.contains(&AuthMethod::None);
+        let challenge = read_challenge(&params)?;
+        if challenge.is_none() && !(nonce_would_do && params.optional("nonce")?.is_some()) {
+            let remedy = if nonce_would_do { "; turn on S256 in the application, or have it send a nonce" } else { "" };
+            return Err(
+                OAuthCode::InvalidRequest.because(format!("PKCE is required: code_challenge is missing{remedy}"))
+            );
+        }
         Ok(AuthorizationRequest {
-            challenge: read_challenge(&params, may_lack_pkce)?,
+            challenge,
             dpop_jkt: read_thumbprint(&params)?,
             login_hint: params.all("login_hint").next().map(|hint| text::excerpt(hint, 254)),
             ask: match is_sign_in_alone {
@@ -229,12 +234,11 @@ fn check_form(client: &Client, params: &Params, is_pushed: bool) -> Result<()> {
     Ok(())
 }
 
-fn read_challenge(params: &Params, is_optional: bool) -> Result<Option<Fingerprint>> {
+fn read_challenge(params: &Params) -> Result<Option<Fingerprint>> {
     let invalid = |cause: &str| OAuthCode::InvalidRequest.because(cause);
     // RFC 7636 §4.3: no method means plain, which OAuth 2.1 forbids.
     match (params.optional("code_challenge")?, params.optional("code_challenge_method")?) {
-        (None, None) if is_optional => Ok(None),
-        (None, _) => Err(invalid("PKCE is required: code_challenge is missing")),
+        (None, _) => Ok(None),
         (Some(challenge), Some("S256")) => pkce::parse_challenge(challenge)
             .map(Some)
             .ok_or_else(|| invalid("code_challenge must be a SHA-256 digest in base64url")),

@@ -151,7 +151,7 @@ async fn a_sign_in_alone_gives_no_resource_and_an_id_token_is_no_credential() {
     for token in [&signed_in.access, &signed_in.id_token, &other.access, &other.id_token] {
         assert_eq!(site.outcome_of(token).await, "invalid_credential");
         assert_eq!(site.introspect(&site.studio, token).await["active"], false);
-        send(site.get("/v1/keys").bearer_auth(token)).await.expect(401);
+        send(site.get("/v1/audit-events").bearer_auth(token)).await.expect(401);
     }
     for id_token in [&signed_in.id_token, &other.id_token] {
         userinfo(&site, id_token).await.expect(401);

@@ -42,7 +42,11 @@ async fn any_other_request_asks_first_and_goes_only_to_a_registered_address() {
         (&[hint, ("client_id", &site.client)], "another client"),
         (&[back], "known client"),
     ] {
-        expect_error_page(&end_session(&site.browser, params).await, cause);
+        let page = end_session(&site.browser, params).await;
+        expect_error_page(&page, cause);
+        let leaving = site.signed_in("member").await;
+        let form = end_session(&leaving, params).await.form("[name=csrf]");
+        assert_eq!(leaving.submit(&form).await.header("location"), Some("/login"));
     }
     for params in [&[] as &Params<'_>, &[("client_id", site.id.as_str()), back], &[("id_token_hint", "a.b.c")]] {
         end_session(&site.browser, params).await.expect(200).form("[name=csrf]");
