@@ -58,7 +58,8 @@ impl Site {
     }
 
     async fn exchange(&self, code: &str, changes: &Params<'_>) -> Reply {
-        self.redeem_with(code, &changed(&[("client_id", &self.id), ("client_secret", &self.secret)], changes)).await
+        self.redeem_with(code, &[&[("client_id", self.id.as_str()), ("client_secret", &self.secret)], changes].concat())
+            .await
     }
 
     async fn finish(&self, reply: Reply) -> SignedIn {
