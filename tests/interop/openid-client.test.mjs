@@ -79,6 +79,31 @@ test("openid-client", async (t) => {
     await assert.rejects(oauth.refreshTokenGrant(client, second.refresh_token), { error: "invalid_grant" });
   });
 
+  await t.test("reads, changes and deletes its own registration (RFC 7592)", async () => {
+    const client = await registerPublic({ client_name: "Before" });
+    const { registration_client_uri, registration_access_token, client_id } = client.clientMetadata();
+    let token = registration_access_token;
+    // The library has no calls for this, but the registration is a protected resource like any other.
+    async function manage(method, metadata) {
+      const [url, headers] = [new URL(registration_client_uri), new Headers({ "content-type": "application/json" })];
+      const response = await oauth.fetchProtectedResource(client, token, url, method, JSON.stringify(metadata), headers);
+      assert.equal(response.status, method === "DELETE" ? 204 : 200);
+      const answer = method === "DELETE" ? {} : await response.json();
+      token = answer.registration_access_token ?? token;
+      return answer;
+    }
+    const { client_name, redirect_uris, grant_types, token_endpoint_auth_method } = await manage("GET");
+    assert.equal(client_name, "Before");
+    await manage("PUT", { client_id, client_name: "After", redirect_uris, grant_types, token_endpoint_auth_method });
+    assert.equal((await manage("GET")).client_name, "After");
+
+    const { access_token } = await authorize(client);
+    assert(await isActive(access_token));
+    await manage("DELETE");
+    assert.equal(await isActive(access_token), false);
+    await assert.rejects(manage("GET"), { status: 401 });
+  });
+
   await t.test("completes the device grant", async () => {
     const client = await registerPublic({ grant_types: [DEVICE_GRANT, "refresh_token"], redirect_uris: undefined });
     const device = await oauth.initiateDeviceAuthorization(client, { resource });
