@@ -166,7 +166,12 @@ impl Fields {
         Ok(self.text("token_endpoint_auth_method")?.unwrap_or("client_secret_basic"))
     }
 
-    pub fn registration(&self, settings: &Settings) -> Result<ClientMetadata, MetadataError> {
+    /// `locked_uris` are the redirect URIs that an admin has set, which stand in for its own.
+    pub fn registration(
+        &self,
+        locked_uris: Option<&[String]>,
+        settings: &Settings,
+    ) -> Result<ClientMetadata, MetadataError> {
         let methods = known(&[self.auth_method()?]);
         if methods.is_empty() {
             return Err("token_endpoint_auth_method must be none, client_secret_basic, client_secret_post \
@@ -174,7 +179,7 @@ impl Fields {
                 .into());
         }
         let posts_secret = self.auth_method()? == "client_secret_post";
-        Ok(ClientMetadata { posts_secret, ..self.metadata(methods, false, settings)? })
+        Ok(ClientMetadata { posts_secret, ..self.metadata(methods, false, locked_uris, settings)? })
     }
 
     pub fn document(&self, url: &str, settings: &Settings) -> Result<ClientMetadata, MetadataError> {
@@ -196,13 +201,14 @@ impl Fields {
         if methods.is_empty() {
             return Err("its token endpoint authentication methods include neither none nor private_key_jwt".into());
         }
-        self.metadata(methods, self.list("grant_types")?.contains(&JWT_BEARER), settings)
+        self.metadata(methods, self.list("grant_types")?.contains(&JWT_BEARER), None, settings)
     }
 
     fn metadata(
         &self,
         auth_methods: BTreeSet<AuthMethod>,
         uses_id_jags: bool,
+        locked_uris: Option<&[String]>,
         settings: &Settings,
     ) -> Result<ClientMetadata, MetadataError> {
         let named = self.list("grant_types")?;
@@ -216,7 +222,7 @@ impl Fields {
         }
         let mut redirect_uris = Vec::new();
         if grant_types.contains(&GrantType::Code) {
-            match self.redirect_uris("redirect_uris", settings) {
+            match locked_uris.map_or_else(|| self.redirect_uris("redirect_uris", settings), |uris| Ok(uris.to_vec())) {
                 Ok(uris) => redirect_uris = uris,
                 Err(_) if grant_types.contains(&GrantType::Device) && !settings.limits_hosts() => {
                     grant_types.remove(&GrantType::Code);

@@ -199,7 +199,8 @@ impl Doctor<'_> {
             return self.note("credential", Status::Skipped, error);
         }
         let accepted = async {
-            let mut answer = remote.discovery().probe(Some(&remote.access().await?)).await?;
+            let access = remote.access().await?;
+            let mut answer = remote.discovery().probe(Some(&access)).await?;
             if dpop_error(&answer).is_some() && remote.bearer.learn_to_bind_key().await {
                 answer = remote.discovery().probe(Some(&remote.access().await?)).await?;
             }
@@ -211,7 +212,7 @@ impl Doctor<'_> {
                 StatusCode::UNAUTHORIZED => format!(
                     "{} If a new one is refused too, the server checks tokens against another issuer or audience \
                      than it publishes.",
-                    remote.bearer.advice()
+                    remote.advice_on(&access, &answer)
                 ),
                 _ if status == StatusCode::FORBIDDEN || status.is_server_error() => String::new(),
                 // Such as 400, since a ping outside a session is only a probe.

@@ -49,7 +49,7 @@ pub struct Held {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Source {
-    Grant(Grant),
+    Grant(Box<Grant>),
     Key {
         key: String,
         /// The token endpoint, if the server takes only tokens.
@@ -238,7 +238,7 @@ impl Held {
     /// When it stops working if it is left alone.
     pub fn until(&self) -> Option<Time> {
         match &self.source {
-            Source::Grant(Grant { refresh_token: None, access, .. }) => access.expires_at,
+            Source::Grant(grant) if grant.refresh_token.is_none() => grant.access.expires_at,
             _ => self.expires_at.into_iter().chain(self.idle_until).min(),
         }
     }

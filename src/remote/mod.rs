@@ -103,10 +103,19 @@ impl Remote {
             }
         }
         if response.status() == StatusCode::UNAUTHORIZED {
+            let advice = self.advice_on(&access, &response);
             let problem = format!("{} refused the credential{}", self.resource(), http::complaint(response).await);
-            return Err(Error::new(Kind::Credential, problem, self.bearer.advice()));
+            return Err(Error::new(Kind::Credential, problem, advice));
         }
         Ok(response)
+    }
+
+    /// For a 401. A server that answers a bound token without a DPoP challenge may not know the scheme.
+    fn advice_on(&self, access: &file::Access, refusal: &Response) -> String {
+        match access.is_bound && http::dpop_error(refusal).is_none() {
+            true => format!("It may not take DPoP after all. Run `valetkey login {} --no-dpop`.", self.resource()),
+            false => self.bearer.advice(),
+        }
     }
 
     /// Waits for a refresh that is under way. Ending the process before that would lose the new refresh token.

@@ -63,7 +63,7 @@ impl Remote {
         let IssuerMetadata { issuer, token_endpoint, revocation_endpoint, .. } = metadata;
         let Tokens { access, refresh_token, scope: granted, expires_at, idle_until } = tokens;
         let dpop_key = key.as_ref().map(|key| key.thumbprint.clone());
-        let source = Source::Grant(Grant {
+        let source = Source::Grant(Box::new(Grant {
             client_id,
             token_endpoint,
             revocation_endpoint,
@@ -71,7 +71,7 @@ impl Remote {
             access,
             dpop_key,
             printed: None,
-        });
+        }));
         let (scope, signed_in_at) = (granted.or(Some(scope)), Clock::default().now());
         self.keep(Held { issuer: Some(issuer), scope, signed_in_at, expires_at, idle_until, source }, key).await
     }

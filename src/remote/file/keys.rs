@@ -1,7 +1,7 @@
 //! The private key of each sign-in that uses DPoP.
 //!
-//! Each is a file of its own, so that a copy of the credentials file opens nothing. Its name begins with that file's,
-//! which keeps it from confined processes too.
+//! Each is a file of its own, so that a copy of the credentials file can use no bound token. Its name begins with that
+//! file's, which keeps it from confined processes too.
 
 use std::fs::File;
 use std::io::{ErrorKind, Read};

@@ -37,7 +37,7 @@ impl Clients {
             return Err(Error::Forbidden(message.into()));
         }
         self.count_introduction(&config.settings, address)?;
-        let (name, metadata) = described_by(fields, &config.settings)?;
+        let (name, metadata) = described_by(fields, None, &config.settings)?;
 
         let mut change = self.db.change().await?;
         let client = Client {
@@ -69,8 +69,12 @@ impl Clients {
 }
 
 /// The name and the metadata of a registration, or of its replacement.
-pub(super) fn described_by(fields: &Fields, settings: &Settings) -> Result<(String, ClientMetadata)> {
-    let metadata = fields.registration(settings)?;
+pub(super) fn described_by(
+    fields: &Fields,
+    locked_uris: Option<&[String]>,
+    settings: &Settings,
+) -> Result<(String, ClientMetadata)> {
+    let metadata = fields.registration(locked_uris, settings)?;
     if let Some(jwks) = &metadata.jwks {
         usable_jwks(jwks).map_err(|error| OAuthCode::InvalidClientMetadata.because(error.to_string()))?;
     }

@@ -66,9 +66,14 @@ impl Clients {
             return Err(Error::Forbidden(message.into()));
         }
         self.check_identity(&registrant.client, fields).await?;
-        let (name, metadata) = described_by(fields, &config.settings)?;
 
         let (mut change, old) = self.begin_own_change(registrant).await?;
+        let locked_uris = old.overrides.as_ref().and_then(|overrides| overrides.redirect_uris.as_deref());
+        let (name, metadata) = described_by(fields, locked_uris, &config.settings)?;
+        // The device grant has no redirect, so it would be a way round locked ones.
+        if !metadata.grant_types.is_subset(&old.metadata.grant_types) {
+            refuse_if_locked(&old, "add a grant type")?;
+        }
         if authenticates_otherwise(&metadata, &old.metadata) {
             return Err(OAuthCode::InvalidClientMetadata.because(
                 "token_endpoint_auth_method and jwks_uri cannot change, and jwks can only lose keys; \
@@ -87,8 +92,10 @@ impl Clients {
 
     /// Its grants have ended on every node when this returns.
     pub async fn delete_registration(&self, registrant: &Registrant) -> Result<()> {
+        refuse_if_locked(&registrant.client, "delete itself")?;
         self.credentials.revoke_in_batches(&registrant.actor(), &grants_of(&registrant.client), WHY_REVOKED).await?;
         let (mut change, client) = self.begin_own_change(registrant).await?;
+        refuse_if_locked(&client, "delete itself")?;
         delete_client(&mut change, &registrant.actor(), &client).await?;
         clients::trim_own_records(&mut change.tx, "client.deleted", NEVER_GRANTED_KEPT).await?;
         change.commit().await
@@ -115,6 +122,13 @@ impl Clients {
             return Ok(());
         }
         Err(OAuthCode::InvalidClientMetadata.because("client_secret is not this client's; leave it out"))
+    }
+}
+
+fn refuse_if_locked(client: &Client, what: &str) -> Result<()> {
+    match client.overrides {
+        Some(_) => Err(Error::Forbidden(format!("an administrator has edited this client, so it cannot {what}"))),
+        None => Ok(()),
     }
 }
 

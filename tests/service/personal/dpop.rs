@@ -218,3 +218,12 @@ async fn unguarded(algorithms: Value) -> TestEnv {
 fn proof(seen: &Seen) -> Value {
     seen.header("dpop").map(|proof| jsonwebtoken::dangerous::insecure_decode_claims(proof).unwrap()).unwrap_or_default()
 }
+
+#[tokio::test]
+async fn a_server_that_lists_dpop_and_knows_only_bearer_leads_to_the_way_out() {
+    let env = unguarded(json!(["ES256"])).await;
+    env.site.route("/mcp", |_| (StatusCode::UNAUTHORIZED, [("www-authenticate", "Bearer error=\"invalid_token\"")]));
+    env.login("read").await;
+    env.run("tools", &[]).await.expect(1, "--no-dpop");
+    assert!(env.run("doctor", &[]).await.expect(1, "").contains("--no-dpop"));
+}

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::management::{ELSEWHERE, Registration};
 use crate::harness::{DAY, REDIRECT_URI, TestApp};
-use crate::service::oauth::support::{World, expect_error_page, public, text};
+use crate::service::oauth::support::{DEVICE_GRANT, World, expect_error_page, public, text};
 
 #[tokio::test]
 async fn a_removed_redirect_ends_at_once_with_its_codes_and_grants_go_on() {
@@ -97,4 +97,18 @@ async fn what_an_admin_set_outlasts_a_new_document_the_clean_up_and_pinning() {
     world.pin_document(&id, None).await;
     let shown = world.command(&format!("client show {id}")).await;
     assert_eq!(json!([shown["origin"], shown["name"], shown["require_dpop"]]), json!(["pinned", "Checked", true]));
+}
+
+#[tokio::test]
+async fn a_locked_client_finds_no_way_round_its_redirects_and_can_send_back_what_it_read() {
+    let app = TestApp::start().await;
+    let client = Registration::of(&app, json!({})).await;
+    app.command(&format!("client set {} --redirect-uri none", client.id())).await;
+    let wider = client.put(&app, json!({"grant_types": ["authorization_code", DEVICE_GRANT]})).await;
+    wider.expect_error(403, "access_denied", "add a grant type");
+    client.delete(&app).await.expect_error(403, "access_denied", "delete itself");
+    let read = client.get(&app).await.json();
+    assert_eq!(client.put(&app, read.clone()).await.expect(200).json(), read);
+    app.command(&format!("client set {} --unlock", client.id())).await;
+    client.delete(&app).await.expect(204);
 }

@@ -31,7 +31,7 @@ impl Registration {
         send(request.bearer_auth(text(&self.0["registration_access_token"]))).await
     }
 
-    async fn get(&self, app: &TestApp) -> Reply {
+    pub async fn get(&self, app: &TestApp) -> Reply {
         self.send(self.request(app, Method::GET)).await
     }
 
@@ -39,7 +39,7 @@ impl Registration {
         self.send(self.request(app, Method::PUT).json(&merged(self.0.clone(), changes))).await
     }
 
-    async fn delete(&self, app: &TestApp) -> Reply {
+    pub async fn delete(&self, app: &TestApp) -> Reply {
         self.send(self.request(app, Method::DELETE)).await
     }
 }

@@ -49,9 +49,11 @@ async fn what_is_brought_back_has_what_was_required_before_it_was_deleted() {
     let (mut env, id) = start().await;
     env.run("backup before.db").await;
     require(&env, &id, "on").await;
+    env.run("client set wiki --redirect-uri https://wiki.example/kept").await;
     env.run("client delete wiki").await;
     env.run("resource delete studio").await;
     env.alone("restore before.db --bring-back wiki --bring-back studio").await;
+    assert_eq!(env.run("client show wiki").await["redirect_uris"], json!(["https://wiki.example/kept"]));
     assert_required(&env, &id).await;
 }
 
@@ -71,4 +73,23 @@ async fn a_backup_from_another_history_lifts_no_requirement_and_brings_no_redire
     assert_eq!(text(&env.run("client show later").await["name"]), "later");
     assert_required(&env, &id).await;
     assert_eq!(env.run("client show wiki").await["redirect_uris"], json!(["https://wiki.example/kept"]));
+}
+
+#[tokio::test]
+async fn a_redirect_that_was_added_since_goes_and_a_lock_that_was_removed_comes_back() {
+    let (mut env, id) = start().await;
+    env.run(&format!("client set {id} --name Checked {URIS}")).await;
+    env.run("backup before.db").await;
+    let uris = "--redirect-uri https://wiki.example/kept --redirect-uri https://elsewhere.example/cb";
+    for client in ["wiki", &id] {
+        env.run(&format!("client set {client} --unlock {uris} --post-logout-redirect-uri https://elsewhere.example/"))
+            .await;
+    }
+    assert_eq!(env.alone("restore before.db").await["carried_over"]["changed_clients"], 2);
+    for client in ["wiki", &id] {
+        let shown = env.run(&format!("client show {client}")).await;
+        let lists = json!([shown["redirect_uris"], shown["post_logout_redirect_uris"]]);
+        assert_eq!(lists, json!([["https://wiki.example/kept"], []]));
+    }
+    assert_eq!(env.run(&format!("client show {id}")).await["locked"][0], "name");
 }

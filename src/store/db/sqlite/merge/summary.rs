@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::Merge;
 
 /// What is counted, in which table, and how the result's row differs from the backup's.
-const CHANGED: [(&str, &str, &str); 11] = [
+const CHANGED: [(&str, &str, &str); 12] = [
     ("revoked_credentials", "credentials", "ours.revoked_at IS NOT NULL AND theirs.revoked_at IS NULL"),
     ("rotated_keys", "credentials", "ours.expires_at < theirs.expires_at"),
     ("refreshed_grants", "credentials", "ours.generation > theirs.generation"),
@@ -22,6 +22,11 @@ const CHANGED: [(&str, &str, &str); 11] = [
         "resources",
         "(ours.default_access, ours.rate, ours.upstream, ours.uri, ours.requires_dpop)
          IS NOT (theirs.default_access, theirs.rate, theirs.upstream, theirs.uri, theirs.requires_dpop)",
+    ),
+    (
+        "changed_clients",
+        "clients",
+        "(ours.origin = 'admin' OR ours.overrides IS NOT NULL) AND (ours.name, ours.metadata) <> (theirs.name, theirs.metadata)",
     ),
     (
         "changed_providers",
