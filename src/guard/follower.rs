@@ -14,6 +14,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::Notify;
+use tokio::time::timeout;
 
 use self::answers::Answers;
 pub(super) use self::answers::Kept;
@@ -25,7 +26,10 @@ use crate::wire::CheckAnswer;
 use crate::wire::feed::{FeedAnswer, FeedRequest, ReportAnswer};
 use crate::wire::lease::{LEASE, Moment};
 
-const REPORT_PAUSE: Duration = Duration::from_secs(1);
+const SHORTEST_REPORT_PAUSE: Duration = Duration::from_secs(1);
+/// A report's cost grows with its answers, and hardly with their uses. So with many, fewer reports go.
+const REPORT_PAUSE_PER_ANSWER: Duration = Duration::from_micros(250);
+const LONGEST_REPORT_PAUSE: Duration = Duration::from_secs(5);
 /// Keeps an outage from doubling the requests, and from filling the log.
 const FAILURE_PAUSE: Duration = Duration::from_secs(1);
 
@@ -150,7 +154,10 @@ impl Follower {
     /// Ends when nothing is left to report, so an idle guard does nothing.
     async fn keep_reporting(self: Arc<Self>) {
         loop {
-            drop(tokio::time::timeout(REPORT_PAUSE, self.fills_up.notified()).await);
+            if timeout(SHORTEST_REPORT_PAUSE, self.fills_up.notified()).await.is_err() {
+                let pause = (REPORT_PAUSE_PER_ANSWER * self.state().backlog.answers()).min(LONGEST_REPORT_PAUSE);
+                drop(timeout(pause.saturating_sub(SHORTEST_REPORT_PAUSE), self.fills_up.notified()).await);
+            }
             if let Err(cause) = self.flush().await {
                 tracing::warn!(%cause, "the guard could not report the calls that it allowed");
                 tokio::time::sleep(FAILURE_PAUSE).await;

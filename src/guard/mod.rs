@@ -127,7 +127,7 @@ impl Guard {
     /// Lets the guard answer repeated `read` calls by itself, where valetkey says that it may. It follows valetkey's
     /// feed of changes under a short lease, so a revocation still holds from the moment it returns.
     ///
-    /// Such calls are reported once a second, and a crash loses their counts and records. Call
+    /// Such calls are reported every few seconds at the latest, and a crash loses their counts and records. Call
     /// [`flush`](Self::flush) before the process ends.
     pub fn follow(self) -> Result<Self, Error> {
         let Mode::Online(online) = &self.mode else {

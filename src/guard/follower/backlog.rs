@@ -63,6 +63,11 @@ impl Backlog {
         true
     }
 
+    /// Each counts once for each address.
+    pub fn answers(&self) -> u32 {
+        self.filling.as_ref().map_or(0, |filling| filling.uses.len().try_into().unwrap_or(u32::MAX))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.filling.is_none() && self.unconfirmed.is_none()
     }
