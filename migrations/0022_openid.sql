@@ -4,6 +4,10 @@ ALTER TABLE sessions ADD COLUMN gave_code BOOLEAN NOT NULL DEFAULT FALSE;
 -- What the ID token is to say. A code for a sign-in alone has the `terms` null, and may have an empty `challenge`.
 ALTER TABLE codes ADD COLUMN authentication TEXT;
 
+-- Whatever such a client meant by `openid` until now, it was not a sign-in alone.
+ALTER TABLE clients ADD COLUMN predates_openid BOOLEAN NOT NULL DEFAULT FALSE;
+UPDATE clients SET predates_openid = TRUE;
+
 -- What a person has agreed to tell a client when they sign in there.
 CREATE TABLE disclosures (
     user_id      TEXT NOT NULL REFERENCES users ON DELETE CASCADE,

@@ -52,6 +52,9 @@ pub struct Client {
     /// When a document is due to be fetched again.
     #[serde(skip)]
     pub fresh_until: Option<Time>,
+    /// It was there before valetkey spoke OpenID Connect, so each of its requests is for a resource.
+    #[serde(skip)]
+    pub predates_openid: bool,
     pub created_at: Time,
 }
 
@@ -70,7 +73,8 @@ impl Client {
 }
 
 const SELECT: &str =
-    "SELECT id, origin, name, metadata, ceiling, machine_grant_id, overrides, fresh_until, created_at FROM clients";
+    "SELECT id, origin, name, metadata, ceiling, machine_grant_id, overrides, fresh_until, predates_openid,
+    created_at FROM clients";
 
 pub async fn by_id(conn: &mut Conn, id: &str) -> Result<Option<Client>> {
     sql!(SELECT).with("WHERE id = ?", id).optional(conn).await

@@ -115,6 +115,8 @@ pub struct Credential {
     pub needs_assertion: bool,
     /// The thumbprint of the key to which a public client's refresh token is bound.
     pub dpop_jkt: Option<String>,
+    /// The first generation that was bound.
+    pub dpop_generation: i64,
     /// It came back from a backup, and waits for the operator.
     pub held: bool,
 }
@@ -142,6 +144,7 @@ impl Credential {
             rotations: Json(Vec::new()),
             needs_assertion: false,
             dpop_jkt: None,
+            dpop_generation: 0,
             held: false,
         }
     }
@@ -445,7 +448,8 @@ pub async fn set_scope(tx: &mut Conn, lineage: &str, scope: &Scope) -> Result<Ve
 pub async fn rotate(tx: &mut Conn, grant: &Credential, rotations: &[i64], idle_until: Time) -> Result<bool> {
     sql!(
         concat!(
-            "UPDATE credentials SET generation = generation + 1, rotations = $3, idle_until = $4, dpop_jkt = $5, issuer = ",
+            "UPDATE credentials SET generation = generation + 1, rotations = $3, idle_until = $4, dpop_jkt = $5,
+             dpop_generation = $6, issuer = ",
             issuer!(),
             " WHERE id = $1 AND generation = $2 AND revoked_at IS NULL"
         ),
@@ -453,7 +457,8 @@ pub async fn rotate(tx: &mut Conn, grant: &Credential, rotations: &[i64], idle_u
         grant.generation,
         Json(rotations),
         idle_until,
-        grant.dpop_jkt
+        grant.dpop_jkt,
+        grant.dpop_generation
     )
     .took_effect(tx)
     .await

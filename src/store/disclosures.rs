@@ -94,7 +94,13 @@ pub async fn delete_token(tx: &mut Conn, id: &str) -> Result<()> {
     sql!("DELETE FROM userinfo_tokens WHERE id = $1", id).run(tx).await
 }
 
-/// Whether anybody has ever consented to the client.
-pub async fn has_been_let_in(conn: &mut Conn, client_id: &str) -> Result<bool> {
-    Ok(sql!("SELECT granted FROM clients WHERE id = $1", client_id).column(conn).await?.pop().unwrap_or(false))
+/// Whether anybody has agreed to sign in to the client at this address.
+pub async fn any_at(conn: &mut Conn, client_id: &str, redirect_uri: &str, now: Time) -> Result<bool> {
+    let select = sql!(
+        "SELECT user_id FROM disclosures WHERE client_id = $1 AND redirect_uri = $2 AND expires_at > $3 LIMIT 1",
+        client_id,
+        redirect_uri,
+        now
+    );
+    Ok(!select.column::<String>(conn).await?.is_empty())
 }

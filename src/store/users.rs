@@ -115,7 +115,6 @@ pub async fn rename(tx: &mut Conn, id: &str, name: &str) -> Result<()> {
     sql!("UPDATE users SET name = $2, folded_name = $3 WHERE id = $1", id, name, fold(name)).run(tx).await
 }
 
-/// `unchecked` is for an address that a member typed.
 /// Notes that the user's address is theirs, if it is this one.
 pub async fn verify_email(tx: &mut Conn, id: &str, email: &str) -> Result<()> {
     sql!("UPDATE users SET verified_email = $2 WHERE id = $1 AND folded_email = $2", id, fold(email)).run(tx).await
@@ -126,6 +125,7 @@ pub async fn is_verified_email(conn: &mut Conn, id: &str, email: &str) -> Result
     Ok(!select.column::<String>(conn).await?.is_empty())
 }
 
+/// `unchecked` is for an address that a member typed.
 pub async fn set_email(tx: &mut Conn, id: &str, email: Option<&str>, unchecked: bool) -> Result<()> {
     sql!(
         "UPDATE users SET email = $2, folded_email = $3, email_unchecked = $4 WHERE id = $1",

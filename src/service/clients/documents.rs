@@ -143,6 +143,7 @@ impl Clients {
             machine_grant_id: None,
             overrides: None,
             fresh_until: None,
+            predates_openid: false,
             created_at: self.clock.now(),
         })
     }

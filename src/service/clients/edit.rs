@@ -71,6 +71,7 @@ impl NewClient<'_> {
             machine_grant_id: None,
             overrides: None,
             fresh_until: None,
+            predates_openid: false,
             created_at: now,
         };
         let redirect_uris = Some(self.redirect_uris.to_vec());

@@ -49,6 +49,7 @@ impl Clients {
             machine_grant_id: None,
             overrides: None,
             fresh_until: None,
+            predates_openid: false,
             created_at: change.now,
         };
         let secret = insert_client(&mut change, &client).await?;

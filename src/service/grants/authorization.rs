@@ -89,9 +89,9 @@ impl Reply {
 }
 
 impl AuthorizationRequest {
-    /// Whether the person could give it a resource instead.
+    /// Whether the person could give it a resource instead. The browser has no say in a pushed request.
     pub fn may_have_resource(&self) -> bool {
-        self.challenge.is_some()
+        self.challenge.is_some() && self.pushed.is_none()
     }
 }
 

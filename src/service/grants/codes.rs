@@ -17,7 +17,7 @@ use crate::service::limiter::Quota;
 use crate::service::model::Terms;
 use crate::service::users::allowance;
 use crate::store::codes::{self, Authentication, Code};
-use crate::store::{Json, clients, disclosures, pushed_requests};
+use crate::store::{Json, clients, disclosures, pushed_requests, users};
 
 pub const CODE_LIFETIME: Duration = Duration::from_secs(5 * 60);
 /// OAuth 2.1 §4.1.2. The client gets its code only when the person has connected their account at the upstream.
@@ -110,8 +110,13 @@ impl Grants {
         let (secret, code) = self.derive_code(session, request, &ticket, terms, lifetime);
 
         let mut change = self.db.change().await?;
+        // The user, then the client, then the consent: whatever ends a consent locks them in that order too.
+        users::lock_enabled(&mut change.tx, &session.user.id).await?;
         if code.terms.is_some() {
             allowance::require_room(&mut change, &session.user.id).await?;
+        }
+        if !clients::mark_granted(&mut change.tx, client_id).await? {
+            return Err(unknown_client(client_id));
         }
         // It may have been withdrawn since it was read, and must not come back by this.
         if is_unasked
@@ -119,9 +124,6 @@ impl Grants {
                 && self.is_consented(&mut change.tx, session, request).await?)
         {
             return Ok(None);
-        }
-        if !clients::mark_granted(&mut change.tx, client_id).await? {
-            return Err(unknown_client(client_id));
         }
         if let Some(pushed) = request.pushed
             && !pushed_requests::answer(&mut change.tx, pushed, code.fingerprint).await?
@@ -134,7 +136,15 @@ impl Grants {
                 change.record(session.person(), event.with("scope", &terms.scope))?;
             }
             if let Some(authentication) = &code.authentication {
-                remember(&mut change, &view, session, request, &authentication.scopes).await?;
+                let event = request.ask.event("consent.disclosed", session);
+                change.record(
+                    session.person(),
+                    event.with("disclosed", format!("their {}", authentication.scopes.nouns())),
+                )?;
+                // Only the page of a sign-in alone says that it will not be shown again.
+                if request.is_sign_in_alone {
+                    remember(&mut change, &view, session, request, &authentication.scopes).await?;
+                }
             }
         } else {
             let first = codes::find(&mut change.tx, code.fingerprint).await?;

@@ -81,7 +81,5 @@ pub(super) async fn remember(
         last_used_at: change.now,
         expires_at: change.now + config.settings.grant_idle_lifetime.max(LONGEST_CODE_LIFETIME),
     };
-    disclosures::save(&mut change.tx, &session.user.id, &disclosure).await?;
-    let event = request.ask.event("consent.disclosed", session).with("disclosed", format!("their {}", scopes.nouns()));
-    change.record(session.person(), event)
+    Ok(disclosures::save(&mut change.tx, &session.user.id, &disclosure).await?)
 }

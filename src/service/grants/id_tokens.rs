@@ -15,7 +15,7 @@ use crate::service::cache::View;
 use crate::service::dpop::{ClientProof, Possession};
 use crate::service::model::{Client, User};
 use crate::store::codes::{Authentication, Code};
-use crate::store::{codes, disclosures, users};
+use crate::store::{clients, codes, disclosures, users};
 use crate::wire::Claims;
 
 pub const USERINFO: &str = "/userinfo";
@@ -79,6 +79,9 @@ impl Grants {
         let access_token = signer(view, Algorithm::default(), now)?.key.sign(&claims)?.into();
 
         let mut tx = self.db.begin().await?;
+        // In the order in which whatever ends the consent locks them.
+        users::lock_enabled(&mut tx, &code.user_id).await?;
+        clients::mark_granted(&mut tx, &code.client_id).await?;
         if !codes::redeem(&mut tx, code.fingerprint, &id, self.clock.now()).await? {
             return Ok(None);
         }

@@ -108,11 +108,13 @@ impl Grants {
     }
 
     /// Whether the answer to `prompt=none` may go to the client without a page. For one that came by itself it takes
-    /// that somebody has let it in, or any stranger could have browsers sent anywhere.
+    /// that somebody signs in to it at this very address, or any stranger could have browsers sent anywhere.
     pub async fn may_answer_unseen(&self, request: &AuthorizationRequest) -> Result<bool> {
+        let (client_id, redirect_uri) = (&request.ask.client.id, &request.reply.redirect_uri);
         let is_silent = request.openid.as_ref().is_some_and(|openid| openid.request.prompt.none);
         Ok(request.reply.trusted
-            || (is_silent && disclosures::has_been_let_in(&mut self.db.reader(), &request.ask.client.id).await?))
+            || (is_silent
+                && disclosures::any_at(&mut self.db.reader(), client_id, redirect_uri, self.clock.now()).await?))
     }
 }
 
@@ -123,6 +125,7 @@ pub(super) fn is_sign_in_alone(view: &View<'_>, client: &Client, openid: &OpenId
     let others = words.filter(|word| IdentityScope::named(word).is_none()).collect::<Vec<_>>().join(" ");
     let asks_for_resource = params.all("resource").next().is_some()
         || client.only_resource().is_some()
+        || client.predates_openid
         || view.resources.iter().any(|resource| resource.catalog.requested_scope(&others).is_some());
     let is_web_application = client.origin == ClientOrigin::Admin
         && client.ceiling.is_none()

@@ -15,6 +15,7 @@ use crate::policy::time::{Time, format_span};
 use crate::service::cache::{KnownCredential, View};
 use crate::service::caller::Caller;
 use crate::service::clients::Authenticated;
+use crate::service::dpop::ClientProof;
 use crate::service::limiter::Quota;
 use crate::service::model::{Credential, Event};
 use crate::store::credentials;
@@ -49,7 +50,7 @@ impl Grants {
                 );
             }
             // Before the test for reuse, so that a thief without the key cannot end the grant that way.
-            require_key("refresh token", grant.dpop_jkt.as_deref(), wanted.proof)?;
+            self.require_grants_key(client, &grant, token.generation, wanted.proof).await?;
             if grant.revoked_at.is_some() {
                 self.note_use_after_revocation(view, &grant).await?;
                 return Err(invalid_grant("the grant was revoked"));
@@ -66,8 +67,10 @@ impl Grants {
             }
             let idle_until =
                 if is_newest { Some(self.clock.now() + view.settings.grant_idle_lifetime) } else { grant.idle_until };
-            let dpop_jkt = grant.dpop_jkt.or_else(|| refresh_key(client, wanted.proof));
-            let grant = Credential { idle_until, dpop_jkt, ..grant };
+            let grant = match refresh_key(client, wanted.proof).filter(|_| grant.dpop_jkt.is_none()) {
+                None => Credential { idle_until, ..grant },
+                dpop_jkt => Credential { idle_until, dpop_jkt, dpop_generation: grant.generation + 1, ..grant },
+            };
             let (holder, tokens) = self.grant_tokens(view, &grant, wanted).await?;
             if !is_newest || self.rotate(view, client, &grant).await? {
                 // For a server that only verifies JWTs, this is the one sign that the grant is in use.
@@ -90,6 +93,23 @@ impl Grants {
         let idle_in = grant.idle_until.map_or(Duration::MAX, |until| until.since(self.clock.now()));
         let tokens = self.sign_token(view, &holder, wanted, view.settings.access_token_lifetime.min(idle_in)).await?;
         Ok((holder, tokens))
+    }
+
+    async fn require_grants_key(
+        &self,
+        client: &Authenticated,
+        grant: &Credential,
+        generation: i64,
+        proof: Option<&ClientProof>,
+    ) -> Result<()> {
+        let outcome = require_key("refresh token", grant.dpop_jkt.as_deref(), proof);
+        if outcome.is_ok() || generation >= grant.dpop_generation {
+            return outcome;
+        }
+        // Two parties had this token, and the one who bound the grant may be the thief.
+        let why = "a refresh token was used again after somebody else had bound its grant to a key";
+        self.credentials.revoke_because(&client.actor(), &grant.id, why).await?;
+        Err(invalid_grant(format!("{why}, so the grant is revoked")))
     }
 
     async fn refuse_late_reuse(

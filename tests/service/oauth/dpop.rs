@@ -177,3 +177,14 @@ async fn the_keys_holder_can_get_a_bearer_token_unless_the_resource_requires_dpo
     require_dpop(&world).await;
     bound(refresh(&world, &prover, &tokens.refresh, &as_bearer).await, &prover);
 }
+
+#[tokio::test]
+async fn a_thief_who_binds_a_bearer_grant_to_their_own_key_is_still_found_out() {
+    let (world, thief) = (World::start().await, Prover::new());
+    let copied = world.tokens(&[]).await.refresh;
+    let stolen = bound(refresh(&world, &thief, &copied, &[]).await, &thief);
+    // A second process of the same client is no thief.
+    bound(refresh(&world, &thief, &copied, &[]).await, &thief);
+    world.refresh_with(&copied, &[]).await.expect_error(400, "invalid_grant", "the grant is revoked");
+    refresh(&world, &thief, &stolen.refresh, &[]).await.expect_error(400, "invalid_grant", "was revoked");
+}

@@ -314,3 +314,11 @@ async fn consent_is_for_the_client_as_the_page_showed_it() {
     let refused = site.browser.submit(&form).await.expect(403);
     assert!(refused.text().contains("has changed since this page was shown"), "{}", refused.text());
 }
+
+#[tokio::test]
+async fn consent_with_a_resource_is_not_remembered_as_a_sign_in() {
+    let site = Site::open().await;
+    site.sign_in(&[("scope", "openid email read")]).await;
+    assert_eq!(site.audit("consent.disclosed").await.len(), 1);
+    expect_error_redirect(&site.ask(&[("prompt", "none")]).await, "consent_required", "asked");
+}

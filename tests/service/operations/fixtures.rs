@@ -250,3 +250,14 @@ async fn the_time_until_a_pause_begins_with_the_upgrade() {
         assert_eq!(outcome(&answer.json()), expected);
     }
 }
+
+#[tokio::test]
+async fn a_client_of_the_first_release_that_sends_openid_still_asks_for_a_resource() {
+    let Fixture { database, secrets } = Fixture::unpack(&folder().join("0.1.0"));
+    let node = Node::start(database.options()).await;
+    let browser = Browser::new(&node.url, ISSUER);
+    browser.sign_in("member", PASSWORD).await.expect(303);
+    let request = format!("response_type=code&code_challenge={}&code_challenge_method=S256", crate::harness::CHALLENGE);
+    let page = browser.get(&format!("/authorize?{request}&client_id={}&scope=openid&nonce=n", secrets.client_id)).await;
+    assert_eq!(page.expect(200).form("[name=decision]").value("resource"), Some("studio"));
+}

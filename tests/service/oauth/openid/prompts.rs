@@ -50,6 +50,9 @@ async fn consent_is_remembered_only_for_a_client_that_no_other_program_could_pos
     let stranger = site.app.browser().get(&site.authorize_path(&client, &silently)).await;
     assert_eq!(stranger.redirect_params()["error"], "login_required");
 
+    let elsewhere = [&at(uris[1])[..], &[SILENT]].concat();
+    expect_error_page(&site.app.browser().get(&site.authorize_path(&client, &elsewhere)).await, "has to sign in");
+
     site.user("other", Role::Member).await;
     site.signed_in("other").await.get(&site.authorize_path(&client, &at(uris[0]))).await.expect(200);
 }
@@ -93,6 +96,9 @@ async fn the_browser_cannot_talk_a_pushed_request_out_of_its_new_sign_in() {
         let reply = site.browser.get(&format!("{path}&{added}")).await;
         assert!(reply.header("location").unwrap().starts_with("/login?"), "{added}");
     }
+    let widened = site.browser.get(&format!("{path}&valetkey_with_resource=yes")).await;
+    let access = site.finish(site.give_password(widened, "member").await).await.access;
+    assert_eq!(site.outcome_of(&access).await, "invalid_credential");
 }
 
 #[tokio::test]

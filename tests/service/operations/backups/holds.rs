@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use super::env::{TestEnv, names};
-use crate::harness::{Database, Level, Location, Node, PASSWORD, ResourceEdit, Role, eventually, send};
+use crate::harness::{Database, Level, Location, Node, PASSWORD, Prover, ResourceEdit, Role, eventually, send};
 use crate::service::operations::{Stock, assert_refused, cli, read, text};
 
 const OTHER_KEY: &str = "cdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcd";
@@ -60,6 +60,26 @@ async fn on_a_new_machine_nothing_works_until_the_operator_releases_it() {
     env.token(&machine).await.expect(200);
     assert!(env.lets_in("member", PASSWORD).await && env.comes_through("shop", "stranger").await);
     assert_eq!(env.run("held").await["credential_count"], 0);
+}
+
+#[tokio::test]
+async fn a_backup_from_another_history_does_not_free_a_refresh_token_from_its_key() {
+    let mut env = TestEnv::start().await;
+    let grant = env.grant(&env.signed_in("member").await, &env.studio, "read").await;
+    env.run("backup common.db").await;
+    env.run("client add later").await;
+    env.run("backup other.db").await;
+    env.lose_database().await;
+    env.run("restore common.db").await;
+    env.resume().await;
+    env.run("held --release").await;
+    let form =
+        [("grant_type", "refresh_token"), ("client_id", &grant.client_id), ("refresh_token", &grant.refresh_token)];
+    let bound = text(&Prover::new().post(&env, "/token", &form).await.expect(200).json()["refresh_token"]);
+
+    env.alone("restore other.db").await;
+    env.run("held --release").await;
+    env.refresh(&grant.client_id, &bound).await.expect_error(400, "invalid_grant", "needs a DPoP proof");
 }
 
 #[tokio::test]

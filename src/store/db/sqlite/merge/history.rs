@@ -76,7 +76,8 @@ impl Merge {
              INSERT INTO main.spenders SELECT * FROM replaced.spenders WHERE lineage IN (SELECT id FROM main.credentials)
                  ON CONFLICT DO UPDATE SET spent = MAX(spent, excluded.spent);
 
-             UPDATE main.credentials AS ours SET generation = theirs.generation, rotations = theirs.rotations
+             UPDATE main.credentials AS ours SET generation = theirs.generation, rotations = theirs.rotations,
+                     dpop_jkt = theirs.dpop_jkt, dpop_generation = theirs.dpop_generation
                  FROM replaced.credentials AS theirs WHERE theirs.id = ours.id AND theirs.generation > ours.generation;
              UPDATE main.authenticators AS ours SET last_step = MAX(ours.last_step, theirs.last_step)
                  FROM replaced.authenticators AS theirs WHERE theirs.user_id = ours.user_id;
