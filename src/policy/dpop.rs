@@ -72,7 +72,7 @@ pub fn verify(proof: &str, request: &Request<'_>, now: i64) -> Result<Proof, Str
     let (signed_part, signature) = proof.trim().rsplit_once('.').ok_or_else(malformed)?;
     let (header, claims) = signed_part.split_once('.').ok_or_else(malformed)?;
     let (header, claims): (Header, Claims) = decode(header).zip(decode(claims)).ok_or_else(malformed)?;
-    if !header.typ.is_some_and(|typ| typ.to_ascii_lowercase().trim_start_matches("application/") == "dpop+jwt") {
+    if header.typ.is_none_or(|typ| typ.to_ascii_lowercase().trim_start_matches("application/") != "dpop+jwt") {
         return Err("its typ is not dpop+jwt".into());
     }
     if header.crit.is_some() {

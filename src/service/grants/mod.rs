@@ -62,6 +62,7 @@ pub struct Grants {
 }
 
 impl Grants {
+    #[expect(clippy::too_many_arguments, reason = "one for each subject that it uses")]
     pub(super) fn new(
         node: &Node,
         audit: &Arc<Audit>,
