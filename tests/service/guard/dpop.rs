@@ -1,12 +1,18 @@
 //! Tokens that are bound to a key, at each kind of guard.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
 use aws_lc_rs::digest::{SHA256, digest};
+use axum::Router;
+use futures_util::future::join_all;
 use serde_json::{Value, json};
 use valetkey::guard::Guard;
 
 use super::{METADATA, Protected, Studio};
 use crate::harness::jwt::{ClientKey, encode};
-use crate::harness::{Level, Reply, ResourceEdit, random, send};
+use crate::harness::{Level, Reply, ResourceEdit, random, send, serve};
 
 const ALGORITHMS: &str = r#"algs="ES256 ES384 RS256 PS256 EdDSA Ed25519""#;
 const PATH: &str = "/tools/list_media";
@@ -157,4 +163,18 @@ async fn the_metadata_says_that_dpop_is_required_and_is_served_even_if_valetkey_
     studio.app.rotate_resource_secret("studio", std::time::Duration::ZERO).await;
     assert_eq!(required(&server).await, Some(true), "it is remembered");
     assert_eq!(required(&Protected::by(studio.guard()).await).await, None);
+}
+
+#[tokio::test]
+async fn strangers_who_ask_for_metadata_in_an_outage_cause_one_request_a_second() {
+    let requests = Arc::new(AtomicU64::new(0));
+    let counter = Arc::clone(&requests);
+    let failing = Router::new().fallback(async move || counter.fetch_add(1, Ordering::Relaxed).to_string());
+    let guard = Guard::new(&serve(failing).await, "https://studio.example/mcp", "id", "secret").unwrap();
+    let (server, began) = (Protected::by(guard).await, Instant::now());
+    for _ in 0..3 {
+        let crowd = (0..10).map(|_| send(server.get("/.well-known/oauth-protected-resource")));
+        assert!(join_all(crowd).await.iter().all(|reply| reply.status == 200));
+    }
+    assert!((3..=began.elapsed().as_secs() + 1).contains(&requests.load(Ordering::Relaxed)));
 }
