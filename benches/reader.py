@@ -68,7 +68,9 @@ def start(stack: ExitStack, guard: str, instance: Instance, keys: int) -> Side:
     # Each key comes with ten different arguments.
     bodies = [json.dumps({"folder": "films", "page": page}) for page in range(10)]
     requests = [(f"Bearer {key}", body) for body in bodies for key in instance.keys(keys)]
-    return Side(replace(server, partner=valetkey), valetkey and instance, Work("/media", JSON, "done", requests))
+    return Side(
+        replace(server, partner=valetkey), instance if valetkey else None, Work("/media", JSON, "done", requests)
+    )
 
 
 def compare(fill: Callable[[], Instance], keys: int, rounds: int) -> dict[str, tuple[Figures, float]]:
