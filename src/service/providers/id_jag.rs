@@ -88,7 +88,7 @@ impl Providers {
             (claims.client_id.as_deref() != Some(client_id), "its client_id is not this client's"),
             (jti.is_empty(), "it has no jti"),
             (expiry.since(issued_at) > MAX_LIFETIME, "it lasts more than an hour"),
-            (claims.cnf.is_some(), "it is bound to a key (cnf), and DPoP is not offered"),
+            (claims.cnf.is_some(), "it is bound to a key (cnf), which is not supported for an ID-JAG"),
         ];
         if let Some((_, fault)) = faults.into_iter().find(|(holds, _)| *holds) {
             return Err(refused(fault.into()));
