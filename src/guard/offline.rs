@@ -84,10 +84,7 @@ impl Offline {
         let (binding, proof, method, url) = match (binding, &presented.dpop) {
             (Some(binding), Some(Dpop::Proof { proof, method, url })) => (binding, proof, method, url),
             (None, None) => return Ok(()),
-            (None, Some(_)) => {
-                let cause = "this credential is bound to no key; send it as `Authorization: Bearer ...`";
-                return Err(Refusal::invalid_proof(cause));
-            }
+            (None, Some(_)) => return Err(Refusal::invalid_proof(dpop::NOT_BOUND)),
             (Some(_), _) => {
                 let message =
                     "This access token is bound to a key. Send it as `Authorization: DPoP ...`, with a proof.";
@@ -96,13 +93,11 @@ impl Offline {
         };
         let (urls, now) = (dpop::urls_behind_proxy(&self.audience, url), seconds_now()?);
         let request = dpop::Request { method, urls: &urls, token: Some(&presented.token) };
-        let proof = dpop::verify(proof, &request, now).map_err(|cause| Refusal::invalid_proof(&cause))?;
-        if proof.thumbprint != binding.jkt {
-            return Err(Refusal::invalid_proof("the token is bound to another key"));
-        }
+        let proof =
+            dpop::verify_bound(proof, &request, &binding.jkt, now).map_err(|cause| Refusal::invalid_proof(&cause))?;
         match self.proofs.lock().unwrap_or_else(PoisonError::into_inner).note(&proof, now) {
             Sighting::First => Ok(()),
-            Sighting::Again => Err(Refusal::invalid_proof("it has been used before; make a new one for each request")),
+            Sighting::Again => Err(Refusal::invalid_proof(dpop::USED_BEFORE)),
             Sighting::Unknown => Err(Refusal::unavailable("it cannot remember any more DPoP proofs")),
         }
     }

@@ -18,8 +18,11 @@ pub const HEADER: &str = "dpop";
 pub const NONCE_HEADER: &str = "dpop-nonce";
 /// Newer libraries write `Ed25519` for `EdDSA`.
 pub const ALGORITHMS: [&str; 6] = ["ES256", "ES384", "RS256", "PS256", "EdDSA", "Ed25519"];
+/// Causes of refusal that valetkey and the offline guard both give.
+pub const NOT_BOUND: &str = "this credential is bound to no key; send it as `Authorization: Bearer ...`";
+pub const USED_BEFORE: &str = "it has been used before; make a new one for each request";
 /// How far `iat` may be from now, either way, in seconds. MCP allows no more.
-pub const WINDOW: i64 = 5 * 60;
+const WINDOW: i64 = 5 * 60;
 /// Room for the largest RSA key and a long URL.
 const MAX_PROOF: usize = 8 * 1024;
 const MAX_ID: usize = 256;
@@ -101,6 +104,15 @@ pub fn verify(proof: &str, request: &Request<'_>, now: i64) -> Result<Proof, Str
     let thumbprint = jwk.thumbprint(ThumbprintHash::SHA256).ok().filter(|_| key.and_then(verifies) == Some(true));
     let thumbprint = thumbprint.ok_or("its signature does not verify with its jwk")?;
     Ok(Proof { thumbprint, id, nonce: claims.nonce, until: issued_at + WINDOW })
+}
+
+/// [`verify`], for a token that is bound to the key with this thumbprint.
+pub fn verify_bound(proof: &str, request: &Request<'_>, thumbprint: &str, now: i64) -> Result<Proof, String> {
+    let proof = verify(proof, request, now)?;
+    if proof.thumbprint != thumbprint {
+        return Err("the token is bound to another key".into());
+    }
+    Ok(proof)
 }
 
 /// The claim `ath`.

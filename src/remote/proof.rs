@@ -101,13 +101,13 @@ impl<'a> Attempts<'a> {
             request.headers_mut().insert(AUTHORIZATION, sensitive(&format!("DPoP {token}"))?);
         }
         let proof = jsonwebtoken::encode(&self.key.header, &claims, &self.key.key).map_err(|_| failed())?;
-        request.headers_mut().insert("dpop", sensitive(&proof)?);
+        request.headers_mut().insert(dpop::HEADER, sensitive(&proof)?);
         Ok(request)
     }
 
     /// Learns from an answer, and says whether a new proof could mend the `error` with which it refuses.
     pub fn should_repeat(&mut self, headers: &HeaderMap, error: Option<&str>) -> bool {
-        let nonce = headers.get("dpop-nonce").and_then(|nonce| nonce.to_str().ok());
+        let nonce = headers.get(dpop::NONCE_HEADER).and_then(|nonce| nonce.to_str().ok());
         let is_far_off = |ahead: &i64| (ahead - self.known.seconds_ahead).abs() > MAX_SKEW_SECONDS;
         let ahead = seconds_ahead(headers).filter(is_far_off).filter(|_| error == Some(INVALID_PROOF));
         if nonce.is_some() || ahead.is_some() {

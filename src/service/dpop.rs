@@ -29,7 +29,6 @@ use crate::wire::Claims;
 const MAX_HOMES: usize = 50_000;
 const NONCE_LIFETIME: Duration = Duration::from_secs(5 * MINUTE.as_secs());
 const RECEIPT: &str = "dpop receipt";
-const USED_BEFORE: &str = "it has been used before; make a new one for each request";
 
 /// What a request shows of the key to which its access token may be bound.
 #[derive(Clone, Default)]
@@ -103,8 +102,7 @@ impl Proofs {
     ) -> Result<Result<(), Denial>> {
         let invalid = |cause: &str| Err(Denial::InvalidProof(cause.to_owned()));
         let Some((claims, binding)) = claims.and_then(|claims| Some((claims, claims.cnf.as_ref()?))) else {
-            let cause = "this credential is bound to no key; send it as `Authorization: Bearer ...`";
-            return Ok(if possession.uses_dpop() { invalid(cause) } else { Ok(()) });
+            return Ok(if possession.uses_dpop() { invalid(dpop::NOT_BOUND) } else { Ok(()) });
         };
         Ok(match possession {
             Possession::NotAsked => Ok(()),
@@ -113,9 +111,9 @@ impl Proofs {
             Possession::Receipt(_) => invalid("the receipt is not for this token"),
             Possession::Proof { proof: None, .. } => invalid("the request must have exactly one DPoP header"),
             Possession::Proof { proof: Some(proof), method, urls } => {
-                match dpop::verify(proof, &Request { method, urls, token: Some(presented) }, self.seconds()) {
+                let request = Request { method, urls, token: Some(presented) };
+                match dpop::verify_bound(proof, &request, &binding.jkt, self.seconds()) {
                     Err(cause) => invalid(&cause),
-                    Ok(proof) if proof.thumbprint != binding.jkt => invalid("the token is bound to another key"),
                     Ok(proof) => self.use_at_resource(&proof, claims).boxed().await?,
                 }
             }
@@ -141,7 +139,7 @@ impl Proofs {
             };
         Ok(match sighting {
             Sighting::First => Ok(()),
-            Sighting::Again => Err(Denial::InvalidProof(USED_BEFORE.into())),
+            Sighting::Again => Err(Denial::InvalidProof(dpop::USED_BEFORE.into())),
             Sighting::Unknown => {
                 Err(Denial::NonceRequired(self.nonce(NonceFor::Resource, self.seconds().max(token.iat + 1))))
             }
@@ -172,7 +170,7 @@ impl Proofs {
     /// The same request may do this any number of times. Never call it while a transaction is open.
     pub async fn use_up(&self, proof: &ClientProof) -> Result<()> {
         let is_first_use = proof.is_first_use.get_or_try_init(|| self.claim_proof(&proof.proof)).await?;
-        if *is_first_use { Ok(()) } else { Err(refused(USED_BEFORE)) }
+        if *is_first_use { Ok(()) } else { Err(refused(dpop::USED_BEFORE)) }
     }
 
     fn nonce(&self, purpose: NonceFor, issued_at: i64) -> String {
