@@ -78,6 +78,16 @@ impl TestEnv {
         empty(&self.database).await;
     }
 
+    /// Makes a backup that has the client `later`, then goes on from before that client, in another history.
+    pub async fn diverge_from(&mut self, backup: &str) {
+        self.run("backup common.db").await;
+        self.run("client add later").await;
+        self.run(&format!("backup {backup}")).await;
+        self.lose_database().await;
+        self.run("restore common.db").await;
+        self.resume().await;
+    }
+
     pub async fn use_of(&self, token: &str) -> String {
         self.outcome(&self.studio, token, "list_media").await
     }

@@ -66,12 +66,7 @@ async fn on_a_new_machine_nothing_works_until_the_operator_releases_it() {
 async fn a_backup_from_another_history_does_not_free_a_refresh_token_from_its_key() {
     let mut env = TestEnv::start().await;
     let grant = env.grant(&env.signed_in("member").await, &env.studio, "read").await;
-    env.run("backup common.db").await;
-    env.run("client add later").await;
-    env.run("backup other.db").await;
-    env.lose_database().await;
-    env.run("restore common.db").await;
-    env.resume().await;
+    env.diverge_from("other.db").await;
     env.run("held --release").await;
     let form =
         [("grant_type", "refresh_token"), ("client_id", &grant.client_id), ("refresh_token", &grant.refresh_token)];

@@ -60,12 +60,7 @@ async fn what_is_brought_back_has_what_was_required_before_it_was_deleted() {
 #[tokio::test]
 async fn a_backup_from_another_history_lifts_no_requirement_and_brings_no_redirect_back() {
     let (mut env, id) = start().await;
-    env.run("backup common.db").await;
-    env.run("client add later").await;
-    env.run("backup other.db").await;
-    env.lose_database().await;
-    env.run("restore common.db").await;
-    env.resume().await;
+    env.diverge_from("other.db").await;
     require(&env, &id, "on").await;
     env.run("client set wiki --redirect-uri https://wiki.example/kept").await;
 
