@@ -51,14 +51,13 @@ async fn ask(Stranger(visit): Stranger, RawQuery(query): RawQuery) -> Reply {
         Ok(request) => request,
         Err(refusal) => return refuse(&visit.page, *refusal),
     };
-    let is_silent = request.openid.as_ref().is_some_and(|openid| openid.request.prompt.none);
     match service.grants.prerequisite(&request, visit.session.as_ref()) {
         Prerequisite::None => {}
         Prerequisite::SignIn(asked_at) => return Ok(to_sign_in(&visit.page, &request, asked_at)),
         Prerequisite::Impossible(error) => return give_up(&visit, request, error).await,
     }
     let Person { session, page } = match Person::admit(&visit, &visit.page.here) {
-        Err(_) if is_silent => {
+        Err(_) if request.is_silent() => {
             let error = OAuthCode::InteractionRequired.because("the person has to set up two-step sign-in");
             return give_up(&visit, request, error).await;
         }
@@ -67,7 +66,7 @@ async fn ask(Stranger(visit): Stranger, RawQuery(query): RawQuery) -> Reply {
     if let Some(location) = service.grants.repeat_sign_in(&session, &request).await? {
         return Ok(see_other(&location));
     }
-    if is_silent {
+    if request.is_silent() {
         return give_up(&visit, request, OAuthCode::ConsentRequired.because("the person has to be asked")).await;
     }
     let offers = match request.is_sign_in_alone {

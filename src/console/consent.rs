@@ -167,7 +167,7 @@ impl<'a> Consent<'a> {
     }
 
     fn is_verified(&self) -> bool {
-        matches!(self.client.origin, ClientOrigin::Admin | ClientOrigin::Pinned)
+        self.client.origin.is_verified()
     }
 
     /// The host that publishes the client's metadata document.

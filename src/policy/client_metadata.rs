@@ -99,6 +99,11 @@ pub struct ClientMetadata {
 }
 
 impl ClientMetadata {
+    /// It always has to prove who it is.
+    pub fn is_confidential(&self) -> bool {
+        !self.auth_methods.contains(&AuthMethod::None)
+    }
+
     /// Whether it lets a client do something with a person's consent that `before` did not.
     pub fn is_wider_than(&self, before: &Self) -> bool {
         self.redirect_uris.iter().any(|uri| !before.redirect_uris.contains(uri))

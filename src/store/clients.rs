@@ -24,6 +24,13 @@ words! {
     }
 }
 
+impl ClientOrigin {
+    /// An admin vouches for it. Any other client came by itself.
+    pub fn is_verified(self) -> bool {
+        matches!(self, Self::Admin | Self::Pinned)
+    }
+}
+
 /// The most that an admin lets a client ask for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

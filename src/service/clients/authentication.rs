@@ -15,7 +15,7 @@ use crate::policy::text::without_bom;
 use crate::policy::time::{DAY, HOUR, MINUTE, Time};
 use crate::service::cache::View;
 use crate::service::limiter::{Quota, source};
-use crate::service::model::{Actor, Client, ClientOrigin};
+use crate::service::model::{Actor, Client};
 use crate::store::clients;
 
 /// Anyone can send an assertion that no known key signed, and each may mean that the client has a new key.
@@ -136,7 +136,7 @@ impl Clients {
         if !signed {
             return Err(bad_assertion("none of the client's keys signed it".into()));
         }
-        if matches!(client.origin, ClientOrigin::Registration | ClientOrigin::Document) {
+        if !client.origin.is_verified() {
             let limit = ASSERTIONS_PER_REGISTRATION * view.settings.registration_rate;
             let quota = Quota::per_minute(&["assertions", &source(address)], limit);
             let counted = self.stranger_limiter.take(&[quota], self.clock.now());

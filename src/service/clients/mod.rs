@@ -22,6 +22,7 @@ use self::edit::{WHY_REVOKED, grants_of, replace_keys, usable_jwks};
 pub(super) use self::edit::{add_client, delete_client, update_client};
 use self::machines::renew_revoked_grant;
 pub(super) use self::machines::service_account;
+pub(super) use self::options::check_redirect_uri;
 pub use self::options::{ClientEdit, ClientOptions};
 pub(super) use self::registration::evict_never_granted;
 pub use self::registration::{NEVER_GRANTED_KEPT, Registered};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::error::{Error, Result, at};
 use crate::policy::client_metadata::{
-    AuthMethod, GrantType, IdTokenAlgorithm, MAX_REDIRECT_URIS, Overrides, check_self_chosen_redirect,
+    GrantType, IdTokenAlgorithm, MAX_REDIRECT_URIS, Overrides, check_self_chosen_redirect,
 };
 use crate::policy::settings::Settings;
 use crate::policy::time::Time;
@@ -78,7 +78,7 @@ impl ClientEdit<'_> {
 
 /// It has a resource, and can prove who it is.
 pub(super) fn is_machine(client: &Client) -> bool {
-    client.only_resource().is_some() && !client.metadata.auth_methods.contains(&AuthMethod::None)
+    client.only_resource().is_some() && client.metadata.is_confidential()
 }
 
 /// Of a client that an admin added.
@@ -90,15 +90,18 @@ fn grant_types(client: &Client) -> BTreeSet<GrantType> {
     }
 }
 
+/// Whether the settings let a client of this origin have a browser sent there.
+pub fn check_redirect_uri(uri: &str, origin: ClientOrigin, settings: &Settings) -> Result<(), String> {
+    match origin.is_verified() {
+        true => redirect::check(uri, &settings.http_redirect_origins),
+        false => check_self_chosen_redirect(uri, settings),
+    }
+}
+
 /// By the rule that each use of them will have to meet.
 fn checked_uris(uris: &[String], origin: ClientOrigin, settings: &Settings) -> Result<Vec<String>, String> {
-    let is_own = matches!(origin, ClientOrigin::Registration | ClientOrigin::Document);
-    if is_own && uris.len() > MAX_REDIRECT_URIS {
+    if !origin.is_verified() && uris.len() > MAX_REDIRECT_URIS {
         return Err(format!("a client that describes itself can have at most {MAX_REDIRECT_URIS} of these"));
     }
-    let check = |uri: &str| match is_own {
-        true => check_self_chosen_redirect(uri, settings),
-        false => redirect::check(uri, &settings.http_redirect_origins),
-    };
-    uris.iter().map(|uri| check(uri.trim()).map(|()| uri.trim().to_owned())).collect()
+    uris.iter().map(|uri| check_redirect_uri(uri.trim(), origin, settings).map(|()| uri.trim().to_owned())).collect()
 }

@@ -9,13 +9,13 @@ use super::pushed::spent_request;
 use crate::crypto::pkce;
 use crate::crypto::secret::Fingerprint;
 use crate::error::{Error, OAuthCode, Result};
-use crate::policy::client_metadata::{AuthMethod, GrantType, check_self_chosen_redirect};
+use crate::policy::client_metadata::GrantType;
 use crate::policy::params::{ParamError, Params};
 use crate::policy::settings::Settings;
 use crate::policy::{redirect, text};
 use crate::service::cache::View;
-use crate::service::clients::Purpose;
-use crate::service::model::{Client, ClientOrigin};
+use crate::service::clients::{Purpose, check_redirect_uri};
+use crate::service::model::Client;
 
 /// Those that mean something here, but for `client_id` and `dpop_jkt`.
 pub(super) const PARAMETERS: [&str; 13] = [
@@ -93,6 +93,11 @@ impl AuthorizationRequest {
     pub fn may_have_resource(&self) -> bool {
         self.challenge.is_some() && self.pushed.is_none()
     }
+
+    /// With `prompt=none`, the person must be shown no page.
+    pub fn is_silent(&self) -> bool {
+        self.openid.as_ref().is_some_and(|openid| openid.request.prompt.none)
+    }
 }
 
 impl Grants {
@@ -148,7 +153,7 @@ impl Grants {
         let openid = self.read_openid(view, &client, &params)?;
         let is_sign_in_alone = openid.as_ref().is_some_and(|openid| is_sign_in_alone(view, &client, openid, &params));
         // OAuth 2.1 §7.5.1. The nonce then ties the code to the browser that asked for it.
-        let nonce_would_do = is_sign_in_alone && !client.metadata.auth_methods.contains(&AuthMethod::None);
+        let nonce_would_do = is_sign_in_alone && client.metadata.is_confidential();
         let challenge = read_challenge(&params)?;
         if challenge.is_none() && !(nonce_would_do && params.optional("nonce")?.is_some()) {
             let remedy = if nonce_would_do { "; turn on S256 in the application, or have it send a nonce" } else { "" };
@@ -180,16 +185,12 @@ pub(super) fn read_reply(view: &View<'_>, client: &Client, query: &str) -> Resul
 }
 
 pub(super) fn is_trusted(client: &Client, uri: &str) -> bool {
-    matches!(client.origin, ClientOrigin::Admin | ClientOrigin::Pinned) || redirect::is_loopback(uri)
+    client.origin.is_verified() || redirect::is_loopback(uri)
 }
 
 /// Whether today's settings let the browser be sent there.
 pub(super) fn check_redirect(client: &Client, uri: &str, settings: &Settings) -> Result<()> {
-    let allowed = match client.origin {
-        ClientOrigin::Admin | ClientOrigin::Pinned => redirect::check(uri, &settings.http_redirect_origins),
-        ClientOrigin::Registration | ClientOrigin::Document => check_self_chosen_redirect(uri, settings),
-    };
-    allowed.map_err(|cause| OAuthCode::InvalidRequest.because(cause))
+    check_redirect_uri(uri, client.origin, settings).map_err(|cause| OAuthCode::InvalidRequest.because(cause))
 }
 
 fn redirect_uri(client: &Client, requested: Option<&str>, settings: &Settings) -> Result<String> {

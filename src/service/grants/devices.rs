@@ -15,7 +15,6 @@ use crate::service::cache::View;
 use crate::service::clients::{Authenticated, unknown_client};
 use crate::service::credentials::Choice;
 use crate::service::limiter::{Quota, source};
-use crate::service::model::ClientOrigin;
 use crate::service::users::allowance;
 use crate::store::clients;
 use crate::store::devices::{self, DeviceRow};
@@ -51,8 +50,7 @@ impl Grants {
         client: &Authenticated,
         params: &Params,
     ) -> Result<DeviceCodes> {
-        let came_by_itself = matches!(client.client.origin, ClientOrigin::Registration | ClientOrigin::Document);
-        if came_by_itself && view.settings.limits_hosts() {
+        if !client.client.origin.is_verified() && view.settings.limits_hosts() {
             return Err(OAuthCode::UnauthorizedClient.because(
                 "while the setting registration is listed, only clients that an administrator added or pinned \
                  have the device grant",

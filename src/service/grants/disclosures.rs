@@ -4,7 +4,7 @@ use super::Grants;
 use super::authorization::AuthorizationRequest;
 use super::codes::LONGEST_CODE_LIFETIME;
 use crate::error::{Error, Result};
-use crate::policy::client_metadata::{AuthMethod, is_https};
+use crate::policy::client_metadata::is_https;
 use crate::policy::openid::IdentityScopes;
 use crate::service::accounts::Session;
 use crate::service::change::Change;
@@ -25,7 +25,7 @@ impl Grants {
     ) -> Result<bool> {
         let (client, redirect_uri) = (&request.ask.client, &request.reply.redirect_uri);
         // OAuth 2.1 §7.3.1. Any program on the person's computer could pose as another client.
-        let is_itself = is_https(redirect_uri) || !client.metadata.auth_methods.contains(&AuthMethod::None);
+        let is_itself = is_https(redirect_uri) || client.metadata.is_confidential();
         let Some(openid) = request.openid.as_ref().filter(|_| request.is_sign_in_alone && is_itself) else {
             return Ok(false);
         };

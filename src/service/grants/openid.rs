@@ -6,7 +6,7 @@ use super::Grants;
 use super::authorization::AuthorizationRequest;
 use crate::crypto::signing::Algorithm;
 use crate::error::{Error, OAuthCode, Result};
-use crate::policy::client_metadata::{AuthMethod, IdTokenAlgorithm};
+use crate::policy::client_metadata::IdTokenAlgorithm;
 use crate::policy::openid::{IdentityScope, OpenIdRequest};
 use crate::policy::params::Params;
 use crate::policy::time::Time;
@@ -111,9 +111,8 @@ impl Grants {
     /// that somebody signs in to it at this very address, or any stranger could have browsers sent anywhere.
     pub async fn may_answer_unseen(&self, request: &AuthorizationRequest) -> Result<bool> {
         let (client_id, redirect_uri) = (&request.ask.client.id, &request.reply.redirect_uri);
-        let is_silent = request.openid.as_ref().is_some_and(|openid| openid.request.prompt.none);
         Ok(request.reply.trusted
-            || (is_silent
+            || (request.is_silent()
                 && disclosures::any_at(&mut self.db.reader(), client_id, redirect_uri, self.clock.now()).await?))
     }
 }
@@ -127,9 +126,8 @@ pub(super) fn is_sign_in_alone(view: &View<'_>, client: &Client, openid: &OpenId
         || client.only_resource().is_some()
         || client.predates_openid
         || view.resources.iter().any(|resource| resource.catalog.requested_scope(&others).is_some());
-    let is_web_application = client.origin == ClientOrigin::Admin
-        && client.ceiling.is_none()
-        && !client.metadata.auth_methods.contains(&AuthMethod::None);
+    let is_web_application =
+        client.origin == ClientOrigin::Admin && client.ceiling.is_none() && client.metadata.is_confidential();
     !asks_for_resource && (openid.request.nonce.is_some() || is_web_application || view.resources.is_empty())
 }
 

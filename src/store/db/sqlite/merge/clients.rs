@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::Merge;
 use crate::policy::client_metadata::Overrides;
 use crate::store::Json;
-use crate::store::clients::{Client, ClientOrigin};
+use crate::store::clients::Client;
 use crate::store::users::fold;
 
 /// As the metadata and the overrides spell each, and as the audit log does.
@@ -70,7 +70,7 @@ fn stricter(mut ours: Client, theirs: Client, is_newer: bool) -> Client {
     let (metadata, other) = (&mut ours.metadata.0, &theirs.metadata.0);
     let redirect_uris = in_both(&metadata.redirect_uris, &other.redirect_uris);
     let post_logout = in_both(&metadata.post_logout_redirect_uris, &other.post_logout_redirect_uris);
-    if is_newer || matches!(theirs.origin, ClientOrigin::Admin | ClientOrigin::Pinned) {
+    if is_newer || theirs.origin.is_verified() {
         (metadata.redirect_uris, metadata.post_logout_redirect_uris) = (redirect_uris.clone(), post_logout.clone());
         metadata.grant_types = &metadata.grant_types & &other.grant_types;
     }
