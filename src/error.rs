@@ -1,6 +1,7 @@
 //! Why something was not done. Every message is a sentence for whoever asked.
 
 use crate::crypto::CryptoError;
+use crate::message::{Argument, Message, Translatable};
 use crate::policy::params::ParamError;
 use crate::store::StoreError;
 
@@ -10,24 +11,28 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// `field` is the input at fault, so that a form can put the message beside it.
     #[error("{message}")]
-    Invalid { field: &'static str, message: String },
+    Invalid { field: &'static str, message: Message },
     #[error("{0}")]
-    NotFound(String),
+    NotFound(Message),
     #[error("{0}")]
-    Forbidden(String),
+    Forbidden(Message),
+    /// It gives lasting power, and the person has not proved who they are in the last minutes.
+    #[error("{}", self.message())]
+    SignInTooOld,
     /// It contradicts something that was done before.
     #[error("{0}")]
-    Conflict(String),
+    Conflict(Message),
     /// A refusal for which an OAuth specification has a code.
     #[error("{1}")]
-    OAuth(OAuthCode, String),
+    OAuth(OAuthCode, Message),
     /// The same, for want of access. Its record in the audit log concerns this user and this resource.
     #[error("{message}")]
-    NoAccess { code: OAuthCode, message: String, user_id: String, resource_id: String },
+    NoAccess { code: OAuthCode, message: Message, user_id: String, resource_id: String },
     /// It has the nonce, which goes in a header.
     #[error("the DPoP proof needs the nonce from the header DPoP-Nonce")]
     NonceRequired(String),
-    #[error("{what}; try again in {retry_after} seconds")]
+    /// `what` is marked as translatable, if a page can show it.
+    #[error("{}", self.message())]
     Throttled { what: &'static str, retry_after: u64 },
     /// Nothing was decided, so the caller must keep its credential. The cause is for the log.
     #[error("{0:#}")]
@@ -86,14 +91,27 @@ impl OAuthCode {
         }
     }
 
-    pub fn because(self, cause: impl Into<String>) -> Error {
+    pub fn because(self, cause: impl Into<Message>) -> Error {
         Error::OAuth(self, cause.into())
     }
 }
 
 impl Error {
-    pub fn invalid(field: &'static str, message: impl Into<String>) -> Self {
+    pub fn invalid(field: &'static str, message: impl Into<Message>) -> Self {
         Self::Invalid { field, message: message.into() }
+    }
+
+    /// What it prints, in a form that can be translated.
+    pub fn message(&self) -> Message {
+        match self {
+            Self::Invalid { message, .. } | Self::NoAccess { message, .. } | Self::OAuth(_, message) => message.clone(),
+            Self::NotFound(message) | Self::Forbidden(message) | Self::Conflict(message) => message.clone(),
+            Self::SignInTooOld => t!("sign in again to do this"),
+            Self::Throttled { what, retry_after } => {
+                t!("{what}; try again in {retry_after} seconds", what = Message::new(what), retry_after)
+            }
+            Self::NonceRequired(_) | Self::Unavailable(_) => self.to_string().into(),
+        }
     }
 
     /// The `error` of an OAuth-shaped answer.
@@ -103,7 +121,7 @@ impl Error {
             Self::NotFound(_) => "not_found",
             Self::Conflict(_) => "conflict",
             Self::NonceRequired(_) => "use_dpop_nonce",
-            Self::Forbidden(_) => OAuthCode::AccessDenied.as_str(),
+            Self::Forbidden(_) | Self::SignInTooOld => OAuthCode::AccessDenied.as_str(),
             Self::OAuth(code, _) | Self::NoAccess { code, .. } => code.as_str(),
             Self::Throttled { .. } | Self::Unavailable(_) => OAuthCode::TemporarilyUnavailable.as_str(),
         }
@@ -140,8 +158,14 @@ impl Error {
 }
 
 /// For `map_err`: a rule's complaint about one input.
-pub fn at(field: &'static str) -> impl Fn(String) -> Error {
-    move |message| Error::Invalid { field, message }
+pub fn at<M: Into<Message>>(field: &'static str) -> impl Fn(M) -> Error {
+    move |message| Error::invalid(field, message)
+}
+
+impl Translatable for Error {
+    fn to_argument(&self) -> Argument {
+        Argument::Message(self.message())
+    }
 }
 
 impl From<StoreError> for Error {
@@ -165,7 +189,7 @@ impl From<ParamError> for Error {
     }
 }
 
-pub fn invalid_grant(cause: impl Into<String>) -> Error {
+pub fn invalid_grant(cause: impl Into<Message>) -> Error {
     OAuthCode::InvalidGrant.because(cause)
 }
 

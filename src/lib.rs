@@ -3,6 +3,11 @@
 //! The library's public part is the guard, with which a Rust server accepts valetkey's keys and tokens.
 //! `default-features = false` builds it without the service.
 
+// First, so that every module has its macros.
+#[macro_use]
+#[doc(hidden)]
+pub mod message;
+
 pub mod guard;
 mod net;
 mod wire;
@@ -73,6 +78,9 @@ pub mod fetch;
 #[cfg(feature = "server")]
 #[doc(hidden)]
 pub mod policy;
+
+#[cfg(feature = "server")]
+mod locale;
 
 // The rules that the guard shares with the service.
 #[cfg(not(feature = "server"))]

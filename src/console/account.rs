@@ -88,7 +88,7 @@ async fn change_password(Posted(fresh, form): Posted<Fresh>) -> Reply {
     let (current, new) = (form.exact("current_password"), form.exact("password"));
     match visit.service.accounts.change_password(session, current, new, browser(visit)).await {
         Ok(signed_in) => {
-            let response = done("/account", "Your password is changed, and other browsers are signed out.")?;
+            let response = done("/account", t!("Your password is changed, and other browsers are signed out."))?;
             Ok(with_session(visit, &signed_in, response))
         }
         Err(error) => change_page(&fresh, Change::Password, &form.rejected(error)?),
@@ -97,7 +97,7 @@ async fn change_password(Posted(fresh, form): Posted<Fresh>) -> Reply {
 
 async fn change_email(Posted(fresh, form): Posted<Fresh>) -> Reply {
     match fresh.visit.service.accounts.change_email(&fresh.session, form.optional("email")).await {
-        Ok(()) => done("/account", "Your e-mail address is saved."),
+        Ok(()) => done("/account", t!("Your e-mail address is saved.")),
         Err(error) => change_page(&fresh, Change::Email, &form.rejected(error)?),
     }
 }
@@ -111,12 +111,12 @@ async fn delete(Posted(fresh, form): Posted<Fresh>) -> Reply {
 
 async fn sign_out_browser(State(app): State<App>, Posted(person, form): Posted<Person>) -> Reply {
     app.service.accounts.sign_out(&person.session, form.text("browser")).await?;
-    done("/account", "That browser is signed out.")
+    done("/account", t!("That browser is signed out."))
 }
 
 async fn sign_out_others(State(app): State<App>, Posted(person, _): Posted<Person>) -> Reply {
     app.service.accounts.sign_out_others(&person.session).await?;
-    done("/account", "All other browsers are signed out.")
+    done("/account", t!("All other browsers are signed out."))
 }
 
 fn change_page(Fresh { session, visit }: &Fresh, change: Change, form: &Form) -> Reply {

@@ -72,7 +72,7 @@ async fn decide(State(app): State<App>, Path(id): Path<String>, Posted(person, f
         "tool_day" => standing(false, DAY).await,
         "all_hour" => standing(true, HOUR).await,
         "all_day" => standing(true, DAY).await,
-        _ => Err(Error::invalid("decision", "choose Allow or Deny")),
+        _ => Err(Error::invalid("decision", t!("choose Allow or Deny"))),
     };
     match decided {
         Ok(request) => Ok(see_other(&format!("/approvals/{}", request.id))),

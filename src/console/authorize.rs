@@ -125,7 +125,9 @@ async fn answer(
             Ok((Extension(NotRepeated), see_other(&location)).into_response())
         }
         Ok(Some(location)) => Ok(see_other(&location)),
-        Ok(None) => done("/applications", format!("{} is connected. You can return to it.", request.ask.client.name)),
+        Ok(None) => {
+            done("/applications", t!("{name} is connected. You can return to it.", name = request.ask.client.name))
+        }
         Err(error) => show_consent(&page, &request, &consent, &form.rejected(error)?),
     }
 }

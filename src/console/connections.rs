@@ -150,13 +150,13 @@ async fn try_it(
         }
         Some(Err(unread)) if unread.did_not_start() => {
             let advice = "check what you entered, or ask an admin, who can see why";
-            return Err(Error::invalid("", format!("that is saved, but the server does not start; {advice}")));
+            return Err(Error::invalid("", t!("that is saved, but the server does not start; {advice}", advice)));
         }
         _ => return Ok(()),
     };
     let kept = if made.has_replaced_one() { ". The earlier connection stays" } else { "" };
     service.connections.take_back(session, made).await?;
-    Err(Error::invalid("", format!("{fault}{kept}")))
+    Err(Error::invalid("", t!("{fault}{kept}", fault, kept)))
 }
 
 async fn skip(State(app): State<App>, Query(query): Query, Posted(person, _): Posted<Person>) -> Reply {
@@ -179,7 +179,7 @@ async fn remove(
 ) -> Reply {
     let at = app.service.connections.get(&person.session, &name).await?;
     app.service.connections.remove(&person.session, &at.resource, Step::of(&query).holder).await?;
-    done("/connections", format!("The connection to {} is removed.", at.resource.name))
+    done("/connections", t!("The connection to {name} is removed.", name = at.resource.name))
 }
 
 /// For the upstream's authorization server, so it is public.
@@ -187,7 +187,7 @@ async fn client_document(State(app): State<App>, Path(name): Path<String>) -> Re
     let config = app.service.config().await?;
     let resource =
         config.resources.by_name(&name).filter(|it| matches!(it.connection_kind, Some(ConnectionKind::OAuth(_))));
-    let resource = resource.ok_or_else(|| Error::NotFound("there is no such client".into()))?;
+    let resource = resource.ok_or_else(|| Error::NotFound(t!("there is no such client")))?;
     Ok(Json(app.service.connections.client_document(resource)).into_response())
 }
 

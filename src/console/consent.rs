@@ -108,7 +108,7 @@ impl<'a> Consent<'a> {
         match form.text("decision") {
             "deny" => Ok(Answer::Deny),
             "" if form.optional("preview").is_some() => Ok(Answer::Preview),
-            "allow" if self.offers.is_empty() => Err(Error::Forbidden("nothing was allowed".into())),
+            "allow" if self.offers.is_empty() => Err(Error::Forbidden(t!("nothing was allowed"))),
             "allow" => {
                 let message = match form.optional("resource") {
                     Some(_) => "the resource that you chose is no longer offered; check this page and answer again",
@@ -117,7 +117,7 @@ impl<'a> Consent<'a> {
                 let offer = self.picked(form).ok_or_else(|| Error::invalid("resource", message))?;
                 Ok(Answer::Allow(offer, read_choice(form, &offer.resource.catalog)?))
             }
-            _ => Err(Error::invalid("decision", "choose Allow or Deny")),
+            _ => Err(Error::invalid("decision", t!("choose Allow or Deny"))),
         }
     }
 

@@ -101,7 +101,7 @@ async fn rotate(State(app): State<App>, Path(id): Path<String>, Posted(person, f
         Some(overlap) => {
             form.once(service, service.credentials.rotate_key(person.session.person(), &id, overlap)).await
         }
-        None => Err(Error::invalid("overlap", "choose how long the old key goes on working")),
+        None => Err(Error::invalid("overlap", t!("choose how long the old key goes on working"))),
     };
     match rotated {
         Ok((key, secret)) => show_key(&person.page, &key, narrowed, &secret, &resource),

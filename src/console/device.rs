@@ -87,7 +87,9 @@ async fn step(service: &Service, Person { session, page }: Person, address: IpAd
         Err(error) => Err(error),
     };
     match outcome {
-        Ok(outcome) => done("/device", format!("{} {outcome}. You can return to the device.", client.name)),
+        Ok(outcome) => {
+            done("/device", t!("{name} {outcome}. You can return to the device.", name = client.name, outcome))
+        }
         Err(error) => consent.show(&page, &form.rejected(error)?),
     }
 }

@@ -134,7 +134,7 @@ macro_rules! extract_for_reading {
 
             async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Failure> {
                 if !parts.method.is_safe() {
-                    return Err(Failure::new(StatusCode::METHOD_NOT_ALLOWED, "this page takes no form"));
+                    return Err(Failure::new(StatusCode::METHOD_NOT_ALLOWED, t!("this page takes no form")));
                 }
                 let visit = Visit::read(parts, app).await?;
                 Self::admit(&visit, &visit.page.here)
@@ -153,7 +153,7 @@ impl<Who: Principal, const LIMIT: usize> FromRequest<App> for Posted<Who, LIMIT>
         if !is_from_our_page(&parts.headers, &visit.config.issuer) {
             return Err(Failure::new(
                 StatusCode::FORBIDDEN,
-                "this form was sent from another site, so nothing was done",
+                t!("this form was sent from another site, so nothing was done"),
             ));
         }
         let body = body::read(body, LIMIT).await?;

@@ -8,10 +8,10 @@ use axum::extract::FromRequestParts;
 use axum::http::header::RETRY_AFTER;
 use axum::http::request::Parts;
 
-use super::page::sentence;
 use super::reply::{Failure, Reply, show};
 use crate::error::Error;
 use crate::http::problem::{retry_after, status_of};
+use crate::message::Message;
 use crate::policy::text::secret_in;
 use crate::service::Service;
 use crate::service::accounts::Session;
@@ -81,7 +81,7 @@ impl Form {
         service: &Service,
         work: impl Future<Output = Result<T, E>>,
     ) -> Result<T, E> {
-        let outdated = || Error::Forbidden("this form is out of date; reload the page and try again".into());
+        let outdated = || Error::Forbidden(t!("this form is out of date; reload the page and try again"));
         service.forms.once(self.optional("once").ok_or_else(outdated)?, work).await
     }
 
@@ -93,7 +93,7 @@ impl Form {
             (None, Some(sealed)) => service.forms.open_typed(session, name, sealed),
             (None, None) => return Ok(self),
         };
-        let secret = secret.ok_or_else(|| Error::invalid(name, "this form is out of date; open its page again"))?;
+        let secret = secret.ok_or_else(|| Error::invalid(name, t!("this form is out of date; open its page again")))?;
         Ok(self.with(&kept(name), service.forms.seal_typed(session, name, &secret)?).with(name, secret))
     }
 
@@ -149,20 +149,20 @@ impl Form {
     }
 
     /// The message that belongs beside a field.
-    pub fn error(&self, name: &str) -> Option<String> {
+    pub fn error(&self, name: &str) -> Option<Message> {
         match &self.mistake {
             Some(Error::Invalid { field, message }) if *field == name => {
                 self.mistake_shown.store(true, Ordering::Relaxed);
-                Some(sentence(message))
+                Some(message.clone())
             }
             _ => None,
         }
     }
 
     /// A message that no field has shown so far, so that none is ever lost.
-    pub fn other_error(&self) -> Option<String> {
+    pub fn other_error(&self) -> Option<Message> {
         let mistake = self.mistake.as_ref().filter(|_| !self.mistake_shown.swap(true, Ordering::Relaxed))?;
-        Some(sentence(&mistake.to_string()))
+        Some(mistake.message())
     }
 
     /// Shows a page that holds this form, with the status of its mistake if it has one.

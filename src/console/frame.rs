@@ -24,6 +24,8 @@ use crate::app::App;
 use crate::app::address::ClientAddress;
 use crate::crypto::random;
 use crate::error::Error;
+use crate::locale::{Language, Locale};
+use crate::message::Message;
 use crate::policy::{redirect, text};
 use crate::service::Service;
 use crate::service::accounts::Session;
@@ -75,7 +77,7 @@ struct Slot {
 struct ErrorPage<'a> {
     page: &'a Page,
     title: &'a str,
-    message: &'a str,
+    message: &'a Message,
 }
 
 pub async fn around(request: Request, next: Next) -> Response {
@@ -105,7 +107,7 @@ async fn answer(mut request: Request, next: Next) -> Response {
 impl Visit {
     pub async fn read(parts: &mut Parts, app: &App) -> Result<Arc<Self>, Failure> {
         let address = ClientAddress::from_request_parts(parts, app).await;
-        let ClientAddress(address) = address.map_err(|status| Failure::new(status, "your address is unknown"))?;
+        let ClientAddress(address) = address.map_err(|status| Failure::new(status, t!("your address is unknown")))?;
         let service = Arc::clone(&app.service);
         let config = service.config().await?;
         let cookies =
@@ -126,6 +128,7 @@ impl Visit {
             Some(session) => service.notify.unread(&session.user).await?,
             None => 0,
         };
+        let accepted = parts.headers.get(header::ACCEPT_LANGUAGE).and_then(|it| Language::accepted(it.to_str().ok()?));
         let page = Page {
             user: session.as_ref().map(|session| session.user.clone()),
             csrf: session.as_ref().map(|session| token(SESSION_FORM, &session.id)).unwrap_or_default(),
@@ -135,6 +138,9 @@ impl Visit {
             notice: cookies.get(cookies::NOTICE).and_then(|cookie| open_notice(&service, cookie)),
             unread,
             now: service.now(),
+            answers_form: !parts.method.is_safe(),
+            locale: Locale { language: accepted.unwrap_or(Language::english()), ..Locale::default() },
+            config: Arc::clone(&config),
         };
         let user_agent = parts.headers.get(header::USER_AGENT).and_then(|value| value.to_str().ok());
         let user_agent = user_agent.unwrap_or_default().to_owned();
@@ -153,7 +159,7 @@ impl Visit {
             response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("text/html; charset=utf-8"));
         }
         if let Some(Notice(notice)) = response.extensions_mut().remove() {
-            let encoded = BASE64_URL_SAFE_NO_PAD.encode(text::excerpt(&notice, MAX_NOTICE));
+            let encoded = BASE64_URL_SAFE_NO_PAD.encode(text::excerpt(&self.page.locale.say(&notice), MAX_NOTICE));
             let tag = self.service.mac_key().tag_hex(NOTICE, &[encoded.as_bytes()]);
             self.cookies.set(response, cookies::NOTICE, &format!("{encoded}.{tag}"));
         } else if self.page.notice.is_some() && !response.status().is_redirection() {

@@ -139,7 +139,9 @@ fn with_scope(form: Form, scope: &str) -> Form {
 fn check_toolsets(form: &Form, Target { owner, resource, access, .. }: &Target) -> Result<()> {
     let asked = known_toolsets(read_toolsets(form).as_deref(), resource)?.names().unwrap_or_default();
     match asked.iter().find(|name| !access.toolsets.holds(Some(name))) {
-        Some(barred) => Err(Error::invalid("toolsets", format!("{} may not use the toolset {barred}", owner.name))),
+        Some(barred) => {
+            Err(Error::invalid("toolsets", t!("{name} may not use the toolset {barred}", name = owner.name, barred)))
+        }
         None => Ok(()),
     }
 }
@@ -157,7 +159,7 @@ async fn create(State(App { service, .. }): State<App>, Posted(person, form): Po
         if let Some(scope) = form.all("scope").iter().find(|ticked| !choice.extra_scopes.contains(*ticked)) {
             return Err(Error::invalid(
                 "scope",
-                format!("the scope {scope} needs \"Read and create\"; choose that, or clear it"),
+                t!("the scope {scope} needs \"Read and create\"; choose that, or clear it", scope),
             ));
         }
         let (name, expires) = (form.optional("name"), form.optional("expires"));
@@ -194,13 +196,17 @@ async fn target(service: &Service, Person { session, .. }: &Person, form: &Form)
     let owner = service.users.get(session.person(), form.optional("user").unwrap_or(&session.user.id)).await;
     let owner = owner.map_err(beside("user"))?;
     if !session.person().speaks_for(&owner) {
-        return Err(Error::invalid("user", "people make their own keys; an admin makes them for service accounts"));
+        return Err(Error::invalid("user", t!("people make their own keys; an admin makes them for service accounts")));
     }
     let view = service.view().await?;
     let resource =
         service.resources.visible(session.person(), form.text("resource")).await.map_err(beside("resource"))?;
-    let no_access =
-        || Error::invalid("resource", format!("there is no access to {} for {}", resource.name, owner.name));
+    let no_access = || {
+        Error::invalid(
+            "resource",
+            t!("there is no access to {name} for {name2}", name = resource.name, name2 = owner.name),
+        )
+    };
     let access = view.owner(&owner.id).await?.ok_or_else(no_access)?.access(&resource);
     let ceiling = access.level.ok_or_else(no_access)?;
     Ok(Target { owner, resource, access, ceiling })

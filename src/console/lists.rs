@@ -69,7 +69,7 @@ async fn applications(State(app): State<App>, person: Person, Query(query): Quer
 
 async fn withdraw(State(app): State<App>, Posted(Person { session, .. }, form): Posted<Person>) -> Reply {
     let name = app.service.grants.withdraw_disclosure(&session, form.text("client")).await?.client_name;
-    done("/applications", format!("{name} can no longer ask who you are. Sign out there too, if you are signed in."))
+    done("/applications", t!("{name} can no longer ask who you are. Sign out there too, if you are signed in.", name))
 }
 
 async fn list(service: &Service, Person { session, page }: Person, kind: CredentialKind, query: &Form) -> Reply {

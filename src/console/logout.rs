@@ -16,6 +16,7 @@ use super::reply::{Reply, see_other, show};
 use super::routes::Routes;
 use super::sign_in::signed_out;
 use crate::error::{Error, Result};
+use crate::message::Message;
 use crate::policy::redirect;
 use crate::service::accounts::Session;
 use crate::service::grants::LogoutRequest;
@@ -29,7 +30,7 @@ pub fn routes() -> Routes {
 struct LogoutPage<'a> {
     page: &'a Page,
     request: &'a LogoutRequest,
-    fault: Option<String>,
+    fault: Option<Message>,
 }
 
 async fn ask(Stranger(visit): Stranger, RawQuery(query): RawQuery) -> Reply {
@@ -49,7 +50,7 @@ async fn confirm(RawQuery(query): RawQuery, Posted(Newcomer { session, visit }, 
 }
 
 /// An application's mistake must not keep the person from signing out. It only leads nowhere afterwards.
-async fn read(visit: &Visit, query: Option<String>) -> Result<(LogoutRequest, Option<String>)> {
+async fn read(visit: &Visit, query: Option<String>) -> Result<(LogoutRequest, Option<Message>)> {
     match visit.service.grants.logout_request(&query.unwrap_or_default(), visit.session.as_ref()).await {
         Err(Error::OAuth(_, cause)) => Ok((LogoutRequest::default(), Some(cause))),
         request => Ok((request?, None)),

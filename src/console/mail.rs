@@ -40,14 +40,16 @@ struct ConfirmPage<'a> {
 
 async fn forgot_page(visit: &Visit, form: &Form) -> Reply {
     if !visit.config.settings.passwords || !visit.service.accounts.sends_mail().await? {
-        return Err(Error::NotFound("no link can be mailed here; ask an admin for one".into()).into());
+        return Err(Error::NotFound(t!("no link can be mailed here; ask an admin for one")).into());
     }
     show_to_stranger(visit, form, ForgotPage { page: &visit.page, form })
 }
 
 async fn ask_for_reset(Posted(Stranger(visit), form): Posted<Stranger>) -> Reply {
     match visit.service.accounts.ask_for_reset(form.text("username"), visit.address) {
-        Ok(()) => done("/login", "If that account has a password and a confirmed address, a link is on its way there."),
+        Ok(()) => {
+            done("/login", t!("If that account has a password and a confirmed address, a link is on its way there."))
+        }
         Err(error) => forgot_page(&visit, &form.rejected(error)?).await,
     }
 }
@@ -62,5 +64,5 @@ async fn ask_confirm(Person { session, page }: Person, Query(query): Query) -> R
 
 async fn confirm(State(app): State<App>, Posted(person, form): Posted<Person>) -> Reply {
     app.service.accounts.confirm_email(&person.session, form.text("token")).await?;
-    done("/account", "Your e-mail address is confirmed.")
+    done("/account", t!("Your e-mail address is confirmed."))
 }

@@ -27,6 +27,7 @@ mod device;
 mod extractors;
 mod form;
 mod frame;
+mod get_connected;
 mod keys;
 mod links;
 mod lists;
@@ -35,6 +36,8 @@ mod mail;
 mod notices;
 mod page;
 mod paging;
+mod passkeys;
+mod phrase;
 mod providers;
 mod reply;
 mod routes;
@@ -42,6 +45,7 @@ mod sign_in;
 mod terms;
 mod trial;
 mod two_step;
+mod webmcp;
 mod words;
 
 use axum::Router;
@@ -80,10 +84,13 @@ fn pages() -> Routes {
         .merge(connections::routes())
         .merge(account::routes())
         .merge(two_step::routes())
+        .merge(passkeys::routes())
+        .merge(get_connected::routes())
+        .merge(webmcp::routes())
         .merge(admin::routes())
 }
 
 /// People get here from their history, or by signing in again after a form came back with a mistake.
 async fn only_for_forms(_: extractors::Stranger) -> Failure {
-    Failure::new(StatusCode::METHOD_NOT_ALLOWED, "this address only receives a form; open its page again")
+    Failure::new(StatusCode::METHOD_NOT_ALLOWED, t!("this address only receives a form; open its page again"))
 }

@@ -1,8 +1,13 @@
 //! What the layout needs on every page, and how pages write times and messages.
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::locale::Locale;
+use crate::message::Integer;
 use crate::policy::decision::Pause;
 use crate::policy::time::{DAY, HOUR, MINUTE, Time};
-use crate::service::model::{Role, User};
+use crate::service::model::{Config, Role, User};
 
 #[derive(Clone)]
 pub struct Page {
@@ -15,10 +20,14 @@ pub struct Page {
     pub once: String,
     /// The request's path and query, without any secret that was pasted there.
     pub here: String,
+    /// Such a page may show a secret, and cannot be opened again by its address.
+    pub answers_form: bool,
     pub notice: Option<String>,
     /// How many notices the person has not read.
     pub unread: i64,
     pub now: Time,
+    pub locale: Locale,
+    pub config: Arc<Config>,
 }
 
 impl Page {
@@ -57,23 +66,34 @@ impl Page {
     pub fn when(&self, millis: i64) -> String {
         let time = Time::from_millis(millis);
         let span = time.since(self.now).max(self.now.since(time));
-        let units = [(DAY, 2 * DAY, "day"), (HOUR, HOUR, "hour"), (MINUTE, MINUTE, "minute")];
-        let Some((unit, _, word)) = units.into_iter().find(|(_, from, _)| span >= *from) else {
-            return if time > self.now { "in under a minute" } else { "just now" }.into();
-        };
-        let count = (span + unit / 2).as_secs() / unit.as_secs();
-        let amount = format!("{count} {word}{}", if count == 1 { "" } else { "s" });
-        if time > self.now { format!("in {amount}") } else { format!("{amount} ago") }
+        let count = |unit: Duration| (span + unit / 2).as_secs() / unit.as_secs();
+        self.locale.say(&match time > self.now {
+            true if span >= 2 * DAY => plural!(count(DAY), "in {n} day", "in {n} days"),
+            true if span >= HOUR => plural!(count(HOUR), "in {n} hour", "in {n} hours"),
+            true if span >= MINUTE => plural!(count(MINUTE), "in {n} minute", "in {n} minutes"),
+            true => t!("in under a minute"),
+            false if span >= 2 * DAY => plural!(count(DAY), "{n} day ago", "{n} days ago"),
+            false if span >= HOUR => plural!(count(HOUR), "{n} hour ago", "{n} hours ago"),
+            false if span >= MINUTE => plural!(count(MINUTE), "{n} minute ago", "{n} minutes ago"),
+            false => t!("just now"),
+        })
     }
 
-    /// "2030-01-05 14:00:09", in UTC.
     pub fn clock(&self, millis: i64) -> String {
-        Time::from_millis(millis).to_timestamp().strftime("%F %T").to_string()
+        self.locale.clock(millis)
     }
 
-    /// "5 Jan 2030, 14:00 UTC".
     pub fn moment(&self, millis: i64) -> String {
-        Time::from_millis(millis).to_timestamp().strftime("%-d %b %Y, %H:%M UTC").to_string()
+        self.locale.moment(millis)
+    }
+
+    pub fn number(&self, number: impl Integer) -> String {
+        self.locale.number(number)
+    }
+
+    /// A price, a budget or a balance: "40 credits".
+    pub fn amount(&self, amount: impl Integer) -> String {
+        self.locale.say(&self.config.settings.amount(amount))
     }
 }
 
@@ -81,8 +101,8 @@ impl Page {
 pub fn sentence(message: &str) -> String {
     let mut sentence = message.to_owned();
     let is_identifier = message.split(' ').next().is_some_and(|word| word.contains(['_', '.', '/']));
-    if let Some(first) = sentence.get_mut(..1).filter(|_| !is_identifier) {
-        first.make_ascii_uppercase();
+    if let Some(first) = message.chars().next().filter(|_| !is_identifier) {
+        sentence.replace_range(..first.len_utf8(), &first.to_uppercase().to_string());
     }
     if !sentence.ends_with(['.', '?', '!']) {
         sentence.push('.');

@@ -62,7 +62,9 @@ async fn come_back(Stranger(visit): Stranger, Path(name): Path<String>, RawQuery
     let callback = visit.service.providers.read_callback(&name, answer, browser(&visit)).await?;
     match (visit.service.providers.finish(&callback, browser(&visit)).await, callback.next()) {
         (Ok(Outcome::SignedIn(step)), next) => go_on(&visit, &step, next.unwrap_or("/")),
-        (Ok(Outcome::Linked(provider)), _) => done("/account", format!("You can now sign in with {}.", provider.label)),
+        (Ok(Outcome::Linked(provider)), _) => {
+            done("/account", t!("You can now sign in with {label}.", label = provider.label))
+        }
         (Ok(Outcome::Again(location)), _) => Ok(see_other(&location)),
         (Err(error), Some(next)) => try_again(&visit, next, error).await,
         (Err(error), None) => Err(error.into()),
@@ -88,7 +90,7 @@ async fn link(Path(name): Path<String>, Posted(Fresh { session, visit }, _): Pos
 async fn ask_invitation(Stranger(visit): Stranger, Path(name): Path<String>, Query(query): Query) -> Reply {
     let (provider, token) = (visit.service.providers.get_enabled(&name).await?, query.text("token"));
     let invited = visit.service.accounts.invited_user(token).await?;
-    let invited = invited.ok_or_else(|| Error::NotFound("this link sets a password, and links no provider".into()))?;
+    let invited = invited.ok_or_else(|| Error::NotFound(t!("this link sets a password, and links no provider")))?;
     let page = LinkPage { page: &visit.page, provider: &provider, username: &invited.name, invitation: Some(token) };
     show_to_stranger(&visit, &query, page)
 }
@@ -116,5 +118,5 @@ async fn unlink(Path(name): Path<String>, Posted(Fresh { session, visit }, _): P
 async fn linked_provider(Fresh { session, visit }: &Fresh, name: &str) -> Result<Provider> {
     let mut identities = visit.service.providers.identities(session.person(), &session.user.id).await?.into_iter();
     let linked = identities.find(|(provider, identity)| provider.name == name && identity.is_some());
-    linked.map(|(provider, _)| provider).ok_or_else(|| Error::NotFound("you are not linked to that provider".into()))
+    linked.map(|(provider, _)| provider).ok_or_else(|| Error::NotFound(t!("you are not linked to that provider")))
 }

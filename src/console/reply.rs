@@ -10,13 +10,14 @@ use super::page::sentence;
 use crate::error::Error;
 use crate::http::body::BodyError;
 use crate::http::problem::{retry_after, status_of};
+use crate::message::Message;
 
 pub type Reply = Result<Response, Failure>;
 
 #[derive(Clone)]
 pub enum Failure {
     /// The frame turns it into a page.
-    Page { status: StatusCode, message: String, retry_after: Option<u64> },
+    Page { status: StatusCode, message: Message, retry_after: Option<u64> },
     /// Something must be done first, such as signing in.
     Detour(String),
     /// The form has just been sent, and this was its answer.
@@ -25,7 +26,7 @@ pub enum Failure {
 
 /// The frame carries it to the next page.
 #[derive(Clone)]
-pub struct Notice(pub String);
+pub struct Notice(pub Message);
 
 pub fn show(template: impl Template) -> Reply {
     let html = template.render().map_err(|error| Error::Unavailable(error.into()))?;
@@ -38,15 +39,15 @@ pub fn see_other(location: &str) -> Response {
 }
 
 /// Redirects to a page that says what was done.
-pub fn done(location: &str, notice: impl Into<String>) -> Reply {
+pub fn done(location: &str, notice: impl Into<Message>) -> Reply {
     let mut response = see_other(location);
     response.extensions_mut().insert(Notice(notice.into()));
     Ok(response)
 }
 
 impl Failure {
-    pub fn new(status: StatusCode, message: &str) -> Self {
-        Self::Page { status, message: sentence(message), retry_after: None }
+    pub fn new(status: StatusCode, message: impl Into<Message>) -> Self {
+        Self::Page { status, message: message.into(), retry_after: None }
     }
 }
 
@@ -60,9 +61,9 @@ impl From<Error> for Failure {
         let message = match error {
             Error::Unavailable(ref cause) => {
                 tracing::error!(cause = ?format!("{cause:#}"), "a page could not be shown");
-                "valetkey cannot answer right now. Try again in a moment.".into()
+                t!("valetkey cannot answer right now. Try again in a moment.")
             }
-            _ => sentence(&error.to_string()),
+            _ => error.message(),
         };
         Self::Page { status, message, retry_after: retry_after(&error) }
     }
@@ -70,7 +71,7 @@ impl From<Error> for Failure {
 
 impl From<BodyError> for Failure {
     fn from(error: BodyError) -> Self {
-        Self::new(error.status(), &error.to_string())
+        Self::new(error.status(), error.to_string())
     }
 }
 
@@ -80,7 +81,7 @@ impl IntoResponse for Failure {
             Self::Detour(location) => return see_other(location),
             Self::Repeat(answer) => return answer.clone().into_response(),
             Self::Page { status, message, retry_after } => {
-                (*status, retry_after.map(|seconds| [(RETRY_AFTER, seconds)]), message.clone()).into_response()
+                (*status, retry_after.map(|seconds| [(RETRY_AFTER, seconds)]), sentence(message)).into_response()
             }
         };
         response.extensions_mut().insert(self);

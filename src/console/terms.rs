@@ -93,7 +93,7 @@ pub fn has_limits(form: &Form) -> bool {
 }
 
 pub fn read_choice(form: &Form, catalog: &Catalog) -> Result<Choice> {
-    let level = form.optional("level").ok_or_else(|| Error::invalid("level", "choose what it may do"))?;
+    let level = form.optional("level").ok_or_else(|| Error::invalid("level", t!("choose what it may do")))?;
     let level = level.parse().map_err(at("level"))?;
     let extra_scopes = read_scopes(form, catalog, level);
     let limits = read_limits(form)?;
@@ -162,8 +162,10 @@ pub fn read_toolsets(form: &Form) -> Option<Vec<String>> {
 fn whole_number<T: FromStr>(form: &Form, field: &'static str) -> Result<Option<T>> {
     let read = |text: &str| match text.parse() {
         Ok(number) if !text.starts_with('-') => Ok(number),
-        _ if text.bytes().all(|byte| byte.is_ascii_digit()) => Err(Error::invalid(field, "this number is too large")),
-        _ => Err(Error::invalid(field, "write a whole number in digits alone, or leave this empty")),
+        _ if text.bytes().all(|byte| byte.is_ascii_digit()) => {
+            Err(Error::invalid(field, t!("this number is too large")))
+        }
+        _ => Err(Error::invalid(field, t!("write a whole number in digits alone, or leave this empty"))),
     };
     form.optional(field).map(read).transpose()
 }

@@ -88,7 +88,7 @@ async fn renew_codes(Posted(Fresh { session, visit }, form): Posted<Fresh>) -> R
 
 async fn disable(Posted(fresh, _): Posted<Fresh>) -> Reply {
     fresh.visit.service.accounts.disable_totp(&fresh.session).await?;
-    still_known(&fresh, done("/account", "Your authenticator app and recovery codes are removed.")?).await
+    still_known(&fresh, done("/account", t!("Your authenticator app and recovery codes are removed."))?).await
 }
 
 /// The change has ended every browser's mark, and this one gets another. Its page must be shown either way.

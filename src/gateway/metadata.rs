@@ -34,6 +34,7 @@ pub async fn of_only_resource(State(app): State<App>) -> Result<Json<Value>, Pro
 
 pub fn behind_gateway<'a>(config: &'a Config, name: &str) -> Result<&'a Arc<Resource>> {
     let resource = config.resources.by_name(name).filter(|resource| resource.upstream.is_some());
-    resource
-        .ok_or_else(|| Error::NotFound(format!("no server named {:?} is behind this gateway", text::excerpt(name, 64))))
+    resource.ok_or_else(|| {
+        Error::NotFound(format!("no server named {:?} is behind this gateway", text::excerpt(name, 64)).into())
+    })
 }

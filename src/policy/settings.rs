@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use super::time::{DAY, HOUR, MINUTE, format_span, parse_span};
 use super::{audience, redirect};
+use crate::locale::Locale;
+use crate::message::{self, Integer, Message};
 
 const SECOND: Duration = Duration::from_secs(1);
 const YEAR: Duration = Duration::from_secs(365 * DAY.as_secs());
@@ -19,7 +21,7 @@ pub enum Registration {
     Off,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Settings {
     pub issuer: Option<String>,
     pub default_resource: Option<String>,
@@ -40,6 +42,12 @@ pub struct Settings {
     pub require_totp: bool,
     /// `None` is never.
     pub pause_after: Option<Duration>,
+    /// An approval of more than this needs a passkey. `None` is off.
+    pub passkey_above: Option<u64>,
+    pub price_unit: Option<String>,
+    /// For whoever has not said how they read.
+    pub locale: Locale,
+    pub name: String,
     pub gateway_origins: Vec<String>,
     pub upstream_timeout: Duration,
     pub process_idle_timeout: Duration,
@@ -71,6 +79,16 @@ pub const SETTINGS: &[Setting] = &[
                       access tokens, and clients register again.",
         choices: &[],
         apply: |settings, text| optional(&mut settings.issuer, text, audience::issuer),
+    },
+    Setting {
+        name: "name",
+        default: "valetkey",
+        description: "What pages and mail call this service.",
+        choices: &[],
+        apply: |settings, text| {
+            settings.name = text.into();
+            Ok(text.into())
+        },
     },
     Setting {
         name: "default_resource",
@@ -196,6 +214,17 @@ pub const SETTINGS: &[Setting] = &[
         description: "Everyone must set up an authenticator app before doing anything else.",
         choices: ON_OFF,
         apply: |settings, text| switch(&mut settings.require_totp, text),
+    },
+    Setting {
+        name: "passkey_above",
+        default: "off",
+        description: "Approving a call that costs more than this needs a passkey. With 0, every paid call does.",
+        choices: &[],
+        apply: |settings, text| match (text.parse(), on_or_off(text)) {
+            (Ok(amount), _) => Ok(settings.passkey_above.insert(amount).to_string()),
+            (_, Ok(false)) => Ok("off".into()),
+            _ => Err(format!("{text:?} is neither a whole number nor off")),
+        },
     },
     Setting {
         name: "pause_after",
@@ -329,6 +358,12 @@ impl Settings {
             setting.store(&mut settings, setting.value_in(stored))?;
         }
         Ok(settings)
+    }
+
+    /// A price, a budget or a balance, with the operator's unit.
+    pub fn amount(&self, amount: impl Integer) -> Message {
+        let unit = self.price_unit.iter().map(Message::from);
+        Message::join([Message::with("{n}", vec![("n", message::number(&amount))])].into_iter().chain(unit), " ")
     }
 
     pub fn limits_hosts(&self) -> bool {

@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde::{Serialize, Serializer};
 
 pub use self::expiry::{Expiry, parse_expiry};
+use crate::message::{Argument, Translatable};
 
 pub const MINUTE: Duration = Duration::from_secs(60);
 pub const HOUR: Duration = Duration::from_secs(60 * 60);
@@ -68,6 +69,12 @@ impl Sub<Duration> for Time {
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.to_timestamp().fmt(f)
+    }
+}
+
+impl Translatable for Time {
+    fn to_argument(&self) -> Argument {
+        Argument::Moment(self.0, self.to_string())
     }
 }
 

@@ -65,7 +65,7 @@ pub(super) fn check_action_name(name: &str) -> Result<()> {
     }
     // Names are stored, in the audit log and elsewhere.
     if secret_in(name).is_some() {
-        return Err(Error::invalid("action", "an action's name must not hold a key or a token"));
+        return Err(Error::invalid("action", t!("an action's name must not hold a key or a token")));
     }
     Ok(())
 }

@@ -65,7 +65,7 @@ impl SigningKeys {
         let Some(leaked) = keys.iter().find(|key| key.id == id.trim()) else {
             change.evict(Subject::SigningKeys);
             change.commit().await?;
-            return Err(Error::NotFound(format!("there is no signing key {:?}", id.trim())));
+            return Err(Error::NotFound(t!("there is no signing key {id:?}", id = id.trim())));
         };
         signing_keys::delete(&mut change.tx, &leaked.id).await?;
         change.record(actor, Event::new("signing_key.withdrawn").with("id", &leaked.id))?;

@@ -1,6 +1,7 @@
 //! People, service accounts, and their exceptions to a resource's default access.
 
 pub mod allowance;
+pub mod locale;
 pub mod vouching;
 
 use std::ops::Not;

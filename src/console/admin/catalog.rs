@@ -242,9 +242,9 @@ fn apply(catalog: &mut Catalog, form: &Form) -> Result<String> {
         "block" => {
             refuse_unused(form, EDITED, "Block")?;
             let entry = Blocked::ALL.into_iter().find(|entry| form.is("blocked", entry.id()));
-            let entry = entry.ok_or_else(|| Error::invalid("blocked", "choose what these tools do"))?;
+            let entry = entry.ok_or_else(|| Error::invalid("blocked", t!("choose what these tools do")))?;
             if form.is("apply_to", "matching") {
-                return Err(Error::invalid("blocked", "blocking cannot be undone here, so tick each tool"));
+                return Err(Error::invalid("blocked", t!("blocking cannot be undone here, so tick each tool")));
             }
             let names = selection(catalog, form)?;
             edit::block(catalog, &names, entry)?;
@@ -287,10 +287,13 @@ fn selection(catalog: &Catalog, form: &Form) -> Result<Vec<String>> {
     let all = form.is("apply_to", "matching");
     let names = if all { changeable(catalog, form) } else { form.all("tool") };
     if all && !form.is("seen", &digest(&names)) {
-        return Err(Error::invalid("tool", "the list has changed since you opened it; look it over, then apply again"));
+        return Err(Error::invalid(
+            "tool",
+            t!("the list has changed since you opened it; look it over, then apply again"),
+        ));
     }
     if names.is_empty() {
-        return Err(Error::invalid("tool", "tick at least one tool"));
+        return Err(Error::invalid("tool", t!("tick at least one tool")));
     }
     Ok(names)
 }

@@ -207,5 +207,5 @@ async fn ask_delete(State(app): State<App>, admin: Admin, Query(query): Query) -
 
 async fn delete(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> Reply {
     let client = app.service.clients.delete(admin.session.person(), form.text("id")).await?;
-    done(LIST.path, format!("Deleted the client {}, and revoked its grants.", client.name))
+    done(LIST.path, t!("Deleted the client {name}, and revoked its grants.", name = client.name))
 }

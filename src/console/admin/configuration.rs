@@ -59,7 +59,7 @@ async fn apply(State(app): State<App>, Upload { admin, form, file }: Upload<MAX_
     let commit = form.optional("seen").map_or(Commit::Never, Commit::IfSeen);
     let apply = Apply { file_name, bytes, secrets: &|_| Ok(None), prune: form.has("prune", "yes"), commit };
     let outcome = match (&file, form.optional("text")) {
-        (Some(_), Some(_)) => Err(Error::invalid("file", "choose a file or paste one, not both")),
+        (Some(_), Some(_)) => Err(Error::invalid("file", t!("choose a file or paste one, not both"))),
         _ => app.service.configuration.apply(admin.session.person(), apply).await,
     };
     let text = String::from_utf8_lossy(bytes).into_owned();

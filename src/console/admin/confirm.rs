@@ -67,5 +67,5 @@ pub fn check_typed_name(form: &Form, name: &str) -> Result<()> {
     if form.text("confirm").to_lowercase() == name.to_lowercase() {
         return Ok(());
     }
-    Err(Error::invalid("confirm", format!("type {name} to confirm")))
+    Err(Error::invalid("confirm", t!("type {name} to confirm", name)))
 }

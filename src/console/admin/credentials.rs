@@ -79,7 +79,7 @@ async fn search(app: &App, admin: &Admin, form: &Form) -> Result<Vec<Listed>> {
     }
     match form.optional("q") {
         Some(text) if text.chars().count() > MAX_SEARCH => {
-            return Err(Error::invalid("q", format!("a search is at most {MAX_SEARCH} characters long")));
+            return Err(Error::invalid("q", t!("a search is at most {max} characters long", max = MAX_SEARCH)));
         }
         Some(id) if is_id(id) => filter.ids = Some(vec![id.to_ascii_lowercase()]),
         text => filter.text = text.map(str::to_owned),
@@ -121,21 +121,21 @@ async fn revoke(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> R
     match ids.as_slice() {
         [] => {
             let query = Form::parse(back.split_once('?').unwrap_or_default().1.as_bytes());
-            let mistake = Error::invalid("id", "tick the keys and grants to revoke");
+            let mistake = Error::invalid("id", t!("tick the keys and grants to revoke"));
             list_page(&app, &admin, query.rejected(mistake)?).await
         }
         _ if ids.len() > MAX_SELECTION => {
-            Err(Error::invalid("id", format!("tick at most {MAX_SELECTION} at a time")).into())
+            Err(Error::invalid("id", t!("tick at most {max} at a time", max = MAX_SELECTION)).into())
         }
         [id] if !form.is("confirmed", "no") => {
             let revoked = app.service.credentials.revoke(actor, id).await?;
             let others = what_still_works(&app.service.credentials.related_keys(&revoked.credential).await?);
-            done(back, format!("Revoked {}. It no longer works.{others}", describe(&revoked)))
+            done(back, t!("Revoked {revoked}. It no longer works.{others}", revoked = describe(&revoked), others))
         }
         _ if form.is("confirmed", "yes") => {
             let filter = CredentialFilter { ids: Some(ids), ..CredentialFilter::default() };
             let revoked = app.service.credentials.revoke_all(actor, filter).await?;
-            done(back, format!("Revoked {}.", counted(revoked, "credential")))
+            done(back, t!("Revoked {revoked}.", revoked = counted(revoked, "credential")))
         }
         _ => {
             let filter = CredentialFilter { ids: Some(ids.clone()), ..CredentialFilter::default() };
@@ -187,7 +187,9 @@ pub async fn count_active(app: &App, admin: &Admin, filter: CredentialFilter, no
 async fn ask_revoke_all(State(app): State<App>, admin: Admin, Query(query): Query) -> Reply {
     let Holders { filter, description } = holders(&app, &admin, &query).await?;
     if description.is_empty() {
-        return Err(Error::invalid("", "say whose credentials to revoke: a user's, a client's or a resource's").into());
+        return Err(
+            Error::invalid("", t!("say whose credentials to revoke: a user's, a client's or a resource's")).into()
+        );
     }
     let active = count_active(&app, &admin, filter.clone(), "active credential").await?;
     let afterwards =
@@ -210,5 +212,5 @@ async fn revoke_all(State(app): State<App>, Posted(admin, form): Posted<Admin>) 
     let resource = filter.resource_id.as_deref().and_then(|id| config.resources.by_id(id));
     let back = LIST.link(&form.with("resource", resource.map_or("", |resource| &resource.name)), "");
     app.service.credentials.revoke_all(admin.session.person(), filter).await?;
-    done(&back, format!("Revoked everything {description}."))
+    done(&back, t!("Revoked everything {description}.", description))
 }

@@ -37,8 +37,12 @@ where
         return Ok(None);
     };
     let (least, most) = (range.start(), range.end());
-    let wrong =
-        || Error::invalid(name, format!("{:?} is not a whole number from {least} to {most}", excerpt(text, 40)));
+    let wrong = || {
+        Error::invalid(
+            name,
+            t!("{value:?} is not a whole number from {least} to {most}", value = excerpt(text, 40), least, most),
+        )
+    };
     text.parse().ok().filter(|number| range.contains(number)).map(Some).ok_or_else(wrong)
 }
 
@@ -52,7 +56,8 @@ pub fn switch(form: &Form, name: &str) -> Option<bool> {
 }
 
 pub fn overlap(form: &Form) -> Result<Duration> {
-    parse_span(form.text("overlap")).ok_or_else(|| Error::invalid("overlap", "choose how long the old secret works"))
+    parse_span(form.text("overlap"))
+        .ok_or_else(|| Error::invalid("overlap", t!("choose how long the old secret works")))
 }
 
 /// The lines of a text area that have something on them.

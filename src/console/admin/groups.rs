@@ -157,7 +157,7 @@ async fn change_members(State(app): State<App>, Path(id): Path<String>, Posted(a
             .remove_members(actor, &group.id, &[id])
             .await
             .map(|_| "Removed. Their keys and grants have lost what the group gave.".into()),
-        None if names.is_empty() => Err(Error::invalid("user", "give a user's name")),
+        None if names.is_empty() => Err(Error::invalid("user", t!("give a user's name"))),
         None => groups
             .add_members(actor, &group.id, &names)
             .await
@@ -220,7 +220,7 @@ async fn delete(
         app.service.groups.delete(admin.session.person(), &group.id).await
     };
     match deleting.await {
-        Ok(_) => done(LIST.path, format!("Deleted {}.", group.name)),
+        Ok(_) => done(LIST.path, t!("Deleted {name}.", name = group.name)),
         Err(error) => deletion(&group).ask(&admin.page, &form.rejected(error)?),
     }
 }

@@ -81,7 +81,7 @@ async fn log(app: &App, admin: &Admin, webhook: Option<&Webhook>, path: &str, fo
 fn arrived(Delivery { state, outcome, .. }: Delivery) -> Result<String> {
     match (state, outcome.unwrap_or_default()) {
         (DeliveryState::Delivered, outcome) => Ok(format!("The test arrived: {outcome}.")),
-        (_, outcome) => Err(Error::invalid("", format!("the test did not arrive: {outcome}"))),
+        (_, outcome) => Err(Error::invalid("", t!("the test did not arrive: {outcome}", outcome))),
     }
 }
 
@@ -100,7 +100,7 @@ async fn save_mail(State(app): State<App>, Posted(FreshAdmin(admin), form): Post
     let form = form.with_kept_secret(&app.service, &admin.session, "url")?;
     let from = form.is_edited("from").then(|| form.text("from"));
     match app.service.notify.set_mail(admin.session.person(), form.optional("url"), from).await {
-        Ok(_) => done(MAIL, "Saved. Send a test to see whether it works."),
+        Ok(_) => done(MAIL, t!("Saved. Send a test to see whether it works.")),
         Err(error) => mail_page(&app, &admin, form.rejected(error)?).await,
     }
 }
@@ -114,5 +114,5 @@ async fn test_mail(State(app): State<App>, Posted(admin, form): Posted<Admin>) -
 
 async fn turn_mail_off(State(app): State<App>, Posted(admin, _): Posted<Admin>) -> Reply {
     app.service.notify.turn_mail_off(admin.session.person()).await?;
-    done(PATH, "E-mail is off.")
+    done(PATH, t!("E-mail is off."))
 }

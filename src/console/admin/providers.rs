@@ -225,7 +225,8 @@ async fn save(
     match async { app.service.providers.test_and_edit(admin.session.person(), &name, edit(&form)?).await }.await {
         Ok((provider, None)) => done(&path(&provider), format!("Saved {}.", provider.label)),
         Ok((provider, Some(fault))) => {
-            let warning = Error::invalid("", format!("it was saved and is on the sign-in page now, although {fault}"));
+            let warning =
+                Error::invalid("", t!("it was saved and is on the sign-in page now, although {fault}", fault));
             provider_page(&app, &admin, &provider.name, &Form::default().rejected(warning)?).await
         }
         Err(error) => form_page(&app, &admin, &form.rejected(error)?, provider.kind, Some(&provider)).await,
@@ -254,7 +255,7 @@ fn edit(form: &Form) -> Result<ProviderEdit<'_>> {
 }
 
 fn max_users(form: &Form) -> Result<u32> {
-    fields::number(form, "max_users", 1..=u32::MAX)?.ok_or_else(|| Error::invalid("max_users", "give a number"))
+    fields::number(form, "max_users", 1..=u32::MAX)?.ok_or_else(|| Error::invalid("max_users", t!("give a number")))
 }
 
 async fn form_page(app: &App, admin: &Admin, form: &Form, kind: ProviderKind, provider: Option<&Provider>) -> Reply {
@@ -292,7 +293,7 @@ async fn remove(
         app.service.providers.remove(admin.session.person(), &name).await
     };
     match removing.await {
-        Ok(_) => done(PATH, format!("Removed {}.", provider.label)),
+        Ok(_) => done(PATH, t!("Removed {label}.", label = provider.label)),
         Err(error) => removal(&provider, users).ask(&admin.page, &form.rejected(error)?),
     }
 }

@@ -119,7 +119,7 @@ async fn add(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> Repl
     };
     let added = match (location, fields::word(&form, "access")) {
         (Location::Uri(_), _) if edit.upstream_header.is_some() => {
-            Err(Error::invalid("upstream_header", "only a server behind the gateway gets a header from valetkey"))
+            Err(Error::invalid("upstream_header", t!("only a server behind the gateway gets a header from valetkey")))
         }
         (_, Err(error)) => Err(error),
         (_, Ok(access)) => {

@@ -71,7 +71,10 @@ async fn find(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> Rep
 async fn show_owners(app: &App, admin: &Admin, pasted: &str) -> Reply {
     match owners_of(app, admin, pasted).await {
         Ok((findings, unknown)) => match (findings.as_slice(), unknown) {
-            ([only], 0) => done(&only.link, format!("What you pasted is {}. {}", only.owner, only.verdict)),
+            ([only], 0) => done(
+                &only.link,
+                t!("What you pasted is {owner}. {verdict}", owner = only.owner, verdict = only.verdict),
+            ),
             _ => show(FoundPage { page: &admin.page, findings, unknown }),
         },
         // The form comes back empty: it may be a secret of some other service.
@@ -83,7 +86,10 @@ async fn show_owners(app: &App, admin: &Admin, pasted: &str) -> Reply {
 async fn owners_of(app: &App, admin: &Admin, pasted: &str) -> Result<(Vec<Finding>, usize)> {
     let (mut secrets, hints) = (secrets_in(pasted), shortened_keys_in(pasted));
     if secrets.len() + hints.len() > MAX_SECRETS {
-        return Err(Error::invalid("secret", format!("that holds more than {MAX_SECRETS} secrets; paste it in parts")));
+        return Err(Error::invalid(
+            "secret",
+            t!("that holds more than {max} secrets; paste it in parts", max = MAX_SECRETS),
+        ));
     }
     let mut found = Vec::new();
     for hint in hints {
@@ -106,7 +112,7 @@ async fn owners_of(app: &App, admin: &Admin, pasted: &str) -> Result<(Vec<Findin
         }
     }
     if findings.is_empty() {
-        return Err(Error::invalid("secret", "this service knows no such key, token or secret; paste all of it"));
+        return Err(Error::invalid("secret", t!("this service knows no such key, token or secret; paste all of it")));
     }
     Ok((findings, unknown))
 }

@@ -91,8 +91,8 @@ async fn save(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> Rep
     let values: Vec<_> = edited.map(|setting| (setting.name, form.optional(setting.name))).collect();
     let names: Vec<_> = values.iter().map(|(name, _)| *name).collect();
     match app.service.instance.change_settings(admin.session.person(), &values).await {
-        Ok(()) if names.is_empty() => done(PATH, "Nothing was changed."),
-        Ok(()) => done(PATH, format!("Saved {}.", names.join(", "))),
+        Ok(()) if names.is_empty() => done(PATH, t!("Nothing was changed.")),
+        Ok(()) => done(PATH, t!("Saved {names}.", names = names.join(", "))),
         Err(error) => settings_page(&app, &admin, &form.rejected(without_name(error))?).await,
     }
 }
@@ -109,13 +109,13 @@ fn without_name(error: Error) -> Error {
 
 async fn rotate(State(app): State<App>, Posted(admin, _): Posted<Admin>) -> Reply {
     app.service.signing_keys.rotate(admin.session.person()).await?;
-    done(PATH, "The next signing key is published, and takes over within an hour. No token stops working.")
+    done(PATH, t!("The next signing key is published, and takes over within an hour. No token stops working."))
 }
 
 async fn ask_withdraw(State(app): State<App>, admin: Admin, Path(id): Path<String>) -> Reply {
     let config = app.service.config().await?;
     let key = config.signing_keys.iter().find(|key| key.id == id);
-    let key = key.ok_or_else(|| Error::NotFound("there is no such signing key".into()))?;
+    let key = key.ok_or_else(|| Error::NotFound(t!("there is no such signing key")))?;
     let question = Question {
         title: "Withdraw this signing key?".into(),
         consequence: "Do this if the key has leaked. Every access token that it signed stops working, and clients \
@@ -131,5 +131,5 @@ async fn ask_withdraw(State(app): State<App>, admin: Admin, Path(id): Path<Strin
 
 async fn withdraw(State(app): State<App>, Path(id): Path<String>, Posted(admin, _): Posted<Admin>) -> Reply {
     app.service.signing_keys.withdraw(admin.session.person(), &id).await?;
-    done(PATH, "Withdrew the signing key. Its tokens no longer work.")
+    done(PATH, t!("Withdrew the signing key. Its tokens no longer work."))
 }

@@ -41,7 +41,10 @@ impl<const LIMIT: usize> FromRequest<App> for Upload<LIMIT> {
         let too_large = || {
             let (what, why) =
                 if LIMIT > 0 { ("the file", "") } else { ("a catalog", " (the setting max_request_kib)") };
-            Failure::new(StatusCode::PAYLOAD_TOO_LARGE, &format!("{what} may be at most {} KiB{why}", limit / 1024))
+            Failure::new(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                t!("{what} may be at most {limit} KiB{why}", what, limit = limit / 1024, why),
+            )
         };
         // A file of just that size comes with the rest of its form.
         let bytes = body::read(body, limit + MAX_FORM).await.map_err(|error| match error {
@@ -65,7 +68,7 @@ impl<const LIMIT: usize> FromRequest<App> for Upload<LIMIT> {
 /// A multipart form's text fields, encoded as an ordinary form's, and its file if one was chosen.
 async fn split(parts: Parts, bytes: Bytes) -> Result<(Bytes, Option<File>), Failure> {
     let unreadable =
-        |cause: String| Failure::new(StatusCode::BAD_REQUEST, &format!("the form cannot be read: {cause}"));
+        |cause: String| Failure::new(StatusCode::BAD_REQUEST, t!("the form cannot be read: {cause}", cause));
     let broken = |error: MultipartError| unreadable(error.body_text());
     let mut request = Request::from_parts(parts, Body::from(bytes));
     DefaultBodyLimit::disable().apply(&mut request);

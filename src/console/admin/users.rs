@@ -159,7 +159,7 @@ async fn user_page(app: &App, admin: &Admin, user: &User, form: &Form) -> Reply 
     form.show(UserPage {
         page: &admin.page,
         form,
-        listed: found.into_iter().next().ok_or_else(|| Error::NotFound("that user has just been deleted".into()))?,
+        listed: found.into_iter().next().ok_or_else(|| Error::NotFound(t!("that user has just been deleted")))?,
         can_sign_in: app.service.users.who_can_sign_in(actor, &[&user.id]).await?,
         is_self: actor.is(&user.id),
         has_totp: app.service.accounts.totp_status(actor, &user.id).await?.is_some(),

@@ -3,17 +3,18 @@
 
 for (const button of document.querySelectorAll("[data-copy]")) {
   button.hidden = false;
+  const label = button.firstElementChild;
+  const atRest = label.textContent;
   button.addEventListener("click", async () => {
     const source = document.getElementById(button.dataset.copy);
-    const label = button.firstElementChild;
     try {
       await navigator.clipboard.writeText(source.textContent);
-      label.textContent = "Copied";
+      label.textContent = button.dataset.copied;
     } catch {
       getSelection().selectAllChildren(source);
-      label.textContent = "Selected";
+      label.textContent = button.dataset.selected;
     }
-    setTimeout(() => (label.textContent = "Copy"), 2000);
+    setTimeout(() => (label.textContent = atRest), 2000);
   });
 }
 

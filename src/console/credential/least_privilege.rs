@@ -57,5 +57,5 @@ async fn take_back(
     // An approver cannot open another's credential.
     let is_theirs = person.page.is_admin() || person.session.user.id == credential.user_id;
     let back = if is_theirs { format!("/credentials/{}", credential.id) } else { "/approvals".into() };
-    done(&back, "The standing approval has ended.")
+    done(&back, t!("The standing approval has ended."))
 }

@@ -40,7 +40,10 @@ impl Accounts {
         actor.require_fresh_admin()?;
         let user = self.users.other_user(actor, reference).await?;
         if user.role == Role::Service || user.disabled {
-            return Err(Error::Forbidden(format!("{} cannot sign in: it is disabled or a service account", user.name)));
+            return Err(Error::Forbidden(t!(
+                "{name} cannot sign in: it is disabled or a service account",
+                name = user.name
+            )));
         }
         let page = self.cache.config().await?.url("/password");
         let token = Secret::generate(SecretKind::Link)?;
@@ -122,9 +125,9 @@ impl Accounts {
 }
 
 pub(in crate::service) fn link_fingerprint(token: &str) -> Result<Fingerprint> {
-    SecretKind::Link.recognise(token).ok_or_else(|| Error::NotFound("this link is incomplete; copy all of it".into()))
+    SecretKind::Link.recognise(token).ok_or_else(|| Error::NotFound(t!("this link is incomplete; copy all of it")))
 }
 
 pub(in crate::service) fn spent() -> Error {
-    Error::NotFound("this link has been used or has expired".into())
+    Error::NotFound(t!("this link has been used or has expired"))
 }

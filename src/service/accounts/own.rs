@@ -29,7 +29,7 @@ impl Accounts {
         self.count_attempt("password change", session)?;
         let old_hash = users::password_hash(&mut self.db.reader(), &session.user.id).await?;
         if !self.users.is_password(current, old_hash.as_deref()).await? {
-            return Err(Error::invalid("current_password", "that is not your current password"));
+            return Err(Error::invalid("current_password", t!("that is not your current password")));
         }
         let hash = self.users.hash_new_password(new).await?;
         let mut change = self.account_change(session).await?;
@@ -73,7 +73,7 @@ impl Accounts {
     /// `name` is the account's name, typed to show that this is meant.
     pub async fn delete_account(&self, session: &Session, name: &str) -> Result<()> {
         if users::fold(name) != users::fold(&session.user.name) {
-            return Err(Error::invalid("username", format!("type {} to confirm", session.user.name)));
+            return Err(Error::invalid("username", t!("type {name} to confirm", name = session.user.name)));
         }
         let mut change = self.account_change(session).await?;
         refuse_fresh_start(&mut change.tx, &session.user).await?;
@@ -98,7 +98,7 @@ impl Accounts {
     }
 
     pub(in crate::service) fn require_fresh(&self, session: &Session) -> Result<()> {
-        self.is_fresh(session).then_some(()).ok_or(Error::Forbidden("sign in again to change your account".into()))
+        self.is_fresh(session).then_some(()).ok_or(Error::SignInTooOld)
     }
 
     /// An exclusive change by a fresh session that no reset has ended since it was read.
@@ -107,7 +107,7 @@ impl Accounts {
         let mut change = self.db.exclusive_change().await?;
         users::lock_enabled(&mut change.tx, &session.user.id).await?;
         if !sessions::exists(&mut change.tx, &session.id).await? {
-            return Err(Error::Forbidden("this browser has been signed out".into()));
+            return Err(Error::Forbidden(t!("this browser has been signed out")));
         }
         Ok(change)
     }

@@ -118,7 +118,7 @@ impl Accounts {
             .take(&quotas, self.clock.now())
             .map_err(|exceeded| exceeded.of("too many failed sign-ins"))?;
 
-        let wrong = || Error::invalid("password", "the name or the password is wrong");
+        let wrong = || Error::invalid("password", t!("the name or the password is wrong"));
         let hash = match &user {
             Some(user) => users::password_hash(&mut conn, &user.id).await?,
             None => None,
@@ -130,7 +130,7 @@ impl Accounts {
         let mut change = self.db.change().await?;
         match users::lock_enabled(&mut change.tx, &user.id).await? {
             None => {
-                return Err(Error::Forbidden("this account is disabled; ask an administrator".into()));
+                return Err(Error::Forbidden(t!("this account is disabled; ask an administrator")));
             }
             // The password was reset while the old one was being verified.
             Some((current,)) if current != hash => return Err(wrong()),
@@ -197,7 +197,7 @@ impl Accounts {
     pub async fn sign_out(&self, session: &Session, session_id: &str) -> Result<()> {
         let mut change = self.db.change().await?;
         if !sessions::delete(&mut change.tx, &session.user.id, session_id).await? {
-            return Err(Error::NotFound("that browser is not signed in".into()));
+            return Err(Error::NotFound(t!("that browser is not signed in")));
         }
         change.record(session.person(), Event::new("user.signed_out").user(&session.user.id))?;
         change.commit().await
@@ -222,7 +222,7 @@ impl Accounts {
 
     pub(super) async fn require_passwords(&self) -> Result<()> {
         let on = self.cache.config().await?.settings.passwords;
-        on.then_some(()).ok_or(Error::Forbidden("passwords are turned off here; sign in through a provider".into()))
+        on.then_some(()).ok_or(Error::Forbidden(t!("passwords are turned off here; sign in through a provider")))
     }
 
     /// Commits a change in which the user's row is locked. A provider stands in for the password alone, so a
@@ -328,7 +328,7 @@ async fn basis(conn: &mut Conn, user_id: &str, provider_id: &str) -> Result<Opti
 }
 
 fn start_again() -> Error {
-    Error::Forbidden("this sign-in has expired; start again".into())
+    Error::Forbidden(t!("this sign-in has expired; start again"))
 }
 
 /// For whatever lets a person in: a session, or a grant on a provider's word.

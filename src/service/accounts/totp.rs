@@ -53,11 +53,11 @@ impl Accounts {
     pub async fn enable_totp(&self, session: &Session, ticket: &str, code: &str) -> Result<Vec<Secret>> {
         let user = &session.user;
         let seed = self.open_enrolment(&self.enrolment_place(session).await?, ticket).ok_or_else(|| {
-            Error::Forbidden("that set-up is out of date; remove it from the app, and scan this one".into())
+            Error::Forbidden(t!("that set-up is out of date; remove it from the app, and scan this one"))
         })?;
         let sealed = self.master_key.seal(&seed_place(user), &seed)?;
         let step = step_of(seed, code, self.clock.now())?.ok_or_else(|| {
-            Error::invalid("code", "that is not the code that the app shows now; check the device's clock")
+            Error::invalid("code", t!("that is not the code that the app shows now; check the device's clock"))
         })?;
         let mut change = self.account_change(session).await?;
         if !totp::insert(&mut change.tx, &user.id, &sealed, step).await? {
@@ -120,10 +120,12 @@ impl Accounts {
         let sealed = totp::sealed_seed(&mut change.tx, &user.id).await?.ok_or_else(not_on)?;
         if let Some(step) = step_of(self.master_key.open(&seed_place(user), &sealed)?, code, change.now)? {
             let unused = totp::use_step(&mut change.tx, &user.id, step).await?;
-            return unused.then_some(()).ok_or(Error::invalid("code", "that code has been used; wait for the next"));
+            return unused
+                .then_some(())
+                .ok_or(Error::invalid("code", t!("that code has been used; wait for the next")));
         }
         if !totp::use_recovery_code(&mut change.tx, &user.id, &self.recovery_tag(user, code)).await? {
-            return Err(Error::invalid("code", "that code is wrong"));
+            return Err(Error::invalid("code", t!("that code is wrong")));
         }
         change.record(actor, user_event("user.recovery_code_used", user))
     }
@@ -181,5 +183,5 @@ fn on_already() -> Error {
 }
 
 fn not_on() -> Error {
-    Error::Forbidden("two-step sign-in is off for this account".into())
+    Error::Forbidden(t!("two-step sign-in is off for this account"))
 }

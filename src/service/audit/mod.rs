@@ -63,7 +63,7 @@ impl Audit {
         let record = audit::by_id(&mut self.db.reader(), id.trim()).await?;
         let record = record.filter(|record| own.is_none() || record.user_id.as_deref() == own);
         let described = self.describe(actor, Vec::from_iter(record)).await?.pop();
-        described.ok_or_else(|| Error::NotFound("no audit event has that id".into()))
+        described.ok_or_else(|| Error::NotFound(t!("no audit event has that id")))
     }
 
     /// If nothing was `found`, the id of what was last deleted under that id or name.

@@ -180,7 +180,7 @@ fn permit_reading(
         _ => {
             return Err(Error::invalid(
                 "arguments",
-                "resources/read takes a uri, and prompts/get a name and its arguments",
+                t!("resources/read takes a uri, and prompts/get a name and its arguments"),
             ));
         }
     };

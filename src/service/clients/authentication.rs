@@ -10,6 +10,7 @@ use super::documents::Purpose;
 use crate::crypto::assertion::{Assertion, PublicKeys};
 use crate::crypto::secret::{Fingerprint, SecretKind};
 use crate::error::{Error, OAuthCode, Result};
+use crate::message::Message;
 use crate::policy::client_metadata::{AuthMethod, GrantType};
 use crate::policy::text::without_bom;
 use crate::policy::time::{DAY, HOUR, MINUTE, Time};
@@ -190,7 +191,7 @@ impl Clients {
     }
 }
 
-fn refused(cause: impl Into<String>) -> Error {
+fn refused(cause: impl Into<Message>) -> Error {
     OAuthCode::InvalidClient.because(cause)
 }
 

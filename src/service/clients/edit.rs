@@ -89,7 +89,7 @@ pub(in crate::service) async fn add_client(
 ) -> Result<(Client, Option<Secret>)> {
     check_name_is_free(change, &client).await?;
     if clients::by_id(&mut change.tx, &client.id).await?.is_some() {
-        return Err(Error::invalid("id", "another client has this id"));
+        return Err(Error::invalid("id", t!("another client has this id")));
     }
     if let Some((resource, ceiling)) = resource.zip(client.ceiling.as_ref()).filter(|_| is_machine(&client)) {
         let scope = resource.catalog.full_scope(ceiling.level);
@@ -110,8 +110,8 @@ pub(in crate::service) async fn update_client(
     old: &Client,
     new: &Client,
 ) -> Result<()> {
-    let anew = |field, what| {
-        Error::invalid(field, format!("{what} cannot change; add a client of another name, and remove this one"))
+    let anew = |field, what: &str| {
+        Error::invalid(field, t!("{what} cannot change; add a client of another name, and remove this one", what))
     };
     if old.metadata.auth_methods != new.metadata.auth_methods {
         return Err(anew("auth", "how a client authenticates"));
@@ -167,7 +167,7 @@ fn audited_values(client: &Client) -> Value {
 async fn check_name_is_free(change: &mut Change, client: &Client) -> Result<()> {
     match clients::added_by_admin_as(&mut change.tx, &client.name).await? {
         Some(other) if other.id != client.id => {
-            Err(Error::invalid("name", format!("there is already a client named {:?}", client.name)))
+            Err(Error::invalid("name", t!("there is already a client named {name:?}", name = client.name)))
         }
         _ => Ok(()),
     }
@@ -181,11 +181,14 @@ pub(super) async fn replace_keys(
 ) -> Result<Client> {
     let mut client = reread(change, client).await?;
     let Some(old) = client.metadata.jwks.clone().filter(|_| client.origin == ClientOrigin::Admin) else {
-        return Err(Error::invalid("client", format!("no admin gave the client {:?} a key set", client.name)));
+        return Err(Error::invalid("client", t!("no admin gave the client {name:?} a key set", name = client.name)));
     };
     let is_renewed = renew_revoked_grant(change, actor, &mut client).await?;
     if is_renewed && !key_material(&old).is_disjoint(&key_material(&jwks)) {
-        return Err(Error::invalid("jwks", "this client was revoked, so the new set must hold none of its old keys"));
+        return Err(Error::invalid(
+            "jwks",
+            t!("this client was revoked, so the new set must hold none of its old keys"),
+        ));
     }
     client.metadata.0.jwks = Some(jwks);
     clients::set_metadata(&mut change.tx, &client.id, &client.metadata).await?;
@@ -226,7 +229,7 @@ fn key_material(jwks: &Value) -> BTreeSet<&str> {
 pub(super) fn usable_jwks(jwks: &Value) -> Result<Value> {
     let jwks = client_metadata::public_jwks(jwks).map_err(|error| Error::invalid("jwks", error.to_string()))?;
     if PublicKeys::from_jwks(&jwks).is_empty() {
-        return Err(Error::invalid("jwks", "the key set has no RSA, P-256 or Ed25519 key for signing"));
+        return Err(Error::invalid("jwks", t!("the key set has no RSA, P-256 or Ed25519 key for signing")));
     }
     Ok(jwks)
 }

@@ -106,7 +106,9 @@ impl Clients {
             None => clients::added_by_admin_as(&mut conn, reference.trim()).await?,
             by_id => by_id,
         };
-        found.ok_or_else(|| Error::NotFound(format!("there is no client {:?}", text::excerpt(reference, 200))))
+        found.ok_or_else(|| {
+            Error::NotFound(t!("there is no client {reference:?}", reference = text::excerpt(reference, 200)))
+        })
     }
 
     /// By id, beginning after the id `after`.
@@ -127,7 +129,7 @@ impl Clients {
         check_overlap(overlap)?;
         let client = self.get(actor, reference).await?;
         if !client.metadata.auth_methods.contains(&AuthMethod::Secret) {
-            return Err(Error::invalid("client", format!("the client {:?} does not use a secret", client.name)));
+            return Err(Error::invalid("client", t!("the client {name:?} does not use a secret", name = client.name)));
         }
         let secret = Secret::generate(SecretKind::Client)?;
         let mut change = self.db.exclusive_change().await?;
@@ -201,5 +203,5 @@ fn client_event(name: &'static str, client: &Client) -> Event {
 /// Under the change's lock, another admin may have got there first.
 async fn reread(change: &mut Change, client: &Client) -> Result<Client> {
     let found = clients::lock(&mut change.tx, &client.id).await?;
-    found.ok_or_else(|| Error::NotFound("that client has just been deleted".into()))
+    found.ok_or_else(|| Error::NotFound(t!("that client has just been deleted")))
 }

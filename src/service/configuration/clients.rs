@@ -54,7 +54,10 @@ impl Run<'_> {
             let stored = client_entry(&mut self.change.tx, old).await?;
             let account = stored.service_account.as_deref().unwrap_or(&old.name);
             if entry.service_account.as_ref().is_some_and(|given| users::fold(given) != users::fold(account)) {
-                return Err(Error::invalid("service_account", "a client's service account cannot change; add another"));
+                return Err(Error::invalid(
+                    "service_account",
+                    t!("a client's service account cannot change; add another"),
+                ));
             }
             if is_known && stored == *entry {
                 return Ok(());
@@ -62,22 +65,25 @@ impl Run<'_> {
         }
         let id = match (&old, entry.id.as_deref().map(str::trim)) {
             (Some(old), Some(id)) if id != old.id => {
-                return Err(Error::invalid("id", format!("the client of this name has the id {}", old.id)));
+                return Err(Error::invalid("id", t!("the client of this name has the id {id}", id = old.id)));
             }
             (Some(old), _) => old.id.clone(),
             (None, Some(id)) if id.starts_with("cli_") && time_of_id(id).is_some() => id.to_owned(),
             (None, Some(_)) => {
-                return Err(Error::invalid("id", "this is no id that valetkey made; leave it out for a new client"));
+                return Err(Error::invalid(
+                    "id",
+                    t!("this is no id that valetkey made; leave it out for a new client"),
+                ));
             }
             (None, None) => new_id("cli", self.change.now)?,
         };
         let auth = match (entry.auth.trim().to_ascii_lowercase().as_str(), &entry.jwks) {
             ("public", None) => ClientAuth::Public,
             ("secret", None) => ClientAuth::Secret,
-            ("keys", Some(jwks)) => {
-                ClientAuth::Keys(serde_json::from_str(jwks).map_err(|_| Error::invalid("jwks", "this is not JSON"))?)
-            }
-            _ => return Err(Error::invalid("auth", "write public, secret, or keys together with jwks")),
+            ("keys", Some(jwks)) => ClientAuth::Keys(
+                serde_json::from_str(jwks).map_err(|_| Error::invalid("jwks", t!("this is not JSON")))?,
+            ),
+            _ => return Err(Error::invalid("auth", t!("write public, secret, or keys together with jwks"))),
         };
         let resource = match &entry.resource {
             Some(name) => Some(self.find_resource(name).await.map_err(|error| error.about("resource"))?),

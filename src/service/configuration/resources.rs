@@ -35,7 +35,8 @@ impl Run<'_> {
     /// As it is in this change.
     pub async fn find_resource(&mut self, name: &str) -> Result<Resource> {
         let row = resources::by_name(&mut self.change.tx, &users::fold(name)).await?;
-        row.map(resource_of).ok_or_else(|| Error::NotFound(format!("there is no resource {:?}", excerpt(name, 100))))
+        row.map(resource_of)
+            .ok_or_else(|| Error::NotFound(t!("there is no resource {name:?}", name = excerpt(name, 100))))
     }
 
     async fn resource(&mut self, name: &str, entry: &file::Resource) -> Result<()> {

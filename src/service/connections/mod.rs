@@ -130,14 +130,14 @@ impl Connections {
         let (names, is_header) = match &at.kind {
             ConnectionKind::Variables(names) => (names, false),
             ConnectionKind::Headers(names) => (names, true),
-            ConnectionKind::OAuth(_) => return Err(Error::invalid("", "this server asks you to sign in")),
+            ConnectionKind::OAuth(_) => return Err(Error::invalid("", t!("this server asks you to sign in"))),
         };
         let values = names.iter().map(|name| Ok((name.clone(), clean_value(name, typed(name), is_header)?)));
         let values: BTreeMap<String, String> = values.collect::<Result<_>>()?;
         if values.values().map(String::len).sum::<usize>() > MAX_VALUES {
             return Err(Error::invalid(
                 "",
-                format!("the values are larger than the limit of {} KiB", MAX_VALUES / 1024),
+                t!("the values are larger than the limit of {max} KiB", max = MAX_VALUES / 1024),
             ));
         }
         let mut change = self.db.exclusive_change().await?;
@@ -251,7 +251,7 @@ impl Connections {
         if now.is_none_or(|now| {
             now.upstream != resource.upstream || now.connection_kind.as_deref() != resource.connection_kind.as_ref()
         }) {
-            return Err(Error::Conflict(format!("{} has just been changed; connect again", resource.name)));
+            return Err(Error::Conflict(t!("{name} has just been changed; connect again", name = resource.name)));
         }
         let user_id = holder.user_in(session)?;
         let id = id_of(&resource.id, user_id);
@@ -325,10 +325,10 @@ fn clean_value(name: &str, typed: &str, is_header: bool) -> Result<String> {
     }
     let value = ['"', '\''].iter().find_map(|quote| value.strip_prefix(*quote)?.strip_suffix(*quote)).unwrap_or(value);
     if value.is_empty() {
-        return Err(Error::invalid("", format!("{name} is empty")));
+        return Err(Error::invalid("", t!("{name} is empty", name)));
     }
     if value.contains('\0') || (is_header && !value.bytes().all(|byte| matches!(byte, b' '..=b'~'))) {
-        return Err(Error::invalid("", format!("{name} holds a character that it cannot have; copy it again")));
+        return Err(Error::invalid("", t!("{name} holds a character that it cannot have; copy it again", name)));
     }
     let lacks_scheme = is_header && name.eq_ignore_ascii_case("authorization") && !value.contains(' ');
     Ok(if lacks_scheme { format!("Bearer {value}") } else { value.to_owned() })

@@ -60,7 +60,7 @@ impl Connections {
         destination: Option<&str>,
     ) -> Result<String> {
         let (resource, ConnectionKind::OAuth(scope)) = (&to.resource, &to.kind) else {
-            return Err(Error::invalid("", "this server has no sign-in"));
+            return Err(Error::invalid("", t!("this server has no sign-in")));
         };
         holder.user_in(session)?;
         let quota = Quota::per_minute(&["upstream sign-in", &session.user.id], SIGN_INS_A_MINUTE);

@@ -35,9 +35,7 @@ impl Credentials {
     pub async fn create_key(&self, actor: &InPerson, new: NewKey<'_>) -> Result<(Listed, Secret)> {
         let user = self.users.by_name(actor, new.user).await?;
         if !actor.speaks_for(&user) {
-            return Err(Error::Forbidden(
-                "people make their own keys; an admin makes them for service accounts".into(),
-            ));
+            return Err(Error::Forbidden(t!("people make their own keys; an admin makes them for service accounts")));
         }
         let view = self.cache.view().await?;
         let resource = &self.resources.visible(actor, new.resource).await?;
@@ -52,9 +50,11 @@ impl Credentials {
         users::lock_enabled(&mut change.tx, &user.id).await?.ok_or_else(owner_gone)?;
         if let Some(pause) = user.pause(change.now) {
             let name = &user.name;
-            return Err(Error::Forbidden(format!(
+            return Err(Error::Forbidden(t!(
                 "the keys of {name} are paused, because {name} {pause}. Signing in again resumes them, and so does \
-                 `valetkey user enable`"
+                 `valetkey user enable`",
+                name,
+                pause
             )));
         }
         allowance::require_room(&mut change, &user.id).await?;
@@ -77,7 +77,7 @@ impl Credentials {
         let listed = self.get(actor, id).await?;
         let user = self.users.get(actor, &listed.credential.user_id).await?;
         if listed.credential.kind != CredentialKind::Key || !actor.speaks_for(&user) {
-            return Err(Error::Forbidden("only a key can be rotated, and only by its owner".into()));
+            return Err(Error::Forbidden(t!("only a key can be rotated, and only by its owner")));
         }
         let max_lifetime = self.cache.config().await?.settings.key_max_lifetime;
 
@@ -87,13 +87,13 @@ impl Credentials {
         allowance::require_daily_room(&mut change, &user.id).await?;
         let old = credentials::lock(&mut change.tx, &listed.credential.id).await?;
         let old = old.filter(|old| old.state(now) == CredentialState::Active);
-        let old = old.ok_or_else(|| Error::Forbidden("this key has ended; make a new one instead".into()))?;
+        let old = old.ok_or_else(|| Error::Forbidden(t!("this key has ended; make a new one instead")))?;
         if old.held {
-            return Err(Error::Forbidden("this key is on hold after a restore; make a new one instead".into()));
+            return Err(Error::Forbidden(t!("this key is on hold after a restore; make a new one instead")));
         }
         let old_expiry = old.expires_at.unwrap_or(now);
         if credentials::has_successor(&mut change.tx, &old).await? {
-            return Err(Error::Forbidden("this key has been rotated already; rotate its successor".into()));
+            return Err(Error::Forbidden(t!("this key has been rotated already; rotate its successor")));
         }
         let lifetime = lifetime_of(&mut change.tx, &old).await?.min(max_lifetime);
         if overlap.is_zero() {
@@ -145,11 +145,11 @@ fn expiry(text: Option<&str>, settings: &Settings, now: Time) -> Result<Time> {
     };
     let expiry = parse_expiry(text, now).map_err(at("expires"))?;
     if expiry.at <= now {
-        return Err(Error::invalid("expires", format!("the expiry {} is not in the future", expiry.at)));
+        return Err(Error::invalid("expires", t!("the expiry {at} is not in the future", at = expiry.at)));
     }
     expiry.within(now + settings.key_max_lifetime).ok_or_else(|| {
         let limit = format_span(settings.key_max_lifetime);
-        Error::invalid("expires", format!("a key lasts at most {limit} (the setting key_max_lifetime)"))
+        Error::invalid("expires", t!("a key lasts at most {limit} (the setting key_max_lifetime)", limit))
     })
 }
 
@@ -164,5 +164,5 @@ fn key_event(name: &'static str, key: &Credential) -> Event {
 }
 
 fn owner_gone() -> Error {
-    Error::Forbidden("the key's owner is disabled or deleted".into())
+    Error::Forbidden(t!("the key's owner is disabled or deleted"))
 }

@@ -74,15 +74,15 @@ impl Credentials {
     pub async fn get(&self, actor: &Actor, id: &str) -> Result<Listed> {
         let filter = CredentialFilter { ids: Some(vec![id.trim().to_owned()]), ..CredentialFilter::default() };
         // The id is not repeated, because people paste the key itself in its place.
-        let missing = || Error::NotFound("no key or grant has that id".into());
+        let missing = || Error::NotFound(t!("no key or grant has that id"));
         self.list(actor, filter, None, 1).await?.pop().ok_or_else(missing)
     }
 
     /// The credential behind a key, a refresh token or an access token, such as one that has leaked.
     pub async fn by_secret(&self, actor: &Actor, secret: &str) -> Result<Listed> {
         let unknown = || match actor.is_admin() {
-            true => Error::NotFound("that is not a key or token that this service issued".into()),
-            false => Error::NotFound("that is not a key or token of yours; an admin can revoke anybody's".into()),
+            true => Error::NotFound(t!("that is not a key or token that this service issued")),
+            false => Error::NotFound(t!("that is not a key or token of yours; an admin can revoke anybody's")),
         };
         let secret = secret_in(secret).ok_or_else(unknown)?;
         let family = || RefreshToken::parse(secret, &self.mac_key).map(|token| token.family());
@@ -113,13 +113,16 @@ impl Credentials {
             && filter.client_id.is_none()
             && filter.resource_id.is_none()
         {
-            return Err(Error::invalid("", "say whose credentials to revoke: a user's, a client's or a resource's"));
+            return Err(Error::invalid(
+                "",
+                t!("say whose credentials to revoke: a user's, a client's or a resource's"),
+            ));
         }
         if filter.ids.as_ref().is_some_and(|ids| ids.len() > MAX_SELECTION) {
-            return Err(Error::invalid("ids", format!("select at most {MAX_SELECTION} credentials")));
+            return Err(Error::invalid("ids", t!("select at most {max} credentials", max = MAX_SELECTION)));
         }
         if !limit_to_own(actor, &mut filter)? {
-            return Err(Error::Forbidden("only an admin can revoke another user's credentials".into()));
+            return Err(Error::Forbidden(t!("only an admin can revoke another user's credentials")));
         }
         let ahead = self.revoke_in_batches(actor, &filter, None).await?;
         let mut change = match filter.ids.as_deref() {
@@ -164,14 +167,13 @@ impl Credentials {
     pub async fn edit_limits(&self, actor: &InPerson, id: &str, edit: impl FnOnce(&mut Limits)) -> Result<Listed> {
         let credential = self.get(actor, id).await?.credential;
         if !actor.speaks_for(&self.users.get(actor, &credential.user_id).await?) {
-            return Err(Error::Forbidden("only a credential's owner sets its limits".into()));
+            return Err(Error::Forbidden(t!("only a credential's owner sets its limits")));
         }
         let resource = Arc::clone(self.cache.config().await?.resources.find(&credential.resource_id)?);
         let mut change = self.db.exclusive_change().await?;
         users::lock_enabled(&mut change.tx, &credential.user_id).await?;
         let stored = credentials::by_id(&mut change.tx, &credential.id).await?;
-        let mut limits =
-            stored.ok_or_else(|| Error::NotFound("that credential has just been deleted".into()))?.limits.0;
+        let mut limits = stored.ok_or_else(|| Error::NotFound(t!("that credential has just been deleted")))?.limits.0;
         let before = limits.clone();
         edit(&mut limits);
         if limits.only != before.only {

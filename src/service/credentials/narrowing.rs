@@ -33,7 +33,7 @@ impl Credentials {
         reads_only: bool,
     ) -> Result<Listed> {
         if actions.is_empty() {
-            return Err(Error::invalid("keep", "keep at least one, or revoke the credential"));
+            return Err(Error::invalid("keep", t!("keep at least one, or revoke the credential")));
         }
         let listed = self.edit_limits(actor, id, |limits| limits.actions = Some(Arc::new(actions))).await?;
         let credential = &listed.credential;

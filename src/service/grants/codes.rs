@@ -87,7 +87,7 @@ impl Grants {
         request: &AuthorizationRequest,
         basis: Basis<'_>,
     ) -> Result<Option<String>> {
-        let stale = || Error::Forbidden("this form is too old; go back to the application and connect again".into());
+        let stale = || Error::Forbidden(t!("this form is too old; go back to the application and connect again"));
         let is_unasked = matches!(basis, Basis::EarlierConsent);
         let (ticket, terms) = match basis {
             Basis::Answer(ticket, terms) => (ticket.to_owned(), terms),

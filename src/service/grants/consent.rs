@@ -135,12 +135,12 @@ impl Grants {
                 [&offer.resource.id, &offer.resource.name].map(|name| Some(name.as_str())).contains(&picked)
             }),
         };
-        let offer = offer.ok_or_else(|| Error::invalid("resource", "choose one of the listed resources"))?;
+        let offer = offer.ok_or_else(|| Error::invalid("resource", t!("choose one of the listed resources")))?;
         if choice.level > offer.ceiling {
-            return Err(Error::invalid("level", "only read access can be given here"));
+            return Err(Error::invalid("level", t!("only read access can be given here")));
         }
         let owner = self.cache.view().await?.owner(&session.user.id).await?;
-        let owner = owner.ok_or_else(|| Error::Forbidden("your account has been deleted".into()))?;
+        let owner = owner.ok_or_else(|| Error::Forbidden(t!("your account has been deleted")))?;
         choice.terms(&owner, &offer.resource)
     }
 }

@@ -90,7 +90,7 @@ impl Grants {
     pub async fn device_request(&self, session: &Session, user_code: &str) -> Result<DeviceRequest> {
         let quota = [Quota::per_minute(&["user code", &session.user.id], WRONG_CODES).per(DEVICE_CODE_LIFETIME)];
         self.call_limiter.take(&quota, self.clock.now()).map_err(|exceeded| exceeded.of("too many wrong codes"))?;
-        let wrong = || Error::invalid("user_code", "that code is wrong, has expired or has been answered");
+        let wrong = || Error::invalid("user_code", t!("that code is wrong, has expired or has been answered"));
         let row = devices::pending(&mut self.db.reader(), &self.user_code_tag(user_code), self.clock.now()).await?;
         let row = row.ok_or_else(wrong)?;
         self.call_limiter.give_back(&quota);
@@ -126,7 +126,7 @@ impl Grants {
             }
         }
         if !devices::decide(&mut change.tx, request.fingerprint, &session.user.id, terms.as_ref()).await? {
-            return Err(Error::invalid("user_code", "that code has been answered"));
+            return Err(Error::invalid("user_code", t!("that code has been answered")));
         }
         let event = match terms {
             Some(terms) => ask.event("consent.given", session).resource(&terms.resource_id).with("scope", terms.scope),

@@ -44,7 +44,7 @@ impl Grants {
         let (mut change, user_id) = (self.db.change().await?, session.user.id.as_str());
         users::lock_enabled(&mut change.tx, user_id).await?;
         let disclosure = disclosures::of_user(&mut change.tx, user_id, Some(client_id), change.now).await?.pop();
-        let disclosure = disclosure.ok_or_else(|| Error::NotFound("you do not sign in to that application".into()))?;
+        let disclosure = disclosure.ok_or_else(|| Error::NotFound(t!("you do not sign in to that application")))?;
         codes::expire_unredeemed(&mut change.tx, Some(user_id), Some(client_id), None, change.now).await?;
         disclosures::delete(&mut change.tx, Some(user_id), Some(client_id)).await?;
         let event = Event::new("consent.withdrawn").user(user_id).client(client_id);
@@ -69,7 +69,8 @@ pub(super) async fn remember(
     let all = disclosures::of_user(&mut change.tx, &session.user.id, None, change.now).await?;
     let earlier = all.iter().find(|it| it.client_id == client.id);
     if earlier.is_none() && all.len() >= MAX_DISCLOSURES {
-        let message = format!("you sign in to {MAX_DISCLOSURES} applications; remove one under Applications first");
+        let message =
+            t!("you sign in to {max} applications; remove one under Applications first", max = MAX_DISCLOSURES);
         return Err(Error::Forbidden(message));
     }
     let earlier = earlier.filter(|it| it.redirect_uri == *redirect_uri);

@@ -103,7 +103,7 @@ impl Grants {
     pub(super) fn require_prerequisite(&self, request: &AuthorizationRequest, session: &Session) -> Result<()> {
         match self.prerequisite(request, Some(session)) {
             Prerequisite::None => Ok(()),
-            _ => Err(Error::Forbidden("the application asks for a new sign-in; load this page again".into())),
+            _ => Err(Error::Forbidden(t!("the application asks for a new sign-in; load this page again"))),
         }
     }
 

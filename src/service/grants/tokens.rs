@@ -95,7 +95,7 @@ impl Grants {
         let holder = self.holder(view, key, wanted.resource).await.map_err(|error| match error {
             Error::OAuth(OAuthCode::InvalidGrant, cause) => refused(&cause),
             Error::NoAccess { message, user_id, resource_id, .. } => {
-                let message = refused(&message).to_string();
+                let message = refused(&message).message();
                 Error::NoAccess { code: OAuthCode::InvalidRequest, message, user_id, resource_id }
             }
             other => other,
@@ -177,7 +177,11 @@ impl Grants {
                 let user = owner.as_ref().map_or("its owner", |owner| &owner.user.name);
                 Error::NoAccess {
                     code: OAuthCode::InvalidGrant,
-                    message: format!("{user} has no access to {}; an administrator can give it", resource.name),
+                    message: t!(
+                        "{user} has no access to {resource}; an administrator can give it",
+                        user,
+                        resource = resource.name
+                    ),
                     user_id: known.credential.user_id.clone(),
                     resource_id: resource.id.clone(),
                 }
@@ -248,7 +252,7 @@ pub(super) fn signer(config: &Config, algorithm: Algorithm, now: Time) -> Result
 
 /// Only a request with no other fault gets this error, and it held nothing that could have been a key.
 pub fn is_doctors_probe(error: &Error) -> bool {
-    matches!(error, Error::OAuth(OAuthCode::InvalidRequest, cause) if cause == PROBE_CAUSE)
+    matches!(error, Error::OAuth(OAuthCode::InvalidRequest, cause) if *cause == PROBE_CAUSE)
 }
 
 fn check_revoker(issued_to: Option<&str>, asker: Option<&str>) -> Result<()> {

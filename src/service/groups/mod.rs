@@ -59,7 +59,7 @@ impl<'a> Source<'a> {
             (None, None) => Ok(Self::Admins),
             (Some(provider), None) => Ok(Self::Scim { provider }),
             (Some(provider), Some(claim)) => Ok(Self::Claim { provider, claim }),
-            (None, Some(_)) => Err(Error::invalid("provider", "a claim needs the provider that makes it")),
+            (None, Some(_)) => Err(Error::invalid("provider", t!("a claim needs the provider that makes it"))),
         }
     }
 }
@@ -200,7 +200,7 @@ pub(super) async fn save_group(
     };
     group.name = group_name(edit.name.unwrap_or(&group.name))?;
     if groups::find(&mut change.tx, &group.name).await?.is_some_and(|other| other.id != group.id) {
-        return Err(Error::Conflict(format!("there is already a group named {:?}", group.name)));
+        return Err(Error::Conflict(t!("there is already a group named {name:?}", name = group.name)));
     }
     if let Some(source) = edit.source {
         set_source(&mut change.tx, &mut group, source).await?;
@@ -208,7 +208,7 @@ pub(super) async fn save_group(
     group.makes_admins = edit.makes_admins.unwrap_or(group.makes_admins);
     if group.makes_admins && group.is_by_scim() {
         let message =
-            "a group from SCIM cannot make admins, or its secret could; use a claim, or choose the members here";
+            t!("a group from SCIM cannot make admins, or its secret could; use a claim, or choose the members here");
         return Err(Error::invalid("admins", message));
     }
     let event = match &before {
@@ -238,7 +238,7 @@ async fn set_source(conn: &mut Conn, group: &mut Group, source: Source<'_>) -> R
         Source::Scim { provider } => (provider, None),
     };
     let provider = providers::by_name(conn, &name.trim().to_ascii_lowercase()).await?;
-    let missing = || Error::invalid("provider", format!("there is no provider {:?}", text::excerpt(name, 100)));
+    let missing = || Error::invalid("provider", t!("there is no provider {name:?}", name = text::excerpt(name, 100)));
     let provider = provider.ok_or_else(missing)?;
     group.claim = claim.map(|claim| claims::typed(provider.kind, claim)).transpose().map_err(at("claim"))?;
     (group.provider_id, group.provider) = (Some(provider.id), Some(provider.name));
@@ -248,8 +248,11 @@ async fn set_source(conn: &mut Conn, group: &mut Group, source: Source<'_>) -> R
 pub(super) async fn delete_group(change: &mut Change, actor: &Actor, group: &Group) -> Result<()> {
     let approves_at = groups::approves_at(&mut change.tx, &group.id).await?.join(", ");
     if !approves_at.is_empty() {
-        let message =
-            format!("{} approves the calls at {approves_at}; first name other approvers there, or none", group.name);
+        let message = t!(
+            "{name} approves the calls at {approves_at}; first name other approvers there, or none",
+            name = group.name,
+            approves_at
+        );
         return Err(Error::Conflict(message));
     }
     let members = members::evict_all(change, group).await?;
@@ -279,7 +282,7 @@ pub(super) async fn edit_access(
 
 pub(super) async fn find_group(conn: &mut Conn, reference: &str) -> Result<Group> {
     let found = groups::find(conn, reference).await?;
-    found.ok_or_else(|| Error::NotFound(format!("there is no group {:?}", text::excerpt(reference, MAX_NAME))))
+    found.ok_or_else(|| Error::NotFound(t!("there is no group {max:?}", max = text::excerpt(reference, MAX_NAME))))
 }
 
 pub(super) async fn approvers_name(conn: &mut Conn, group_id: Option<&str>) -> Result<Option<String>> {
@@ -293,7 +296,7 @@ fn group_name(typed: &str) -> Result<String> {
     let name = text::label(typed, "a group's name", MAX_NAME).map_err(at("name"))?;
     // Commands take an id for a name, and `none` for no group.
     if users::fold(&name).starts_with("grp_") || name.eq_ignore_ascii_case("none") {
-        return Err(Error::invalid("name", "a group's name must not be none, or begin with grp_"));
+        return Err(Error::invalid("name", t!("a group's name must not be none, or begin with grp_")));
     }
     Ok(name)
 }

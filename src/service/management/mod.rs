@@ -156,10 +156,13 @@ impl Management {
             let operation = operation.ok_or_else(|| Error::NotFound("there is no such operation".into()))?;
             let answer = (operation.run)(self, &actor, arguments).await?;
             if page::size_of(&answer) > MAX_ANSWER_BYTES {
-                return Err(Error::Forbidden(format!(
-                    "this record is larger than the {} KiB that an answer may have; look at it in the console",
-                    MAX_ANSWER_BYTES / 1024
-                )));
+                return Err(Error::Forbidden(
+                    format!(
+                        "this record is larger than the {} KiB that an answer may have; look at it in the console",
+                        MAX_ANSWER_BYTES / 1024
+                    )
+                    .into(),
+                ));
             }
             Ok(answer)
         };
@@ -182,7 +185,7 @@ impl Management {
     ) -> Result<Vec<CallRecord>> {
         let again = self.authorizer.readmit(&self.cache.view().await?, caller).await?;
         let again = again.and_then(|again| again.offers(calls::ListCalls::ABOUT.name).map(|()| again));
-        let again = again.map_err(|denial| Error::Forbidden(denial.to_string()))?;
+        let again = again.map_err(|denial| Error::Forbidden(denial.to_string().into()))?;
         self.reports.calls(&again.actor().through(&again.credential().id), filter, after, limit).await
     }
 

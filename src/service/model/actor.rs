@@ -47,9 +47,9 @@ impl InPerson {
         Self { actor: Actor::as_user(user, Some(address)), is_fresh }
     }
 
-    /// For what changes who can get in, so that a browser left open is not enough to stay in.
+    /// For what gives lasting power, so that a browser left open is not enough to stay in.
     pub(in crate::service) fn require_fresh(&self) -> Result<()> {
-        self.is_fresh.then_some(()).ok_or(Error::Forbidden("sign in again to change who can get in".into()))
+        self.is_fresh.then_some(()).ok_or(Error::SignInTooOld)
     }
 
     pub(in crate::service) fn require_fresh_admin(&self) -> Result<()> {
@@ -115,21 +115,23 @@ impl Actor {
     }
 
     pub fn require_admin(&self) -> Result<()> {
-        if self.is_admin() { Ok(()) } else { Err(Error::Forbidden("only an admin can do this".into())) }
+        if self.is_admin() { Ok(()) } else { Err(Error::Forbidden(t!("only an admin can do this"))) }
     }
 
     /// `deed` completes "can ...".
     pub(in crate::service) fn require_operator(&self, deed: &str) -> Result<()> {
         match self.who {
             Who::Operator => Ok(()),
-            _ => Err(Error::Forbidden(format!("only the operator can {deed}, with `valetkey resource` on the server"))),
+            _ => {
+                Err(Error::Forbidden(t!("only the operator can {deed}, with `valetkey resource` on the server", deed)))
+            }
         }
     }
 
     /// A leaked key must not be able to lock out the people who could undo what it did.
     pub(in crate::service) fn require_power_over(&self, user: &User) -> Result<()> {
         if self.is_bearer() && user.role == Role::Admin {
-            return Err(Error::Forbidden("no key or token can disable an admin; an admin does that in person".into()));
+            return Err(Error::Forbidden(t!("no key or token can disable an admin; an admin does that in person")));
         }
         Ok(())
     }

@@ -59,7 +59,7 @@ pub struct Resource {
 }
 
 pub(in crate::service) fn no_such_resource(reference: &str) -> Error {
-    Error::NotFound(format!("there is no resource {:?}", text::excerpt(reference, 100)))
+    Error::NotFound(t!("there is no resource {reference:?}", reference = text::excerpt(reference, 100)))
 }
 
 pub(in crate::service) fn names_command(upstream: Option<&str>) -> bool {

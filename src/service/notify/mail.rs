@@ -140,7 +140,7 @@ impl Notify {
 
     /// Sends one now, and says what came of it.
     pub async fn test_mail(&self, actor: &InPerson, recipient: &str) -> Result<Delivery> {
-        self.mail_settings(actor).await?.ok_or_else(|| Error::invalid("to", "no mail server is set"))?;
+        self.mail_settings(actor).await?.ok_or_else(|| Error::invalid("to", t!("no mail server is set")))?;
         let (recipient, now) = (address(recipient).map_err(at("to"))?.to_string(), self.clock.now());
         let message = Message::test(&*self.cache.config().await?, now);
         let delivery = outbox::delivery(&self.master_key, message.kind, &message.mail(), now)?;
@@ -160,7 +160,7 @@ impl Notify {
         let from = from.or(old.as_ref().map(|old| old.from.as_str())).unwrap_or_default();
         let from = text::label(from, "the sender", 300).map_err(at("from"))?;
         let malformed =
-            |_| Error::invalid("from", "write the sender as keys@example.com, or as Name <keys@example.com>");
+            |_| Error::invalid("from", t!("write the sender as keys@example.com, or as Name <keys@example.com>"));
         from.parse::<Mailbox>().map_err(malformed)?;
         let settings = MailSettings { url: url.to_owned(), from };
         if old.as_ref() != Some(&settings) {

@@ -70,7 +70,7 @@ impl Notify {
         actor.require_fresh_admin()?;
         let mut change = self.db.exclusive_change().await?;
         if let Some(taken) = webhooks::find(&mut change.tx, name).await? {
-            return Err(Error::invalid("name", format!("there is already a webhook named {}", taken.name)));
+            return Err(Error::invalid("name", t!("there is already a webhook named {name}", name = taken.name)));
         }
         let saved = self.save_webhook(&mut change, actor, name, edit).await?;
         change.commit().await.map(|()| saved)
@@ -127,7 +127,7 @@ impl Notify {
         let made = needs_secret.then(webhook::new_secret).transpose()?;
         let secret = edit.secret.map(str::trim).or(made.as_ref().map(Secret::expose)).unwrap_or(&old.secret);
         if !webhook::is_secret(secret) {
-            return Err(Error::invalid("secret", "a webhook's secret is whsec_ and then 24 to 64 bytes in base64"));
+            return Err(Error::invalid("secret", t!("a webhook's secret is whsec_ and then 24 to 64 bytes in base64")));
         }
         let target = Target { url: url.to_string(), secret: secret.to_owned() };
         webhook.origin = url.origin().ascii_serialization();
@@ -182,7 +182,9 @@ pub(in crate::service) async fn delete_webhook(change: &mut Change, actor: &InPe
 
 async fn find_webhook(conn: &mut Conn, reference: &str) -> Result<Webhook> {
     let found = webhooks::find(conn, reference).await?;
-    found.ok_or_else(|| Error::NotFound(format!("there is no webhook {:?}", text::excerpt(reference, 40))))
+    found.ok_or_else(|| {
+        Error::NotFound(t!("there is no webhook {reference:?}", reference = text::excerpt(reference, 40)))
+    })
 }
 
 fn webhook_event(name: &'static str, webhook: &Webhook) -> Event {
@@ -197,7 +199,7 @@ fn audited_values(webhook: &Webhook) -> Value {
 fn webhook_name(typed: &str) -> Result<String> {
     let name = text::plain_name(typed).map_err(at("name"))?;
     if name.starts_with("whk_") {
-        Err(Error::invalid("name", "a webhook's name must not begin with whk_"))
+        Err(Error::invalid("name", t!("a webhook's name must not begin with whk_")))
     } else {
         Ok(name)
     }

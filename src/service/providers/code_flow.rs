@@ -99,7 +99,11 @@ impl Providers {
     ) -> Result<Redeemed> {
         if let Some(code) = answer.optional("error")? {
             let cause = oauth_error(code, answer.optional("error_description")?);
-            return Err(Error::Forbidden(format!("you were not signed in, because {} said {cause}", provider.label)));
+            return Err(Error::Forbidden(t!(
+                "you were not signed in, because {label} said {cause}",
+                label = provider.label,
+                cause
+            )));
         }
         let code = answer.optional("code")?.ok_or_else(|| provider.disbelieved("it has no code"))?;
         let client = self.oauth_client(provider).await?.set_token_uri(TokenUrl::from_url(endpoint));
@@ -111,7 +115,7 @@ impl Providers {
             Err(RequestTokenError::Request(fault))
                 if SCOPE_REFUSALS.iter().any(|it| fault.code.as_deref() == Some(it)) =>
             {
-                Err(Error::invalid("scope", format!("the token endpoint of {} {fault}", provider.label)))
+                Err(Error::invalid("scope", t!("the token endpoint of {label} {fault}", label = provider.label, fault)))
             }
             Err(RequestTokenError::Request(fault)) => Err(provider.unusable(format!("its token endpoint {fault}"))),
             // The parser's own message could quote a token.

@@ -158,7 +158,7 @@ impl Providers {
             created_at: now,
         };
         if providers::by_name(conn, &blank.name).await?.is_some() {
-            return Err(Error::invalid("name", format!("there is already a provider named {}", blank.name)));
+            return Err(Error::invalid("name", t!("there is already a provider named {name}", name = blank.name)));
         }
         self.edited(blank, edit)
     }
@@ -219,7 +219,7 @@ impl Providers {
         if provider.joining != Joining::Domains {
             // Beside "anyone", a list would look like a limit and be none.
             if edit.join_domains.is_some() && !provider.join_domains.is_empty() {
-                return Err(Error::invalid("join_domains", "choose to let these domains join, or list none"));
+                return Err(Error::invalid("join_domains", t!("choose to let these domains join, or list none")));
             }
             provider.join_domains.0.clear();
         }
@@ -228,7 +228,7 @@ impl Providers {
         }
         if provider.joining != Joining::Groups {
             if edit.join_groups.is_some() && !provider.join_groups.is_empty() {
-                return Err(Error::invalid("join_groups", "choose to let these groups join, or list none"));
+                return Err(Error::invalid("join_groups", t!("choose to let these groups join, or list none")));
             }
             provider.join_groups.0.clear();
         }
@@ -238,7 +238,7 @@ impl Providers {
         provider.rechecks = edit.rechecks.unwrap_or(provider.rechecks);
         if provider.joining != Joining::Anyone && edit.max_users.is_some_and(|max| i64::from(max) != provider.max_users)
         {
-            return Err(Error::invalid("max_users", "a limit of users holds only where anyone may join"));
+            return Err(Error::invalid("max_users", t!("a limit of users holds only where anyone may join")));
         }
         provider.max_users = edit.max_users.map_or(provider.max_users, i64::from);
         provider.accepts_id_jag = edit.accepts_id_jag.unwrap_or(provider.accepts_id_jag);
@@ -275,7 +275,7 @@ async fn save(
     {
         return Err(Error::invalid(
             "id_jag",
-            format!("the provider {} already takes this issuer's ID-JAGs", rival.name),
+            t!("the provider {name} already takes this issuer's ID-JAGs", name = rival.name),
         ));
     }
     providers::save(&mut change.tx, provider).await?;

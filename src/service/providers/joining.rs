@@ -75,10 +75,10 @@ impl Providers {
             return join(change, provider, vouched, address).await;
         }
         if identities::count(&mut change.tx, &provider.id).await? >= provider.max_users {
-            return Err(Error::Forbidden(format!(
-                "as many people have joined through {} as an admin allows. Ask an admin to raise that limit, or for \
+            return Err(Error::Forbidden(t!(
+                "as many people have joined through {label} as an admin allows. Ask an admin to raise that limit, or for \
                  an invitation",
-                provider.label
+                label = provider.label
             )));
         }
         let user = join(change, provider, vouched, address).await?;
@@ -99,10 +99,14 @@ impl Providers {
         let identity =
             identities::of_user(&mut change.tx, &user.id).await?.into_iter().find(|it| it.provider_id == provider.id);
         if !identities::delete(&mut change.tx, &provider.id, &user.id).await? {
-            return Err(Error::NotFound(format!("{} is not linked to {}", user.name, provider.label)));
+            return Err(Error::NotFound(t!(
+                "{name} is not linked to {label}",
+                name = user.name,
+                label = provider.label
+            )));
         }
         if actor.is(&user.id) && !users::can_sign_in(&mut change.tx, &user.id).await? {
-            return Err(Error::Forbidden("this is your only way to sign in; link another first".into()));
+            return Err(Error::Forbidden(t!("this is your only way to sign in; link another first")));
         }
         if actor.is(&user.id) {
             refuse_fresh_start(&mut change.tx, &user).await?;
@@ -110,9 +114,9 @@ impl Providers {
         // Somebody who is about to leave could otherwise shed the provider that would say so.
         let vouches = |it: Identity| it.linked_at == user.created_at || it.needs_group || it.can_be_asked();
         if !actor.is_admin() && identity.is_some_and(vouches) {
-            return Err(Error::Forbidden(format!(
-                "{} vouches for you here, so only an admin can unlink it",
-                provider.label
+            return Err(Error::Forbidden(t!(
+                "{label} vouches for you here, so only an admin can unlink it",
+                label = provider.label
             )));
         }
         for group in groups::of_provider(&mut change.tx, &provider.id).await? {
@@ -157,7 +161,7 @@ impl Providers {
 
 pub(super) async fn enabled_user(change: &mut Change, user_id: &str) -> Result<User> {
     if users::lock_enabled(&mut change.tx, user_id).await?.is_none() {
-        return Err(Error::Forbidden("this account is disabled; ask an administrator".into()));
+        return Err(Error::Forbidden(t!("this account is disabled; ask an administrator")));
     }
     find_user(&mut change.tx, user_id).await
 }
@@ -186,9 +190,9 @@ async fn provisioned_user(change: &mut Change, provider: &Provider, vouched: &Vo
         let has_way_in = users::password_hash(&mut change.tx, &user.id).await?.is_some()
             || !identities::of_user(&mut change.tx, &user.id).await?.is_empty();
         if user.role == Role::Admin || has_way_in {
-            return Err(Error::Forbidden(format!(
-                "this account is an admin's or is in use. Use an invitation link, or sign in as before and link {}",
-                provider.label
+            return Err(Error::Forbidden(t!(
+                "this account is an admin's or is in use. Use an invitation link, or sign in as before and link {label}",
+                label = provider.label
             )));
         }
         return Ok(Some(user));
@@ -210,11 +214,11 @@ async fn join(change: &mut Change, provider: &Provider, vouched: &Vouched, addre
     if let Some(email) = email
         && users::by_login(&mut change.tx, email).await?.is_some()
     {
-        return Err(Error::Forbidden(format!(
-            "an account already has the address {}; sign in to it and link {} on the Account page, \
+        return Err(Error::Forbidden(t!(
+            "an account already has the address {email}; sign in to it and link {label} on the Account page, \
              or ask an admin for an invitation",
-            text::excerpt(email, 254),
-            provider.label
+            email = text::excerpt(email, 254),
+            label = provider.label
         )));
     }
     let name = free_name(&mut change.tx, vouched.name.as_deref().unwrap_or(&vouched.subject)).await?;
@@ -250,10 +254,11 @@ fn admitting_email<'a>(provider: &Provider, vouched: &'a Vouched) -> Result<Opti
             listed => return Ok(listed),
         },
     };
-    Err(Error::Forbidden(format!(
-        "no user is linked to that {} account, and {cause}. Ask an admin for an invitation, \
+    Err(Error::Forbidden(t!(
+        "no user is linked to that {label} account, and {cause}. Ask an admin for an invitation, \
          or sign in another way and link it on the Account page",
-        provider.label
+        label = provider.label,
+        cause
     )))
 }
 
@@ -274,11 +279,15 @@ pub(super) async fn link_identity(
     let label = &provider.label;
     match identities::find(&mut change.tx, &provider.id, &vouched.subject).await? {
         Some(identity) if identity.user_id == user.id => return Ok(()),
-        Some(_) => return Err(Error::Conflict(format!("that {label} account is linked to another user"))),
+        Some(_) => return Err(Error::Conflict(t!("that {label} account is linked to another user", label))),
         None => {}
     }
     if identities::usable(&mut change.tx, &provider.id, &user.id).await?.is_some() {
-        return Err(Error::Conflict(format!("another {label} account is linked to {}; unlink it first", user.name)));
+        return Err(Error::Conflict(t!(
+            "another {label} account is linked to {name}; unlink it first",
+            label,
+            name = user.name
+        )));
     }
     change.evict(Subject::User(user.id.clone()));
     record_link(change, actor, user, provider, vouched).await

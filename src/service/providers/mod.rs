@@ -163,7 +163,7 @@ impl Provider {
 
     /// What came back proves nothing.
     fn disbelieved(&self, cause: impl Display) -> Error {
-        Error::Forbidden(format!("the answer from {} was refused: {cause}", self.label))
+        Error::Forbidden(t!("the answer from {label} was refused: {cause}", label = self.label, cause))
     }
 
     fn secret_place(&self) -> String {
@@ -173,13 +173,13 @@ impl Provider {
 
 pub(super) async fn find_provider(conn: &mut Conn, name: &str) -> Result<Provider> {
     let found = providers::by_name(conn, &name.trim().to_ascii_lowercase()).await?;
-    found.ok_or_else(|| Error::NotFound(format!("there is no provider {:?}", text::excerpt(name, 100))))
+    found.ok_or_else(|| Error::NotFound(t!("there is no provider {name:?}", name = text::excerpt(name, 100))))
 }
 
 async fn find_enabled_provider(conn: &mut Conn, name: &str) -> Result<Provider> {
     let provider = find_provider(conn, name).await?;
     if provider.disabled {
-        return Err(Error::Forbidden(format!("an admin has turned off signing in with {}", provider.label)));
+        return Err(Error::Forbidden(t!("an admin has turned off signing in with {label}", label = provider.label)));
     }
     Ok(provider)
 }

@@ -204,7 +204,7 @@ impl Providers {
                 user
             }
             Intent::Link { session_id } => {
-                let signed_out = || Error::Forbidden("this browser was signed out meanwhile; start again".into());
+                let signed_out = || Error::Forbidden(t!("this browser was signed out meanwhile; start again"));
                 let session = browser.session.filter(|session| session.id == *session_id).ok_or_else(signed_out)?;
                 users::lock_enabled(&mut change.tx, &session.user.id).await?;
                 if !sessions::exists(&mut change.tx, session_id).await? {
@@ -233,7 +233,7 @@ impl Providers {
 pub(super) async fn still_trusted(change: &mut Change, asked: &Provider) -> Result<Provider> {
     let provider = find_enabled_provider(&mut change.tx, &asked.name).await?;
     if (&provider.id, &provider.url, &provider.public_keys) != (&asked.id, &asked.url, &asked.public_keys) {
-        return Err(Error::Forbidden(format!("an admin has just changed {}; start again", provider.label)));
+        return Err(Error::Forbidden(t!("an admin has just changed {label}; start again", label = provider.label)));
     }
     Ok(provider)
 }
@@ -247,12 +247,14 @@ async fn check_second_sign_in(
 ) -> Result<()> {
     let (label, name) = (&provider.label, &session.user.name);
     if identities::find(&mut change.tx, &provider.id, &vouched.subject).await?.is_none() {
-        return Err(Error::Forbidden(format!(
-            "that {label} account is not linked to {name}; sign in another way and link it on the Account page"
+        return Err(Error::Forbidden(t!(
+            "that {label} account is not linked to {name}; sign in another way and link it on the Account page",
+            label,
+            name
         )));
     }
     if vouched.proved_at.is_some_and(|time| time + FRESH_FOR <= change.now) {
-        return Err(Error::Forbidden(format!("you were not asked to sign in again; sign out of {label} and retry")));
+        return Err(Error::Forbidden(t!("you were not asked to sign in again; sign out of {label} and retry", label)));
     }
     Ok(())
 }

@@ -49,7 +49,7 @@ impl Providers {
         if !draft.disabled && (is_another_client || before.disabled) {
             fault = match self.check(actor, &draft).await {
                 Err(Error::OAuth(_, cause)) if is_another_client => {
-                    return Err(Error::invalid("", format!("nothing was changed, since with this change {cause}")));
+                    return Err(Error::invalid("", t!("nothing was changed, since with this change {cause}", cause)));
                 }
                 Err(fault @ Error::OAuth(..)) => Some(fault),
                 outcome => outcome.map(|_| None)?,

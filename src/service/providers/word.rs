@@ -59,7 +59,7 @@ impl Providers {
         has_consented: bool,
     ) -> Result<Result<()>> {
         let identity = identities::find(&mut change.tx, &provider.id, &vouched.subject).await?;
-        let mut identity = identity.ok_or_else(|| Error::Forbidden("this account has just been unlinked".into()))?;
+        let mut identity = identity.ok_or_else(|| Error::Forbidden(t!("this account has just been unlinked")))?;
         let is_unknown = matches!(vouched.groups, Claimed::Unknown);
         if is_unknown && identity.refused_at.is_some() && identity.needs_group && provider.joining == Joining::Groups {
             return Err(provider.unusable("it did not say which groups you are in"));
@@ -78,9 +78,9 @@ impl Providers {
         if take_vouching(change, provider, identity, &vouched.groups).await? {
             return Ok(Ok(()));
         }
-        Ok(Err(Error::Forbidden(format!(
-            "that {} account is no longer in a group that may use this service",
-            provider.label
+        Ok(Err(Error::Forbidden(t!(
+            "that {label} account is no longer in a group that may use this service",
+            label = provider.label
         ))))
     }
 

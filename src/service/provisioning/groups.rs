@@ -81,7 +81,7 @@ impl Provisioning {
 
 async fn own_group(conn: &mut Conn, client: &ScimClient, id: &str) -> Result<Group> {
     let found = groups::find(conn, id).await?.filter(|group| group.id == id && client.owns(group));
-    found.ok_or_else(|| Error::NotFound(format!("there is no group {:?}", text::excerpt(id, 100))))
+    found.ok_or_else(|| Error::NotFound(format!("there is no group {:?}", text::excerpt(id, 100)).into()))
 }
 
 async fn write(

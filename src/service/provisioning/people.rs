@@ -102,7 +102,7 @@ async fn present(conn: &mut Conn, client: &ScimClient, key: Key<'_>) -> Result<V
 /// To a SCIM client, a user who is not its provider's does not exist.
 async fn person(conn: &mut Conn, client: &ScimClient, id: &str) -> Result<Person> {
     let found = present(conn, client, Key::Id(id)).await?.pop();
-    found.ok_or_else(|| Error::NotFound(format!("there is no user {:?}", text::excerpt(id, 100))))
+    found.ok_or_else(|| Error::NotFound(format!("there is no user {:?}", text::excerpt(id, 100)).into()))
 }
 
 async fn known_person(conn: &mut Conn, client: &ScimClient, new: &Attributes) -> Result<Option<Person>> {
@@ -138,7 +138,7 @@ async fn new_person(change: &mut Change, client: &ScimClient, attributes: &Attri
                 "a user who is not linked to {} has the name or address {:?}. Have them link it on their Account page",
                 client.provider.label,
                 text::excerpt(login, MAX_TEXT)
-            )));
+            ).into()));
         }
         if login == attributes.user_name {
             name = free_name(&mut change.tx, login).await?;
@@ -198,7 +198,9 @@ async fn succeed(change: &mut Change, client: &ScimClient, old: &Person, attribu
 
 async fn refuse_taken_name(conn: &mut Conn, client: &ScimClient, id: &str, attributes: &Attributes) -> Result<()> {
     if present(conn, client, Key::UserName(&attributes.user_name)).await?.iter().any(|other| other.id != id) {
-        return Err(Error::Conflict(format!("there is already a user with the userName {:?}", attributes.user_name)));
+        return Err(Error::Conflict(
+            format!("there is already a user with the userName {:?}", attributes.user_name).into(),
+        ));
     }
     Ok(())
 }

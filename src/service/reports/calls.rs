@@ -89,7 +89,7 @@ impl Reports {
     pub async fn call_filter(&self, actor: &Actor, query: &CallQuery) -> Result<CallFilter> {
         let given = |name: &'static str, value: &Option<String>| match value.as_deref().map(str::trim) {
             Some(text) if secret_in(text).is_some() => {
-                Err(Error::invalid(name, "that is a key or token itself, and not an id or a name"))
+                Err(Error::invalid(name, t!("that is a key or token itself, and not an id or a name")))
             }
             text => Ok(text.filter(|text| !text.is_empty()).map(str::to_owned)),
         };
@@ -132,7 +132,7 @@ impl Reports {
         limit: i64,
     ) -> Result<Vec<CallRecord>> {
         if after.is_some_and(|id| time_of_id(id).is_none()) {
-            return Err(Error::invalid("cursor", "that is no place in this list; begin again"));
+            return Err(Error::invalid("cursor", t!("that is no place in this list; begin again")));
         }
         let mut conn = self.db.reader();
         let rows = search::list(&mut conn, &within_reach(actor, filter)?, after, limit).await?;
@@ -188,9 +188,9 @@ impl Reports {
         if let Some(name) = &filter.client_name
             && self.calls(actor, &CallFilter { client_name, ..CallFilter::default() }, None, 1).await?.is_empty()
         {
-            return Err(Error::NotFound(format!(
-                "no client with the name {:?} has a call on record",
-                excerpt(name, 100)
+            return Err(Error::NotFound(t!(
+                "no client with the name {name:?} has a call on record",
+                name = excerpt(name, 100)
             )));
         }
         Ok(())
@@ -244,12 +244,15 @@ fn outcome_and_class(outcome: Option<String>, level: Option<String>) -> Result<(
         |word: &str| ["refused", INVALID_REQUEST].contains(&word) || REASONS.iter().any(|(reason, _)| *reason == word);
     match outcome.map(|word| word.to_lowercase().replace([' ', '-'], "_")) {
         Some(word) if is_refusal(&word) && class.is_some() => {
-            Err(Error::invalid("level", "a refused call has no level; leave out one of the two"))
+            Err(Error::invalid("level", t!("a refused call has no level; leave out one of the two")))
         }
         Some(word) if is_refusal(&word) => Ok((Some(word).filter(|word| word != "refused"), Some(Class::Refused))),
         Some(word) if !known().any(|known| known == word) => {
             let words = known().collect::<Vec<_>>().join(", ");
-            Err(Error::invalid("outcome", format!("{:?} is not one of: refused, {words}", excerpt(&word, 50))))
+            Err(Error::invalid(
+                "outcome",
+                t!("{word:?} is not one of: refused, {words}", word = excerpt(&word, 50), words),
+            ))
         }
         outcome => Ok((outcome, class)),
     }

@@ -148,7 +148,9 @@ impl Reports {
             let message = format!("more than {MAX_NAMESAKES} keys and grants have such a name; give an id");
             return Err(Error::invalid("credential", message));
         }
-        let unknown = || Error::NotFound(format!("no key or grant has the name or id {:?}", excerpt(reference, 100)));
+        let unknown = || {
+            Error::NotFound(t!("no key or grant has the name or id {reference:?}", reference = excerpt(reference, 100)))
+        };
         Some(ids).filter(|ids| !ids.is_empty()).ok_or_else(unknown)
     }
 }

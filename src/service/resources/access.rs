@@ -111,7 +111,11 @@ pub fn check_only(only: &Only, resource: &Resource) -> Result<()> {
     only.unmet_by(takes).map_or(Ok(()), |name| {
         Err(Error::invalid(
             "only",
-            format!("no tool of {} has an argument {name:?} that a value could be tied to", resource.name),
+            t!(
+                "no tool of {name2} has an argument {name:?} that a value could be tied to",
+                name2 = resource.name,
+                name
+            ),
         ))
     })
 }
@@ -122,7 +126,7 @@ pub fn known_toolsets(names: Option<&[String]>, resource: &Resource) -> Result<T
         return Ok(Toolsets::All);
     };
     if names.is_empty() {
-        return Err(Error::invalid("toolsets", "choose at least one toolset"));
+        return Err(Error::invalid("toolsets", t!("choose at least one toolset")));
     }
     let known = resource.catalog.toolsets();
     let known_name = |name: &String| {
@@ -131,7 +135,10 @@ pub fn known_toolsets(names: Option<&[String]>, resource: &Resource) -> Result<T
             return Ok(name);
         }
         let known = Toolsets::Only(known.iter().map(|name| (*name).to_owned()).collect());
-        Err(Error::invalid("toolsets", format!("{} has no toolset {name:?}; it has: {known}", resource.name)))
+        Err(Error::invalid(
+            "toolsets",
+            t!("{name2} has no toolset {name:?}; it has: {known}", name2 = resource.name, name, known),
+        ))
     };
     names.iter().map(known_name).collect::<Result<_>>().map(Toolsets::Only)
 }

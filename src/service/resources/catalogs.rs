@@ -95,10 +95,10 @@ impl Resources {
         let rename = |catalog: &mut Catalog| {
             let known = catalog.toolsets();
             if !known.contains(from.as_str()) {
-                return Err(Error::invalid("from", format!("there is no toolset {from}")));
+                return Err(Error::invalid("from", t!("there is no toolset {from}", from)));
             }
             if known.contains(to.as_str()) {
-                return Err(Error::invalid("to", format!("there is already a toolset {to}")));
+                return Err(Error::invalid("to", t!("there is already a toolset {to}", to)));
             }
             catalog.rename_toolset(&from, &to);
             Ok(())

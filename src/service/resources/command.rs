@@ -90,7 +90,7 @@ impl Resources {
         }
         if let Some((id, secret)) = edit.oauth_client {
             if !signs_in {
-                return Err(Error::invalid("upstream", "a client id goes with --upstream-oauth"));
+                return Err(Error::invalid("upstream", t!("a client id goes with --upstream-oauth")));
             }
             let id = text::label(id, "a client id", 2_000).map_err(at("upstream"))?;
             event = event.with("upstream_client_id", &id).with("upstream_secrets", "changed");

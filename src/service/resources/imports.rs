@@ -153,7 +153,7 @@ impl Resources {
     async fn begin_import(&self, actor: &Actor, resource: &Resource) -> Result<(Change, ResourceRow)> {
         let (change, row) = self.begin_change(actor, &resource.id).await?;
         if row.upstream != resource.upstream {
-            return Err(Error::invalid("upstream", "the upstream was changed during the import; import again"));
+            return Err(Error::invalid("upstream", t!("the upstream was changed during the import; import again")));
         }
         Ok((change, row))
     }

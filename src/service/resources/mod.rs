@@ -181,7 +181,7 @@ impl Resources {
             }
         };
         if resources::addresses(&mut change.tx).await?.iter().any(|(taken, _)| *taken == name) {
-            return Err(Error::invalid("name", format!("there is already a resource named {name}")));
+            return Err(Error::invalid("name", t!("there is already a resource named {name}", name)));
         }
         let id = new_id("res", change.now)?;
         let (upstream, sealed_upstream_url) =
@@ -293,7 +293,7 @@ impl Resources {
         let mut change = self.db.exclusive_change().await?;
         let row = resources::by_id(&mut change.tx, &id).await?;
         change.evict(Subject::Resource(id));
-        Ok((change, row.ok_or_else(|| Error::NotFound("that resource has just been deleted".into()))?))
+        Ok((change, row.ok_or_else(|| Error::NotFound(t!("that resource has just been deleted")))?))
     }
 
     /// Saves the row, and adds what was edited to the event.
@@ -323,7 +323,7 @@ impl Resources {
             if row.uri.is_none() {
                 return Err(Error::invalid(
                     "uri",
-                    format!("{} is served here, so its URI follows the issuer", row.name),
+                    t!("{name} is served here, so its URI follows the issuer", name = row.name),
                 ));
             }
             let old = row.uri.replace(resource_uri(uri)?);
@@ -335,7 +335,7 @@ impl Resources {
         }
         if let Some(rate) = edit.rate {
             if rate == Some(0) {
-                return Err(Error::invalid("rate", "a rate must be at least 1 call a minute"));
+                return Err(Error::invalid("rate", t!("a rate must be at least 1 call a minute")));
             }
             row.rate = rate.map(i64::from);
             event = event.with("rate", rate.map_or("none".into(), |rate| rate.to_string()));
@@ -432,7 +432,10 @@ pub(super) async fn check_audiences_differ(tx: &mut Conn, field: &'static str) -
     for (name, uri) in resources::addresses(tx).await? {
         let uri = audience::canonical(&uri.unwrap_or_else(|| gateway_uri(&issuer, &name))).map_err(at(field))?;
         if let Some(other) = names.insert(uri.clone(), name.clone()) {
-            return Err(Error::invalid(field, format!("the resources {other} and {name} would share the URI {uri}")));
+            return Err(Error::invalid(
+                field,
+                t!("the resources {other} and {name} would share the URI {uri}", other, name, uri),
+            ));
         }
     }
     Ok(())
@@ -440,14 +443,17 @@ pub(super) async fn check_audiences_differ(tx: &mut Conn, field: &'static str) -
 
 pub(super) fn check_overlap(overlap: Duration) -> Result<()> {
     if overlap > MAX_OVERLAP {
-        return Err(Error::invalid("overlap", format!("an overlap lasts at most {}", format_span(MAX_OVERLAP))));
+        return Err(Error::invalid("overlap", t!("an overlap lasts at most {max}", max = format_span(MAX_OVERLAP))));
     }
     Ok(())
 }
 
 fn refuse_built_in(row: &ResourceRow, field: &'static str, consequence: &str) -> Result<()> {
     if row.name == BUILT_IN {
-        return Err(Error::invalid(field, format!("the resource {BUILT_IN} is built in, so {consequence}")));
+        return Err(Error::invalid(
+            field,
+            t!("the resource {built_in} is built in, so {consequence}", built_in = BUILT_IN, consequence),
+        ));
     }
     Ok(())
 }
@@ -456,7 +462,7 @@ fn refuse_built_in(row: &ResourceRow, field: &'static str, consequence: &str) ->
 pub fn resource_name(text: &str) -> Result<String> {
     let name = text.trim().to_ascii_lowercase();
     if name == BUILT_IN || name.starts_with("res_") {
-        return Err(Error::invalid("name", format!("the name {name} is reserved")));
+        return Err(Error::invalid("name", t!("the name {name} is reserved", name)));
     }
     let well_formed = name.len() <= MAX_NAME
         && name.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -475,7 +481,10 @@ fn resource_uri(text: &str) -> Result<String> {
     let uri = text.trim();
     audience::canonical(uri).map_err(at("uri"))?;
     if !uri.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\<>".contains(&byte)) {
-        return Err(Error::invalid("uri", "a resource's URI must be ASCII, with spaces and quotes percent-encoded"));
+        return Err(Error::invalid(
+            "uri",
+            t!("a resource's URI must be ASCII, with spaces and quotes percent-encoded"),
+        ));
     }
     Ok(uri.to_owned())
 }

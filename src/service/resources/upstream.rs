@@ -103,7 +103,7 @@ impl Resources {
         match (edit.command, edit.upstream) {
             (Some(_), _) | (_, None) if has_header && (was_command || edit.command.is_some()) => Err(Error::invalid(
                 "upstream_header",
-                "a command gets no headers; give it a variable with --secret-env",
+                t!("a command gets no headers; give it a variable with --secret-env"),
             )),
             (Some(command), _) => {
                 row.protocol = None;
@@ -209,9 +209,9 @@ fn unmasked(mut typed: Url, stored: &Url) -> Result<Url> {
 pub(super) fn parse_url(text: &str) -> Result<Url> {
     let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url =
-        url.ok_or_else(|| Error::invalid("upstream", "an upstream is a URL such as http://127.0.0.1:8000/mcp"))?;
+        url.ok_or_else(|| Error::invalid("upstream", t!("an upstream is a URL such as http://127.0.0.1:8000/mcp")))?;
     if url.fragment().is_some() {
-        return Err(Error::invalid("upstream", "an upstream's URL has no fragment; write # as %23"));
+        return Err(Error::invalid("upstream", t!("an upstream's URL has no fragment; write # as %23")));
     }
     Ok(url)
 }
@@ -220,7 +220,7 @@ pub(super) fn parse_url(text: &str) -> Result<Url> {
 pub(super) fn parse_new_url(text: &str) -> Result<Url> {
     let url = parse_url(text)?;
     if url.query() == Some(MASK) || url.username() == MASK {
-        return Err(Error::invalid("upstream", format!("{MASK} hides a secret: write the URL in full")));
+        return Err(Error::invalid("upstream", t!("{mask} hides a secret: write the URL in full", mask = MASK)));
     }
     Ok(url)
 }
@@ -236,7 +236,7 @@ fn parse_headers(lines: &str) -> Result<HeaderMap> {
     let headers =
         lines.map(header).collect::<Option<HeaderMap>>().filter(|it| !it.is_empty() && it.len() == it.keys_len());
     headers.ok_or_else(|| {
-        Error::invalid("upstream_header", "write each header once and on one line, as `Authorization: Bearer ...`")
+        Error::invalid("upstream_header", t!("write each header once and on one line, as `Authorization: Bearer ...`"))
     })
 }
 
@@ -254,7 +254,7 @@ fn place(id: &str) -> String {
 }
 
 fn not_behind_gateway(name: &str) -> Error {
-    Error::invalid("upstream", format!("{name} is not behind the gateway"))
+    Error::invalid("upstream", t!("{name} is not behind the gateway", name))
 }
 
 /// Encrypts or masks the queries that 0.1.0 stored in plain text, in resources and in the audit log.

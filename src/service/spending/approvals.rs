@@ -110,7 +110,10 @@ impl Spending {
         if let (Some(group), false) = who_decides(&mut change.tx, person, &request.asker.credential).await?
             && allow
         {
-            return Err(Error::Forbidden(format!("another person, from the group {group}, has to approve this call")));
+            return Err(Error::Forbidden(t!(
+                "another person, from the group {group}, has to approve this call",
+                group
+            )));
         }
         let decided = match (request.state, allow) {
             (ApprovalState::Ended, _) => false,
@@ -195,7 +198,10 @@ impl Spending {
             return withheld(Denial::ApprovalRequired);
         }
         let arguments = paid.arguments.as_ref().ok_or_else(|| {
-            Error::invalid("arguments", "this call needs approval, so arguments is required; send {} if there are none")
+            Error::invalid(
+                "arguments",
+                t!("this call needs approval, so arguments is required; send {{}} if there are none"),
+            )
         })?;
         let pending = approvals::pending_expiries(&mut change.tx, &credential.id, now).await?;
         if let Some(soonest) = pending.first().filter(|_| pending.len() >= MAX_PENDING) {
@@ -384,5 +390,5 @@ pub(in crate::service) async fn delete_old_approvals(change: &mut Change) -> Res
 }
 
 fn not_yours() -> Error {
-    Error::NotFound("there is no such approval for you; it may be another person's, or long past".into())
+    Error::NotFound(t!("there is no such approval for you; it may be another person's, or long past"))
 }

@@ -58,7 +58,7 @@ pub(super) async fn grant(
     standing: Standing,
 ) -> Result<()> {
     if request.standing_actions.is_empty() || standing.lasts > DAY {
-        return Err(Error::invalid("decision", "this call can be allowed only once"));
+        return Err(Error::invalid("decision", t!("this call can be allowed only once")));
     }
     let all = [ALL_ACTIONS.to_owned()];
     for action in if standing.is_for_all { &all[..] } else { &request.standing_actions } {

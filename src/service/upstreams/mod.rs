@@ -126,7 +126,7 @@ impl Upstreams {
                 key.user_id.as_ref().and_then(|id| Some((HeaderName::from_static(SUBJECT_HEADER), id.parse().ok()?)));
             return Ok(self.pool.add_remote(key, self.endpoint(resource, connection, subject).await?));
         }
-        let lost = || Error::invalid("upstream", "the command was lost in a restore; the operator sets it again");
+        let lost = || Error::invalid("upstream", t!("the command was lost in a restore; the operator sets it again"));
         let command = self.resources.command(resource)?.ok_or_else(lost)?;
         self.pool.set_max_processes(self.cache.config().await?.settings.max_processes as usize);
         let own = connection.map(|connection| self.connections.variables(connection)).transpose()?;

@@ -20,7 +20,10 @@ impl Upstreams {
             let Some(next) = self.redirected(&tried, &failure, redirects)? else {
                 let cause = failure.without(&self.secrets_with(resource, None)?).in_full();
                 self.connections.note_fault(resource, Some(cause.clone())).await?;
-                return Err(Error::invalid("upstream", format!("the upstream of {} {cause}", resource.name)));
+                return Err(Error::invalid(
+                    "upstream",
+                    t!("the upstream of {name} {cause}", name = resource.name, cause),
+                ));
             };
             tried = next;
         }

@@ -19,8 +19,9 @@ pub(in crate::service) async fn require_room(change: &mut Change, user_id: &str)
     let (user, state) = (Some(user_id.to_owned()), Some(CredentialState::Active));
     let active = CredentialFilter { user_id: user, state, ..CredentialFilter::default() };
     if reports::count_credentials(&mut change.tx, &active, None, MAX_ACTIVE, change.now).await? >= MAX_ACTIVE {
-        return Err(Error::Forbidden(format!(
-            "a member who joined uninvited can have {MAX_ACTIVE} active keys and applications; revoke one first"
+        return Err(Error::Forbidden(t!(
+            "a member who joined uninvited can have {max} active keys and applications; revoke one first",
+            max = MAX_ACTIVE
         )));
     }
     require_daily_room(change, user_id).await
@@ -31,8 +32,9 @@ pub(in crate::service) async fn require_daily_room(change: &mut Change, user_id:
     if allowance::applies(&mut change.tx, user_id).await?
         && allowance::made_since(&mut change.tx, user_id, change.now - DAY).await? >= MAX_A_DAY
     {
-        return Err(Error::Forbidden(format!(
-            "a member who joined uninvited can make {MAX_A_DAY} keys and connections in 24 hours; try again later"
+        return Err(Error::Forbidden(t!(
+            "a member who joined uninvited can make {max} keys and connections in 24 hours; try again later",
+            max = MAX_A_DAY
         )));
     }
     Ok(())

@@ -19,7 +19,7 @@ pub(in crate::service) async fn free(tx: &mut Conn, user_id: &str, email: Option
     };
     let email = parse(email).map_err(at("email"))?;
     if users::by_login(tx, &email).await?.is_some_and(|other| other.id != user_id) {
-        return Err(Error::invalid("email", format!("another user signs in with {email:?}")));
+        return Err(Error::invalid("email", t!("another user signs in with {email:?}", email)));
     }
     Ok(Some(email))
 }

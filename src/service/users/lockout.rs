@@ -18,7 +18,7 @@ pub(in crate::service) async fn keep_an_admin(tx: &mut Conn, had_admin: bool) ->
 pub(in crate::service) async fn require_way_back(tx: &mut Conn, actor: &Actor, field: &'static str) -> Result<()> {
     let passwords = Setting::named("passwords").map_err(at(field))?;
     if actor.user().is_some() && passwords.value_in(&instance::settings(tx).await?) == "off" {
-        return Err(Error::invalid(field, "a mistake here would shut everybody out, so first turn passwords on"));
+        return Err(Error::invalid(field, t!("a mistake here would shut everybody out, so first turn passwords on")));
     }
     Ok(())
 }
@@ -27,10 +27,10 @@ pub(in crate::service) async fn require_way_back(tx: &mut Conn, actor: &Actor, f
 pub(in crate::service) async fn refuse_fresh_start(tx: &mut Conn, user: &User) -> Result<()> {
     let can_join = providers::all(tx).await?.iter().any(|provider| provider.joining != Joining::Invited);
     if can_join && user.role != Role::Admin && !users::access_sources(tx, &user.id).await?.is_empty() {
-        return Err(Error::Forbidden("an admin has set your access, so ask an admin to do this".into()));
+        return Err(Error::Forbidden(t!("an admin has set your access, so ask an admin to do this")));
     }
     if scim::is_provisioned(tx, &user.id).await? {
-        return Err(Error::Forbidden("a provider manages your account, so ask an admin to do this".into()));
+        return Err(Error::Forbidden(t!("a provider manages your account, so ask an admin to do this")));
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 pub(super) mod allowance;
 pub(super) mod email;
 mod limits;
+pub mod locale;
 mod lockout;
 mod names;
 pub(super) mod vouching;
@@ -54,7 +55,7 @@ impl Users {
         actor.require_fresh_admin()?;
         let password_hash = match new.password {
             Some(_) if new.role == Role::Service => {
-                return Err(Error::invalid("password", "a service account cannot sign in, so it has no password"));
+                return Err(Error::invalid("password", t!("a service account cannot sign in, so it has no password")));
             }
             Some(password) => Some(self.hash_new_password(password).await?),
             None => None,
@@ -119,7 +120,7 @@ impl Users {
     pub async fn set_password(&self, actor: &InPerson, reference: &str, password: &str) -> Result<User> {
         let user = self.other_user(actor, reference).await?;
         if user.role == Role::Service || !actor.speaks_for(&user) {
-            return Err(Error::Forbidden("only the person, or the operator, can set a person's password".into()));
+            return Err(Error::Forbidden(t!("only the person, or the operator, can set a person's password")));
         }
         let hash = self.hash_new_password(password).await?;
         let mut change = self.db.change().await?;
@@ -160,7 +161,7 @@ impl Users {
         let (role, was_service) = (user.role, user.role == Role::Service);
         edit(&mut user);
         if was_service != (user.role == Role::Service) {
-            return Err(Error::invalid("role", "a person cannot become a service account, or the other way round"));
+            return Err(Error::invalid("role", t!("a person cannot become a service account, or the other way round")));
         }
         let makes_admins = groups::of_user(&mut change.tx, &user.id).await?.into_iter().find(|it| it.makes_admins);
         if let Some(group) = makes_admins.filter(|_| user.role == Role::Member && role == Role::Admin) {
@@ -224,10 +225,10 @@ pub(super) async fn insert_user(change: &mut Change, new: &NewUser<'_>, password
     let name = text::label(new.name, "a user name", MAX_NAME).map_err(at("username"))?;
     // The audit log writes actors that are not users in brackets, and commands take ids for names.
     if name.starts_with('(') || name.starts_with("usr_") {
-        return Err(Error::invalid("username", "a user name must not begin with ( or usr_"));
+        return Err(Error::invalid("username", t!("a user name must not begin with ( or usr_")));
     }
     if users::by_login(&mut change.tx, &name).await?.is_some() {
-        return Err(Error::invalid("username", format!("the name {name:?} is taken")));
+        return Err(Error::invalid("username", t!("the name {name:?} is taken", name)));
     }
     let id = new_id("usr", change.now)?;
     let email = email::free(&mut change.tx, &id, new.email).await?;
@@ -280,7 +281,7 @@ pub(super) async fn remove_user(change: &mut Change, actor: &Actor, user: &User)
 /// An admin's powers are no way round the fresh sign-in that their own account asks for.
 fn refuse_own_account(actor: &Actor, user: &User) -> Result<()> {
     if actor.is(&user.id) {
-        return Err(Error::Forbidden("this is your own account; change it on the Account page".into()));
+        return Err(Error::Forbidden(t!("this is your own account; change it on the Account page")));
     }
     Ok(())
 }
@@ -314,9 +315,9 @@ fn refuse_address(user: User, reference: &str) -> Result<User> {
     if user.id == reference.trim() || users::fold(&user.name) == users::fold(reference) {
         return Ok(user);
     }
-    Err(Error::invalid("user", "give the user's name or id; nobody has checked that an e-mail address is theirs"))
+    Err(Error::invalid("user", t!("give the user's name or id; nobody has checked that an e-mail address is theirs")))
 }
 
 fn no_such_user(reference: &str) -> Error {
-    Error::NotFound(format!("there is no user {:?}", text::excerpt(reference, MAX_NAME)))
+    Error::NotFound(t!("there is no user {max:?}", max = text::excerpt(reference, MAX_NAME)))
 }

@@ -28,8 +28,9 @@ pub(in crate::service) async fn vouch_for(change: &mut Change, actor: &Actor, us
 /// For whatever lets a person in. While one provider refuses them, no password and no other provider does.
 pub(in crate::service) async fn admit(change: &mut Change, actor: &Actor, user_id: &str) -> Result<()> {
     if let Some(provider) = identities::refuser_of(&mut change.tx, user_id).await? {
-        return Err(Error::Forbidden(format!(
-            "{provider} no longer vouches for this account. Sign in with {provider}, or ask an admin"
+        return Err(Error::Forbidden(t!(
+            "{provider} no longer vouches for this account. Sign in with {provider}, or ask an admin",
+            provider
         )));
     }
     let user = find_user(&mut change.tx, user_id).await?;

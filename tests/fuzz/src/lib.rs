@@ -1,5 +1,9 @@
 //! The parsers' own source files under their usual paths, without the rest of the service and its dependencies.
 
+#[macro_use]
+#[path = "../../../src/message.rs"]
+pub mod message;
+
 #[path = "../../../src/properties/mod.rs"]
 pub mod properties;
 

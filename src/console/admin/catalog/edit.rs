@@ -87,7 +87,7 @@ pub fn add(catalog: &mut Catalog, names: &BTreeSet<&str>, level: Level) -> Resul
         catalog.actions.entry(name.to_owned()).or_insert_with(action);
     }
     if catalog.actions.len() == before.actions.len() {
-        return Err(Error::invalid("names", "name a tool that is not listed yet"));
+        return Err(Error::invalid("names", t!("name a tool that is not listed yet")));
     }
     catalog_file::validate(catalog)
         .and_then(|()| catalog_file::validate_additions(&before, catalog))
@@ -144,11 +144,11 @@ pub fn unblocked<'a>(catalog: &'a mut Catalog, name: &str) -> Result<&'a mut Act
     if let Some(entry) = catalog.blocked(name) {
         return Err(Error::invalid(
             "tool",
-            format!("{shown} stays blocked: no key or token can ever {}", entry.deed()),
+            t!("{shown} stays blocked: no key or token can ever {deed}", shown, deed = entry.deed()),
         ));
     }
     catalog
         .actions
         .get_mut(name)
-        .ok_or_else(|| Error::invalid("tool", format!("{shown} is not in the catalog any more")))
+        .ok_or_else(|| Error::invalid("tool", t!("{shown} is not in the catalog any more", shown)))
 }

@@ -86,13 +86,13 @@ async fn import(State(app): State<App>, Path(name): Path<String>, Upload { admin
 
 fn read(form: &Form, file: Option<&File>, stored: &Catalog) -> Result<Catalog> {
     let (name, bytes) = match (file, form.optional("catalog")) {
-        (Some(_), Some(_)) => return Err(Error::invalid("file", "choose a file or paste a catalog, not both")),
+        (Some(_), Some(_)) => return Err(Error::invalid("file", t!("choose a file or paste a catalog, not both"))),
         (Some(file), None) => (file.name.as_str(), &file.bytes[..]),
         (None, _) => ("the pasted text", form.exact("catalog").as_bytes()),
     };
     // An empty file is a valid catalog that refuses everything, and hardly ever what was meant.
     if bytes.trim_ascii().is_empty() {
-        return Err(Error::invalid("catalog", "there is nothing to import: choose a file or paste a catalog"));
+        return Err(Error::invalid("catalog", t!("there is nothing to import: choose a file or paste a catalog")));
     }
     catalog_file::parse_for(stored, name, bytes).map_err(at("catalog"))
 }
@@ -100,7 +100,7 @@ fn read(form: &Form, file: Option<&File>, stored: &Catalog) -> Result<Catalog> {
 async fn import_openapi(State(app): State<App>, Path(name): Path<String>, upload: Upload<MAX_DOCUMENT>) -> Reply {
     let (resource, Upload { admin, form, file }) = (find(&app, &name).await?, upload);
     let merged = async {
-        let File { name, bytes } = file.ok_or_else(|| Error::invalid("document", "choose a file"))?;
+        let File { name, bytes } = file.ok_or_else(|| Error::invalid("document", t!("choose a file")))?;
         let prefix = form.optional("prefix").map(str::to_owned).or(resource.catalog.path_prefix.clone());
         let read = offload::compute(bytes.len(), move || openapi::read(&name, &bytes, prefix.as_deref())).await?;
         app.service

@@ -111,7 +111,7 @@ async fn accept(State(app): State<App>, Path(name): Path<String>, Upload { admin
 fn choices(form: &Form, items: &[ReviewItem]) -> Result<BTreeMap<String, Option<Suggested>>> {
     let mut chosen: BTreeMap<_, _> = form.all("item").into_iter().map(|id| (id, None)).collect();
     if !(1..=ROWS).contains(&chosen.len()) {
-        return Err(Error::invalid("item", format!("tick 1 to {ROWS} tools")));
+        return Err(Error::invalid("item", t!("tick 1 to {rows} tools", rows = ROWS)));
     }
     for item in items.iter().filter(|item| item.state != ReviewState::Removed) {
         let (Some(choice), Some(suggested)) = (chosen.get_mut(&item.id), &item.suggested) else {
@@ -125,7 +125,7 @@ fn choices(form: &Form, items: &[ReviewItem]) -> Result<BTreeMap<String, Option<
                 Suggested { level, read_without: Vec::new(), approval, toolset, blocked: None, reason: String::new() }
             }
             None if class == "suggested" => Suggested { toolset, ..suggested.clone() },
-            None => return Err(Error::invalid("item", format!("choose what {} needs", item.name()))),
+            None => return Err(Error::invalid("item", t!("choose what {name} needs", name = item.name()))),
         });
     }
     Ok(chosen)

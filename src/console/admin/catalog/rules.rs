@@ -107,7 +107,7 @@ fn form_of(tool: &str, action: &Action) -> Form {
 fn rules_page(admin: &Admin, resource: &Resource, tool: &str, sent: Option<Form>) -> Reply {
     let listed = resource.catalog.actions.get(tool).filter(|action| action.blocked.is_none());
     let action =
-        listed.ok_or_else(|| Error::NotFound(format!("{} is not listed, or is blocked", excerpt(tool, 100))))?;
+        listed.ok_or_else(|| Error::NotFound(t!("{tool} is not listed, or is blocked", tool = excerpt(tool, 100))))?;
     let form = sent.unwrap_or_else(|| form_of(tool, action));
     form.show(RulesPage { page: &admin.page, form: &form, resource, tool, action })
 }

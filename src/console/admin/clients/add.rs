@@ -62,7 +62,7 @@ async fn add(State(app): State<App>, Posted(FreshAdmin(admin), form): Posted<Fre
 async fn add_client(app: &App, admin: &Admin, form: &Form) -> Result<(Client, Option<Secret>)> {
     let auth = match (form.text("auth"), form.optional("jwks")) {
         ("keys", _) => ClientAuth::Keys(read_jwks(form)?),
-        (_, Some(_)) => return Err(Error::invalid("jwks", "only a client that signs assertions has a key set")),
+        (_, Some(_)) => return Err(Error::invalid("jwks", t!("only a client that signs assertions has a key set"))),
         ("public", None) => ClientAuth::Public,
         (_, None) => ClientAuth::Secret,
     };
@@ -81,7 +81,7 @@ async fn pin(State(app): State<App>, Posted(FreshAdmin(admin), form): Posted<Fre
     let (url, document) = (form.text("url"), form.optional("document").map(str::as_bytes));
     let pinned = match check_document_url(url) {
         Ok(_) => app.service.clients.pin_document(admin.session.person(), url, document).await,
-        Err(fault) => Err(Error::invalid("url", format!("this cannot be a client's id, because {fault}"))),
+        Err(fault) => Err(Error::invalid("url", t!("this cannot be a client's id, because {fault}", fault))),
     };
     match pinned {
         Ok(client) => done(&client_link("show", &client.id), "Pinned. The document will not be fetched again."),

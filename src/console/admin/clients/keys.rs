@@ -47,5 +47,5 @@ async fn replace(State(app): State<App>, Posted(FreshAdmin(admin), form): Posted
 
 pub fn read_jwks(form: &Form) -> Result<Value> {
     serde_json::from_str(form.text("jwks"))
-        .map_err(|error| Error::invalid("jwks", format!("the key set is not JSON: {error}")))
+        .map_err(|error| Error::invalid("jwks", t!("the key set is not JSON: {error}", error)))
 }

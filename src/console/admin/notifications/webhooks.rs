@@ -155,5 +155,5 @@ async fn ask_delete(State(app): State<App>, admin: Admin, Path(name): Path<Strin
 
 async fn delete(State(app): State<App>, Path(name): Path<String>, Posted(admin, _): Posted<Admin>) -> Reply {
     let webhook = app.service.notify.delete_webhook(admin.session.person(), &name).await?;
-    done(PATH, format!("Deleted {}.", webhook.name))
+    done(PATH, t!("Deleted {name}.", name = webhook.name))
 }

@@ -125,7 +125,7 @@ async fn apply(app: &App, admin: &Admin, resource: &Resource, form: &Form) -> Re
 
 /// A form never replaces what it did not show.
 fn edited(stored: Option<Access>, form: &Form, resource: &Resource) -> Result<Access> {
-    let conflict = |what: &str| Err(Error::Conflict(format!("nothing was saved, because {what}")));
+    let conflict = |what: &str| Err(Error::Conflict(t!("nothing was saved, because {what}", what)));
     let level = fields::access(form, "level")?;
     let ticked = || known_toolsets(read_toolsets(form).as_deref(), resource);
     let mut access = match (stored, form.is("do", "edit")) {

@@ -74,7 +74,7 @@ async fn apply(app: &App, admin: &Admin, resource: &Resource, form: &Form) -> Re
     let upstream_header = match form.optional("upstream_header") {
         None if form.has("remove_header", "yes") => Some(None),
         Some(_) if form.has("remove_header", "yes") => {
-            return Err(Error::invalid("upstream_header", "give a new header or remove the stored one, not both"));
+            return Err(Error::invalid("upstream_header", t!("give a new header or remove the stored one, not both")));
         }
         header => header.map(Some),
     };
@@ -84,7 +84,7 @@ async fn apply(app: &App, admin: &Admin, resource: &Resource, form: &Form) -> Re
     if moves && upstream_header.is_none() && !app.service.resources.upstream_headers(resource)?.is_empty() {
         return Err(Error::invalid(
             "upstream_header",
-            "the upstream is now another server: give its header, or remove it",
+            t!("the upstream is now another server: give its header, or remove it"),
         ));
     }
     let edit = ResourceEdit {
@@ -151,5 +151,5 @@ async fn delete(State(app): State<App>, Path(name): Path<String>, Posted(admin, 
         return deletion_page(&app, &admin, &resource, &form.rejected(error)?).await;
     }
     app.service.resources.delete(admin.session.person(), &resource.id).await?;
-    done("/admin/resources", format!("Deleted {}.", resource.name))
+    done("/admin/resources", t!("Deleted {name}.", name = resource.name))
 }

@@ -30,7 +30,7 @@ pub fn routes() -> Routes {
 async fn another(app: &App, admin: &Admin, id: &str) -> Result<User> {
     let user = app.service.users.get(admin.session.person(), id).await?;
     if admin.session.person().is(&user.id) {
-        return Err(Error::Forbidden("change your own account on the Account page, or ask another admin".into()));
+        return Err(Error::Forbidden(t!("change your own account on the Account page, or ask another admin")));
     }
     Ok(user)
 }
@@ -48,7 +48,7 @@ async fn set_role(
     match async { app.service.users.set_role(actor, &user.id, form.text("role").parse().map_err(at("role"))?).await }
         .await
     {
-        Ok(user) if actor.is(&user.id) && user.role != Role::Admin => done("/", "You are no longer an admin."),
+        Ok(user) if actor.is(&user.id) && user.role != Role::Admin => done("/", t!("You are no longer an admin.")),
         Ok(user) => {
             let (role, kept) =
                 (role_of(&user).to_lowercase(), app.service.resources.access_kept_by(actor, &user).await?);
@@ -171,5 +171,5 @@ async fn delete(State(app): State<App>, Path(id): Path<String>, Posted(admin, fo
         return delete_page(&app, &admin, &user, &form.rejected(error)?).await;
     }
     app.service.users.delete(admin.session.person(), &user.id).await?;
-    done(LIST.path, format!("Deleted {}.", user.name))
+    done(LIST.path, t!("Deleted {name}.", name = user.name))
 }

@@ -17,6 +17,7 @@ pub enum Rule {
 pub const TABLES: &[(&str, Rule)] = &[
     ("instance", Rule::Instance),
     ("settings", Rule::Instance),
+    ("logo", Rule::Instance),
     ("signing_keys", Rule::Instance),
     ("change_counter", Rule::Instance),
     ("changes", Rule::Instance),

@@ -1,0 +1,5 @@
+use super::routes::Routes;
+
+pub fn routes() -> Routes {
+    Routes::default()
+}
