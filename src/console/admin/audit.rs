@@ -53,7 +53,7 @@ struct Subject<'a> {
 
 impl AuditPage<'_> {
     fn resources(&self) -> Options {
-        resource_options(self.config, "Any")
+        resource_options(self.config, t!("Any"))
     }
 
     fn export_link(&self, format: &str) -> String {
@@ -92,13 +92,13 @@ async fn list(State(app): State<App>, admin: Admin, Query(form): Query) -> Reply
     let (form, rows) = or_rejected(form, found)?;
     let mut events = service.audit.events(actor).await?;
     events.extend(form.optional("event").map(str::to_lowercase).filter(|event| !events.contains(event)));
-    let events = events.into_iter().map(|event| (event.clone(), event));
+    let events = events.into_iter().map(|event| (event.clone(), event.into()));
     form.show(AuditPage {
         page: &admin.page,
         form: &form,
         config: &*service.config().await?,
         list: LIST.page(&form, rows, |described| &described.record.id),
-        events: [(String::new(), "Any".into())].into_iter().chain(events).collect(),
+        events: [(String::new(), t!("Any"))].into_iter().chain(events).collect(),
     })
 }
 

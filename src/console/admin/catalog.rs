@@ -144,7 +144,7 @@ impl ToolsPage<'_> {
     }
 
     fn blocklist(&self) -> Options {
-        let entries = Blocked::ALL.map(|entry| (entry.id().into(), format!("They {}", entry.deed())));
+        let entries = Blocked::ALL.map(|entry| (entry.id().into(), format!("They {}", entry.deed()).into()));
         [(String::new(), "Choose what they do".into())].into_iter().chain(entries).collect()
     }
 }

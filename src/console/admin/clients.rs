@@ -9,7 +9,7 @@ use axum::extract::State;
 use axum::routing::get;
 
 use super::confirm::Question;
-use super::credentials::count_active;
+use super::credentials::count_as;
 use super::fields;
 use crate::app::App;
 use crate::console::extractors::{Admin, FreshAdmin, Posted};
@@ -21,6 +21,7 @@ use crate::console::routes::Routes;
 use crate::console::words::client_link;
 use crate::crypto::secret::Secret;
 use crate::error::Result;
+use crate::message::Message;
 use crate::policy::client_metadata::AuthMethod;
 use crate::service::model::{Client, ClientOrigin, CredentialFilter, Status};
 
@@ -58,7 +59,7 @@ struct ClientPage<'a> {
     warning: Option<String>,
     /// The name of a machine client's resource, if its service account lacks access there.
     lacks_access_to: Option<String>,
-    active_grants: String,
+    active_grants: Message,
     token_endpoint: String,
     issuer: &'a str,
 }
@@ -66,10 +67,10 @@ struct ClientPage<'a> {
 /// Who vouches for a client, and the tone of its badge.
 fn origin_of(client: &Client) -> (&'static str, &'static str) {
     match client.origin {
-        ClientOrigin::Admin => ("Added by an admin", "good"),
-        ClientOrigin::Pinned => ("Pinned document", "good"),
-        ClientOrigin::Document => ("Metadata document", ""),
-        ClientOrigin::Registration => ("Registered itself", ""),
+        ClientOrigin::Admin => (translatable!("Added by an admin"), "good"),
+        ClientOrigin::Pinned => (translatable!("Pinned document"), "good"),
+        ClientOrigin::Document => (translatable!("Metadata document"), ""),
+        ClientOrigin::Registration => (translatable!("Registered itself"), ""),
     }
 }
 
@@ -153,9 +154,9 @@ async fn client_page(app: &App, admin: &Admin, client: &Client, secret: Option<&
     })
 }
 
-async fn active_grants(app: &App, admin: &Admin, client: &Client) -> Result<String> {
+async fn active_grants(app: &App, admin: &Admin, client: &Client) -> Result<Message> {
     let filter = CredentialFilter { client_id: Some(client.id.clone()), ..CredentialFilter::default() };
-    count_active(app, admin, filter, "active grant").await
+    count_as(app, admin, filter, |count| plural!(count, "{n} active grant", "{n} active grants")).await
 }
 
 async fn rotation(app: &App, admin: &Admin, client: &Client) -> Result<Question> {
@@ -164,7 +165,7 @@ async fn rotation(app: &App, admin: &Admin, client: &Client) -> Result<Question>
     let grant = app.service.clients.machine_grant(admin.session.person(), client).await?;
     if grant.is_some_and(|grant| grant.credential.revoked_at.is_some()) {
         question.consequence =
-            "The new secret brings the client back, with the same access and limits. The old one ends at once.".into();
+            t!("The new secret brings the client back, with the same access and limits. The old one ends at once.");
         question.asks_overlap = false;
         question.carried.push(("overlap", "0".into()));
     }
@@ -188,16 +189,22 @@ async fn ask_delete(State(app): State<App>, admin: Admin, Query(query): Query) -
     let client = find(&app, &admin, &query).await?;
     let grants = active_grants(&app, &admin, &client).await?;
     let afterwards = match client.origin {
-        ClientOrigin::Admin => "This cannot be undone.",
-        _ => "It can introduce itself again, unless the setting registration forbids that.",
+        ClientOrigin::Admin => t!("This cannot be undone."),
+        _ => t!("It can introduce itself again, unless the setting registration forbids that."),
     };
     let account = app.service.clients.service_account_of(admin.session.person(), &client).await?;
-    let account =
-        account.map(|user| format!(", and deletes its service account {} with that account's keys", user.name));
+    let effect = match account {
+        Some(user) => t!(
+            "This revokes its {grants} at once, and deletes its service account {name} with that account's keys.",
+            grants,
+            name = user.name
+        ),
+        None => t!("This revokes its {grants} at once.", grants),
+    };
     let question = Question {
-        title: format!("Delete the client {}?", client.name),
-        consequence: format!("This revokes its {grants} at once{}. {afterwards}", account.unwrap_or_default()),
-        button: "Delete the client",
+        title: t!("Delete the client {name}?", name = client.name),
+        consequence: Message::join([effect, afterwards], " "),
+        button: translatable!("Delete the client"),
         back: client_link("show", &client.id),
         carried: vec![("id", client.id)],
         ..Question::default()

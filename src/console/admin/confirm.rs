@@ -6,13 +6,15 @@ use crate::console::form::Form;
 use crate::console::page::Page;
 use crate::console::reply::Reply;
 use crate::error::{Error, Result};
+use crate::message::Message;
 
 #[derive(Default)]
 pub struct Question {
-    pub title: String,
-    pub consequence: String,
+    pub title: Message,
+    pub consequence: Message,
     /// What it is about, if that is a list.
-    pub items: Vec<String>,
+    pub items: Vec<Message>,
+    /// Marked with `translatable!`.
     pub button: &'static str,
     /// Where "Cancel" leads.
     pub back: String,
@@ -37,8 +39,8 @@ struct ConfirmPage<'a> {
 #[template(path = "admin/secret_shown.html")]
 pub struct SecretPage<'a> {
     pub page: &'a Page,
-    pub title: String,
-    pub purpose: &'a str,
+    pub title: Message,
+    pub purpose: Message,
     /// Where the secret is to be used.
     pub url: Option<&'a str>,
     pub secret: &'a str,
@@ -53,9 +55,9 @@ impl Question {
 
     pub fn rotation(name: &str, back: String) -> Self {
         Self {
-            title: format!("Rotate the secret of {name}?"),
-            consequence: "You get a new secret, which is shown once. If the old one has leaked, end it now.".into(),
-            button: "Rotate the secret",
+            title: t!("Rotate the secret of {name}?", name),
+            consequence: t!("You get a new secret, which is shown once. If the old one has leaked, end it now."),
+            button: translatable!("Rotate the secret"),
             back,
             asks_overlap: true,
             ..Self::default()

@@ -9,15 +9,16 @@ use super::fields::{Options, beside, resource_options, word};
 use crate::app::App;
 use crate::console::extractors::{Admin, Posted};
 use crate::console::form::{Form, Query};
-use crate::console::page::{Page, sentence};
+use crate::console::page::Page;
 use crate::console::paging::{List, Paged, ROWS_TO_READ, or_rejected};
 use crate::console::reply::{Reply, done};
 use crate::console::routes::Routes;
-use crate::console::words::{counted, link, thousands};
+use crate::console::words::link;
 use crate::error::{Error, Result};
+use crate::message::Message;
 use crate::policy::redirect;
 use crate::service::credentials::{Assessed, Concern, MAX_SELECTION, what_still_works};
-use crate::service::model::{CredentialFilter, CredentialState, Listed, Status};
+use crate::service::model::{CredentialFilter, CredentialKind, CredentialState, Listed, Status};
 
 pub const LIST: List =
     List { path: "/admin/credentials", filters: &["q", "kind", "state", "user", "resource", "client"] };
@@ -47,7 +48,7 @@ struct CredentialsPage<'a> {
 struct Holders {
     filter: CredentialFilter,
     /// Such as "of member at studio".
-    description: String,
+    description: Message,
 }
 
 async fn list(State(app): State<App>, admin: Admin, Query(form): Query) -> Reply {
@@ -63,7 +64,7 @@ pub async fn list_page(app: &App, admin: &Admin, form: Form) -> Reply {
         page: &admin.page,
         form: &form,
         here: LIST.link(&form, form.text("after")),
-        resources: resource_options(&*app.service.config().await?, "Any"),
+        resources: resource_options(&*app.service.config().await?, t!("Any")),
         revoke_all: (list.is_filtered && by_holder_alone && !list.rows.is_empty())
             .then(|| link("/admin/credentials/revoke-all", LIST.filters_in(&form))),
         list,
@@ -96,21 +97,21 @@ async fn holders(app: &App, admin: &Admin, form: &Form) -> Result<Holders> {
     let (mut filter, mut words) = (CredentialFilter::default(), Vec::new());
     if let Some(reference) = form.optional("user") {
         let user = app.service.users.get(actor, reference).await.map_err(beside("user"))?;
-        words.push(format!("of {}", user.name));
+        words.push(t!("of {user}", user = user.name));
         filter.user_id = Some(user.id);
     }
     if let Some(reference) = form.optional("client") {
         let client = app.service.clients.get(actor, reference).await.map_err(beside("client"))?;
-        words.push(format!("given to {}", client.name));
+        words.push(t!("given to {client}", client = client.name));
         filter.client_id = Some(client.id);
     }
     if let Some(reference) = form.optional("resource") {
         let config = app.service.config().await?;
         let resource = config.resources.find(reference).map_err(beside("resource"))?;
-        words.push(format!("at {}", resource.name));
+        words.push(t!("at {resource}", resource = resource.name));
         filter.resource_id = Some(resource.id.clone());
     }
-    Ok(Holders { filter, description: words.join(" ") })
+    Ok(Holders { filter, description: Message::join(words, " ") })
 }
 
 /// One credential is revoked at once. Several, or one that was ticked on another page, are listed first.
@@ -135,7 +136,7 @@ async fn revoke(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> R
         _ if form.is("confirmed", "yes") => {
             let filter = CredentialFilter { ids: Some(ids), ..CredentialFilter::default() };
             let revoked = app.service.credentials.revoke_all(actor, filter).await?;
-            done(back, t!("Revoked {revoked}.", revoked = counted(revoked, "credential")))
+            done(back, plural!(revoked, "Revoked {n} credential.", "Revoked {n} credentials."))
         }
         _ => {
             let filter = CredentialFilter { ids: Some(ids.clone()), ..CredentialFilter::default() };
@@ -145,15 +146,29 @@ async fn revoke(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> R
                 let mut others = app.service.credentials.related_keys(&listed.credential).await?;
                 others.retain(|other| other.state.is_live() && !ids.contains(&other.id));
                 let made = admin.page.moment(listed.credential.created_at.millis());
-                let item = sentence(&format!("{}, made {made}", describe(listed)));
-                items.push(item + &what_still_works(&others));
+                let (name, hint) = (&listed.credential.name, hint_of(listed));
+                let (user, resource) = (&listed.user_name, &listed.resource_name);
+                let item = match listed.credential.kind {
+                    CredentialKind::Key => t!(
+                        "The key “{name}”{hint} of {user} at {resource}, made {made}.",
+                        name,
+                        hint,
+                        user,
+                        resource,
+                        made
+                    ),
+                    CredentialKind::Grant => {
+                        t!("The grant “{name}” of {user} at {resource}, made {made}.", name, user, resource, made)
+                    }
+                };
+                items.push(Message::join([item, Message::from(&what_still_works(&others))], ""));
             }
             let ids = selected.iter().map(|listed| ("id", listed.credential.id.clone()));
             let question = Question {
-                title: format!("Revoke {}?", counted(selected.len(), "credential")),
-                consequence: "Whatever uses them stops working at once. This cannot be undone.".into(),
+                title: plural!(selected.len(), "Revoke {n} credential?", "Revoke {n} credentials?"),
+                consequence: t!("Whatever uses them stops working at once. This cannot be undone."),
                 items,
-                button: "Revoke them",
+                button: translatable!("Revoke them"),
                 back: back.to_owned(),
                 carried: ids.chain([("confirmed", "yes".into()), ("back", back.to_owned())]).collect(),
                 ..Question::default()
@@ -163,25 +178,47 @@ async fn revoke(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> R
     }
 }
 
-/// With a key's last characters, since many have the same name.
-pub fn describe(listed: &Listed) -> String {
-    let Listed { credential, user_name, resource_name, .. } = listed;
-    let hint = credential.hint.as_ref().map(|hint| format!(" (vk_key_…{hint})")).unwrap_or_default();
-    format!("the {} “{}”{hint} of {user_name} at {resource_name}", credential.kind.as_str(), credential.name)
+pub fn describe(listed: &Listed) -> Message {
+    let (name, user, resource) = (&listed.credential.name, &listed.user_name, &listed.resource_name);
+    match listed.credential.kind {
+        CredentialKind::Key => {
+            t!("the key “{name}”{hint} of {user} at {resource}", name, hint = hint_of(listed), user, resource)
+        }
+        CredentialKind::Grant => t!("the grant “{name}” of {user} at {resource}", name, user, resource),
+    }
 }
 
-/// Such as "3 active grants and 1 refused for now". It counts no further than a page can wait for.
-pub async fn count_active(app: &App, admin: &Admin, filter: CredentialFilter, noun: &str) -> Result<String> {
+/// A key's last characters, since many have the same name.
+fn hint_of(listed: &Listed) -> String {
+    listed.credential.hint.as_ref().map(|hint| format!(" (vk_key_…{hint})")).unwrap_or_default()
+}
+
+/// Such as "3 active credentials and 1 refused for now".
+pub async fn count_active(app: &App, admin: &Admin, filter: CredentialFilter) -> Result<Message> {
+    count_as(app, admin, filter, |count| plural!(count, "{n} active credential", "{n} active credentials")).await
+}
+
+/// It counts no further than a page can wait for.
+pub async fn count_as(
+    app: &App,
+    admin: &Admin,
+    filter: CredentialFilter,
+    words: fn(i64) -> Message,
+) -> Result<Message> {
     let actor = admin.session.person();
     let live = CredentialFilter { state: Some(CredentialState::Active), ..filter };
     let all = app.service.credentials.count(actor, &live, None, MAX_COUNTED + 1).await?;
     if all > MAX_COUNTED {
-        return Ok(format!("more than {}", counted(MAX_COUNTED, noun)));
+        return Ok(t!("more than {count}", count = words(MAX_COUNTED)));
     }
     let working = CredentialFilter { status: Some(Status::Active), ..live };
     let active = app.service.credentials.count(actor, &working, None, MAX_COUNTED).await?;
-    let others = if all > active { format!(" and {} refused for now", thousands(all - active)) } else { String::new() };
-    Ok(counted(active, noun) + &others)
+    let (refused, active) = (all - active, words(active));
+    Ok(if refused > 0 {
+        plural!(refused, "{active} and {n} refused for now", "{active} and {n} refused for now", active)
+    } else {
+        active
+    })
 }
 
 async fn ask_revoke_all(State(app): State<App>, admin: Admin, Query(query): Query) -> Reply {
@@ -191,14 +228,16 @@ async fn ask_revoke_all(State(app): State<App>, admin: Admin, Query(query): Quer
             Error::invalid("", t!("say whose credentials to revoke: a user's, a client's or a resource's")).into()
         );
     }
-    let active = count_active(&app, &admin, filter.clone(), "active credential").await?;
-    let afterwards =
-        "People must connect their applications again, and a machine client needs a new secret or key set.";
+    let active = count_active(&app, &admin, filter.clone()).await?;
+
     let ids = [("user", filter.user_id), ("client", filter.client_id), ("resource", filter.resource_id)];
     let question = Question {
-        title: format!("Revoke everything {description}?"),
-        consequence: format!("This ends {active} at once, and cannot be undone. {afterwards}"),
-        button: "Revoke everything",
+        title: t!("Revoke everything {description}?", description),
+        consequence: t!(
+            "This ends {active} at once, and cannot be undone. People must connect their applications again, and a machine client needs a new secret or key set.",
+            active
+        ),
+        button: translatable!("Revoke everything"),
         back: LIST.link(&query, ""),
         carried: ids.into_iter().filter_map(|(name, id)| Some((name, id?))).collect(),
         ..Question::default()

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use crate::console::form::Form;
 use crate::error::{Error, Result, at};
+use crate::message::Message;
 use crate::policy::scope::Level;
 use crate::policy::text::excerpt;
 use crate::policy::time::parse_span;
 use crate::service::model::Config;
 
 /// Pairs of value and label, for a `select`.
-pub type Options = Vec<(String, String)>;
+pub type Options = Vec<(String, Message)>;
 
 /// For `map_err`: puts a complaint beside the field that it is about.
 pub fn beside(field: &'static str) -> impl Fn(Error) -> Error {
@@ -19,7 +20,7 @@ pub fn beside(field: &'static str) -> impl Fn(Error) -> Error {
 }
 
 /// One of a type's words, or `None` if the field is empty.
-pub fn word<T: FromStr<Err = String>>(form: &Form, name: &'static str) -> Result<Option<T>> {
+pub fn word<T: FromStr<Err: Into<Message>>>(form: &Form, name: &'static str) -> Result<Option<T>> {
     form.optional(name).map(str::parse).transpose().map_err(at(name))
 }
 
@@ -66,7 +67,7 @@ pub fn lines<'a>(form: &'a Form, name: &str) -> impl Iterator<Item = &'a str> {
 }
 
 /// The resources by name, after an option with no value.
-pub fn resource_options(config: &Config, blank: &str) -> Options {
-    let names = config.resources.all().map(|resource| (resource.name.clone(), resource.name.clone()));
-    [(String::new(), blank.to_owned())].into_iter().chain(names).collect()
+pub fn resource_options(config: &Config, blank: impl Into<Message>) -> Options {
+    let names = config.resources.all().map(|resource| (resource.name.clone(), Message::from(&resource.name)));
+    [(String::new(), blank.into())].into_iter().chain(names).collect()
 }

@@ -7,13 +7,13 @@ use axum::routing::{get, post};
 use super::confirm::{Question, check_typed_name};
 use super::fields::{self, Options};
 use crate::app::App;
-use crate::console::extractors::{Admin, FreshAdmin, Posted, detour};
+use crate::console::extractors::{Admin, FreshAdmin, Posted};
 use crate::console::form::{Form, Query};
 use crate::console::page::Page;
 use crate::console::paging::{List, Paged, ROWS_TO_READ, or_rejected};
 use crate::console::reply::{Reply, done};
 use crate::console::routes::Routes;
-use crate::console::words::counted;
+
 use crate::error::{Error, Result};
 use crate::policy::decision::Access;
 use crate::service::groups::{GroupDetails, GroupEdit, Source};
@@ -81,7 +81,7 @@ async fn group_page(App { service, .. }: &App, admin: &Admin, id: &str, form: &F
     let rows =
         service.groups.members(admin.session.person(), &details.group, form.optional("after"), ROWS_TO_READ).await?;
     let members = Paged::at(&path(&details.group), form, rows, |member| &member.name);
-    let resources = fields::resource_options(&*service.config().await?, "Choose one");
+    let resources = fields::resource_options(&*service.config().await?, t!("Choose one"));
     form.show(GroupPage { page: &admin.page, form, details, members, resources })
 }
 
@@ -99,7 +99,7 @@ async fn add(State(app): State<App>, Posted(FreshAdmin(admin), form): Posted<Fre
         app.service.groups.add(admin.session.person(), edit).await
     };
     match adding.await {
-        Ok(group) => done(&path(&group), format!("Added {}.", group.name)),
+        Ok(group) => done(&path(&group), t!("Added {name}.", name = group.name)),
         Err(error) => form_page(&app, &admin, &form.rejected(error)?, None).await,
     }
 }
@@ -129,7 +129,7 @@ async fn save(
         app.service.groups.edit(admin.session.person(), &group.id, edit).await
     };
     match saving.await {
-        Ok(group) => done(&path(&group), format!("Saved {}.", group.name)),
+        Ok(group) => done(&path(&group), t!("Saved {name}.", name = group.name)),
         Err(error) => form_page(&app, &admin, &form.rejected(error)?, Some(&group)).await,
     }
 }
@@ -140,8 +140,8 @@ fn source(form: &Form) -> Result<Source<'_>> {
 
 async fn form_page(app: &App, admin: &Admin, form: &Form, group: Option<&Group>) -> Reply {
     let providers =
-        app.service.providers.list(admin.session.person()).await?.into_iter().map(|(it, _)| (it.name, it.label));
-    let providers = [(String::new(), "Admins, here".into())].into_iter().chain(providers).collect();
+        app.service.providers.list(admin.session.person()).await?.into_iter().map(|(it, _)| (it.name, it.label.into()));
+    let providers = [(String::new(), t!("Admins, here"))].into_iter().chain(providers).collect();
     form.show(FormPage { page: &admin.page, form, group, providers })
 }
 
@@ -149,19 +149,19 @@ async fn change_members(State(app): State<App>, Path(id): Path<String>, Posted(a
     let (groups, actor) = (&app.service.groups, admin.session.person());
     let group = groups.get(actor, &id).await?.group;
     if group.makes_admins && !app.service.accounts.is_fresh(&admin.session) {
-        return Err(detour("/login", &path(&group)));
+        return Err(Error::SignInTooOld.into());
     }
     let names: Vec<_> = fields::lines(&form, "user").collect();
     let changed = match form.optional("remove") {
         Some(id) => groups
             .remove_members(actor, &group.id, &[id])
             .await
-            .map(|_| "Removed. Their keys and grants have lost what the group gave.".into()),
+            .map(|_| t!("Removed. Their keys and grants have lost what the group gave.")),
         None if names.is_empty() => Err(Error::invalid("user", t!("give a user's name"))),
         None => groups
             .add_members(actor, &group.id, &names)
             .await
-            .map(|_| format!("Added {}.", counted(names.len(), "member"))),
+            .map(|_| plural!(names.len(), "Added {n} member.", "Added {n} members.")),
     };
     match changed {
         Ok(notice) => done(&path(&group), notice),
@@ -189,16 +189,18 @@ async fn change_access(State(app): State<App>, Path(id): Path<String>, Posted(ad
         app.service.groups.edit_access(admin.session.person(), &id, resource, |_| access).await
     };
     match saving.await {
-        Ok(group) => done(&path(&group), "Saved. It binds existing keys and grants too."),
+        Ok(group) => done(&path(&group), t!("Saved. It binds existing keys and grants too.")),
         Err(error) => group_page(&app, &admin, &id, &form.rejected(error)?).await,
     }
 }
 
 fn deletion(group: &Group) -> Question {
     Question {
-        title: format!("Delete {}?", group.name),
-        consequence: "Its members lose what it gave, at once. Where it held them below a resource's default, they get that default.".into(),
-        button: "Delete the group",
+        title: t!("Delete {name}?", name = group.name),
+        consequence: t!(
+            "Its members lose what it gave, at once. Where it held them below a resource's default, they get that default."
+        ),
+        button: translatable!("Delete the group"),
         back: path(group),
         name_to_type: Some(group.name.clone()),
         ..Question::default()

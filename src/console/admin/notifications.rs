@@ -14,6 +14,7 @@ use crate::console::paging::{Paged, ROWS_TO_READ};
 use crate::console::reply::{Reply, done, show};
 use crate::console::routes::Routes;
 use crate::error::{Error, Result};
+use crate::message::Message;
 use crate::service::model::{Delivery, DeliveryState, Webhook};
 use crate::service::notify::MailSettings;
 
@@ -50,10 +51,10 @@ struct MailPage<'a> {
 /// A badge's label and tone.
 fn state_of(delivery: &Delivery) -> (&'static str, &'static str) {
     match delivery.state {
-        DeliveryState::Delivered => ("Delivered", "good"),
-        DeliveryState::Pending if delivery.outcome.is_none() => ("On its way", ""),
-        DeliveryState::Pending => ("Will be retried", "warn"),
-        DeliveryState::Failed => ("Failed", "bad"),
+        DeliveryState::Delivered => (translatable!("Delivered"), "good"),
+        DeliveryState::Pending if delivery.outcome.is_none() => (translatable!("On its way"), ""),
+        DeliveryState::Pending => (translatable!("Will be retried"), "warn"),
+        DeliveryState::Failed => (translatable!("Failed"), "bad"),
     }
 }
 
@@ -78,9 +79,9 @@ async fn log(app: &App, admin: &Admin, webhook: Option<&Webhook>, path: &str, fo
 }
 
 /// What to say of a test that arrived.
-fn arrived(Delivery { state, outcome, .. }: Delivery) -> Result<String> {
+fn arrived(Delivery { state, outcome, .. }: Delivery) -> Result<Message> {
     match (state, outcome.unwrap_or_default()) {
-        (DeliveryState::Delivered, outcome) => Ok(format!("The test arrived: {outcome}.")),
+        (DeliveryState::Delivered, outcome) => Ok(t!("The test arrived: {outcome}.", outcome)),
         (_, outcome) => Err(Error::invalid("", t!("the test did not arrive: {outcome}", outcome))),
     }
 }

@@ -102,26 +102,33 @@ async fn provider_page(App { service, .. }: &App, admin: &Admin, name: &str, for
 async fn check(State(app): State<App>, Path(name): Path<String>, Posted(admin, form): Posted<Admin>) -> Reply {
     let (provider, _) = app.service.providers.get(admin.session.person(), &name).await?;
     match app.service.providers.check(admin.session.person(), &provider).await {
-        Ok(_) => done(&path(&provider), "It is in order, as far as it tells before somebody signs in."),
+        Ok(_) => done(&path(&provider), t!("It is in order, as far as it tells before somebody signs in.")),
         Err(error) => provider_page(&app, &admin, &name, &form.rejected(error)?).await,
     }
 }
 
 async fn recheck(State(app): State<App>, Path(name): Path<String>, Posted(admin, _): Posted<Admin>) -> Reply {
     let (provider, so_far) = app.service.providers.recheck_soon(admin.session.person(), &name).await?;
-    done(&path(&provider), format!("Asking {} about {} now.", provider.label, counted(so_far.asked, "user")))
+    done(
+        &path(&provider),
+        plural!(
+            so_far.asked,
+            "Asking {label} about {n} user now.",
+            "Asking {label} about {n} users now.",
+            label = provider.label
+        ),
+    )
 }
 
 async fn ask_scim_secret(State(app): State<App>, FreshAdmin(admin): FreshAdmin, Path(name): Path<String>) -> Reply {
     let (provider, _) = app.service.providers.get(admin.session.person(), &name).await?;
     if provider.scim_fingerprint.is_none() {
-        return done(&path(&provider), "SCIM is off, so there is no secret to replace.");
+        return done(&path(&provider), t!("SCIM is off, so there is no secret to replace."));
     }
     let question = Question {
-        title: format!("Replace the SCIM secret of {}?", provider.label),
-        consequence: "The old one ends now. Until the provider has the new one, it cannot add or disable anybody."
-            .into(),
-        button: "Replace the secret",
+        title: t!("Replace the SCIM secret of {label}?", label = provider.label),
+        consequence: t!("The old one ends now. Until the provider has the new one, it cannot add or disable anybody."),
+        button: translatable!("Replace the secret"),
         back: path(&provider),
         ..Question::default()
     };
@@ -131,9 +138,9 @@ async fn ask_scim_secret(State(app): State<App>, FreshAdmin(admin): FreshAdmin, 
 async fn ask_scim_off(State(app): State<App>, FreshAdmin(admin): FreshAdmin, Path(name): Path<String>) -> Reply {
     let (provider, _) = app.service.providers.get(admin.session.person(), &name).await?;
     let question = Question {
-        title: format!("Turn off SCIM for {}?", provider.label),
-        consequence: "Its secret ends, so the provider can no longer disable people who leave.".into(),
-        button: "Turn off",
+        title: t!("Turn off SCIM for {label}?", label = provider.label),
+        consequence: t!("Its secret ends, so the provider can no longer disable people who leave."),
+        button: translatable!("Turn off"),
         back: path(&provider),
         ..Question::default()
     };
@@ -146,7 +153,7 @@ async fn turn_scim_off(
     Posted(FreshAdmin(admin), _): Posted<FreshAdmin>,
 ) -> Reply {
     let provider = app.service.provisioning.turn_off(admin.session.person(), &name).await?;
-    done(&path(&provider), "SCIM is off. People and groups stay as they are.")
+    done(&path(&provider), t!("SCIM is off. People and groups stay as they are."))
 }
 
 async fn new_scim_secret(
@@ -156,8 +163,8 @@ async fn new_scim_secret(
 ) -> Reply {
     let making = app.service.provisioning.new_secret(admin.session.person(), &name);
     let (provider, secret) = form.once(&app.service, making).await?;
-    let (title, url) = (format!("SCIM for {}", provider.label), scim_url(&*app.service.config().await?));
-    let purpose = "Give these to its provisioning. Any earlier secret has ended.";
+    let (title, url) = (t!("SCIM for {label}", label = provider.label), scim_url(&*app.service.config().await?));
+    let purpose = t!("Give these to its provisioning. Any earlier secret has ended.");
     show(SecretPage {
         page: &admin.page,
         title,
@@ -187,10 +194,10 @@ async fn add(State(app): State<App>, Posted(FreshAdmin(admin), form): Posted<Fre
     };
     match adding.await {
         Ok((provider, None)) => {
-            done(&path(&provider), format!("Added {}. It is on the sign-in page now.", provider.label))
+            done(&path(&provider), t!("Added {label}. It is on the sign-in page now.", label = provider.label))
         }
         Ok((provider, Some(fault))) => {
-            let message = format!("it was added but is off, since {fault}. Press Change to mend it and turn it on");
+            let message = t!("it was added but is off, since {fault}. Press Change to mend it and turn it on", fault);
             provider_page(&app, &admin, &provider.name, &Form::default().rejected(Error::invalid("", message))?).await
         }
         Err(error) => form_page(&app, &admin, &form.rejected(error)?, kind, None).await,
@@ -223,7 +230,7 @@ async fn save(
     let (provider, _) = app.service.providers.get(admin.session.person(), &name).await?;
     let form = form.with_kept_secret(&app.service, &admin.session, "client_secret")?;
     match async { app.service.providers.test_and_edit(admin.session.person(), &name, edit(&form)?).await }.await {
-        Ok((provider, None)) => done(&path(&provider), format!("Saved {}.", provider.label)),
+        Ok((provider, None)) => done(&path(&provider), t!("Saved {label}.", label = provider.label)),
         Ok((provider, Some(fault))) => {
             let warning =
                 Error::invalid("", t!("it was saved and is on the sign-in page now, although {fault}", fault));
@@ -264,13 +271,15 @@ async fn form_page(app: &App, admin: &Admin, form: &Form, kind: ProviderKind, pr
 
 fn removal(provider: &Provider, users: i64) -> Question {
     Question {
-        title: format!("Remove {}?", provider.label),
-        consequence: format!(
-            "This unlinks {} and ends their sign-ins through it. They keep their keys, grants and groups, and need an \
-             invitation if they have no other way in. This cannot be undone; turning it off can.",
-            counted(users, "user")
+        title: t!("Remove {label}?", label = provider.label),
+        consequence: plural!(
+            users,
+            "This unlinks {n} user and ends their sign-ins through it. They keep their keys, grants and groups, and \
+             need an invitation if they have no other way in. This cannot be undone; turning it off can.",
+            "This unlinks {n} users and ends their sign-ins through it. They keep their keys, grants and groups, and \
+             need an invitation if they have no other way in. This cannot be undone; turning it off can."
         ),
-        button: "Remove the provider",
+        button: translatable!("Remove the provider"),
         back: path(provider),
         name_to_type: Some(provider.name.clone()),
         ..Question::default()

@@ -14,6 +14,7 @@ use crate::console::reply::{Reply, done, see_other, show};
 use crate::console::routes::Routes;
 use crate::console::words::{client_link, link};
 use crate::error::{Error, Result};
+use crate::message::Message;
 use crate::policy::text::{secret_in, secrets_in, shortened_keys_in};
 use crate::service::model::{CredentialFilter, Listed, Status};
 use crate::service::reports::SecretHolder;
@@ -34,8 +35,8 @@ struct FoundPage<'a> {
 /// What one secret belongs to.
 struct Finding {
     /// Completes "What you pasted is ...".
-    owner: String,
-    verdict: &'static str,
+    owner: Message,
+    verdict: Message,
     link: String,
     /// The id of a key or grant that is certain to be the one, and has not ended.
     to_revoke: Option<String>,
@@ -125,24 +126,26 @@ fn is_start_of_shortened_key(secret: &str, pasted: &str) -> bool {
 
 async fn owner_of(app: &App, admin: &Admin, secret: &str) -> Result<Option<Finding>> {
     let (service, actor) = (&app.service, admin.session.person());
-    let to_rotate = |whose: String, link| {
-        let verdict = "Rotate it, and end the old one now.";
-        Ok(Some(Finding { owner: format!("the secret of the {whose}"), verdict, link, to_revoke: None }))
+    let to_rotate = |owner: Message, link| {
+        let verdict = t!("Rotate it, and end the old one now.");
+        Ok(Some(Finding { owner, verdict, link, to_revoke: None }))
     };
     match service.reports.secret_holder(actor, secret).await? {
-        Some(SecretHolder { client_id: Some(id), .. }) => {
-            to_rotate(format!("client {}", service.clients.get(actor, &id).await?.name), client_link("show", &id))
-        }
+        Some(SecretHolder { client_id: Some(id), .. }) => to_rotate(
+            t!("the secret of the client {name}", name = service.clients.get(actor, &id).await?.name),
+            client_link("show", &id),
+        ),
         Some(SecretHolder { resource_id: Some(id), .. }) => {
             let name = service.config().await?.resources.find(&id)?.name.clone();
-            to_rotate(format!("resource {name}"), format!("/admin/resources/{id}/settings"))
+            to_rotate(t!("the secret of the resource {name}", name), format!("/admin/resources/{id}/settings"))
         }
-        _ if let Some(provider) = service.provisioning.provider_of_secret(actor, secret).await? => {
-            to_rotate(format!("SCIM client of {}", provider.label), format!("/admin/providers/{}", provider.name))
-        }
+        _ if let Some(provider) = service.provisioning.provider_of_secret(actor, secret).await? => to_rotate(
+            t!("the secret of the SCIM client of {label}", label = provider.label),
+            format!("/admin/providers/{}", provider.name),
+        ),
         _ if let Some(client) = service.clients.of_registration_token(actor, secret).await? => Ok(Some(Finding {
-            owner: format!("the registration access token of the client {}", client.name),
-            verdict: "Whoever has it can change or delete the client. Delete it, and it can register again.",
+            owner: t!("the registration access token of the client {name}", name = client.name),
+            verdict: t!("Whoever has it can change or delete the client. Delete it, and it can register again."),
             link: client_link("show", &client.id),
             to_revoke: None,
         })),
@@ -159,7 +162,7 @@ async fn keys_ending_in(app: &App, admin: &Admin, hint: String) -> Result<Vec<Fi
         app.service.credentials.search(admin.session.person(), &filter, None, None, CANDIDATES_READ).await?;
     let possible = |listed: &Listed| {
         let finding = finding_of(listed, admin);
-        Finding { owner: format!("perhaps {}, which ends alike", finding.owner), to_revoke: None, ..finding }
+        Finding { owner: t!("perhaps {owner}, which ends alike", owner = finding.owner), to_revoke: None, ..finding }
     };
     Ok(candidates.iter().filter(|listed| listed.credential.hint == filter.text).map(possible).collect())
 }
@@ -169,10 +172,10 @@ fn finding_of(listed: &Listed, admin: &Admin) -> Finding {
     Finding {
         owner: credentials::describe(listed),
         verdict: match status {
-            Status::Active => "It is still active.",
-            Status::Expired => "It has expired.",
-            Status::Revoked => "It has been revoked already.",
-            _ => "It is refused for now, but can work again unless you revoke it.",
+            Status::Active => t!("It is still active."),
+            Status::Expired => t!("It has expired."),
+            Status::Revoked => t!("It has been revoked already."),
+            _ => t!("It is refused for now, but can work again unless you revoke it."),
         },
         link: link(credentials::LIST.path, [("q", id.as_str())]),
         to_revoke: status.is_live().then(|| id.clone()),

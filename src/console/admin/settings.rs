@@ -121,7 +121,7 @@ async fn ask_withdraw(State(app): State<App>, admin: Admin, Path(id): Path<Strin
         consequence: "Do this if the key has leaked. Every access token that it signed stops working, and clients \
                       get new ones. A server that only verifies JWTs notices when it next fetches the key set."
             .into(),
-        items: vec![format!("{} ({})", key.id, key.algorithm.as_str())],
+        items: vec![format!("{} ({})", key.id, key.algorithm.as_str()).into()],
         button: "Withdraw the key",
         back: PATH.into(),
         ..Question::default()

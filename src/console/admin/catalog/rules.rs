@@ -56,7 +56,7 @@ impl RulesPage<'_> {
 
     fn states(&self) -> Options {
         let blocked =
-            Blocked::ALL.map(|entry| (entry.id().into(), format!("Blocked for good: would {}", entry.deed())));
+            Blocked::ALL.map(|entry| (entry.id().into(), format!("Blocked for good: would {}", entry.deed()).into()));
         [(String::new(), "As the tool".into()), ("disabled".into(), "Disabled".into())]
             .into_iter()
             .chain(blocked)

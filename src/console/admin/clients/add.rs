@@ -47,13 +47,15 @@ async fn ask(State(app): State<App>, FreshAdmin(admin): FreshAdmin) -> Reply {
 }
 
 async fn new_client_page(app: &App, admin: &Admin, form: &Form) -> Reply {
-    let resources = fields::resource_options(&*app.service.config().await?, "Any, with a person's consent");
+    let resources = fields::resource_options(&*app.service.config().await?, t!("Any, with a person's consent"));
     form.show(NewClientPage { page: &admin.page, form, resources })
 }
 
 async fn add(State(app): State<App>, Posted(FreshAdmin(admin), form): Posted<FreshAdmin>) -> Reply {
     match form.once(&app.service, add_client(&app, &admin, &form)).await {
-        Ok((client, None)) => done(&client_link("show", &client.id), format!("Added the client {}.", client.name)),
+        Ok((client, None)) => {
+            done(&client_link("show", &client.id), t!("Added the client {name}.", name = client.name))
+        }
         Ok((client, Some(secret))) => client_page(&app, &admin, &client, Some(&secret)).await,
         Err(error) => new_client_page(&app, &admin, &form.rejected(error)?).await,
     }
@@ -84,7 +86,7 @@ async fn pin(State(app): State<App>, Posted(FreshAdmin(admin), form): Posted<Fre
         Err(fault) => Err(Error::invalid("url", t!("this cannot be a client's id, because {fault}", fault))),
     };
     match pinned {
-        Ok(client) => done(&client_link("show", &client.id), "Pinned. The document will not be fetched again."),
+        Ok(client) => done(&client_link("show", &client.id), t!("Pinned. The document will not be fetched again.")),
         Err(error) => {
             let form = form.rejected(error)?;
             form.show(PinPage { page: &admin.page, form: &form })

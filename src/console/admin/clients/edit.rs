@@ -51,7 +51,7 @@ async fn ask(State(app): State<App>, FreshAdmin(admin): FreshAdmin, Query(query)
 async fn save(State(app): State<App>, Posted(FreshAdmin(admin), form): Posted<FreshAdmin>) -> Reply {
     let client = find(&app, &admin, &form).await?;
     match apply(&app, &admin, &client, &form).await {
-        Ok(client) => done(&client_link("show", &client.id), "Saved."),
+        Ok(client) => done(&client_link("show", &client.id), t!("Saved.")),
         Err(error) => {
             let form = form.rejected(error)?;
             form.show(EditPage { page: &admin.page, form: &form, client: &client })

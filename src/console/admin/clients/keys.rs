@@ -37,7 +37,7 @@ async fn replace(State(app): State<App>, Posted(FreshAdmin(admin), form): Posted
     let replaced =
         async { app.service.clients.replace_keys(admin.session.person(), &client.id, &read_jwks(&form)?).await };
     match replaced.await {
-        Ok(client) => done(&client_link("show", &client.id), "Only the new keys work now."),
+        Ok(client) => done(&client_link("show", &client.id), t!("Only the new keys work now.")),
         Err(error) => {
             let form = form.rejected(error)?;
             form.show(KeysPage { page: &admin.page, form: &form, client: &client })

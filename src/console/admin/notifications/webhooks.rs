@@ -14,7 +14,7 @@ use crate::console::page::Page;
 use crate::console::paging::Paged;
 use crate::console::reply::{Reply, done, show};
 use crate::console::routes::Routes;
-use crate::console::words::counted;
+
 use crate::crypto::secret::Secret;
 use crate::error::Result;
 use crate::service::model::{Delivery, NoticeType, Webhook, WebhookFormat};
@@ -121,9 +121,10 @@ fn edit<'a>(form: &'a Form, events: &'a [String]) -> Result<WebhookEdit<'a>> {
 
 fn saved(admin: &Admin, webhook: &Webhook, secret: Option<Secret>) -> Reply {
     let Some(secret) = secret else {
-        return done(&path(webhook), format!("Saved {}.", webhook.name));
+        return done(&path(webhook), t!("Saved {name}.", name = webhook.name));
     };
-    let (title, purpose) = (format!("The secret of {}", webhook.name), "The receiver verifies each message with it.");
+    let (title, purpose) =
+        (t!("The secret of {name}", name = webhook.name), t!("The receiver verifies each message with it."));
     show(SecretPage { page: &admin.page, title, purpose, url: None, secret: secret.expose(), back: path(webhook) })
 }
 
@@ -138,15 +139,15 @@ async fn test(State(app): State<App>, Path(name): Path<String>, Posted(admin, fo
 async fn retry(State(app): State<App>, Path(name): Path<String>, Posted(admin, _): Posted<Admin>) -> Reply {
     let webhook = app.service.notify.webhook(admin.session.person(), &name).await?;
     let count = app.service.notify.retry(admin.session.person(), Some(&webhook)).await?;
-    done(&path(&webhook), format!("Sending {} again.", counted(count, "message")))
+    done(&path(&webhook), plural!(count, "Sending {n} message again.", "Sending {n} messages again."))
 }
 
 async fn ask_delete(State(app): State<App>, admin: Admin, Path(name): Path<String>) -> Reply {
     let webhook = app.service.notify.webhook(admin.session.person(), &name).await?;
     let question = Question {
-        title: format!("Delete {}?", webhook.name),
-        consequence: "Its log goes with it, and what has not been delivered never will be.".into(),
-        button: "Delete the webhook",
+        title: t!("Delete {name}?", name = webhook.name),
+        consequence: t!("Its log goes with it, and what has not been delivered never will be."),
+        button: translatable!("Delete the webhook"),
         back: path(&webhook),
         ..Question::default()
     };

@@ -131,12 +131,13 @@ async fn ask_delete(State(app): State<App>, admin: Admin, Path(name): Path<Strin
 
 async fn deletion_page(app: &App, admin: &Admin, resource: &Resource, form: &Form) -> Reply {
     let filter = CredentialFilter { resource_id: Some(resource.id.clone()), ..CredentialFilter::default() };
-    let active = count_active(app, admin, filter, "active credential").await?;
+    let active = count_active(app, admin, filter).await?;
     let question = Question {
-        title: format!("Delete {}?", resource.name),
+        title: format!("Delete {}?", resource.name).into(),
         consequence: format!(
             "Its catalog, its secret and {active} are deleted with it. This cannot be undone; pausing can."
-        ),
+        )
+        .into(),
         button: "Delete the resource",
         back: path(resource, "/settings"),
         name_to_type: Some(resource.name.clone()),

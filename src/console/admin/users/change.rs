@@ -75,7 +75,7 @@ async fn enable(
 async fn ask_reset_password(State(app): State<App>, FreshAdmin(admin): FreshAdmin, Path(id): Path<String>) -> Reply {
     let user = another(&app, &admin, &id).await?;
     let question = Question {
-        title: format!("Reset the password of {}?", user.name),
+        title: format!("Reset the password of {}?", user.name).into(),
         consequence: "Their password, earlier links and every sign-in end now, and you get a one-time link to pass \
                       on. Their keys, grants and linked providers go on working, so unlink any that they do not know."
             .into(),
@@ -97,7 +97,7 @@ async fn reset_password(
 async fn ask_reset_totp(State(app): State<App>, FreshAdmin(admin): FreshAdmin, Path(id): Path<String>) -> Reply {
     let user = another(&app, &admin, &id).await?;
     let question = Question {
-        title: format!("Reset two-step sign-in for {}?", user.name),
+        title: format!("Reset two-step sign-in for {}?", user.name).into(),
         consequence: "Their authenticator app, recovery codes and every sign-in end now, and they get in \
                       without a code. Make sure that it is really them who asks."
             .into(),
@@ -126,7 +126,7 @@ async fn ask_unlink(
     let user = another(&app, &admin, &id).await?;
     let (provider, _) = app.service.providers.get(admin.session.person(), &name).await?;
     let question = Question {
-        title: format!("Unlink {} from {}?", user.name, provider.label),
+        title: format!("Unlink {} from {}?", user.name, provider.label).into(),
         consequence: "Their sign-ins through it end now, and their keys and grants go on working. To keep somebody \
                       out, disable them instead: once unlinked, they may be able to join as a new user."
             .into(),
