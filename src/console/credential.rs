@@ -17,6 +17,7 @@ use super::routes::Routes;
 use super::terms::{apply_edited_limits, limits_form, read_limits};
 use crate::app::App;
 use crate::error::Error;
+use crate::message::Message;
 use crate::policy::limits::Period;
 use crate::policy::redirect;
 use crate::policy::time::{DAY, HOUR, MINUTE, parse_span};
@@ -56,10 +57,10 @@ struct CredentialPage<'a> {
     deletion: Option<Deletion>,
     related: Vec<RelatedKey>,
     /// In words, if it can be rotated.
-    successors_lifetime: Option<String>,
+    successors_lifetime: Option<Message>,
     events: Vec<Described>,
     arguments_kept_for: Option<Duration>,
-    argument_limits: Vec<String>,
+    argument_limits: Vec<Message>,
     standing: Vec<StandingApproval>,
     /// If it can be narrowed.
     uses: Option<Uses>,
@@ -88,7 +89,10 @@ async fn revoke(State(app): State<App>, Path(id): Path<String>, Posted(person, f
     let credential = app.service.credentials.revoke(person.session.person(), &id).await?.credential;
     let own_page = format!("/credentials/{}", credential.id);
     let others = what_still_works(&app.service.credentials.related_keys(&credential).await?);
-    done(redirect::local_path(form.text("next")).unwrap_or(&own_page), format!("Revoked {}.{others}", credential.name))
+    done(
+        redirect::local_path(form.text("next")).unwrap_or(&own_page),
+        t!("Revoked {name}.{others}", name = credential.name, others),
+    )
 }
 
 async fn rotate(State(app): State<App>, Path(id): Path<String>, Posted(person, form): Posted<Person>) -> Reply {
@@ -118,7 +122,9 @@ async fn set_limits(State(app): State<App>, Path(id): Path<String>, Posted(perso
             .await
     };
     match saved.await {
-        Ok(listed) => done(&format!("/credentials/{}", listed.credential.id), "The limits are saved, and apply now."),
+        Ok(listed) => {
+            done(&format!("/credentials/{}", listed.credential.id), t!("The limits are saved, and apply now."))
+        }
         Err(error) => credential_page(&app.service, &person, &id, Some(form.rejected(error)?), None).await,
     }
 }
@@ -158,12 +164,27 @@ async fn credential_page(
         successors_lifetime: lifetime.map(|lifetime| in_words(roughly(lifetime))),
         events: service.audit.described(actor, concerning, None, EVENTS_SHOWN).await?,
         arguments_kept_for: resource.and_then(|resource| config.arguments_kept_for(resource)),
-        argument_limits: service.credentials.argument_limits(credential).await?,
+        argument_limits: service
+            .credentials
+            .argument_limits(credential)
+            .await?
+            .into_iter()
+            .map(Message::from)
+            .collect(),
         standing: if is_live { service.spending.standing_approvals(actor, id).await? } else { Vec::new() },
         uses: uses.filter(|uses| !uses.used.is_empty() && (uses.only_read || !uses.unused.is_empty())),
         explanation,
         assessed: &assessed,
     })
+}
+
+fn what_it_used(uses: &Uses) -> Message {
+    let (span, used, all) = (in_words(uses.period), uses.used.len(), uses.used.len() + uses.unused.len());
+    if uses.only_read {
+        t!("In the last {span} it used {used} of the {all} things that it may do, and only read.", span, used, all)
+    } else {
+        t!("In the last {span} it used {used} of the {all} things that it may do.", span, used, all)
+    }
 }
 
 /// A key that was made to last through some date has an odd lifetime. It is rounded down, so as to promise no more.

@@ -17,9 +17,12 @@ use super::terms::{Options, has_limits, read_choice, read_toolsets};
 use crate::app::App;
 use crate::crypto::secret::Secret;
 use crate::error::{Error, Result};
+use crate::message::Message;
+use crate::policy::blocklist::Blocked;
 use crate::policy::decision::Access;
 use crate::policy::scope::Level;
-use crate::policy::time::format_span;
+use crate::policy::text::capitalised;
+use crate::policy::time::{DAY, HOUR, MINUTE, format_span, parse_span};
 use crate::service::Service;
 use crate::service::credentials::{Narrowed, NewKey};
 use crate::service::model::{Listed, Resource, User};
@@ -69,8 +72,14 @@ struct FormPage<'a> {
     form: &'a Form,
     target: &'a Target,
     options: Options<'a>,
-    longest: String,
+    longest: Message,
     arguments_kept_for: Option<Duration>,
+}
+
+impl FormPage<'_> {
+    fn blocked_deeds(&self) -> Vec<String> {
+        Blocked::ALL.iter().map(|entry| capitalised(&self.page.locale.say(&Message::from(entry.deed())))).collect()
+    }
 }
 
 #[derive(Template)]
@@ -90,7 +99,7 @@ struct ShownPage<'a> {
 
 async fn begin(State(App { service, .. }): State<App>, person: Person, Query(query): Query) -> Reply {
     let settings = &service.config().await?.settings;
-    let lifetime = in_words(settings.key_lifetime.min(settings.key_max_lifetime));
+    let lifetime = as_typed(&person.page, settings.key_lifetime.min(settings.key_max_lifetime));
     let mut form = Form::default().with("expires", lifetime).with("level", Level::Read);
     for (name, value) in query.fields().filter(|(_, value)| !value.is_empty()) {
         // The spellings of the commands' flags count too, since a limit that is passed over makes a wider key.
@@ -204,7 +213,7 @@ async fn target(service: &Service, Person { session, .. }: &Person, form: &Form)
     let no_access = || {
         Error::invalid(
             "resource",
-            t!("there is no access to {name} for {name2}", name = resource.name, name2 = owner.name),
+            t!("there is no access to {resource} for {owner}", resource = resource.name, owner = owner.name),
         )
     };
     let access = view.owner(&owner.id).await?.ok_or_else(no_access)?.access(&resource);
@@ -217,10 +226,12 @@ async fn choices<'a>(service: &Service, person: &'a Person, form: &'a Form) -> R
     let accounts = service.users.service_accounts(person.session.person()).await?;
     let mut owners: Vec<_> = accounts
         .into_iter()
-        .map(|account| (account.name.clone(), format!("{} (service account)", account.name)))
+        .map(|account| {
+            (account.name.clone(), person.page.locale.say(&t!("{name} (service account)", name = account.name)))
+        })
         .collect();
     if !owners.is_empty() {
-        owners.insert(0, (user.name.clone(), format!("{} (you)", user.name)));
+        owners.insert(0, (user.name.clone(), person.page.locale.say(&t!("{name} (you)", name = user.name))));
     }
     let view = service.view().await?;
     let own = view.owner(&user.id).await?;
@@ -247,10 +258,20 @@ async fn form_page(service: &Service, page: &Page, target: &Target, form: &Form)
     form.show(FormPage { page, form, target, options, longest, arguments_kept_for })
 }
 
-/// `90d` as "90 days", which reads back the same.
-pub fn in_words(span: Duration) -> String {
-    let short = format_span(span);
-    let units = [('d', "day"), ('h', "hour"), ('m', "minute"), ('s', "second")];
-    let words = units.into_iter().find_map(|(letter, unit)| Some((short.strip_suffix(letter)?, unit)));
-    words.map_or(short.clone(), |(count, unit)| format!("{count} {unit}{}", if count == "1" { "" } else { "s" }))
+/// `90d` as "90 days".
+pub fn in_words(span: Duration) -> Message {
+    let count = |unit: Duration| span.as_secs() / unit.as_secs();
+    let divides = |unit: Duration| !span.is_zero() && span.as_secs().is_multiple_of(unit.as_secs());
+    match span.as_secs() {
+        _ if divides(DAY) => plural!(count(DAY), "{n} day", "{n} days"),
+        _ if divides(HOUR) => plural!(count(HOUR), "{n} hour", "{n} hours"),
+        _ if divides(MINUTE) => plural!(count(MINUTE), "{n} minute", "{n} minutes"),
+        seconds => plural!(seconds, "{n} second", "{n} seconds"),
+    }
+}
+
+/// For a field, so in the reader's words only if those read back the same.
+fn as_typed(page: &Page, span: Duration) -> String {
+    let words = page.locale.say(&in_words(span));
+    if parse_span(&words) == Some(span) { words } else { format_span(span) }
 }

@@ -40,22 +40,22 @@ struct ListPage {
 /// Whether a credential works, and the tone of the badge.
 pub fn badge_of(assessed: &Assessed) -> (&'static str, &'static str) {
     match assessed.status {
-        Status::Active if assessed.is_replaced => ("Rotated", "warn"),
+        Status::Active if assessed.is_replaced => (translatable!("Rotated"), "warn"),
         status => badge_for(&status),
     }
 }
 
 pub fn badge_for(status: &Status) -> (&'static str, &'static str) {
     match status {
-        Status::Revoked => ("Revoked", "bad"),
-        Status::Expired => ("Expired", ""),
-        Status::ResourcePaused => ("Resource paused", "warn"),
-        Status::OwnerDisabled => ("Owner disabled", "warn"),
-        Status::OwnerPaused => ("Owner must sign in", "warn"),
-        Status::NoAccess => ("No access", "warn"),
-        Status::Held => ("On hold", "warn"),
-        Status::IssuerChanged => ("Issuer changed", "warn"),
-        Status::Active => ("Active", "good"),
+        Status::Revoked => (translatable!("Revoked"), "bad"),
+        Status::Expired => (translatable!("Expired"), ""),
+        Status::ResourcePaused => (translatable!("Resource paused"), "warn"),
+        Status::OwnerDisabled => (translatable!("Owner disabled"), "warn"),
+        Status::OwnerPaused => (translatable!("Owner must sign in"), "warn"),
+        Status::NoAccess => (translatable!("No access"), "warn"),
+        Status::Held => (translatable!("On hold"), "warn"),
+        Status::IssuerChanged => (translatable!("Issuer changed"), "warn"),
+        Status::Active => (translatable!("Active"), "good"),
     }
 }
 

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use super::form::Form;
+use super::page::Page;
 use crate::error::{Error, Result, at};
+use crate::message::Message;
 use crate::policy::arguments::Only;
 use crate::policy::catalog::{Catalog, UnknownActions};
 use crate::policy::decision::{Access, Authority, argument_limits, preview};
@@ -20,7 +22,7 @@ pub struct Options<'a> {
     pub catalog: &'a Catalog,
     pub levels: [LevelOption<'a>; 2],
     /// Name and description.
-    pub scopes: Vec<(&'a str, String)>,
+    pub scopes: Vec<(&'a str, Message)>,
     pub toolsets: Vec<&'a str>,
     /// Ticked by a link or at another resource, and not on offer. They stay ticked until the person clears them,
     /// because a form with none ticked gives every toolset.
@@ -33,7 +35,7 @@ pub struct LevelOption<'a> {
     pub available: bool,
     pub allowed: Vec<&'a str>,
     /// On their arguments, as sentences.
-    pub limits: Vec<String>,
+    pub limits: Vec<Message>,
 }
 
 impl<'a> Options<'a> {
@@ -47,7 +49,12 @@ impl<'a> Options<'a> {
             let given =
                 Authority { only: read_only_where(form).unwrap_or_default(), ..Authority::of(scope, toolsets.clone()) };
             let (allowed, limits) = (preview(&given, access, catalog), argument_limits(&given, access, catalog));
-            LevelOption { level, available: level <= ceiling, allowed, limits }
+            LevelOption {
+                level,
+                available: level <= ceiling,
+                allowed,
+                limits: limits.into_iter().map(Message::from).collect(),
+            }
         };
         let scopes = catalog.scopes.iter().filter(|(_, scope)| scope.level <= ceiling);
         Self {
@@ -66,21 +73,31 @@ impl<'a> Options<'a> {
     }
 
     /// "2 of 3 tools".
-    pub fn count(&self, option: &LevelOption<'_>) -> String {
+    pub fn count(&self, option: &LevelOption<'_>) -> Message {
+        let allowed = option.allowed.len();
         match (self.catalog.actions.len(), self.reaches_unlisted(option)) {
-            (0, true) => "every tool that is not blocked".into(),
-            (0, false) => "no tools are listed".into(),
-            (total, true) => format!("{} of {total} tools, and unlisted ones", option.allowed.len()),
-            (total, false) => format!("{} of {total} tools", option.allowed.len()),
+            (0, true) => t!("every tool that is not blocked"),
+            (0, false) => t!("no tools are listed"),
+            (total, true) => t!("{allowed} of {total} tools, and unlisted ones", allowed, total),
+            (total, false) => t!("{allowed} of {total} tools", allowed, total),
         }
     }
 }
 
-fn describe(description: &str, level: Level) -> String {
+fn describe(description: &str, level: Level) -> Message {
     match level {
-        Level::Read => description.to_owned(),
-        Level::Create => format!("{description} (only with Read and create)").trim_start().to_owned(),
+        Level::Read => description.into(),
+        Level::Create if description.is_empty() => t!("(only with Read and create)"),
+        Level::Create => t!("{description} (only with Read and create)", description),
     }
+}
+
+pub fn advance_hint(page: &Page) -> Message {
+    let unit = match &page.config.settings.price_unit {
+        Some(unit) => t!("Prices are in {unit}.", unit),
+        None => t!("Prices are in the resource's own units."),
+    };
+    Message::join([t!("Calls up to this price go ahead without asking you. It needs a budget."), unit], " ")
 }
 
 /// Whether the section of optional limits has something to show.

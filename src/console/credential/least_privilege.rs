@@ -36,11 +36,11 @@ async fn narrow(
     let (credentials, actor) = (&service.credentials, person.session.person());
     let (changed, notice) = if form.is("do", "lift") {
         let lifted = credentials.edit_limits(actor, &id, |limits| limits.actions = None).await;
-        (lifted, "It can again call whatever its access allows.")
+        (lifted, t!("It can again call whatever its access allows."))
     } else {
         let narrowed =
             credentials.narrow(actor, &id, form.all("keep").into_iter().collect(), form.is("level", "read")).await;
-        (narrowed, "It is narrowed, and that applies now.")
+        (narrowed, t!("It is narrowed, and that applies now."))
     };
     match changed {
         Ok(listed) => done(&format!("/credentials/{}", listed.credential.id), notice),

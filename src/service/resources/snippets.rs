@@ -65,12 +65,21 @@ verifier = Verifier(jwks_uri="{issuer}/jwks.json", issuer="{issuer}",
 server = FastMCP("{name}", auth=RemoteAuthProvider(verifier, ["{issuer}"], base_url="{origin}"))"#
     );
     vec![
-        Snippet { title: "Give the server these variables. The secret is shown only now", text: environment },
-        Snippet { title: "Add one line from the valetkey package, which enforces every limit", text: PACKAGES.into() },
-        Snippet { title: "Or check each call yourself, which does the same", text: check },
-        Snippet { title: "Or introspect, with the Python SDK. The server must then enforce the scope", text: python },
         Snippet {
-            title: "Or only verify JWTs, with fastmcp. A revocation then waits for the token's expiry",
+            title: translatable!("Give the server these variables. The secret is shown only now"),
+            text: environment,
+        },
+        Snippet {
+            title: translatable!("Add one line from the valetkey package, which enforces every limit"),
+            text: PACKAGES.into(),
+        },
+        Snippet { title: translatable!("Or check each call yourself, which does the same"), text: check },
+        Snippet {
+            title: translatable!("Or introspect, with the Python SDK. The server must then enforce the scope"),
+            text: python,
+        },
+        Snippet {
+            title: translatable!("Or only verify JWTs, with fastmcp. A revocation then waits for the token's expiry"),
             text: fastmcp,
         },
     ]
