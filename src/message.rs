@@ -118,6 +118,14 @@ impl Message {
         self.source.as_deref()
     }
 
+    /// The message that was put into this one under `name`.
+    pub fn part(&self, name: &str) -> Option<&Self> {
+        self.source()?.arguments.iter().find_map(|argument| match argument {
+            (found, Argument::Message(part)) if *found == name => Some(part),
+            _ => None,
+        })
+    }
+
     pub fn as_str(&self) -> &str {
         &self.english
     }

@@ -153,6 +153,8 @@ const EXAMPLES: &[&str] = &[
     "mail test admin@example.com",
     "mail log",
     "mail off",
+    "logo set logo.svg",
+    "logo remove",
     "master-key rotate",
     "master-key rotate --leaked",
     "master-key rotate --new-key-stdin < new.key",

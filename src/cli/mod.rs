@@ -15,6 +15,7 @@ mod help;
 mod input;
 mod key;
 mod logging;
+mod logo;
 mod mail;
 mod manager;
 mod output;
@@ -133,6 +134,9 @@ enum Operator {
     Audit(audit::Command),
     /// Show or change the policy that all nodes share
     Settings(settings::Settings),
+    /// The picture at the top of every page
+    #[command(subcommand)]
+    Logo(logo::Command),
     /// Print the whole configuration as one TOML file, without its secrets
     Export(configuration::Export),
     /// Make the configuration what a file says, in one transaction, and show the differences
@@ -240,6 +244,7 @@ async fn operate(command: Operator, options: service::Options, out: Output) -> R
         Operator::Apply(command) => command.run(&context).await,
         Operator::Webhook(command) => command.run(&context).await,
         Operator::Mail(command) => command.run(&context).await,
+        Operator::Logo(command) => command.run(&context).await,
         Operator::SigningKey(command) => command.run(&context).await,
     };
     context.service.close().await;

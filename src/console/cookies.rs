@@ -27,6 +27,10 @@ pub const ENROLMENT: Cookie = Cookie { name: "valetkey_enrolment", lifetime: DAY
 pub const MARK: Cookie = Cookie { name: "valetkey_known", lifetime: YEAR };
 /// What the forms that need no session bind their CSRF token to, and a sign-in at a provider its state.
 pub const BROWSER: Cookie = Cookie { name: "valetkey_browser", lifetime: YEAR };
+/// What was chosen in this browser, for the pages before a sign-in.
+pub const LANGUAGE: Cookie = Cookie { name: "valetkey_language", lifetime: YEAR };
+/// The page's script sets this one.
+pub const TIME_ZONE: Cookie = Cookie { name: "valetkey_time_zone", lifetime: YEAR };
 pub const NOTICE: Cookie = Cookie { name: "valetkey_notice", lifetime: MINUTE };
 
 #[derive(Clone)]
@@ -54,7 +58,7 @@ impl Cookies {
         self.set(response, Cookie { lifetime: Duration::ZERO, ..cookie }, "");
     }
 
-    fn name(&self, cookie: Cookie) -> String {
+    pub fn name(&self, cookie: Cookie) -> String {
         format!("{}{}", if self.secure { "__Host-" } else { "" }, cookie.name)
     }
 }

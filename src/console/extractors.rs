@@ -10,8 +10,9 @@ use axum::http::{HeaderMap, StatusCode, header};
 use url::Url;
 
 use super::form::Form;
+use super::frame::interrupted::{Pending, Sent, is_kept};
 use super::frame::submission::refuse_repeat;
-use super::frame::{SESSION_FORM, STRANGER_FORM, Visit};
+use super::frame::{SESSION_FORM, STRANGER_FORM, Visit, note_pending};
 use super::page::Page;
 use super::reply::Failure;
 use crate::app::App;
@@ -46,13 +47,15 @@ pub struct Admin {
     pub page: Page,
 }
 
-/// An admin who signed in recently enough to change who can get in.
+/// An admin who signed in recently enough to give lasting power.
 pub struct FreshAdmin(pub Admin);
 
 /// A form of at most `LIMIT` bytes that `Who` really sent from one of our pages.
 pub struct Posted<Who, const LIMIT: usize = { body::MAX_FORM }>(pub Who, pub Form);
 
 pub trait Principal: Sized + Send {
+    const HAS_SESSION: bool = true;
+
     /// `back` is the page to return to after a detour.
     fn admit(visit: &Arc<Visit>, back: &str) -> Result<Self, Failure>;
 
@@ -63,6 +66,8 @@ pub trait Principal: Sized + Send {
 }
 
 impl Principal for Stranger {
+    const HAS_SESSION: bool = false;
+
     fn admit(visit: &Arc<Visit>, _: &str) -> Result<Self, Failure> {
         Ok(Self(Arc::clone(visit)))
     }
@@ -122,9 +127,9 @@ impl Principal for FreshAdmin {
     }
 }
 
-/// Sends the browser to `path`, and from there to `back`.
-pub fn detour(path: &str, back: &str) -> Failure {
-    Failure::Detour(redirect::with_params(path, &[("next", &redirect::without_secrets(back))]))
+/// Sends the browser to `via`, and from there to `back`.
+pub fn detour(via: &'static str, back: &str) -> Failure {
+    Failure::Detour { via, back: Some(back.into()) }
 }
 
 macro_rules! extract_for_reading {
@@ -149,37 +154,61 @@ impl<Who: Principal, const LIMIT: usize> FromRequest<App> for Posted<Who, LIMIT>
 
     async fn from_request(request: Request, app: &App) -> Result<Self, Failure> {
         let (mut parts, body) = request.into_parts();
-        let visit = Visit::read(&mut parts, app).await?;
+        let body = body::read(body, LIMIT).await;
+        let form = Form::parse(body.as_deref().unwrap_or_default()).with_file(parts.extensions.remove());
+        let visit = Visit::read_with(&mut parts, app, &form).await?;
         if !is_from_our_page(&parts.headers, &visit.config.issuer) {
             return Err(Failure::new(
                 StatusCode::FORBIDDEN,
                 t!("this form was sent from another site, so nothing was done"),
             ));
         }
-        let body = body::read(body, LIMIT).await?;
-        let form = Form::parse(&body);
-        let who = admit_sender::<Who>(&visit, &parts, &form);
+        let (body, back) = (body?, page_of_form(&parts.headers, &visit.page));
+        let who = admit_sender::<Who>(&visit, &back, &form);
         // A preview changes nothing.
         if form.optional("preview").is_none() {
             refuse_repeat(&visit, &parts, &body, who.is_ok()).await?;
         }
+        if !Who::HAS_SESSION {
+            return Ok(Self(who?, form));
+        }
+        let owner = match (&who, &visit.session) {
+            (Ok(_), Some(session)) => Some(session.user.id.clone()),
+            _ => visit.owner_of(form.text("csrf")).map(str::to_owned),
+        };
+        let (form, back) = match form.optional("resume") {
+            Some(id) if who.is_ok() => resumed(&visit, id).await?,
+            // It is still kept.
+            Some(id) => return Err(detour("/login", &redirect::with_params("/resume", &[("form", id)]))),
+            None => (form, back),
+        };
+        note_pending(&parts, Pending { back, sent: owner.map(|owner| (owner, form.clone())) });
         Ok(Self(who?, form))
     }
 }
 
-fn admit_sender<Who: Principal>(visit: &Arc<Visit>, parts: &Parts, form: &Form) -> Result<Who, Failure> {
-    let who = Who::admit(visit, &page_of_form(&parts.headers, &visit.page)).map_err(|failure| match failure {
-        Failure::Detour(location) if !["/logout", "/end-session"].contains(&visit.page.path()) => {
-            Failure::Detour(redirect::with_params(&location, &[("unsaved", "yes")]))
-        }
-        other => other,
-    })?;
-    if !Who::accepts(visit, form.text("csrf").split('_').next().unwrap_or_default()) {
-        let message = "this form is out of date, or the browser refuses cookies, so nothing was done. \
-                       Go back, reload the page and try again";
-        return Err(Failure::new(StatusCode::FORBIDDEN, message));
+fn admit_sender<Who: Principal>(visit: &Arc<Visit>, back: &str, form: &Form) -> Result<Who, Failure> {
+    let (who, token) = (Who::admit(visit, back)?, form.text("csrf"));
+    if Who::accepts(visit, token.split('_').next().unwrap_or_default()) {
+        return Ok(who);
     }
-    Ok(who)
+    let is_own = visit.session.as_ref().is_some_and(|session| visit.owner_of(token) == Some(&session.user.id));
+    if Who::HAS_SESSION && is_own && is_kept(visit.page.path(), form) {
+        return Err(Failure::Outdated);
+    }
+    let message = t!("this form is out of date, or the browser refuses cookies, so nothing was done. \
+                      Go back, reload the page and try again");
+    Err(Failure::new(StatusCode::FORBIDDEN, message))
+}
+
+/// The kept form, which works once and only where it was sent, and the page that it was on.
+async fn resumed(visit: &Visit, id: &str) -> Result<(Form, String), Failure> {
+    let sent = Sent::find(visit, id).await?;
+    if sent.action != visit.page.here {
+        return Err(Failure::new(StatusCode::FORBIDDEN, t!("this form was meant for another page")));
+    }
+    Sent::forget(visit, id).await?;
+    Ok((sent.form(), sent.back))
 }
 
 /// What the browser says about a form's source. If it says nothing, the token alone decides.
@@ -194,7 +223,7 @@ fn is_from_our_page(headers: &HeaderMap, issuer: &str) -> bool {
 }
 
 /// Where to try again when a form arrives after its session has ended.
-fn page_of_form(headers: &HeaderMap, page: &Page) -> String {
+pub fn page_of_form(headers: &HeaderMap, page: &Page) -> String {
     let referrer = headers.get(header::REFERER).and_then(|value| Url::parse(value.to_str().ok()?).ok());
     referrer.map_or_else(|| page.here.clone(), |url| url[url::Position::BeforePath..].to_owned())
 }

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use askama::Template;
+use axum::body::Bytes;
 use axum::extract::FromRequestParts;
 use axum::http::header::RETRY_AFTER;
 use axum::http::request::Parts;
@@ -20,8 +21,22 @@ use crate::service::accounts::Session;
 #[derive(Default)]
 pub struct Form {
     fields: Vec<(String, String)>,
+    file: Option<File>,
     mistake: Option<Error>,
     mistake_shown: AtomicBool,
+}
+
+#[derive(Clone)]
+pub struct File {
+    pub name: String,
+    pub bytes: Bytes,
+}
+
+/// What was typed, without the mistake.
+impl Clone for Form {
+    fn clone(&self) -> Self {
+        Self { fields: self.fields.clone(), file: self.file.clone(), ..Self::default() }
+    }
 }
 
 /// A request's query, read as a form.
@@ -51,6 +66,14 @@ impl Form {
     pub fn with(mut self, name: &str, value: impl ToString) -> Self {
         self.fields.push((name.to_owned(), value.to_string()));
         self
+    }
+
+    pub fn with_file(self, file: Option<File>) -> Self {
+        Self { file, ..self }
+    }
+
+    pub fn file(&self) -> Option<&File> {
+        self.file.as_ref()
     }
 
     /// For a page with several forms: the fields that were not sent begin as in `start`.
@@ -136,10 +159,10 @@ impl Form {
         self.text(name).eq_ignore_ascii_case(value)
     }
 
-    /// The form, to be shown again with the mistake. An outage is nobody's mistake, and stays an error.
+    /// The form, to be shown again with the mistake. An outage or an old sign-in is no mistake in it, and stays an error.
     pub fn rejected(self, error: Error) -> Result<Self, Failure> {
         match error {
-            Error::Unavailable(_) => Err(error.into()),
+            Error::Unavailable(_) | Error::SignInTooOld => Err(error.into()),
             mistake => Ok(Self { mistake: Some(mistake), ..self }),
         }
     }

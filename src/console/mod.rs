@@ -3,7 +3,8 @@
 //! # Adding a page
 //!
 //! 1. Write a template that extends `layout.html` and fills the blocks `title` and `main`. `ui.html` has the
-//!    macros for fields, times and secrets. Its struct needs a field `page: Page`.
+//!    macros for fields, times and secrets. Its struct needs a field `page: Page`, and its words go through
+//!    [`Page::t`](phrase).
 //! 2. A GET handler takes a [`Person`](extractors::Person) or an [`Admin`](extractors::Admin), and perhaps a
 //!    [`Query`](form::Query), and returns [`show`](reply::show).
 //! 3. A POST handler takes [`Posted<Person>`](extractors::Posted) or `Posted<Admin>`, which exists only after the
@@ -18,6 +19,7 @@ mod admin;
 mod approvals;
 mod assets;
 mod authorize;
+mod brand;
 mod connections;
 mod consent;
 mod cookies;
@@ -29,6 +31,7 @@ mod form;
 mod frame;
 mod get_connected;
 mod keys;
+mod language;
 mod links;
 mod lists;
 mod logout;
@@ -40,6 +43,7 @@ mod passkeys;
 mod phrase;
 mod providers;
 mod reply;
+mod resume;
 mod routes;
 mod sign_in;
 mod terms;
@@ -68,7 +72,10 @@ pub fn paths() -> Vec<&'static str> {
 fn pages() -> Routes {
     Routes::default()
         .merge(assets::routes())
+        .merge(brand::routes())
+        .merge(language::routes())
         .merge(sign_in::routes())
+        .merge(resume::routes())
         .merge(providers::routes())
         .merge(links::routes())
         .merge(mail::routes())

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::phrase::Phrase;
 use crate::locale::Locale;
 use crate::message::Integer;
 use crate::policy::decision::Pause;
@@ -27,6 +28,8 @@ pub struct Page {
     pub unread: i64,
     pub now: Time,
     pub locale: Locale,
+    /// Where the script leaves the browser's time zone.
+    pub zone_cookie: String,
     pub config: Arc<Config>,
 }
 
@@ -35,10 +38,13 @@ impl Page {
         self.user.as_ref().is_some_and(|user| user.role == Role::Admin)
     }
 
-    /// Completes "Your keys ...", if it is time to say so. Only a short `pause_after` falls within a session.
-    pub fn own_pause(&self) -> Option<String> {
+    /// Only a short `pause_after` falls within a session.
+    pub fn own_pause(&self) -> Option<Phrase<'_>> {
         let time = self.user.as_ref()?.pauses_at.filter(|time| *time < self.now + DAY / 2)?;
-        Some(if time > self.now { format!("pause {}", self.when(time.millis())) } else { "are paused".into() })
+        Some(match time > self.now {
+            true => self.t("Your keys and applications pause {when}.").with("when", time),
+            false => self.t("Your keys and applications are paused."),
+        })
     }
 
     pub fn pause_of(&self, user: &User) -> Option<Pause> {

@@ -11,6 +11,7 @@ use crate::error::Error;
 use crate::http::body::BodyError;
 use crate::http::problem::{retry_after, status_of};
 use crate::message::Message;
+use crate::policy::redirect;
 
 pub type Reply = Result<Response, Failure>;
 
@@ -18,8 +19,10 @@ pub type Reply = Result<Response, Failure>;
 pub enum Failure {
     /// The frame turns it into a page.
     Page { status: StatusCode, message: Message, retry_after: Option<u64> },
-    /// Something must be done first, such as signing in.
-    Detour(String),
+    /// Something must be done at `via` first, such as signing in. Without `back`, the browser returns to where it was.
+    Detour { via: &'static str, back: Option<String> },
+    /// The form is from an earlier session of the same person.
+    Outdated,
     /// The form has just been sent, and this was its answer.
     Repeat(Answer),
 }
@@ -53,6 +56,9 @@ impl Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
+        if let Error::SignInTooOld = error {
+            return Self::Detour { via: "/login", back: None };
+        }
         let status = match status_of(&error) {
             // A 401 would make the browser ask for a password of its own.
             StatusCode::UNAUTHORIZED => StatusCode::BAD_REQUEST,
@@ -61,7 +67,7 @@ impl From<Error> for Failure {
         let message = match error {
             Error::Unavailable(ref cause) => {
                 tracing::error!(cause = ?format!("{cause:#}"), "a page could not be shown");
-                t!("valetkey cannot answer right now. Try again in a moment.")
+                t!("The service cannot answer right now. Try again in a moment.")
             }
             _ => error.message(),
         };
@@ -78,7 +84,11 @@ impl From<BodyError> for Failure {
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let mut response = match &self {
-            Self::Detour(location) => return see_other(location),
+            Self::Detour { via, back: Some(back) } => {
+                see_other(&redirect::with_params(via, &[("next", &redirect::without_secrets(back))]))
+            }
+            Self::Detour { via, back: None } => see_other(via),
+            Self::Outdated => StatusCode::FORBIDDEN.into_response(),
             Self::Repeat(answer) => return answer.clone().into_response(),
             Self::Page { status, message, retry_after } => {
                 (*status, retry_after.map(|seconds| [(RETRY_AFTER, seconds)]), sentence(message)).into_response()

@@ -40,13 +40,17 @@ impl Language {
         named(&tag).or_else(|| named(tag.split_once('-')?.0))
     }
 
-    /// The first that we have of those in an `Accept-Language` header.
+    /// The best that we have of those in an `Accept-Language` header.
     pub fn accepted(header: &str) -> Option<&'static Self> {
-        let wanted = accept_language::parse_with_quality(header);
-        wanted.iter().filter(|(_, quality)| *quality > 0.0).find_map(|(tag, _)| Self::find(tag))
+        let weighed = header.split(',').filter_map(|range| {
+            let (tag, weight) = range.split_once(';').unwrap_or((range, "q=1"));
+            let weight: f32 = weight.trim().strip_prefix(['q', 'Q'])?.strip_prefix('=')?.parse().ok()?;
+            Some((Self::find(tag)?, weight)).filter(|_| weight > 0.0)
+        });
+        weighed.min_by(|(_, one), (_, other)| other.total_cmp(one)).map(|(language, _)| language)
     }
 
-    /// The same for OpenID Connect's `ui_locales`.
+    /// The first that we have of OpenID Connect's `ui_locales`.
     pub fn first_of(tags: &str) -> Option<&'static Self> {
         tags.split_whitespace().find_map(Self::find)
     }

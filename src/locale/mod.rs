@@ -38,11 +38,19 @@ impl Default for Locale {
 }
 
 /// By its name in the IANA database, in any case.
-pub fn find_zone(name: &str) -> Option<TimeZone> {
-    TimeZone::get(&name.trim().replace(' ', "_")).ok().filter(|zone| zone.iana_name().is_some())
+pub fn parse_zone(name: &str) -> Result<TimeZone, Message> {
+    let zone = TimeZone::get(&name.trim().replace(' ', "_")).ok().filter(|zone| zone.iana_name().is_some());
+    zone.ok_or_else(|| t!("that is not a time zone such as Europe/Berlin"))
 }
 
 impl Language {
+    /// By its tag or by its own name.
+    pub fn parse(text: &str) -> Result<&'static Self, Message> {
+        let named = || LANGUAGES.iter().find(|language| language.name().to_lowercase() == text.trim().to_lowercase());
+        let tags = || LANGUAGES.iter().map(|language| language.tag).collect::<Vec<_>>().join(", ");
+        Self::find(text).or_else(named).ok_or_else(|| t!("the languages are {tags}", tags = tags()))
+    }
+
     /// What its speakers call it.
     pub fn name(&'static self) -> String {
         Locale { language: self, ..Locale::default() }.say(&t!("English").meaning("this language's own name"))

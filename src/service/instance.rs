@@ -1,7 +1,10 @@
 //! Reading and changing the instance's settings.
 
+mod logo;
+
 use std::sync::Arc;
 
+pub use self::logo::MAX_LOGO;
 use super::change::{Change, Database};
 use super::model::{Actor, BUILT_IN, Event, InPerson, LISTENING_ADDRESS};
 use super::node::Node;

@@ -2,6 +2,7 @@
 
 pub mod hold;
 pub mod leak;
+pub mod logo;
 
 use std::collections::BTreeSet;
 

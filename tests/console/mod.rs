@@ -3,9 +3,12 @@
 mod account;
 mod admin;
 mod approvals;
+mod brand;
 mod consent;
+mod fresh;
 mod guards;
 mod keys;
+mod language;
 mod providers;
 mod sign_in;
 pub mod studio;

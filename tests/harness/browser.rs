@@ -69,6 +69,17 @@ impl Browser {
         self.send(self.request(form).header("origin", &self.issuer).header("sec-fetch-site", "same-origin")).await
     }
 
+    /// Submits a form with a file in one of its fields.
+    pub async fn upload(&self, form: &Form, field: &str, file: &[u8]) -> Reply {
+        let head =
+            |name: &str, more: &str| format!("--edge\r\nContent-Disposition: form-data; name=\"{name}\"{more}\r\n\r\n");
+        let fields: String = form.fields.iter().map(|(name, value)| format!("{}{value}\r\n", head(name, ""))).collect();
+        let body =
+            [fields.as_bytes(), head(field, "; filename=\"file\"").as_bytes(), file, b"\r\n--edge--\r\n"].concat();
+        let request = self.http.post(self.base.join(form.action.path()).unwrap()).body(body);
+        self.send(request.header("content-type", "multipart/form-data; boundary=edge")).await
+    }
+
     /// A form's request without the headers that say where it comes from. Each is sent as if its page had been loaded
     /// for it, so that none counts as the second half of a double click. For that, clone the request.
     pub fn request(&self, form: &Form) -> reqwest::RequestBuilder {

@@ -9,6 +9,7 @@ mod confirm;
 mod credentials;
 mod fields;
 mod groups;
+mod logo;
 mod notifications;
 mod overview;
 mod providers;
@@ -38,4 +39,5 @@ pub fn routes() -> Routes {
         .merge(notifications::routes())
         .merge(configuration::routes())
         .merge(settings::routes())
+        .merge(logo::routes())
 }

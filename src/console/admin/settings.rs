@@ -13,18 +13,20 @@ use crate::console::page::Page;
 use crate::console::reply::{Reply, done};
 use crate::console::routes::Routes;
 use crate::error::Error;
+use crate::locale::LANGUAGES;
 use crate::policy::settings::{SETTINGS, Setting};
 use crate::service::model::{Config, PublishedKey};
 
 const PATH: &str = "/admin/settings";
 
 /// Each setting is in the first group that has a word of its name. The last group takes the rest.
-const GROUPS: [(&str, &[&str]); 5] = [
-    ("Service", &["issuer", "default_resource", "passwords", "totp", "pause"]),
-    ("Lifetimes", &["lifetime", "window", "retention"]),
-    ("Clients", &["registration", "redirect", "client", "iss"]),
-    ("Requests and the gateway", &["gateway", "request"]),
-    ("Other", &[""]),
+const GROUPS: [(&str, &[&str]); 6] = [
+    (translatable!("Name and language"), &["display_name", "color", "_url", "unit", "language", "zone"]),
+    (translatable!("Service"), &["issuer", "default_resource", "passwords", "totp", "passkey", "pause"]),
+    (translatable!("Lifetimes"), &["lifetime", "window", "retention"]),
+    (translatable!("Clients"), &["registration", "redirect", "client", "iss"]),
+    (translatable!("Requests and the gateway"), &["gateway", "request"]),
+    (translatable!("Other"), &[""]),
 ];
 
 pub fn routes() -> Routes {
@@ -40,7 +42,6 @@ struct SettingsPage<'a> {
     page: &'a Page,
     form: &'a Form,
     config: &'a Config,
-    is_fresh: bool,
 }
 
 impl SettingsPage<'_> {
@@ -58,7 +59,8 @@ impl SettingsPage<'_> {
     /// Empty for a setting that is typed.
     fn options(&self, setting: &Setting) -> Options {
         match setting.name {
-            "default_resource" => resource_options(self.config, "None"),
+            "default_resource" => resource_options(self.config, t!("None").meaning("resource")),
+            "language" => LANGUAGES.iter().map(|language| (language.tag.into(), language.name().into())).collect(),
             _ => setting.choices.iter().map(|choice| ((*choice).into(), (*choice).into())).collect(),
         }
     }
@@ -66,9 +68,9 @@ impl SettingsPage<'_> {
     /// Where a key is in its life, and the tone of the badge.
     fn stage(&self, key: &PublishedKey) -> (&'static str, &'static str) {
         match self.config.signing_keys.signer(key.algorithm, self.page.now) {
-            Some(signer) if signer.id == key.id => ("Signing", "good"),
-            _ if key.signs_from > self.page.now => ("Published ahead", "warn"),
-            _ => ("Only verifying", ""),
+            Some(signer) if signer.id == key.id => (translatable!("Signing"), "good"),
+            _ if key.signs_from > self.page.now => (translatable!("Published ahead"), "warn"),
+            _ => (translatable!("Only verifying"), ""),
         }
     }
 }
@@ -82,8 +84,8 @@ async fn edit(State(app): State<App>, admin: Admin) -> Reply {
 }
 
 async fn settings_page(app: &App, admin: &Admin, form: &Form) -> Reply {
-    let (config, is_fresh) = (app.service.config().await?, app.service.accounts.is_fresh(&admin.session));
-    form.show(SettingsPage { page: &admin.page, form, config: &config, is_fresh })
+    let config = app.service.config().await?;
+    form.show(SettingsPage { page: &admin.page, form, config: &config })
 }
 
 async fn save(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> Reply {
@@ -100,9 +102,7 @@ async fn save(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> Rep
 /// Beside its field, a message need not name the setting.
 fn without_name(error: Error) -> Error {
     match error {
-        Error::Invalid { field, message } => {
-            Error::invalid(field, message.strip_prefix(&format!("setting {field}: ")).unwrap_or(&message))
-        }
+        Error::Invalid { field, message } => Error::invalid(field, message.part("fault").unwrap_or(&message)),
         other => other,
     }
 }
@@ -117,12 +117,11 @@ async fn ask_withdraw(State(app): State<App>, admin: Admin, Path(id): Path<Strin
     let key = config.signing_keys.iter().find(|key| key.id == id);
     let key = key.ok_or_else(|| Error::NotFound(t!("there is no such signing key")))?;
     let question = Question {
-        title: "Withdraw this signing key?".into(),
-        consequence: "Do this if the key has leaked. Every access token that it signed stops working, and clients \
-                      get new ones. A server that only verifies JWTs notices when it next fetches the key set."
-            .into(),
+        title: t!("Withdraw this signing key?"),
+        consequence: t!("Do this if the key has leaked. Every access token that it signed stops working, and clients \
+                      get new ones. A server that only verifies JWTs notices when it next fetches the key set."),
         items: vec![format!("{} ({})", key.id, key.algorithm.as_str()).into()],
-        button: "Withdraw the key",
+        button: translatable!("Withdraw the key"),
         back: PATH.into(),
         ..Question::default()
     };

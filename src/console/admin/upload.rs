@@ -1,4 +1,4 @@
-//! Forms that carry a catalog or an OpenAPI document, and so may be large.
+//! Forms that carry a file, such as a catalog, and so may be large.
 
 use axum::body::{Body, Bytes};
 use axum::extract::multipart::MultipartError;
@@ -8,9 +8,11 @@ use axum::http::request::Parts;
 use url::form_urlencoded::Serializer;
 
 use crate::app::App;
-use crate::console::extractors::{Admin, Posted, Principal};
+use crate::console::extractors::{Admin, Posted, Principal, page_of_form};
+pub use crate::console::form::File;
 use crate::console::form::Form;
-use crate::console::frame::Visit;
+use crate::console::frame::interrupted::{MAX_KEPT, Pending};
+use crate::console::frame::{Visit, note_pending};
 use crate::console::reply::Failure;
 use crate::crypto::secret::Fingerprint;
 use crate::http::body::{self, BodyError, MAX_FORM};
@@ -24,11 +26,6 @@ pub struct Upload<const LIMIT: usize = 0> {
     pub file: Option<File>,
 }
 
-pub struct File {
-    pub name: String,
-    pub bytes: Bytes,
-}
-
 impl<const LIMIT: usize> FromRequest<App> for Upload<LIMIT> {
     type Rejection = Failure;
 
@@ -36,28 +33,43 @@ impl<const LIMIT: usize> FromRequest<App> for Upload<LIMIT> {
         let (mut parts, body) = request.into_parts();
         // Before the body, so that only an admin can make us read that much.
         let visit = Visit::read(&mut parts, app).await?;
-        Admin::admit(&visit, &visit.page.here)?;
+        let back = page_of_form(&parts.headers, &visit.page);
+        let detour = match Admin::admit(&visit, &back) {
+            Err(detour @ Failure::Detour { .. }) => Some(detour),
+            admitted => admitted.map(|_| None)?,
+        };
         let limit = if LIMIT > 0 { LIMIT } else { visit.config.settings.max_request_bytes() };
         let too_large = || {
-            let (what, why) =
-                if LIMIT > 0 { ("the file", "") } else { ("a catalog", " (the setting max_request_kib)") };
+            let max = limit / 1024;
             Failure::new(
                 StatusCode::PAYLOAD_TOO_LARGE,
-                t!("{what} may be at most {limit} KiB{why}", what, limit = limit / 1024, why),
+                match LIMIT {
+                    0 => t!("a catalog may be at most {max} KiB (the setting max_request_kib)", max),
+                    _ => t!("the file may be at most {max} KiB", max),
+                },
             )
         };
         // A file of just that size comes with the rest of its form.
-        let bytes = body::read(body, limit + MAX_FORM).await.map_err(|error| match error {
-            BodyError::TooLarge(_) => too_large(),
-            other => other.into(),
+        let most = if detour.is_some() { MAX_KEPT.min(limit + MAX_FORM) } else { limit + MAX_FORM };
+        let bytes = body::read(body, most).await.map_err(|error| match (error, detour) {
+            (_, Some(detour)) => {
+                note_pending(&parts, Pending { back, sent: None });
+                detour
+            }
+            (BodyError::TooLarge(_), None) => too_large(),
+            (other, None) => other.into(),
         })?;
         let (fields, file) = if body::has_media_type(&parts.headers, "multipart/form-data") {
             split(parts.clone(), bytes).await?
         } else {
             (bytes, None)
         };
+        if let Some(file) = file {
+            parts.extensions.insert(file);
+        }
         let request = Request::from_parts(parts, Body::from(fields));
         let Posted(admin, form) = Posted::<Admin, { usize::MAX }>::from_request(request, app).await?;
+        let file = form.file().cloned();
         if file.as_ref().map_or(0, |file| file.bytes.len()).max(form.exact("catalog").len()) > limit {
             return Err(too_large());
         }

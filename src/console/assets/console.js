@@ -1,6 +1,12 @@
 // Conveniences only: every page works without this file.
 "use strict";
 
+// No header says where the reader is.
+const zoneCookie = document.currentScript.dataset.zoneCookie;
+const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+const secure = zoneCookie.startsWith("__Host-") ? "; Secure" : "";
+if (zone) document.cookie = `${zoneCookie}=${zone}; Path=/; Max-Age=31536000; SameSite=Lax${secure}`;
+
 for (const button of document.querySelectorAll("[data-copy]")) {
   button.hidden = false;
   const label = button.firstElementChild;

@@ -1,10 +1,12 @@
-//! What keeps a page's form from being carried out twice, and its secrets while it is sent again.
+//! What keeps a page's form from being carried out twice, and what was typed until it is sent again.
 
+mod interrupted;
 mod submissions;
 mod tickets;
 
 use std::sync::Arc;
 
+pub use self::interrupted::Sender;
 pub use self::submissions::{REFUSAL_WINDOW, REPEAT_WINDOW, Submission};
 use super::accounts::Session;
 use super::change::Database;
@@ -45,6 +47,7 @@ impl Forms {
     }
 }
 
+/// By user, so that it survives an expired session as the rest of its form does.
 fn typed_place(session: &Session, field: &str) -> String {
-    format!("typed {} {field}", session.id)
+    format!("typed {} {field}", session.user.id)
 }

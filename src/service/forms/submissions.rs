@@ -38,10 +38,13 @@ impl Forms {
         if limiter.take(&[Quota::per_minute(&["form", &sender], SUBMISSIONS_A_MINUTE)], self.clock.now()).is_err() {
             return Ok(None);
         }
-        let digest = self.mac_key.tag("form request", request);
-        let key = MasterKey::from_hex(&self.mac_key.tag_hex("form answer key", &[&digest]));
+        self.submission_of(self.mac_key.tag("form request", request).as_ref()).map(Some)
+    }
+
+    pub(super) fn submission_of(&self, digest: &[u8]) -> Result<Submission> {
+        let key = MasterKey::from_hex(&self.mac_key.tag_hex("form answer key", &[digest]));
         let key = key.ok_or_else(|| Error::Unavailable(anyhow::anyhow!("no key for a form's answer")))?;
-        Ok(Some(Submission { fingerprint: Fingerprint::of(digest), key }))
+        Ok(Submission { fingerprint: Fingerprint::of(digest), key })
     }
 
     /// The answer to an earlier copy. With `None` this one is the first, and must be finished.

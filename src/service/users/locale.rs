@@ -1,10 +1,9 @@
 //! In which language and time zone a person reads.
 
 use super::Users;
-use crate::error::{Error, Result};
-use crate::locale::{Language, Locale, find_zone};
+use crate::error::{Result, at};
+use crate::locale::{Language, Locale, parse_zone};
 use crate::policy::settings::Settings;
-use crate::policy::text::excerpt;
 use crate::service::model::User;
 use crate::store::Conn;
 use crate::store::users::locale;
@@ -16,25 +15,23 @@ impl Users {
         let stored = locale::of(&mut self.db.reader(), &user.id).await?;
         let differs = |said: Option<&str>, noted: &Option<String>| said.is_some() && said != noted.as_deref();
         if differs(language, &stored.browser_language) || differs(zone, &stored.browser_time_zone) {
-            let mut tx = self.db.begin().await?;
-            locale::note_browser(&mut tx, &user.id, language, zone).await?;
-            tx.commit().await?;
+            let noted = async {
+                let mut tx = self.db.begin().await?;
+                locale::note_browser(&mut tx, &user.id, language, zone).await?;
+                tx.commit().await
+            };
+            // A full disk must not keep a page from being read.
+            if let Err(error) = noted.await {
+                tracing::warn!(%error, "a browser's language was not noted");
+            }
         }
         Ok(stored)
     }
 
     /// `None` follows the browser.
     pub async fn choose_locale(&self, user: &User, language: Option<&str>, zone: Option<&str>) -> Result<()> {
-        let unknown_language =
-            |tag| Error::invalid("language", t!("there is no language {tag:?} here", tag = excerpt(tag, 40)));
-        let unknown_zone = |name| {
-            Error::invalid(
-                "time_zone",
-                t!("{name:?} is not a time zone such as Europe/Berlin", name = excerpt(name, 60)),
-            )
-        };
-        let language = language.map(|tag| Language::find(tag).ok_or_else(|| unknown_language(tag))).transpose()?;
-        let zone = zone.map(|name| find_zone(name).ok_or_else(|| unknown_zone(name))).transpose()?;
+        let language = language.map(Language::parse).transpose().map_err(at("language"))?;
+        let zone = zone.map(parse_zone).transpose().map_err(at("time_zone"))?;
         let mut tx = self.db.begin().await?;
         let zone = zone.as_ref().and_then(|zone| zone.iana_name());
         locale::choose(&mut tx, &user.id, language.map(|language| language.tag), zone).await?;
@@ -46,7 +43,7 @@ impl Users {
 pub(in crate::service) async fn locale_of(conn: &mut Conn, user_id: &str, settings: &Settings) -> Result<Locale> {
     let stored = locale::of(conn, user_id).await?;
     let language = [stored.language, stored.browser_language].iter().flatten().find_map(|tag| Language::find(tag));
-    let zone = [stored.time_zone, stored.browser_time_zone].iter().flatten().find_map(|name| find_zone(name));
+    let zone = [stored.time_zone, stored.browser_time_zone].iter().flatten().find_map(|name| parse_zone(name).ok());
     let default = settings.locale.clone();
     Ok(Locale { language: language.unwrap_or(default.language), zone: zone.unwrap_or(default.zone) })
 }

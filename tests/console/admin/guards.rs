@@ -7,6 +7,7 @@ use crate::harness::{Form, Level, ProviderEdit, ProviderKind, Reply, console_pat
 
 /// The paths that members or strangers may use. Every other is tested here, wherever it is.
 const NOT_FOR_ADMINS_ONLY: &str = "/ /setup /password /two-step /logout /authorize /device /applications
+    /language /account/language /resume /resume/discard /assets/logo /assets/accent.css
     /end-session /applications/withdraw
     /assets/console.css /assets/console.js /assets/icon.svg /assets/admin.css /assets/admin.js
     /login /login/{name} /login/{name}/callback /login/{name}/link /login/{name}/invitation

@@ -1,7 +1,5 @@
 //! A form that is sent twice, by a browser without scripts.
 
-use std::time::Duration;
-
 use futures_util::future::join_all;
 
 use super::audit_size;
@@ -115,15 +113,6 @@ async fn a_second_click_on_allow_does_not_hand_out_a_code_that_was_used() {
     let code = &send(with_cookies(browser, &request)).await.redirect_params()["code"];
     app.redeem(&client, code).await.expect(200);
     assert_says(&browser.follow(browser.send(request).await).await, "Test client is connected");
-}
-
-#[tokio::test]
-async fn a_form_that_comes_too_late_says_that_it_was_not_saved() {
-    let Studio { app, browser, .. } = Studio::open().await;
-    let form = browser.get("/account/email").await.form("main form").set("email", "member@example.org");
-    app.clock.advance(Duration::from_secs(11 * 60));
-    assert_says(&browser.follow(browser.submit(&form).await).await, "was not saved");
-    assert!(!browser.open("/account/email").await.text().contains("was not saved"));
 }
 
 #[tokio::test]
