@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::Reports;
 use crate::error::Result;
+use crate::message::Message;
 use crate::policy::time::{DAY, Time};
 use crate::service::audit::{REFUSAL_EVENT, REFUSALS_KEPT};
 use crate::service::model::{Actor, AuditFilter, AuditRecord, Config, CredentialFilter};
@@ -13,9 +14,11 @@ use crate::store::reports::{self, Connection};
 pub struct Failure {
     /// The resource's name, or the name or id that the client gave. A stranger chose that.
     pub subject: Option<String>,
+    /// [`GATEWAY`], or the name of an OAuth endpoint.
     pub endpoint: String,
     pub error: String,
-    pub cause: String,
+    /// In English if it was stored, and then without a source.
+    pub cause: Message,
     pub remedy: Remedy,
     pub times: i64,
     pub last_at: Time,
@@ -44,64 +47,101 @@ const fn remedy(advice: &'static str, place: Option<Place>) -> Remedy {
     Remedy { advice, place }
 }
 
-const GIVE_ACCESS: &str = "Give this user access, if they should have it.";
+const GATEWAY: &str = "the gateway";
+const GIVE_ACCESS: &str = translatable!("Give this user access, if they should have it.");
 
 /// Words of a cause that say more than its error code does. The first that is found counts.
 static BY_CAUSE: [(&str, Remedy); 12] = [
     (
         "machine client back",
-        remedy("Give the client a new secret or key set, if it should work.", Some(Place::Clients)),
+        remedy(translatable!("Give the client a new secret or key set, if it should work."), Some(Place::Clients)),
     ),
-    ("is disabled", remedy("Enable the user, if they should connect.", Some(Place::Users))),
+    ("is disabled", remedy(translatable!("Enable the user, if they should connect."), Some(Place::Users))),
     ("no access", remedy(GIVE_ACCESS, Some(Place::Resources))),
     (
         "http_redirect_origins",
         remedy(
-            "If you know this client and its network, allow its origin to use plain http.",
+            translatable!("If you know this client and its network, allow its origin to use plain http."),
             Some(Place::Setting("http_redirect_origins")),
         ),
     ),
     (
         "registration_hosts",
-        remedy("If you know this client, list its host.", Some(Place::Setting("registration_hosts"))),
+        remedy(translatable!("If you know this client, list its host."), Some(Place::Setting("registration_hosts"))),
     ),
     (
         "registration_rate",
-        remedy("Raise the rate if many people share this address.", Some(Place::Setting("registration_rate"))),
+        remedy(
+            translatable!("Raise the rate if many people share this address."),
+            Some(Place::Setting("registration_rate")),
+        ),
     ),
     (
         "could not be fetched",
-        remedy("Check that valetkey can reach the client's host, or pin its document.", Some(Place::Clients)),
-    ),
-    (
-        "is off",
-        remedy("Add the client yourself, or let clients introduce themselves.", Some(Place::Setting("registration"))),
-    ),
-    ("paused", remedy("Resume the resource when it is safe to.", Some(Place::Resources))),
-    ("no resource", remedy("Add the server with the very URL that people give their clients.", Some(Place::Resources))),
-    (
-        "redirect_uri",
-        remedy("The client must send a redirect URI that it registered. Compare the two.", Some(Place::Clients)),
-    ),
-    ("code_challenge", remedy("The client must use PKCE with S256. Turn that on, or update the client.", None)),
-];
-
-static BY_ERROR: [(&str, Remedy); 6] = [
-    ("invalid_target", remedy("Compare the URL in the client with the resource's URI.", Some(Place::Resources))),
-    (
-        "invalid_client",
         remedy(
-            "Check the client's id and secret. If it registered itself, remove the server from it and add it again.",
+            translatable!("Check that valetkey can reach the client's host, or pin its document."),
             Some(Place::Clients),
         ),
     ),
-    ("invalid_grant", remedy("The person must connect the client again. That is expected after a revocation.", None)),
-    ("unauthorized_client", remedy("Add a client of the kind that this program needs.", Some(Place::Clients))),
-    ("access_denied", remedy("If the person did not decline, check their access.", Some(Place::Resources))),
-    ("expired_token", remedy("Nobody entered the code in time. Start again on the device.", None)),
+    (
+        "is off",
+        remedy(
+            translatable!("Add the client yourself, or let clients introduce themselves."),
+            Some(Place::Setting("registration")),
+        ),
+    ),
+    ("paused", remedy(translatable!("Resume the resource when it is safe to."), Some(Place::Resources))),
+    (
+        "no resource",
+        remedy(
+            translatable!("Add the server with the very URL that people give their clients."),
+            Some(Place::Resources),
+        ),
+    ),
+    (
+        "redirect_uri",
+        remedy(
+            translatable!("The client must send a redirect URI that it registered. Compare the two."),
+            Some(Place::Clients),
+        ),
+    ),
+    (
+        "code_challenge",
+        remedy(translatable!("The client must use PKCE with S256. Turn that on, or update the client."), None),
+    ),
 ];
 
-static OTHERWISE: Remedy = remedy("The request is at fault. Update the client, or send its makers the cause.", None);
+static BY_ERROR: [(&str, Remedy); 6] = [
+    (
+        "invalid_target",
+        remedy(translatable!("Compare the URL in the client with the resource's URI."), Some(Place::Resources)),
+    ),
+    (
+        "invalid_client",
+        remedy(
+            translatable!(
+                "Check the client's id and secret. If it registered itself, remove the server from it and add it again."
+            ),
+            Some(Place::Clients),
+        ),
+    ),
+    (
+        "invalid_grant",
+        remedy(translatable!("The person must connect the client again. That is expected after a revocation."), None),
+    ),
+    (
+        "unauthorized_client",
+        remedy(translatable!("Add a client of the kind that this program needs."), Some(Place::Clients)),
+    ),
+    (
+        "access_denied",
+        remedy(translatable!("If the person did not decline, check their access."), Some(Place::Resources)),
+    ),
+    ("expired_token", remedy(translatable!("Nobody entered the code in time. Start again on the device."), None)),
+];
+
+static OTHERWISE: Remedy =
+    remedy(translatable!("The request is at fault. Update the client, or send its makers the cause."), None);
 
 impl Reports {
     /// Those of the last seven days that have not been overcome: upstreams, then clients, each the latest first.
@@ -124,9 +164,9 @@ impl Reports {
                 Some(later) => later.times += hour.failed,
                 None => failures.push(Failure {
                     subject: Some(name.clone()),
-                    endpoint: "the gateway".into(),
+                    endpoint: GATEWAY.into(),
                     error: hour.last.fault.as_str().into(),
-                    cause: format!("the upstream {}", hour.last.cause),
+                    cause: format!("the upstream {}", hour.last.cause).into(),
                     remedy: remedy(hour.last.fault.remedy(), Some(Place::Resource(name.clone()))),
                     times: hour.failed,
                     last_at: hour.last.last_failed_at,
@@ -210,6 +250,10 @@ fn client_of(record: &AuditRecord) -> Option<&str> {
 }
 
 impl Failure {
+    pub fn is_at_gateway(&self) -> bool {
+        self.endpoint == GATEWAY
+    }
+
     fn of(record: &AuditRecord, times: i64, config: &Config, users: &HashMap<String, String>) -> Self {
         let [endpoint, error, cause] = ["endpoint", "error", "cause"].map(|key| record.text(key).unwrap_or_default());
         let by_cause = BY_CAUSE.iter().find(|(words, _)| cause.contains(words));
@@ -219,13 +263,13 @@ impl Failure {
         let resource = record.resource_id.as_ref().and_then(|id| config.resources.by_id(id));
         let (cause, remedy) = match (user, resource.map(|resource| &resource.name)) {
             (Some(user), Some(name)) => (
-                format!("the user {user} has no access to {name}"),
+                t!("the user {user} has no access to {resource}", user, resource = name),
                 remedy(GIVE_ACCESS, Some(Place::Access(name.clone()))),
             ),
             (Some(user), None) => {
-                (format!("the user {user} has no access to any resource that it asked for"), usual.clone())
+                (t!("the user {user} has no access to any resource that it asked for", user), usual.clone())
             }
-            (None, _) => (cause.to_owned(), usual.clone()),
+            (None, _) => (cause.into(), usual.clone()),
         };
         let subject = client_of(record).map(str::to_owned);
         Self { subject, endpoint: endpoint.into(), error: error.into(), cause, remedy, times, last_at: record.at }

@@ -145,7 +145,7 @@ impl Reports {
             ids.extend(self.audit.deleted(actor, event, reference, |it| it.credential_id, MAX_NAMESAKES + 1).await?);
         }
         if has_more || ids.len() > MAX_NAMESAKES {
-            let message = format!("more than {MAX_NAMESAKES} keys and grants have such a name; give an id");
+            let message = t!("more than {max} keys and grants have such a name; give an id", max = MAX_NAMESAKES);
             return Err(Error::invalid("credential", message));
         }
         let unknown = || {
