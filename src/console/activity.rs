@@ -16,9 +16,11 @@ use super::words::link;
 use crate::app::App;
 use crate::error::{Error, Result, at};
 use crate::export::{Format, RECORDS_PER_READ};
+use crate::message::Message;
 use crate::policy::decision::REASONS;
 use crate::policy::json;
 use crate::policy::text::{capitalised, secret_in};
+use crate::policy::time::Window;
 use crate::service::Service;
 use crate::service::accounts::Session;
 use crate::service::calls::{CallRecord, OUTCOMES};
@@ -58,11 +60,12 @@ impl ActivityPage<'_> {
         let (seen, refused) = OUTCOMES.split_at(4);
         let words = seen.iter().chain(&["refused"]).chain(REASONS.iter().map(|(reason, _)| reason)).chain(refused);
         let label = |word: &str| match word {
-            "refused" => "Refused, for any reason".into(),
-            ALLOWED => "Allowed, and no result seen".into(),
+            "refused" => t!("Refused, for any reason"),
+            ALLOWED => t!("Allowed, and no result seen"),
             _ => badge_of(word).0,
         };
-        [(String::new(), "Any".into())].into_iter().chain(words.map(|word| (word.to_string(), label(word)))).collect()
+        let options = [("", t!("Any"))].into_iter().chain(words.map(|word| (*word, label(word))));
+        options.map(|(word, label)| (word.to_owned(), self.page.locale.say(&label))).collect()
     }
 
     fn export_link(&self, format: &str) -> String {
@@ -82,12 +85,43 @@ impl ActivityPage<'_> {
 }
 
 /// The label and the tone of an outcome.
-pub fn badge_of(outcome: &str) -> (String, &'static str) {
+pub fn badge_of(outcome: &str) -> (Message, &'static str) {
+    let tone = match outcome {
+        OK | ALLOWED => "good",
+        TOOL_ERROR | FAILED | "approval_required" => "warn",
+        _ => "bad",
+    };
+    (label_of(outcome), tone)
+}
+
+fn label_of(outcome: &str) -> Message {
     match outcome {
-        OK => ("OK".into(), "good"),
-        ALLOWED => ("Allowed".into(), "good"),
-        TOOL_ERROR | FAILED | "approval_required" => (capitalised(&outcome.replace('_', " ")), "warn"),
-        _ => (capitalised(&outcome.replace('_', " ")), "bad"),
+        OK => t!("OK"),
+        ALLOWED => t!("Allowed"),
+        TOOL_ERROR => t!("Tool error"),
+        FAILED => t!("Failed"),
+        "invalid_request" => t!("Invalid request"),
+        "invalid_credential" => t!("Invalid credential"),
+        "blocked_action" => t!("Blocked action"),
+        "revoked" => t!("Revoked"),
+        "expired" => t!("Expired"),
+        "wrong_audience" => t!("Wrong audience"),
+        "dpop_required" => t!("Dpop required"),
+        "invalid_dpop_proof" => t!("Invalid dpop proof"),
+        "no_access" => t!("No access"),
+        "unknown_action" => t!("Unknown action"),
+        "ambiguous_request" => t!("Ambiguous request"),
+        "disabled_action" => t!("Disabled action"),
+        "argument_not_allowed" => t!("Argument not allowed"),
+        "insufficient_scope" => t!("Insufficient scope"),
+        "outside_toolsets" => t!("Outside toolsets"),
+        "rate_limited" => t!("Rate limited"),
+        "connection_required" => t!("Connection required"),
+        "over_max_price" => t!("Over max price"),
+        "over_budget" => t!("Over budget"),
+        "approval_required" => t!("Approval required"),
+        "approval_denied" => t!("Approval denied"),
+        _ => capitalised(&outcome.replace('_', " ")).into(),
     }
 }
 
@@ -104,11 +138,11 @@ async fn everybodys(State(app): State<App>, admin: Admin, Query(form): Query) ->
 }
 
 async fn export_own(State(app): State<App>, person: Person, Query(form): Query) -> Reply {
-    export(app.service, &person.session, &form, &OWN).await
+    export(app.service, &person.session, &person.page, &form, &OWN).await
 }
 
 async fn export_everybodys(State(app): State<App>, admin: Admin, Query(form): Query) -> Reply {
-    export(app.service, &admin.session, &form, &EVERYBODYS).await
+    export(app.service, &admin.session, &admin.page, &form, &EVERYBODYS).await
 }
 
 /// Posted and then redirected, so that a key that is pasted into a field never ends up in a URL.
@@ -122,7 +156,7 @@ async fn search_own(State(app): State<App>, Posted(person, form): Posted<Person>
 
 async fn show(service: &Service, session: &Session, page: &Page, form: Form, place: &List) -> Reply {
     let found = async {
-        let (actor, filter) = (session.person(), filter(service, session, &form, place).await?);
+        let (actor, filter) = (session.person(), filter(service, session, page, &form, place).await?);
         let records = service.reports.calls(actor, &filter, form.optional("after"), ROWS_TO_READ).await?;
         Ok::<_, Error>((service.reports.call_summary(actor, &filter).await?, records))
     };
@@ -135,9 +169,9 @@ async fn show(service: &Service, session: &Session, page: &Page, form: Form, pla
     form.show(ActivityPage { page, form: &form, config: &config, place, is_own, summary, groups, list })
 }
 
-async fn export(service: Arc<Service>, session: &Session, form: &Form, place: &List) -> Reply {
+async fn export(service: Arc<Service>, session: &Session, page: &Page, form: &Form, place: &List) -> Reply {
     let format: Format = form.text("format").parse().map_err(at("format"))?;
-    let (now, filter) = (service.now(), filter(&service, session, form, place).await?);
+    let (now, filter) = (service.now(), filter(&service, session, page, form, place).await?);
     let export = Arc::new((service, session.person().clone(), filter));
     let read = move |after: Option<String>| {
         let export = Arc::clone(&export);
@@ -149,11 +183,25 @@ async fn export(service: Arc<Service>, session: &Session, form: &Form, place: &L
     Ok(format.download(now, read).await?)
 }
 
-async fn filter(service: &Service, session: &Session, form: &Form, place: &List) -> Result<CallFilter> {
+async fn filter(service: &Service, session: &Session, page: &Page, form: &Form, place: &List) -> Result<CallFilter> {
     let [user, credential, client, resource, action, uri, outcome, level, since, until] =
         FILTERS.map(|name| form.optional(name).map(str::to_owned));
     let user = if place.path == OWN.path { Some(session.user.id.clone()) } else { user };
-    let query =
-        CallQuery { user, credential, client, resource, action, uri, outcome, level, since, until, cursor: None };
-    service.reports.call_filter(session.person(), &query).await
+    // A query's days are those of UTC, and the page's are the reader's.
+    let Window { since, until } = Window::parse_in(since.as_deref(), until.as_deref(), page.now, &page.locale.zone)
+        .map_err(|(field, message)| Error::invalid(field, message))?;
+    let query = CallQuery { user, credential, client, resource, action, uri, outcome, level, ..CallQuery::default() };
+    Ok(CallFilter { since, until, ..service.reports.call_filter(session.person(), &query).await? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_outcome_has_a_label_that_can_be_translated() {
+        for outcome in OUTCOMES.into_iter().chain(REASONS.map(|(reason, _)| reason)) {
+            assert!(label_of(outcome).source().is_some(), "{outcome}");
+        }
+    }
 }

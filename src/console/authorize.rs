@@ -16,13 +16,14 @@ use super::extractors::{Person, Posted, Principal, Stranger};
 use super::form::Form;
 use super::frame::Visit;
 use super::frame::submission::NotRepeated;
-use super::page::{Page, sentence};
+use super::page::Page;
 use super::reply::{Reply, done, see_other, show};
 use super::routes::Routes;
 use crate::app::App;
 use crate::app::address::ClientAddress;
 use crate::error::{Error, OAuthCode, Result};
 use crate::http::problem::status_of;
+use crate::message::Message;
 use crate::policy::redirect;
 use crate::service::Service;
 use crate::service::accounts::Session;
@@ -39,7 +40,7 @@ pub fn routes() -> Routes {
 struct RefusalPage<'a> {
     page: &'a Page,
     code: &'a str,
-    cause: String,
+    cause: Message,
     unknown_client: bool,
     /// Where the client listens, and the link that tells it of the error.
     back: Option<(String, String)>,
@@ -58,7 +59,7 @@ async fn ask(Stranger(visit): Stranger, RawQuery(query): RawQuery) -> Reply {
     }
     let Person { session, page } = match Person::admit(&visit, &visit.page.here) {
         Err(_) if request.is_silent() => {
-            let error = OAuthCode::InteractionRequired.because("the person has to set up two-step sign-in");
+            let error = OAuthCode::InteractionRequired.because(t!("the person has to set up two-step sign-in"));
             return give_up(&visit, request, error).await;
         }
         person => person?,
@@ -67,7 +68,7 @@ async fn ask(Stranger(visit): Stranger, RawQuery(query): RawQuery) -> Reply {
         return Ok(see_other(&location));
     }
     if request.is_silent() {
-        return give_up(&visit, request, OAuthCode::ConsentRequired.because("the person has to be asked")).await;
+        return give_up(&visit, request, OAuthCode::ConsentRequired.because(t!("the person has to be asked"))).await;
     }
     let offers = match request.is_sign_in_alone {
         true => service.grants.offers(&session, &request.ask).await?,
@@ -98,7 +99,7 @@ async fn answer(
     let offers = service.grants.offers(&session, &request.ask).await?;
     let consent = consent(&service, &session, &request, &offers).await?;
     let form = consent.complete(&service, &session, form).await?;
-    let location = match consent.answer(&form) {
+    let location = match consent.answer(&page, &form) {
         _ if request.is_sign_in_alone && form.is("decision", "allow") => {
             service.grants.allow_sign_in(&session, &request, form.text("ticket")).await
         }
@@ -175,7 +176,7 @@ fn refuse(page: &Page, Refusal { error, reply }: Refusal) -> Reply {
     let mut response = show(RefusalPage {
         page,
         code: error.code(),
-        cause: sentence(&error.to_string()),
+        cause: error.message(),
         unknown_client: matches!(error, Error::OAuth(OAuthCode::InvalidClient, _)),
         back: reply.map(|reply| (redirect::destination(&reply.redirect_uri), reply.with_error(&error))),
     })?;

@@ -16,6 +16,7 @@ use super::routes::Routes;
 use super::trial::try_import;
 use crate::app::App;
 use crate::error::{Error, Result};
+use crate::message::Message;
 use crate::policy::params::Params;
 use crate::policy::redirect;
 use crate::service::Service;
@@ -125,7 +126,7 @@ async fn conclude(
 ) -> Reply {
     let tried = async { try_it(service, &person.session, &at.resource, step.holder, made?).await };
     match tried.await {
-        Ok(()) => go_on(service, &person.session, step, format!("{} is connected.", at.resource.name)).await,
+        Ok(()) => go_on(service, &person.session, step, t!("{name} is connected.", name = at.resource.name)).await,
         Err(error) => {
             let (form, at) =
                 (Form::default().rejected(error)?, service.connections.get(&person.session, &at.resource.name).await?);
@@ -144,26 +145,28 @@ async fn try_it(
 ) -> Result<()> {
     let user_id = (holder == Holder::Own).then(|| session.user.id.clone());
     let fault = match try_import(service, None, user_id, service.resources.current(resource).await?).await {
-        Some(Err(unread)) if unread.refused_credential() => "the server refuses that; check it and try again",
+        Some(Err(unread)) if unread.refused_credential() => t!("the server refuses that; check it and try again"),
         Some(Err(unread)) if unread.did_not_start() && made.has_replaced_one() => {
-            "the server does not start with that; check what you entered"
+            t!("the server does not start with that; check what you entered")
         }
         Some(Err(unread)) if unread.did_not_start() => {
-            let advice = "check what you entered, or ask an admin, who can see why";
-            return Err(Error::invalid("", t!("that is saved, but the server does not start; {advice}", advice)));
+            let fault = t!(
+                "that is saved, but the server does not start; check what you entered, or ask an admin, who can see why"
+            );
+            return Err(Error::invalid("", fault));
         }
         _ => return Ok(()),
     };
-    let kept = if made.has_replaced_one() { ". The earlier connection stays" } else { "" };
+    let fault = if made.has_replaced_one() { t!("{fault}. The earlier connection stays", fault) } else { fault };
     service.connections.take_back(session, made).await?;
-    Err(Error::invalid("", t!("{fault}{kept}", fault, kept)))
+    Err(Error::invalid("", fault))
 }
 
 async fn skip(State(app): State<App>, Query(query): Query, Posted(person, _): Posted<Person>) -> Reply {
-    go_on(&app.service, &person.session, Step::of(&query), "Nothing was connected.".into()).await
+    go_on(&app.service, &person.session, Step::of(&query), t!("Nothing was connected.")).await
 }
 
-async fn go_on(service: &Service, session: &Session, step: Step<'_>, notice: String) -> Reply {
+async fn go_on(service: &Service, session: &Session, step: Step<'_>, notice: Message) -> Reply {
     let destination = match step.destination {
         Some(token) => service.connections.take_destination(session, token).await?,
         None => None,

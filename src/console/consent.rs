@@ -9,6 +9,8 @@ use super::page::Page;
 use super::reply::Reply;
 use super::terms::{Options, is_narrowed, limits_form, read_choice};
 use crate::error::{Error, Result};
+use crate::message::Message;
+use crate::policy::blocklist::Blocked;
 use crate::policy::limits::Limits;
 use crate::policy::openid::{IdentityScope, IdentityScopes};
 use crate::policy::redirect;
@@ -31,7 +33,7 @@ pub struct Consent<'a> {
     offers: &'a [Offer],
     paused: &'a [Arc<Resource>],
     /// What the client is told about the person: the kind of fact, and its value if that would mean anything to them.
-    disclosed: Vec<(&'static str, String)>,
+    disclosed: Vec<(Message, String)>,
 }
 
 pub enum Answer<'a> {
@@ -67,13 +69,13 @@ impl<'a> Consent<'a> {
 
     pub async fn disclosing(mut self, service: &Service, user: &User, scopes: &IdentityScopes) -> Result<Self> {
         for scope in IdentityScope::ALL.into_iter().filter(|scope| scopes.has(*scope)) {
-            let value = match scope {
-                IdentityScope::OpenId => String::new(),
-                IdentityScope::Profile => user.name.clone(),
-                IdentityScope::Email => user.email.clone().unwrap_or_default(),
-                IdentityScope::Groups => service.grants.group_names(&user.id).await?.join(", "),
+            let fact = match scope {
+                IdentityScope::OpenId => (t!("Your user id"), String::new()),
+                IdentityScope::Profile => (t!("Your user name"), user.name.clone()),
+                IdentityScope::Email => (t!("Your e-mail address"), user.email.clone().unwrap_or_default()),
+                IdentityScope::Groups => (t!("Your groups"), service.grants.group_names(&user.id).await?.join(", ")),
             };
-            self.disclosed.push((scope.noun(), value));
+            self.disclosed.push(fact);
         }
         Ok(self)
     }
@@ -104,15 +106,15 @@ impl<'a> Consent<'a> {
         self.with_earlier_limits(service, session, self.with_requested_scopes(form)).await
     }
 
-    pub fn answer(&self, form: &Form) -> Result<Answer<'a>> {
+    pub fn answer(&self, _page: &Page, form: &Form) -> Result<Answer<'a>> {
         match form.text("decision") {
             "deny" => Ok(Answer::Deny),
             "" if form.optional("preview").is_some() => Ok(Answer::Preview),
             "allow" if self.offers.is_empty() => Err(Error::Forbidden(t!("nothing was allowed"))),
             "allow" => {
                 let message = match form.optional("resource") {
-                    Some(_) => "the resource that you chose is no longer offered; check this page and answer again",
-                    None => "choose one of these",
+                    Some(_) => t!("the resource that you chose is no longer offered; check this page and answer again"),
+                    None => t!("choose one of these"),
                 };
                 let offer = self.picked(form).ok_or_else(|| Error::invalid("resource", message))?;
                 Ok(Answer::Allow(offer, read_choice(form, &offer.resource.catalog)?))
@@ -177,14 +179,20 @@ impl<'a> Consent<'a> {
     }
 
     /// One line about an offer in the picker.
-    fn summary(&self, offer: &Offer) -> String {
+    fn summary(&self, offer: &Offer) -> Message {
         let asked = offer.requested.extras.iter().fold(Form::default(), |form, scope| form.with("scope", scope));
         let options = Options::new(&offer.resource.catalog, &offer.access, offer.ceiling, &asked);
         let lines = options.levels.iter().filter(|option| option.available).map(|option| match option.level {
-            Level::Read => format!("Read only: {}.", options.count(option)),
-            Level::Create => format!("Read and create: {}.", options.count(option)),
+            Level::Read => t!("Read only: {tools}.", tools = options.count(option)),
+            Level::Create => t!("Read and create: {tools}.", tools = options.count(option)),
         });
-        let scopes = offer.requested.extras.iter().map(|scope| format!("Asks for the scope {scope}."));
-        lines.chain(scopes).collect::<Vec<_>>().join(" ")
+        let scopes = offer.requested.extras.iter().map(|scope| t!("Asks for the scope {scope}.", scope));
+        Message::join(lines.chain(scopes), " ")
     }
+}
+
+/// "delete an account, change a password or create a key"
+fn blocklist() -> Message {
+    let [others @ .., last] = Blocked::ALL.map(Blocked::deed);
+    t!("{others} or {last}", others = Message::join(others, ", "), last)
 }

@@ -68,28 +68,30 @@ async fn step(service: &Service, Person { session, page }: Person, address: IpAd
         return consent.show(&page, &consent.preselect(service, &session, form).await?);
     }
     let form = consent.complete(service, &session, form).await?;
-    let outcome = match consent.answer(&form) {
+    let outcome = match consent.answer(&page, &form) {
         Ok(Answer::Preview) => return consent.show(&page, &form),
-        Ok(Answer::Deny) => {
-            service.grants.answer_device_request(&session, &request, None, None).await.map(|()| "was denied")
-        }
+        Ok(Answer::Deny) => service
+            .grants
+            .answer_device_request(&session, &request, None, None)
+            .await
+            .map(|()| t!("{name} was denied. You can return to the device.", name = client.name)),
         Ok(Answer::Allow(offer, choice)) => {
             let answered =
                 service.grants.answer_device_request(&session, &request, Some(&offer.resource.id), Some(&choice));
             match answered.await {
                 Ok(()) if service.connections.is_missing(&session, &offer.resource).await? => {
-                    let notice = format!("{} is connected. One step is left.", client.name);
+                    let notice = t!("{name} is connected. One step is left.", name = client.name);
                     return done(&format!("/connections/{}", offer.resource.name), notice);
                 }
-                answered => answered.map(|()| "is connected"),
+                answered => {
+                    answered.map(|()| t!("{name} is connected. You can return to the device.", name = client.name))
+                }
             }
         }
         Err(error) => Err(error),
     };
     match outcome {
-        Ok(outcome) => {
-            done("/device", t!("{name} {outcome}. You can return to the device.", name = client.name, outcome))
-        }
+        Ok(outcome) => done("/device", outcome),
         Err(error) => consent.show(&page, &form.rejected(error)?),
     }
 }

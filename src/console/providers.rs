@@ -106,12 +106,12 @@ async fn ask_unlink(fresh: Fresh, Path(name): Path<String>) -> Reply {
 
 async fn unlink(Path(name): Path<String>, Posted(Fresh { session, visit }, _): Posted<Fresh>) -> Reply {
     let (_, provider) = visit.service.providers.unlink(session.person(), &session.user.id, &name).await?;
-    let notice = format!("{} is unlinked.", provider.label);
+    let notice = t!("{label} is unlinked.", label = provider.label);
     let browsers = visit.service.accounts.browsers(&session).await?;
     if browsers.iter().any(|browser| browser.id == session.id) {
         done("/account", notice)
     } else {
-        signed_out(&visit, &notice)
+        signed_out(&visit, &visit.page.locale.say(&notice))
     }
 }
 

@@ -39,17 +39,17 @@ pub fn client_link(page: &str, id: &str) -> String {
 /// A badge's label and tone.
 pub fn upstream_state(state: &UpstreamState) -> (&'static str, &'static str) {
     match state {
-        UpstreamState::Up => ("Up", "good"),
-        UpstreamState::Down => ("Down", "bad"),
-        UpstreamState::Unconnected => ("Nobody has connected", ""),
-        UpstreamState::Unknown => ("No answer yet", "warn"),
+        UpstreamState::Up => (translatable!("Up"), "good"),
+        UpstreamState::Down => (translatable!("Down"), "bad"),
+        UpstreamState::Unconnected => (translatable!("Nobody has connected"), ""),
+        UpstreamState::Unknown => (translatable!("No answer yet"), "warn"),
     }
 }
 
 pub fn access(level: &Option<Level>) -> &'static str {
     match level {
-        None => "No access",
-        Some(Level::Read) => "Read only",
-        Some(Level::Create) => "Read and create",
+        None => translatable!("No access"),
+        Some(Level::Read) => translatable!("Read only"),
+        Some(Level::Create) => translatable!("Read and create"),
     }
 }

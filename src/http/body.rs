@@ -8,22 +8,32 @@ use axum::http::{HeaderMap, StatusCode};
 use futures_util::StreamExt;
 use tokio::time::{Instant, timeout_at};
 
+use crate::message::Message;
+
 /// For OAuth requests and the forms of pages.
 pub const MAX_FORM: usize = 64 * 1024;
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
+#[error("{}", self.message())]
 pub enum BodyError {
-    #[error("the request's body is larger than the limit of {}", size(*.0))]
     TooLarge(usize),
-    #[error("the request's body did not arrive within {} seconds", READ_TIMEOUT.as_secs())]
     TooSlow,
-    #[error("the request's body was cut off")]
     Broken,
 }
 
 impl BodyError {
+    pub fn message(&self) -> Message {
+        match self {
+            Self::TooLarge(limit) => t!("the request's body is larger than the limit of {size}", size = size(*limit)),
+            Self::TooSlow => {
+                t!("the request's body did not arrive within {seconds} seconds", seconds = READ_TIMEOUT.as_secs())
+            }
+            Self::Broken => t!("the request's body was cut off"),
+        }
+    }
+
     pub fn status(&self) -> StatusCode {
         match self {
             Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,

@@ -14,6 +14,7 @@ use crate::app::App;
 use crate::crypto::assertion::algorithm_names;
 use crate::crypto::signing::Algorithm;
 use crate::http::problem::Problem;
+use crate::locale::LANGUAGES;
 use crate::policy::dpop;
 use crate::policy::openid::IdentityScope;
 use crate::policy::settings::Registration;
@@ -55,6 +56,7 @@ pub async fn openid_provider(State(app): State<App>) -> Result<impl IntoResponse
         ("subject_types_supported", json!(["public"])),
         ("id_token_signing_alg_values_supported", json!([Algorithm::Rs256, Algorithm::Es256])),
         ("claims_supported", json!(CLAIMS)),
+        ("ui_locales_supported", json!(LANGUAGES.each_ref().map(|language| language.tag))),
         ("prompt_values_supported", json!(["none", "login", "consent", "select_account"])),
         // Its default is true. One from /par works all the same (RFC 9126 §5).
         ("request_uri_parameter_supported", json!(false)),

@@ -1,5 +1,7 @@
 //! What, how often and how dearly one credential may call.
 
+mod typed;
+
 use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
@@ -8,8 +10,10 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::typed::{parse_amount, parse_rate};
 use super::arguments::Only;
 use super::time::{DAY, Time};
+use crate::message::Message;
 
 /// The largest whole number that every JSON reader keeps exactly.
 pub const MAX_AMOUNT: i64 = (1 << 53) - 1;
@@ -38,27 +42,31 @@ pub struct Limits {
 
 impl Limits {
     /// On failure, the field and what is wrong with it.
-    pub fn validate(&self) -> Result<(), (&'static str, String)> {
+    pub fn validate(&self) -> Result<(), (&'static str, Message)> {
         let amounts =
             [("max_price", self.max_price), ("budget", self.budget), ("auto_approve", Some(self.auto_approve))];
         for (field, amount) in amounts {
             if amount.is_some_and(|amount| !(0..=MAX_AMOUNT).contains(&amount)) {
-                return Err((field, format!("{field} must be a whole number from 0 to {MAX_AMOUNT}")));
+                return Err((field, t!("{field} must be a whole number from 0 to {max}", field, max = MAX_AMOUNT)));
             }
         }
         if self.rate == Some(0) {
-            return Err(("rate", "a rate must be at least 1 call a minute".into()));
+            return Err(("rate", t!("a rate must be at least 1 call a minute")));
         }
         if self.budget.is_none() && self.auto_approve > 0 {
-            return Err(("auto_approve", "approving in advance needs a budget, which bounds the sum".into()));
+            return Err(("auto_approve", t!("approving in advance needs a budget, which bounds the sum")));
         }
         Ok(())
     }
 
     /// Refuses a period that has just been chosen and has no budget to apply to.
-    pub fn check_period(&self, before: Period) -> Result<(), (&'static str, String)> {
+    pub fn check_period(&self, before: Period) -> Result<(), (&'static str, Message)> {
         if self.budget.is_none() && ![before, Period::Total].contains(&self.budget_period) {
-            return Err(("budget_period", format!("the period {} needs a budget", self.budget_period)));
+            let fault = match self.budget_period {
+                Period::Daily => t!("the period daily needs a budget"),
+                _ => t!("the period monthly needs a budget"),
+            };
+            return Err(("budget_period", fault));
         }
         Ok(())
     }
@@ -106,13 +114,13 @@ impl fmt::Display for Period {
 }
 
 impl FromStr for Period {
-    type Err = String;
-    fn from_str(text: &str) -> Result<Self, String> {
+    type Err = Message;
+    fn from_str(text: &str) -> Result<Self, Message> {
         match text.trim().to_ascii_lowercase().as_str() {
             "total" => Ok(Self::Total),
             "daily" | "day" => Ok(Self::Daily),
             "monthly" | "month" => Ok(Self::Monthly),
-            _ => Err(format!("{:?} is not a period: use total, daily or monthly", text.trim())),
+            _ => Err(t!("{text:?} is not a period: use total, daily or monthly", text = text.trim())),
         }
     }
 }

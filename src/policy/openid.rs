@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::params::Params;
+use crate::message::Message;
 
 const MAX_NONCE: usize = 1_024;
 
@@ -53,10 +54,10 @@ impl IdentityScope {
     /// For a person, after "your" or "their".
     pub fn noun(self) -> &'static str {
         match self {
-            Self::OpenId => "user id",
-            Self::Profile => "user name",
-            Self::Email => "e-mail address",
-            Self::Groups => "groups",
+            Self::OpenId => translatable!("user id"),
+            Self::Profile => translatable!("user name"),
+            Self::Email => translatable!("e-mail address"),
+            Self::Groups => translatable!("groups"),
         }
     }
 
@@ -84,8 +85,8 @@ impl IdentityScopes {
     }
 
     /// "user id, e-mail address"
-    pub fn nouns(&self) -> String {
-        self.0.iter().map(|scope| scope.noun()).collect::<Vec<_>>().join(", ")
+    pub fn nouns(&self) -> Message {
+        Message::join(self.0.iter().map(|scope| Message::new(scope.noun())), ", ")
     }
 
     /// A scope that has these and the words of `scope`.
@@ -103,15 +104,15 @@ impl fmt::Display for IdentityScopes {
 
 impl OpenIdRequest {
     /// `None` without the scope `openid`, and then none of these parameters means anything.
-    pub fn read(params: &Params) -> Result<Option<Self>, String> {
-        let optional = |name| params.optional(name).map_err(|error| error.to_string());
+    pub fn read(params: &Params) -> Result<Option<Self>, Message> {
+        let optional = |name| params.optional(name).map_err(|error| error.message());
         let scopes = IdentityScopes::parse(optional("scope")?.unwrap_or_default());
         if !scopes.has(IdentityScope::OpenId) {
             return Ok(None);
         }
         let nonce = optional("nonce")?;
         if nonce.is_some_and(|nonce| nonce.len() > MAX_NONCE) {
-            return Err(format!("nonce may be at most {MAX_NONCE} bytes long"));
+            return Err(t!("nonce may be at most {max} bytes long", max = MAX_NONCE));
         }
         let words: BTreeSet<&str> = optional("prompt")?.unwrap_or_default().split_whitespace().collect();
         let prompt = Prompt {
@@ -120,10 +121,10 @@ impl OpenIdRequest {
             consent: words.contains("consent") || words.contains("select_account"),
         };
         if prompt.none && words.len() > 1 {
-            return Err("prompt=none cannot go with another value".into());
+            return Err(t!("prompt=none cannot go with another value"));
         }
         let max_age = optional("max_age")?.map(|seconds| seconds.trim().parse().map(Duration::from_secs)).transpose();
-        let max_age = max_age.map_err(|_| "max_age must be a whole number of seconds")?;
+        let max_age = max_age.map_err(|_| t!("max_age must be a whole number of seconds"))?;
         Ok(Some(Self { scopes, nonce: nonce.map(str::to_owned), prompt, max_age }))
     }
 }

@@ -1,17 +1,27 @@
 //! The parameters of a query or a form body, read by OAuth's rules.
 
+use crate::message::Message;
+
 /// An empty value counts as absent, and only a parameter that is asked for can be at fault.
 #[derive(Default)]
 pub struct Params(Vec<(String, String)>);
 
 #[derive(Debug, thiserror::Error)]
+#[error("{}", self.message())]
 pub enum ParamError {
-    #[error("the parameter {0} is missing")]
     Missing(&'static str),
-    #[error("the parameter {0} is repeated")]
     Repeated(&'static str),
-    #[error("the parameter {0} contains a NUL character")]
     Nul(&'static str),
+}
+
+impl ParamError {
+    pub fn message(&self) -> Message {
+        match self {
+            Self::Missing(name) => t!("the parameter {name} is missing", name),
+            Self::Repeated(name) => t!("the parameter {name} is repeated", name),
+            Self::Nul(name) => t!("the parameter {name} contains a NUL character", name),
+        }
+    }
 }
 
 impl Params {

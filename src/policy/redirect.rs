@@ -4,6 +4,7 @@ use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str,
 use url::Url;
 
 use super::text;
+use crate::message::Message;
 
 /// Signing in and setting up two-step sign-in each wrap the page to return to in a `next` of their own.
 const MAX_NESTING: usize = 3;
@@ -20,39 +21,40 @@ const NOT_IN_VALUE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remo
 /// The one policy for redirect URIs, at registration and at `/authorize`.
 ///
 /// `http_origins` (`http://host[:port]`) may use plain http although they are not loopback.
-pub fn check(uri: &str, http_origins: &[String]) -> Result<(), String> {
-    let refuse = |reason: &str| Err(format!("a redirect URI {reason}"));
+pub fn check(uri: &str, http_origins: &[String]) -> Result<(), Message> {
     if uri.len() > MAX_URI {
-        return refuse(&format!("may be at most {MAX_URI} bytes long"));
+        return Err(t!("a redirect URI may be at most {max} bytes long", max = MAX_URI));
     }
     if uri.contains(is_misread) {
-        return refuse("must not hold spaces, control characters or backslashes");
+        return Err(t!("a redirect URI must not hold spaces, control characters or backslashes"));
     }
     if uri.contains('#') {
-        return refuse("must not have a fragment");
+        return Err(t!("a redirect URI must not have a fragment"));
     }
     let url = match Url::parse(uri) {
         Ok(url) => url,
-        Err(error) => return refuse(&format!("must be an absolute URI: {error}")),
+        Err(error) => return Err(t!("a redirect URI must be an absolute URI: {error}", error)),
     };
     let scheme = url.scheme();
     if text::is_among(REFUSED_SCHEMES, scheme) {
-        return refuse(&format!("must not use the scheme {scheme}:"));
+        return Err(t!("a redirect URI must not use the scheme {scheme}:", scheme));
     }
     let authority = Written::of(uri).map_or("", |written| written.authority);
     if authority.contains('@') {
-        return refuse("must not hold a user name or password");
+        return Err(t!("a redirect URI must not hold a user name or password"));
     }
     match scheme {
-        "http" | "https" if authority.is_empty() => refuse(&format!("must have a host after {scheme}://")),
-        "http" if !is_loopback(uri) && !is_listed(&url, http_origins) => refuse(&format!(
-            "may use plain http only on localhost, 127.0.0.1 or [::1]: use https, or have an \
-             administrator add {} to the setting http_redirect_origins",
-            url.origin().ascii_serialization()
+        "http" | "https" if authority.is_empty() => {
+            Err(t!("a redirect URI must have a host after {scheme}://", scheme))
+        }
+        "http" if !is_loopback(uri) && !is_listed(&url, http_origins) => Err(t!(
+            "a redirect URI may use plain http only on localhost, 127.0.0.1 or [::1]: use https, or have an \
+             administrator add {origin} to the setting http_redirect_origins",
+            origin = url.origin().ascii_serialization()
         )),
         // `localhost:8080/callback` reads as a scheme and a path.
         _ if url.path().starts_with(|c: char| c.is_ascii_digit()) => {
-            refuse("must start with a scheme, such as https://")
+            Err(t!("a redirect URI must start with a scheme, such as https://"))
         }
         _ => Ok(()),
     }

@@ -1,8 +1,11 @@
 //! Names and labels that somebody typed and somebody else will read.
 
 mod pasted;
+mod typed;
 
 pub use self::pasted::{hide_secrets, secret_in, secrets_in, shortened_keys_in, with_secrets_hidden};
+pub use self::typed::in_any_language;
+use crate::message::Message;
 
 /// Characters that move the cursor, break the line, or hide or reorder what is beside them.
 pub fn is_deceptive(c: char) -> bool {
@@ -25,29 +28,32 @@ pub fn is_among(list: &str, word: &str) -> bool {
     list.split_whitespace().any(|listed| listed == word)
 }
 
-/// A label from a person, who can be told to mend it.
-pub fn label(text: &str, what: &str, max_chars: usize) -> Result<String, String> {
-    let text = text.trim_start_matches('\u{FEFF}').trim();
+/// A label from a person, who can be told to mend it. `what` is the subject of the complaint.
+pub fn label(text: &str, what: impl Into<Message>, max_chars: usize) -> Result<String, Message> {
+    let (text, what) = (text.trim_start_matches('\u{FEFF}').trim(), what.into());
     if text.is_empty() {
-        Err(format!("{what} must not be empty"))
+        Err(t!("{what} must not be empty", what))
     } else if secret_in(text).is_some() {
-        Err(format!("{what} must not hold a key or a token"))
+        Err(t!("{what} must not hold a key or a token", what))
     } else if text.chars().count() > max_chars {
-        Err(format!("{what} must be at most {max_chars} characters long"))
+        Err(t!("{what} must be at most {max_chars} characters long", what, max_chars))
     } else if text.contains(is_deceptive) {
-        Err(format!("{what} must not contain control or invisible characters"))
+        Err(t!("{what} must not contain control or invisible characters", what))
     } else {
         Ok(text.to_owned())
     }
 }
 
 /// A name that can be part of a URL.
-pub fn plain_name(text: &str) -> Result<String, String> {
+pub fn plain_name(text: &str) -> Result<String, Message> {
     const MAX_NAME: usize = 40;
     let name = text.trim().to_ascii_lowercase();
     let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
     if !is_plain || !name.starts_with(|c: char| c.is_ascii_alphanumeric()) || name.len() > MAX_NAME {
-        return Err(format!("a name is 1 to {MAX_NAME} letters, digits, - and _, and begins with a letter or digit"));
+        return Err(t!(
+            "a name is 1 to {max} letters, digits, - and _, and begins with a letter or digit",
+            max = MAX_NAME
+        ));
     }
     Ok(name)
 }
@@ -73,6 +79,21 @@ pub fn in_quotes(text: &str) -> String {
     let needs_escape = |c: char| c == '"' || c == '\\' || c.is_control() || is_invisible(c);
     let escaped = text.chars().map(|c| if needs_escape(c) { c.escape_default().to_string() } else { c.into() });
     format!("\"{}\"", escaped.collect::<String>())
+}
+
+/// [`quoted`], with the reader's quotation marks.
+pub fn mention(name: &str) -> Message {
+    if quoted(name) == name { name.into() } else { quotation(name) }
+}
+
+/// [`in_quotes`], with the reader's quotation marks, unless the text holds such a mark and could seem to end early.
+pub fn quotation(text: &str) -> Message {
+    let plain = in_quotes(text);
+    let inside = plain.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    match inside.filter(|inside| !inside.contains(['„', '“', '”', '«', '»'])) {
+        Some(text) => t!("\"{text}\"", text),
+        None => plain.into(),
+    }
 }
 
 pub fn capitalised(text: &str) -> String {

@@ -1,14 +1,20 @@
 //! Points in time, and the ways people write them.
 
 mod expiry;
+mod window;
 
 use std::fmt;
 use std::ops::{Add, Sub};
 use std::time::Duration;
 
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
 use serde::{Serialize, Serializer};
 
-pub use self::expiry::{Expiry, parse_expiry};
+pub use self::expiry::{Expiry, parse_expiry, parse_expiry_in};
+pub use self::window::Window;
+use super::text::in_any_language;
+use crate::locale::Locale;
 use crate::message::{Argument, Translatable};
 
 pub const MINUTE: Duration = Duration::from_secs(60);
@@ -45,6 +51,11 @@ impl Time {
     /// The start of the hour, day or other period since the epoch that holds this time.
     pub fn floor(self, period: Duration) -> Self {
         Self(self.0 - self.0.rem_euclid(millis(period).max(1)))
+    }
+
+    /// For a sentence that has `5 Jan 2030, 14:00 UTC` even where nobody translates it.
+    pub fn in_words(self) -> Argument {
+        Argument::Moment(self.0, Locale::default().moment(self.0))
     }
 
     pub fn to_timestamp(self) -> jiff::Timestamp {
@@ -95,8 +106,12 @@ fn millis(span: Duration) -> i64 {
     i64::try_from(span.as_millis()).unwrap_or(i64::MAX)
 }
 
-/// Reads `90d`, `12h`, `15m`, `2s`, `1w`, `1y` or `30 days`. A month is 30 days, and a year 365.
+/// Reads `90d`, `12h`, `15m`, `2s`, `1w`, `1y`, `30 days` or `30 Tage`. A month is 30 days, and a year 365.
 pub fn parse_span(text: &str) -> Option<Duration> {
+    in_any_language(text, english_span)
+}
+
+fn english_span(text: &str) -> Option<Duration> {
     // A capital M is as likely to mean months.
     let text = Some(text.trim()).filter(|text| !text.ends_with('M'))?.to_ascii_lowercase();
     let unit_start = text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len());
@@ -131,70 +146,29 @@ pub fn parse_moment(text: &str) -> Option<Time> {
     let text = text.trim();
     let exact = text.parse::<jiff::Timestamp>().ok().map(|timestamp| Time(timestamp.as_millisecond()));
     exact.or_else(|| match days_meant_by(text)[..] {
-        [only] => Some(only),
+        [only] => start_of(only, &TimeZone::UTC),
         _ => None,
     })
 }
 
-/// From when and until when a list goes.
-pub struct Window {
-    pub since: Option<Time>,
-    pub until: Option<Time>,
+fn start_of(day: Date, zone: &TimeZone) -> Option<Time> {
+    Some(Time(day.to_zoned_datetime(zone.clone()).ok()?.timestamp().as_millisecond()))
 }
 
-impl Window {
-    /// Each end is a span before now, a day, or a time in UTC unless it has an offset. A day in `until` is included.
-    /// On failure, the end and what is wrong with it.
-    pub fn parse(since: Option<&str>, until: Option<&str>, now: Time) -> Result<Self, (&'static str, String)> {
-        let read = |name: &'static str, text: &str| {
-            let hint = "takes a date (2030-01-31), a time (2030-01-31 14:00), yesterday, or a span before now (24h)";
-            typed_time(text, name == "until", now).ok_or_else(|| (name, format!("{name} {hint}")))
-        };
-        let since = since.map(|text| read("since", text)).transpose()?;
-        match until.map(|text| read("until", text)).transpose()? {
-            Some(until) if since.is_some_and(|since| until <= since) => {
-                Err(("until", "the end must come after the start".into()))
-            }
-            until => Ok(Self { since, until }),
-        }
-    }
+/// The first moment after it.
+fn end_of(day: Date, zone: &TimeZone) -> Option<Time> {
+    start_of(day.tomorrow().ok()?, zone)
 }
 
-/// A day alone is its start, or else its end. A time of day alone is today's.
-fn typed_time(text: &str, is_end: bool, now: Time) -> Option<Time> {
-    let lower = text.trim().to_ascii_lowercase();
-    let plain = lower.trim_end_matches(" ago").trim_end_matches("utc").trim_end();
-    let day = |text: &str| match (text, &days_meant_by(text)[..]) {
-        ("today", _) => Some(now.floor(DAY)),
-        ("yesterday", _) => Some(now.floor(DAY) - DAY),
-        (_, [only]) => Some(*only),
-        _ => None,
-    };
-    let day_and_time = || {
-        let (date, time) = plain.rsplit_once(' ').unwrap_or(("today", plain));
-        let time =
-            ["%H:%M:%S%.f", "%H:%M"].into_iter().find_map(|form| jiff::civil::Time::strptime(form, time).ok())?;
-        Some(
-            day(date.trim_end_matches([',', ' ']))? + time.duration_since(jiff::civil::Time::midnight()).unsigned_abs(),
-        )
-    };
-    let whole_day = day(plain).map(|day| if is_end { day + DAY } else { day });
-    let other = || parse_span(text.trim().trim_end_matches(" ago")).map(|span| now - span).or_else(day_and_time);
-    whole_day.or_else(other).or_else(|| parse_moment(text)).or_else(|| parse_moment(&format!("{plain}Z")))
-}
-
-/// The start, in UTC, of each day that a date can mean. Dots have the day first unless that cannot be; slashes and
-/// dashes have either order.
-fn days_meant_by(text: &str) -> Vec<Time> {
+/// Each day that a date can mean. Dots have the day first unless that cannot be; slashes and dashes have either order.
+fn days_meant_by(text: &str) -> Vec<Date> {
     const YEAR_FIRST: [&str; 3] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"];
-    const NAMED_MONTH: [&str; 6] = ["%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d. %B %Y", "%b %d %Y", "%B %d %Y"];
+    const NAMED_MONTH: [&str; 7] =
+        ["%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d. %b %Y", "%d. %B %Y", "%b %d %Y", "%B %d %Y"];
     const EITHER_ORDER: [&str; 4] = ["%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"];
     let text = text.replace(',', " ");
-    let read = |format: &str| {
-        // A year of two digits could stand at either end.
-        let date = jiff::civil::Date::strptime(format, &text).ok().filter(|date| date.year() >= 1000)?;
-        Some(Time(date.to_zoned_datetime(jiff::tz::TimeZone::UTC).ok()?.timestamp().as_millisecond()))
-    };
+    // A year of two digits could stand at either end.
+    let read = |format: &str| Date::strptime(format, &text).ok().filter(|date| date.year() >= 1000);
     let dotted = ["%d.%m.%Y", "%d. %m. %Y", "%m.%d.%Y"].into_iter().find_map(read);
     let mut days: Vec<_> =
         YEAR_FIRST.into_iter().chain(NAMED_MONTH).chain(EITHER_ORDER).filter_map(read).chain(dotted).collect();
@@ -208,16 +182,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_end_of_a_window_is_read_as_people_type_it() {
-        let now = parse_moment("2030-01-31T16:00:00Z").unwrap();
-        let typed = "yesterday 9:00|2030-01-30 9:00|2030-01-30 09:00:00 UTC|30 Jan 2030, 09:00|2030-01-30T09:00|31h|\
-                     31 hours ago|2030-01-30T09Z|20300130T090000Z|2030-01-30 10:00+01:00";
-        for text in typed.split('|') {
-            let until = Window::parse(None, Some(text), now).map(|window| window.until);
-            assert_eq!(until, Ok(parse_moment("2030-01-30T09:00:00Z")), "{text}");
+    fn spans_take_german_words() {
+        for (text, days) in [("30 Tage", 30), ("1 Jahr", 365), ("2\u{A0}wochen", 14), ("1 Monat", 30), ("48 Std.", 2)] {
+            assert_eq!(parse_span(text), Some(days * DAY), "{text}");
         }
-        assert_eq!(typed_time("14:00", true, now), Some(now - 2 * HOUR));
-        assert_eq!(typed_time("Yesterday", true, now), Some(now.floor(DAY)));
+        assert_eq!(["6M", "1,5 Tage", "Tage", "3 Tagen später"].map(parse_span), [None; 4]);
     }
 
     #[test]

@@ -7,6 +7,9 @@ use super::model::{Delivery, DeliveryState};
 use crate::crypto::keys::MasterKey;
 use crate::crypto::new_id;
 use crate::error::Result;
+use crate::locale::Locale;
+use crate::message::Message;
+use crate::policy::settings::Settings;
 use crate::policy::time::Time;
 use crate::store::{deliveries, instance};
 
@@ -16,6 +19,21 @@ pub(super) struct Mail {
     pub text: String,
     /// When its link stops working. It is not sent after that.
     pub expires_at: Option<Time>,
+    /// Its tag in BCP 47. A mail that an earlier version queued has none.
+    pub language: Option<String>,
+}
+
+impl Mail {
+    /// It ends with the service's name and the operator's links.
+    pub fn new(locale: &Locale, settings: &Settings, subject: &Message, paragraphs: &[Message]) -> Self {
+        let signature = Message::from(&settings.name);
+        let text = format!("{}\n\n-- \n{}\n", locale.say(&Message::join(paragraphs, "\n\n")), locale.say(&signature));
+        Self { subject: locale.say(subject), text, expires_at: None, language: Some(locale.language.tag.to_owned()) }
+    }
+
+    pub fn until(self, expires_at: Time) -> Self {
+        Self { expires_at: Some(expires_at), ..self }
+    }
 }
 
 /// One that is due now and has no destination yet. It is encrypted, since a mail can hold a link that signs in.

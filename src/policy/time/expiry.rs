@@ -2,8 +2,12 @@
 
 use std::time::Duration;
 
-use super::{DAY, Time, days_meant_by, parse_moment, parse_span};
-use crate::policy::text::excerpt;
+use jiff::tz::TimeZone;
+
+use super::window::local_time;
+use super::{DAY, Time, days_meant_by, end_of, parse_moment, parse_span};
+use crate::message::Message;
+use crate::policy::text::{excerpt, in_any_language};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Expiry {
@@ -20,43 +24,55 @@ impl Expiry {
 }
 
 /// Reads a span or a number of months from `now`, RFC 3339, or a date, which lasts through that day in UTC.
-pub fn parse_expiry(text: &str, now: Time) -> Result<Expiry, String> {
-    let text = text.trim();
-    let exactly = |at| Expiry { at, names_a_day: false };
-    let on_the_day = |at| Expiry { at, names_a_day: true };
-    let read = match days_meant_by(text)[..] {
-        [day] => Some(on_the_day(day + DAY - Duration::from_millis(1))),
-        _ => months_after(now, text).map(on_the_day),
+pub fn parse_expiry(text: &str, now: Time) -> Result<Expiry, Message> {
+    parse_expiry_in(text, now, None)
+}
+
+/// With the reader's `zone`, a date is in that zone, and so is a time that has no offset.
+pub fn parse_expiry_in(text: &str, now: Time, zone: Option<&TimeZone>) -> Result<Expiry, Message> {
+    let (text, calendar) = (text.trim(), zone.cloned().unwrap_or(TimeZone::UTC));
+    let read_day = |text: &str| {
+        let text = text.strip_prefix("in ").unwrap_or(text);
+        let day = match days_meant_by(text)[..] {
+            [day] => end_of(day, &calendar).map(|end| end - Duration::from_millis(1)),
+            _ => months_after(now, text, &calendar),
+        };
+        day.map(|at| Expiry { at, names_a_day: true })
     };
-    read.or_else(|| parse_span(text).map(|span| now + span).or_else(|| parse_moment(text)).map(exactly))
-        .ok_or_else(|| format!("{:?} is not an expiry: {}", excerpt(text, 60), why_not(text)))
+    let read_exact = |text: &str| {
+        let span = parse_span(text.strip_prefix("in ").unwrap_or(text)).map(|span| now + span);
+        let at = span.or_else(|| parse_moment(text)).or_else(|| local_time(text, false, now, zone?));
+        at.map(|at| Expiry { at, names_a_day: false })
+    };
+    in_any_language(text, read_day)
+        .or_else(|| in_any_language(text, read_exact))
+        .ok_or_else(|| t!("{text:?} is not an expiry: {why}", text = excerpt(text, 60), why = why_not(text)))
 }
 
 /// By the calendar: a month after 31 January is the last day of February.
-fn months_after(now: Time, text: &str) -> Option<Time> {
+fn months_after(now: Time, text: &str, zone: &TimeZone) -> Option<Time> {
     let text = text.to_ascii_lowercase();
     let count: u16 = ["months", "month", "mo"].iter().find_map(|unit| text.strip_suffix(unit))?.trim().parse().ok()?;
-    let start = now.to_timestamp().to_zoned_datetime(jiff::tz::TimeZone::UTC);
+    let start = now.to_timestamp().to_zoned_datetime(zone.clone());
     let end = start.checked_add(jiff::Span::new().try_months(count).ok()?).ok()?;
     Some(Time::from_seconds(end.timestamp().as_second()))
 }
 
-fn why_not(text: &str) -> String {
+fn why_not(text: &str) -> Message {
     let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     let parts: Vec<_> = text.split(['.', '/', '-']).collect();
-    let date = |day: Time| day.to_timestamp().strftime("%F").to_string();
     match days_meant_by(text)[..] {
-        [one, other] => format!("it can mean {} or {}, so write one of those", date(one), date(other)),
-        _ if is_number(text) => "it has no unit, such as days or hours".into(),
+        [one, other] => t!("it can mean {one} or {other}, so write one of those", one, other),
+        _ if is_number(text) => t!("it has no unit, such as days or hours"),
         _ if text.strip_suffix('M').is_some_and(|count| is_number(count.trim())) => {
-            "M can mean minutes or months, so write the word".into()
+            t!("M can mean minutes or months, so write the word")
         }
         _ if parts.len() == 3 && parts.iter().all(|part| is_number(part)) => {
             let has_year = parts.iter().any(|part| part.len() == 4);
-            if has_year { "there is no such day" } else { "write the year with four digits" }.into()
+            if has_year { t!("there is no such day") } else { t!("write the year with four digits") }
         }
-        _ if parse_moment(&format!("{text}Z")).is_some() => "a time of day needs its zone, such as Z or +01:00".into(),
-        _ => "write a span (90d, 12h, 1 month), a date (2030-01-31) or RFC 3339 with an offset".into(),
+        _ if parse_moment(&format!("{text}Z")).is_some() => t!("a time of day needs its zone, such as Z or +01:00"),
+        _ => t!("write a span (90d, 12h, 1 month), a date (2030-01-31) or RFC 3339 with an offset"),
     }
 }
 
@@ -64,7 +80,7 @@ fn why_not(text: &str) -> String {
 mod tests {
     use super::*;
 
-    fn read(text: &str) -> Result<String, String> {
+    fn read(text: &str) -> Result<String, Message> {
         parse_expiry(text, parse_moment("2026-12-31T10:00:00Z").unwrap()).map(|expiry| expiry.at.to_string())
     }
 
@@ -85,6 +101,27 @@ mod tests {
         let dates = ["2027-01-31", "2027/1/31", "31.01.2027", "31. 1. 2027", "31/01/2027", "1/31/2027", "31-01-2027"];
         for text in dates.into_iter().chain(["31 Jan 2027", "january 31, 2027", "31-Jan-2027"]) {
             assert_eq!(read(text).as_deref(), Ok("2027-01-31T23:59:59Z"), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_readers_expiry_is_in_their_zone_and_language() {
+        let (now, zone) = (parse_moment("2026-12-31T10:00:00Z").unwrap(), TimeZone::get("Europe/Berlin").unwrap());
+        for (text, expected) in [
+            ("31.01.2027", "2027-01-31T22:59:59Z"),
+            ("1. Mai 2027", "2027-05-01T21:59:59Z"),
+            ("28. März 2027", "2027-03-28T21:59:59Z"),
+            ("31.01.2027 14:00:09", "2027-01-31T13:00:09Z"),
+            ("2027-01-31T14:00:00Z", "2027-01-31T14:00:00Z"),
+            ("in 30 Tagen", "2027-01-30T10:00:00Z"),
+            ("2 Monate", "2027-02-28T10:00:00Z"),
+            ("1 Jahr", "2027-12-31T10:00:00Z"),
+        ] {
+            assert_eq!(
+                parse_expiry_in(text, now, Some(&zone)).map(|it| it.at.to_string()),
+                Ok(expected.into()),
+                "{text}"
+            );
         }
     }
 

@@ -6,13 +6,16 @@ use std::time::Duration;
 
 use super::{Accounts, Session};
 use crate::crypto::secret::{Secret, SecretKind};
-use crate::error::{Error, Result};
-use crate::policy::text::quoted;
+use crate::error::{Error, Result, at};
+use crate::message::Message;
+use crate::policy::settings::Settings;
+use crate::policy::text::mention;
 use crate::policy::time::{DAY, HOUR, Time};
 use crate::service::change::Change;
 use crate::service::limiter::{Quota, source};
 use crate::service::model::{Actor, Config, User};
 use crate::service::outbox::{self, Mail};
+use crate::service::users::locale::locale_of;
 use crate::service::users::{find_user, user_event};
 use crate::store::changes::Subject;
 use crate::store::{deliveries, instance, links, users};
@@ -36,7 +39,9 @@ impl Accounts {
     /// Neither the answer nor its time says whether there is such a user. Their password stays until the link is used.
     pub fn ask_for_reset(self: &Arc<Self>, login: &str, address: IpAddr) -> Result<()> {
         let quota = Quota::per_minute(&["password reset", &source(address)], RESETS_A_MINUTE_FROM_A_SOURCE);
-        self.stranger_limiter.take(&[quota], self.clock.now()).map_err(|exceeded| exceeded.of("too many requests"))?;
+        self.stranger_limiter
+            .take(&[quota], self.clock.now())
+            .map_err(|exceeded| exceeded.of(translatable!("too many requests")))?;
         let (accounts, login) = (Arc::clone(self), login.to_owned());
         tokio::spawn(async move {
             if let Err(error) = accounts.mail_reset(&login, address).await {
@@ -63,14 +68,17 @@ impl Accounts {
         }
         let (token, expires_at) = (Secret::generate(SecretKind::Link)?, change.now + RESET_LIFETIME);
         links::insert_for_password(&mut change.tx, token.fingerprint(), &user.id, expires_at).await?;
-        let text = format!(
-            "Somebody asked for a new password for the account {}. Choose one at this link, which works once, for an \
-             hour:\n\n{}?token={}\n\nIf it was not you, do nothing. Your password stays as it is.\n",
-            quoted(&user.name),
-            config.url("/password"),
-            token.expose()
-        );
-        let mail = Mail { subject: "Choose a new password".into(), text, expires_at: Some(expires_at) };
+        let text = [
+            t!(
+                "Somebody asked for a new password for the account {name}. Choose one at this link, which works once, \
+                 for an hour:",
+                name = mention(&user.name)
+            ),
+            format!("{}?token={}", config.url("/password"), token.expose()).into(),
+            t!("If it was not you, do nothing. Your password stays as it is."),
+        ];
+        let locale = locale_of(&mut change.tx, &user.id, &config.settings).await?;
+        let mail = Mail::new(&locale, &config.settings, &t!("Choose a new password"), &text).until(expires_at);
         outbox::queue_mail(&mut change, &self.master_key, &user.id, recipient, "forgotten_password", &mail).await?;
         change.record(&Actor::client(None, address), user_event("user.reset_requested", &user))?;
         change.commit().await
@@ -87,15 +95,24 @@ impl Accounts {
         let Some(recipient) = user.checked_email() else {
             return Ok(());
         };
+        // Not from the cache, which may wait for the lock that this change holds.
+        let settings = Settings::from_stored(&instance::settings(&mut change.tx).await?).map_err(at(""))?;
+        let name = mention(&user.name);
         let (kind, subject, deed) = match is_reset {
-            true => ("password_reset", "Your password was reset", "reset the password of your"),
-            false => ("invitation", "You are invited to valetkey", "made you the"),
+            true => (
+                "password_reset",
+                t!("Your password was reset"),
+                t!("An admin has reset the password of your account {name}.", name),
+            ),
+            false => (
+                "invitation",
+                t!("You are invited to {service}", service = settings.name),
+                t!("An admin has made you the account {name}.", name),
+            ),
         };
-        let text = format!(
-            "An admin has {deed} account {}. Choose how to sign in at this link, which works once, for a week:\n\n{link}\n",
-            quoted(&user.name)
-        );
-        let mail = Mail { subject: subject.into(), text, expires_at: Some(expires_at) };
+        let text = Message::join([deed, t!("Choose how to sign in at this link, which works once, for a week:")], " ");
+        let locale = locale_of(&mut change.tx, &user.id, &settings).await?;
+        let mail = Mail::new(&locale, &settings, &subject, &[text, link.into()]).until(expires_at);
         outbox::queue_mail(change, &self.master_key, &user.id, recipient, kind, &mail).await
     }
 
@@ -105,17 +122,21 @@ impl Accounts {
             return Ok(());
         };
         if !has_room(change, user, "confirmation").await? {
-            return Err(Error::Throttled { what: "too many links have been mailed", retry_after: HOUR.as_secs() });
+            return Err(Error::Throttled {
+                what: translatable!("too many links have been mailed"),
+                retry_after: HOUR.as_secs(),
+            });
         }
         let expires_at = change.now + DAY;
         let expiry = expires_at.seconds().to_string();
         let tag = self.mac_key.tag_hex(CONFIRMATION, &[&user.id, recipient, &expiry].map(str::as_bytes));
-        let text = format!(
-            "Somebody gave this address for their account. If it was you, confirm that within a day:\n\n\
-             {}?token={expiry}.{tag}\n\nIf it was not you, do nothing.\n",
-            config.url("/account/email/confirm")
-        );
-        let mail = Mail { subject: "Confirm your e-mail address".into(), text, expires_at: Some(expires_at) };
+        let text = [
+            t!("Somebody gave this address for their account. If it was you, confirm that within a day:"),
+            format!("{}?token={expiry}.{tag}", config.url("/account/email/confirm")).into(),
+            t!("If it was not you, do nothing."),
+        ];
+        let locale = locale_of(&mut change.tx, &user.id, &config.settings).await?;
+        let mail = Mail::new(&locale, &config.settings, &t!("Confirm your e-mail address"), &text).until(expires_at);
         outbox::queue_mail(change, &self.master_key, &user.id, recipient, "confirmation", &mail).await
     }
 
@@ -129,8 +150,8 @@ impl Accounts {
             && expiry.parse().is_ok_and(|expiry| change.now < Time::from_seconds(expiry));
         if !is_good {
             let message =
-                "this link has expired, or is for another account or address. Save the address again for a new one";
-            return Err(Error::NotFound(message.into()));
+                t!("this link has expired, or is for another account or address. Save the address again for a new one");
+            return Err(Error::NotFound(message));
         }
         users::set_email(&mut change.tx, &user.id, Some(email), false).await?;
         users::verify_email(&mut change.tx, &user.id, email).await?;

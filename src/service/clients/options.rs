@@ -93,7 +93,7 @@ fn grant_types(client: &Client) -> BTreeSet<GrantType> {
 /// Whether the settings let a client of this origin have a browser sent there.
 pub fn check_redirect_uri(uri: &str, origin: ClientOrigin, settings: &Settings) -> Result<(), String> {
     match origin.is_verified() {
-        true => redirect::check(uri, &settings.http_redirect_origins),
+        true => Ok(redirect::check(uri, &settings.http_redirect_origins)?),
         false => check_self_chosen_redirect(uri, settings),
     }
 }

@@ -64,7 +64,9 @@ impl Connections {
         };
         holder.user_in(session)?;
         let quota = Quota::per_minute(&["upstream sign-in", &session.user.id], SIGN_INS_A_MINUTE);
-        self.limiter.take(&[quota], self.clock.now()).map_err(|exceeded| exceeded.of("too many sign-ins"))?;
+        self.limiter
+            .take(&[quota], self.clock.now())
+            .map_err(|exceeded| exceeded.of(translatable!("too many sign-ins")))?;
         let oauth = self.oauth(resource).await?;
         let found = async {
             let issuer = self.discover(resource, &oauth, scope.as_deref()).await?;
@@ -90,8 +92,8 @@ impl Connections {
         let taken =
             self.handovers.take(&address(session, resource, answer.optional("state")?.unwrap_or_default())).await?;
         let pending = taken.and_then(|json| serde_json::from_slice::<Pending>(&json).ok());
-        let unknown = "this sign-in was not begun in this browser, has been used or has expired; start again";
-        pending.filter(|pending| pending.upstream == resource.upstream).ok_or_else(|| Error::Forbidden(unknown.into()))
+        let unknown = t!("this sign-in was not begun in this browser, has been used or has expired; start again");
+        pending.filter(|pending| pending.upstream == resource.upstream).ok_or_else(|| Error::Forbidden(unknown))
     }
 
     pub async fn finish_sign_in(
@@ -130,10 +132,11 @@ impl Connections {
             .map(|sealed| self.master_key.open_json::<LastClient>(&last_client_place(&resource.id), &sealed))
             .transpose()?;
         if let Some(given) = self.resources.oauth_client(resource)? {
-            let moved = "the server now names another authorization server, which must not get the first one's client; \
-                         the operator can give a client again with `valetkey resource set`";
+            let moved =
+                t!("the server now names another authorization server, which must not get the first one's client; \
+                         the operator can give a client again with `valetkey resource set`");
             return match last.is_some_and(|last| last.issuer != issuer.issuer) {
-                true => Err(Error::Forbidden(moved.into())),
+                true => Err(Error::Forbidden(moved)),
                 false => Ok(given.at(issuer)),
             };
         }

@@ -2,14 +2,18 @@
 
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
+
 use super::choice::Choice;
-use super::{Credentials, revoke_in};
+use super::{Credentials, revoke_in, why};
 use crate::crypto::new_id;
 use crate::crypto::secret::{Secret, SecretKind};
 use crate::error::{Error, Result, at};
+use crate::policy::decision::Pause;
+use crate::policy::scope::{Level, Scope};
 use crate::policy::settings::Settings;
 use crate::policy::text;
-use crate::policy::time::{Time, format_span, parse_expiry};
+use crate::policy::time::{Time, format_span, parse_expiry_in};
 use crate::service::change::Change;
 use crate::service::model::{
     Credential, CredentialFilter, CredentialKind, CredentialState, Event, InPerson, Listed, Status,
@@ -33,6 +37,15 @@ pub struct NewKey<'a> {
 impl Credentials {
     /// Returns the key, which is not stored and cannot be shown again.
     pub async fn create_key(&self, actor: &InPerson, new: NewKey<'_>) -> Result<(Listed, Secret)> {
+        self.make_key(actor, new, None).await
+    }
+
+    /// The same, with the expiry read in the person's time zone.
+    pub async fn create_key_in(&self, actor: &InPerson, new: NewKey<'_>, zone: &TimeZone) -> Result<(Listed, Secret)> {
+        self.make_key(actor, new, Some(zone)).await
+    }
+
+    async fn make_key(&self, actor: &InPerson, new: NewKey<'_>, zone: Option<&TimeZone>) -> Result<(Listed, Secret)> {
         let user = self.users.by_name(actor, new.user).await?;
         if !actor.speaks_for(&user) {
             return Err(Error::Forbidden(t!("people make their own keys; an admin makes them for service accounts")));
@@ -41,8 +54,9 @@ impl Credentials {
         let resource = &self.resources.visible(actor, new.resource).await?;
         let owner = view.owner(&user.id).await?.ok_or_else(owner_gone)?;
         let terms = new.choice.terms(&owner, resource)?;
+        require_fresh_to_create(actor, &terms.scope)?;
         let name = match new.name.filter(|name| !name.trim().is_empty()) {
-            Some(name) => text::label(name, "a key's name", MAX_NAME).map_err(at("name"))?,
+            Some(name) => text::label(name, t!("a key's name"), MAX_NAME).map_err(at("name"))?,
             None => format!("{} key", resource.name),
         };
 
@@ -50,17 +64,23 @@ impl Credentials {
         users::lock_enabled(&mut change.tx, &user.id).await?.ok_or_else(owner_gone)?;
         if let Some(pause) = user.pause(change.now) {
             let name = &user.name;
-            return Err(Error::Forbidden(t!(
-                "the keys of {name} are paused, because {name} {pause}. Signing in again resumes them, and so does \
-                 `valetkey user enable`",
-                name,
-                pause
-            )));
+            return Err(Error::Forbidden(match pause {
+                Pause::NoSignIn => t!(
+                    "the keys of {name} are paused, because {name} has not signed in for too long. Signing in again \
+                     resumes them, and so does `valetkey user enable`",
+                    name
+                ),
+                Pause::Refused => t!(
+                    "the keys of {name} are paused, because {name} is no longer vouched for by their sign-in provider. \
+                     Signing in again resumes them, and so does `valetkey user enable`",
+                    name
+                ),
+            }));
         }
         allowance::require_room(&mut change, &user.id).await?;
         let mut key =
             Credential::new(new_id("key", change.now)?, CredentialKind::Key, &name, &user.id, terms, change.now);
-        key.expires_at = Some(expiry(new.expires, &view.settings, change.now)?);
+        key.expires_at = Some(expiry(new.expires, &view.settings, change.now, zone)?);
         let secret = insert_key(&mut change, &mut key).await?;
         change.record(actor, key_event("key.created", &key))?;
         change.commit().await?;
@@ -88,6 +108,7 @@ impl Credentials {
         let old = credentials::lock(&mut change.tx, &listed.credential.id).await?;
         let old = old.filter(|old| old.state(now) == CredentialState::Active);
         let old = old.ok_or_else(|| Error::Forbidden(t!("this key has ended; make a new one instead")))?;
+        require_fresh_to_create(actor, &old.scope)?;
         if old.held {
             return Err(Error::Forbidden(t!("this key is on hold after a restore; make a new one instead")));
         }
@@ -99,7 +120,7 @@ impl Credentials {
         if overlap.is_zero() {
             // An expiry of now would not have come yet on a node whose clock is behind.
             let only_old = CredentialFilter { ids: Some(vec![old.id.clone()]), ..CredentialFilter::default() };
-            revoke_in(&mut change, actor, &only_old, Some("it was rotated with no overlap")).await?;
+            revoke_in(&mut change, actor, &only_old, Some(why::ROTATED)).await?;
         } else {
             credentials::set_expiry(&mut change.tx, &old.id, old_expiry.min(now + overlap)).await?;
         }
@@ -126,6 +147,11 @@ impl Credentials {
     }
 }
 
+/// Such a key is lasting power, which a browser that was left signed in must not give.
+fn require_fresh_to_create(actor: &InPerson, scope: &Scope) -> Result<()> {
+    if scope.level == Level::Create { actor.require_fresh() } else { Ok(()) }
+}
+
 /// A rotation cuts the old key's expiry short, so only the newest of a lineage still tells, revoked or not.
 async fn lifetime_of(conn: &mut Conn, key: &Credential) -> Result<Duration> {
     let newest = credentials::newest_in_lineage(conn, &key.lineage).await?;
@@ -139,11 +165,11 @@ async fn insert_key(change: &mut Change, key: &mut Credential) -> Result<Secret>
     Ok(secret)
 }
 
-fn expiry(text: Option<&str>, settings: &Settings, now: Time) -> Result<Time> {
+fn expiry(text: Option<&str>, settings: &Settings, now: Time, zone: Option<&TimeZone>) -> Result<Time> {
     let Some(text) = text else {
         return Ok(now + settings.key_lifetime.min(settings.key_max_lifetime));
     };
-    let expiry = parse_expiry(text, now).map_err(at("expires"))?;
+    let expiry = parse_expiry_in(text, now, zone).map_err(at("expires"))?;
     if expiry.at <= now {
         return Err(Error::invalid("expires", t!("the expiry {at} is not in the future", at = expiry.at)));
     }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Credentials;
 use crate::error::Result;
+use crate::message::Message;
 use crate::policy::time::Time;
 use crate::service::model::{Credential, Status};
 use crate::store::credentials;
@@ -46,22 +47,27 @@ impl Credentials {
     }
 }
 
-/// For whoever revokes a key, and may think that this ends its whole rotation. Empty if it has none.
-pub fn what_still_works<'a>(related: impl IntoIterator<Item = &'a RelatedKey>) -> String {
+/// For whoever revokes a key, and may think that this ends its whole rotation. Empty if it has none, and else
+/// it begins with a space.
+pub fn what_still_works<'a>(related: impl IntoIterator<Item = &'a RelatedKey>) -> Message {
     let mut related = related.into_iter().peekable();
     if related.peek().is_none() {
-        return String::new();
+        return Message::default();
     }
     let sentence = |key: &RelatedKey| {
-        let works = if key.state == Status::Active { "still works" } else { "is refused for now, but can work again" };
-        let until = key.expires_at.to_timestamp().strftime("%-d %b %Y, %H:%M UTC");
-        format!(
-            " The {} key of its rotation, vk_key_…{} ({}), {works} until {until}.",
-            key.relation(),
-            key.hint,
-            key.id
-        )
+        let (name, until) = (format!("vk_key_…{} ({})", key.hint, key.id), key.expires_at.in_words());
+        let key_of_rotation = match key.is_later {
+            true => t!("The later key of its rotation, {name},", name),
+            false => t!("The earlier key of its rotation, {name},", name),
+        };
+        match key.state {
+            Status::Active => t!("{key} still works until {until}.", key = key_of_rotation, until),
+            _ => t!("{key} is refused for now, but can work again until {until}.", key = key_of_rotation, until),
+        }
     };
-    let live: String = related.filter(|key| key.state.is_live()).map(sentence).collect();
-    if live.is_empty() { " No other key of its rotation works.".into() } else { live }
+    let mut sentences: Vec<_> = related.filter(|key| key.state.is_live()).map(sentence).collect();
+    if sentences.is_empty() {
+        sentences.push(t!("No other key of its rotation works."));
+    }
+    Message::join([Message::default()].into_iter().chain(sentences), " ")
 }

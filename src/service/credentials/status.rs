@@ -32,14 +32,20 @@ impl Status {
     /// Why a credential that has not ended is refused, and what would end that.
     pub fn explanation(self) -> Option<&'static str> {
         Some(match self {
-            Self::ResourcePaused => "It is refused until an admin resumes its resource.",
-            Self::OwnerDisabled => "It is refused until an admin enables its owner.",
-            Self::OwnerPaused => "It is refused until its owner signs in again, or an admin resumes them.",
-            Self::NoAccess => "It is refused until an admin gives its owner access to the resource.",
-            Self::Held => "It came back from a backup. The operator releases or ends it with valetkey held.",
+            Self::ResourcePaused => translatable!("It is refused until an admin resumes its resource."),
+            Self::OwnerDisabled => translatable!("It is refused until an admin enables its owner."),
+            Self::OwnerPaused => {
+                translatable!("It is refused until its owner signs in again, or an admin resumes them.")
+            }
+            Self::NoAccess => translatable!("It is refused until an admin gives its owner access to the resource."),
+            Self::Held => {
+                translatable!("It came back from a backup. The operator releases or ends it with valetkey held.")
+            }
             Self::IssuerChanged => {
-                "The service's address has changed, which ended its access tokens. Connect the application again. \
+                translatable!(
+                    "The service's address has changed, which ended its access tokens. Connect the application again. \
                  Its refresh token would still work at the new address, so revoke it if it is not needed."
+                )
             }
             Self::Revoked | Self::Expired | Self::Active => return None,
         })

@@ -18,7 +18,7 @@ use crate::service::clients::{Purpose, check_redirect_uri};
 use crate::service::model::Client;
 
 /// Those that mean something here, but for `client_id` and `dpop_jkt`.
-pub(super) const PARAMETERS: [&str; 13] = [
+pub(super) const PARAMETERS: [&str; 14] = [
     "code_challenge",
     "code_challenge_method",
     "id_token_hint",
@@ -32,6 +32,7 @@ pub(super) const PARAMETERS: [&str; 13] = [
     "response_type",
     "scope",
     "state",
+    "ui_locales",
 ];
 /// Our own parameter, by which a person says that a client which only seemed to sign them in needs a resource too.
 pub const WITH_RESOURCE: &str = "valetkey_with_resource";
@@ -156,10 +157,12 @@ impl Grants {
         let nonce_would_do = is_sign_in_alone && client.metadata.is_confidential();
         let challenge = read_challenge(&params)?;
         if challenge.is_none() && !(nonce_would_do && params.optional("nonce")?.is_some()) {
-            let remedy = if nonce_would_do { "; turn on S256 in the application, or have it send a nonce" } else { "" };
-            return Err(
-                OAuthCode::InvalidRequest.because(format!("PKCE is required: code_challenge is missing{remedy}"))
-            );
+            return Err(OAuthCode::InvalidRequest.because(match nonce_would_do {
+                true => t!(
+                    "PKCE is required: code_challenge is missing; turn on S256 in the application, or have it send a nonce"
+                ),
+                false => t!("PKCE is required: code_challenge is missing"),
+            }));
         }
         Ok(AuthorizationRequest {
             challenge,
@@ -194,20 +197,20 @@ pub(super) fn check_redirect(client: &Client, uri: &str, settings: &Settings) ->
 }
 
 fn redirect_uri(client: &Client, requested: Option<&str>, settings: &Settings) -> Result<String> {
-    let invalid = |cause: String| OAuthCode::InvalidRequest.because(cause);
+    let invalid = |cause| OAuthCode::InvalidRequest.because(cause);
     let registered = client.metadata.redirect_uris.as_slice();
     let uri = match (requested, registered) {
         (Some(uri), _) => uri,
         (None, [only]) => only,
         (None, _) => {
-            return Err(invalid("redirect_uri is missing, and the client did not register exactly one".into()));
+            return Err(invalid(t!("redirect_uri is missing, and the client did not register exactly one")));
         }
     };
     // The policy comes first: it dropped such a URI from the registration, and its message names the setting.
     check_redirect(client, uri, settings)?;
     if !registered.iter().any(|registered| redirect::matches(registered, uri)) {
         let uri = text::excerpt(uri, 200);
-        return Err(invalid(format!("the redirect_uri {uri} is not one that this client registered")));
+        return Err(invalid(t!("the redirect_uri {uri} is not one that this client registered", uri)));
     }
     Ok(uri.to_owned())
 }
@@ -218,39 +221,43 @@ fn check_form(client: &Client, params: &Params, is_pushed: bool) -> Result<()> {
     }
     // What they hold would otherwise be ignored, and the client would believe that it counts.
     if params.optional("request_uri")?.is_some() {
-        return Err(OAuthCode::RequestUriNotSupported.because("a request_uri must come from /par"));
+        return Err(OAuthCode::RequestUriNotSupported.because(t!("a request_uri must come from /par")));
     }
     if params.optional("request")?.is_some() {
-        return Err(OAuthCode::RequestNotSupported.because("request objects are not taken; push the request to /par"));
+        return Err(
+            OAuthCode::RequestNotSupported.because(t!("request objects are not taken; push the request to /par"))
+        );
     }
     if client.metadata.require_pushed_authorization_requests && !is_pushed {
-        return Err(OAuthCode::InvalidRequest.because("this client must push its requests to /par"));
+        return Err(OAuthCode::InvalidRequest.because(t!("this client must push its requests to /par")));
     }
     if params.required("response_type")? != "code" {
-        return Err(OAuthCode::UnsupportedResponseType.because("response_type must be code"));
+        return Err(OAuthCode::UnsupportedResponseType.because(t!("response_type must be code")));
     }
     if !client.metadata.grant_types.contains(&GrantType::Code) {
-        return Err(OAuthCode::UnauthorizedClient.because("the client did not register the authorization_code grant"));
+        return Err(
+            OAuthCode::UnauthorizedClient.because(t!("the client did not register the authorization_code grant"))
+        );
     }
     Ok(())
 }
 
 fn read_challenge(params: &Params) -> Result<Option<Fingerprint>> {
-    let invalid = |cause: &str| OAuthCode::InvalidRequest.because(cause);
+    let invalid = |cause| OAuthCode::InvalidRequest.because(cause);
     // RFC 7636 §4.3: no method means plain, which OAuth 2.1 forbids.
     match (params.optional("code_challenge")?, params.optional("code_challenge_method")?) {
         (None, _) => Ok(None),
         (Some(challenge), Some("S256")) => pkce::parse_challenge(challenge)
             .map(Some)
-            .ok_or_else(|| invalid("code_challenge must be a SHA-256 digest in base64url")),
-        (Some(_), _) => Err(invalid("code_challenge_method must be S256")),
+            .ok_or_else(|| invalid(t!("code_challenge must be a SHA-256 digest in base64url"))),
+        (Some(_), _) => Err(invalid(t!("code_challenge_method must be S256"))),
     }
 }
 
 fn read_thumbprint(params: &Params) -> Result<Option<String>> {
     match params.optional("dpop_jkt")? {
         Some(thumbprint) if pkce::parse_challenge(thumbprint).is_none() => {
-            Err(OAuthCode::InvalidRequest.because("dpop_jkt must be a SHA-256 thumbprint in base64url"))
+            Err(OAuthCode::InvalidRequest.because(t!("dpop_jkt must be a SHA-256 thumbprint in base64url")))
         }
         thumbprint => Ok(thumbprint.map(|text| text.trim_end_matches('=').to_owned())),
     }

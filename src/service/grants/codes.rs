@@ -77,7 +77,9 @@ impl Grants {
             return Ok(None);
         }
         let quota = Quota::per_minute(&["unasked sign-in", &session.user.id], UNASKED_SIGN_INS_A_MINUTE);
-        self.call_limiter.take(&[quota], self.clock.now()).map_err(|exceeded| exceeded.of("too many sign-ins"))?;
+        self.call_limiter
+            .take(&[quota], self.clock.now())
+            .map_err(|exceeded| exceeded.of(translatable!("too many sign-ins")))?;
         self.issue_code(session, request, Basis::EarlierConsent).await
     }
 
@@ -98,8 +100,8 @@ impl Grants {
             return Err(stale());
         }
         if terms.is_none() != request.is_sign_in_alone || !ticket.ends_with(&self.tag_of_shown(request)) {
-            let message = "the application has changed since this page was shown; go back to it and connect again";
-            return Err(Error::Forbidden(message.into()));
+            let message = t!("the application has changed since this page was shown; go back to it and connect again");
+            return Err(Error::Forbidden(message));
         }
         self.require_prerequisite(request, session)?;
         let (view, client_id) = (self.cache.view().await?, &request.ask.client.id);

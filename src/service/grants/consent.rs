@@ -50,7 +50,7 @@ impl Offers {
         match (self.open.is_empty(), self.paused.is_empty()) {
             (false, _) => None,
             (true, false) => {
-                Some(OAuthCode::TemporarilyUnavailable.because("an administrator has paused the resource"))
+                Some(OAuthCode::TemporarilyUnavailable.because(t!("an administrator has paused the resource")))
             }
             (true, true) => Some(no_access()),
         }
@@ -70,7 +70,7 @@ impl Ask {
         };
         if resource.is_none() && config.resources.is_empty() {
             return Err(
-                OAuthCode::InvalidTarget.because("there is no resource yet; add one with `valetkey resource add`")
+                OAuthCode::InvalidTarget.because(t!("there is no resource yet; add one with `valetkey resource add`"))
             );
         }
         Ok(Self { resource: resource.cloned(), client, scope })
@@ -146,9 +146,9 @@ impl Grants {
 }
 
 pub(super) fn no_access() -> Error {
-    OAuthCode::AccessDenied.because("the user has no access to this resource")
+    OAuthCode::AccessDenied.because(t!("the user has no access to this resource"))
 }
 
 fn outside_ceiling() -> Error {
-    OAuthCode::InvalidTarget.because("an administrator has limited this client to another resource")
+    OAuthCode::InvalidTarget.because(t!("an administrator has limited this client to another resource"))
 }

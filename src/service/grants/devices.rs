@@ -89,7 +89,9 @@ impl Grants {
     /// Finds a request by the code that a person typed, in any case and with any separators.
     pub async fn device_request(&self, session: &Session, user_code: &str) -> Result<DeviceRequest> {
         let quota = [Quota::per_minute(&["user code", &session.user.id], WRONG_CODES).per(DEVICE_CODE_LIFETIME)];
-        self.call_limiter.take(&quota, self.clock.now()).map_err(|exceeded| exceeded.of("too many wrong codes"))?;
+        self.call_limiter
+            .take(&quota, self.clock.now())
+            .map_err(|exceeded| exceeded.of(translatable!("too many wrong codes")))?;
         let wrong = || Error::invalid("user_code", t!("that code is wrong, has expired or has been answered"));
         let row = devices::pending(&mut self.db.reader(), &self.user_code_tag(user_code), self.clock.now()).await?;
         let row = row.ok_or_else(wrong)?;

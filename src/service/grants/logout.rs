@@ -20,14 +20,14 @@ pub struct LogoutRequest {
 
 impl Grants {
     pub async fn logout_request(&self, query: &str, session: Option<&Session>) -> Result<LogoutRequest> {
-        let invalid = |cause: &str| OAuthCode::InvalidRequest.because(cause);
+        let invalid = |cause| OAuthCode::InvalidRequest.because(cause);
         let (params, view) = (Params::parse(query.as_bytes()), self.cache.view().await?);
         let uri = params.optional("post_logout_redirect_uri")?;
         // An ID token may outlive its key. One that cannot be verified counts as none.
         let hint = params.optional("id_token_hint")?.and_then(|hint| view.signing_keys.id_token(&view.issuer, hint));
         let client_id = match (params.optional("client_id")?.map(str::trim), &hint) {
             (Some(named), Some(hint)) if named != hint.aud => {
-                return Err(invalid("id_token_hint was issued to another client than client_id"));
+                return Err(invalid(t!("id_token_hint was issued to another client than client_id")));
             }
             (named, hint) => named.or(hint.as_ref().map(|hint| hint.aud.as_str())),
         };
@@ -36,14 +36,15 @@ impl Grants {
             None => None,
         };
         let Some(client) = known.as_ref().map(|known| &known.client) else {
-            let cause = "post_logout_redirect_uri needs the client_id or the id_token_hint of a known client";
+            let cause = t!("post_logout_redirect_uri needs the client_id or the id_token_hint of a known client");
             return if uri.is_some() { Err(invalid(cause)) } else { Ok(LogoutRequest::default()) };
         };
         if let Some(uri) = uri {
             if !client.metadata.post_logout_redirect_uris.iter().any(|registered| redirect::matches(registered, uri)) {
                 let uri = text::excerpt(uri, 200);
-                return Err(invalid(&format!(
-                    "the post_logout_redirect_uri {uri} is not one that this client registered"
+                return Err(invalid(t!(
+                    "the post_logout_redirect_uri {uri} is not one that this client registered",
+                    uri
                 )));
             }
             check_redirect(client, uri, &view.settings)?;

@@ -52,7 +52,7 @@ impl Grants {
                 .id_token(&view.issuer, hint)
                 .filter(|hint| hint.aud == client.id)
                 .map(|hint| hint.sub);
-            hint.ok_or_else(|| OAuthCode::InvalidRequest.because("id_token_hint is no ID token of this client"))
+            hint.ok_or_else(|| OAuthCode::InvalidRequest.because(t!("id_token_hint is no ID token of this client")))
         });
         let own = ["state", "nonce", "code_challenge"].map(|name| params.all(name).next().unwrap_or_default());
         Ok(Some(OpenId {
@@ -84,12 +84,12 @@ impl Grants {
             let is_recent = !prompt.login && max_age.is_none_or(|age| now.since(session.proved_at) < age);
             (is_new || is_recent) && openid.expected_user.as_ref().is_none_or(|id| *id == session.user.id)
         };
-        let impossible = |cause: &str| Prerequisite::Impossible(OAuthCode::LoginRequired.because(cause));
+        let impossible = |cause| Prerequisite::Impossible(OAuthCode::LoginRequired.because(cause));
         match session {
             Some(session) if will_do(session) => Prerequisite::None,
-            _ if prompt.none => impossible("the person has to sign in"),
+            _ if prompt.none => impossible(t!("the person has to sign in")),
             Some(session) if has_returned(session) => {
-                impossible("the sign-in was not a new one, or not that of the user whom id_token_hint names")
+                impossible(t!("the sign-in was not a new one, or not that of the user whom id_token_hint names"))
             }
             None if !prompt.login && max_age.is_none() => Prerequisite::SignIn(None),
             _ => {

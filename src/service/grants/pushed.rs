@@ -63,6 +63,12 @@ impl Grants {
         Ok(request_uri)
     }
 
+    /// The languages that the client asked for in a request that it pushed.
+    pub async fn pushed_ui_locales(&self, request_uri: &str) -> Result<Option<String>> {
+        let row = pushed_requests::find(&mut self.db.reader(), Fingerprint::of(request_uri), self.clock.now()).await?;
+        Ok(row.and_then(|row| Params::parse(row.query.as_bytes()).all("ui_locales").next().map(str::to_owned)))
+    }
+
     /// The request that the browser's parameters refer to, if they do.
     pub(super) async fn pushed(&self, params: &Params) -> Result<Option<PushedRequest>> {
         let Some(request_uri) = params.optional("request_uri")?.filter(|uri| uri.starts_with(URN)) else {
@@ -76,7 +82,7 @@ impl Grants {
 
 pub(super) fn spent_request() -> Error {
     OAuthCode::InvalidRequestUri
-        .because("this request has expired or has been answered; go back to the application and start again")
+        .because(t!("this request has expired or has been answered; go back to the application and start again"))
 }
 
 fn new_request_uri() -> Result<(Fingerprint, String)> {

@@ -10,6 +10,7 @@ use crate::policy::client_metadata::{AuthMethod, GrantType};
 use crate::policy::params::ParamError;
 use crate::service::cache::View;
 use crate::service::clients::Authenticated;
+use crate::service::credentials::why;
 use crate::service::dpop::ClientProof;
 use crate::store::codes::{self, Code};
 
@@ -46,7 +47,7 @@ impl Grants {
             self.end_userinfo_token(&issued).await?;
             return Err(invalid_grant("the code has been used before, so its access token is revoked"));
         }
-        self.credentials.revoke_because(&client.actor(), &issued, "its authorization code was used twice").await?;
+        self.credentials.revoke_because(&client.actor(), &issued, why::CODE_REUSED).await?;
         Err(invalid_grant("the code was used before, so the grant that it made is revoked"))
     }
 

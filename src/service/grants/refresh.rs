@@ -15,6 +15,7 @@ use crate::policy::time::{Time, format_span};
 use crate::service::cache::{KnownCredential, View};
 use crate::service::caller::Caller;
 use crate::service::clients::Authenticated;
+use crate::service::credentials::why;
 use crate::service::dpop::ClientProof;
 use crate::service::limiter::Quota;
 use crate::service::model::{Credential, Event};
@@ -107,7 +108,7 @@ impl Grants {
             return outcome;
         }
         // Two parties had this token, and the one who bound the grant may be the thief.
-        let why = "a refresh token was used again after somebody else had bound its grant to a key";
+        let why = why::REUSED_AFTER_BINDING;
         self.credentials.revoke_because(&client.actor(), &grant.id, why).await?;
         Err(invalid_grant(format!("{why}, so the grant is revoked")))
     }
@@ -126,12 +127,9 @@ impl Grants {
             return Ok(());
         }
         let why = if rotations_since.is_some_and(|count| count >= ROTATIONS_KEPT) {
-            format!("a refresh token was used again after more than {ROTATIONS_KEPT} others had replaced it")
+            why::with_limit(why::REUSED_AFTER_ROTATIONS, ROTATIONS_KEPT)
         } else {
-            format!(
-                "a replaced refresh token was used again after more than {} (the setting refresh_reuse_window)",
-                format_span(window)
-            )
+            why::with_limit(why::REUSED_LATE, format_span(window))
         };
         self.credentials.revoke_because(&client.actor(), &grant.id, &why).await?;
         Err(invalid_grant(format!("{why}, so the grant is revoked")))

@@ -16,6 +16,7 @@ use crate::policy::time::Time;
 use crate::service::cache::{KnownCredential, View};
 use crate::service::caller::Caller;
 use crate::service::clients::Authenticated;
+use crate::service::credentials::why;
 use crate::service::dpop::ClientProof;
 use crate::service::model::{Actor, Attempt, Config, Credential, Event, PublishedKey, Resource};
 use crate::store::changes::Subject;
@@ -133,7 +134,7 @@ impl Grants {
         check_revoker(credential.client_id.as_deref(), client_id)?;
         let actor = Actor::client(client_id, address);
         let Some(token) = access_token else {
-            return self.credentials.revoke_because(&actor, &credential.id, "its holder asked at /revoke").await;
+            return self.credentials.revoke_because(&actor, &credential.id, why::HOLDER_ASKED).await;
         };
         let mut change = self.db.change().await?;
         // A running call outlives its token, and must still learn of this.
@@ -177,11 +178,7 @@ impl Grants {
                 let user = owner.as_ref().map_or("its owner", |owner| &owner.user.name);
                 Error::NoAccess {
                     code: OAuthCode::InvalidGrant,
-                    message: t!(
-                        "{user} has no access to {resource}; an administrator can give it",
-                        user,
-                        resource = resource.name
-                    ),
+                    message: format!("{user} has no access to {}; an administrator can give it", resource.name).into(),
                     user_id: known.credential.user_id.clone(),
                     resource_id: resource.id.clone(),
                 }

@@ -2,6 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::locale::Locale;
+use crate::policy::settings::Settings;
 use crate::policy::time::Time;
 use crate::service::model::{Config, Notice, WebhookFormat};
 use crate::service::outbox::Mail;
@@ -10,21 +12,21 @@ pub(super) struct Message {
     pub kind: &'static str,
     pub at: Time,
     pub data: Map<String, Value>,
-    /// Our own words alone.
+    /// Our own words alone, in English.
     pub title: &'static str,
     pub text: String,
     pub url: String,
 }
 
 impl Message {
-    pub fn of(notice: &Notice, config: &Config) -> Self {
+    pub fn of(notice: &Notice, config: &Config, locale: &Locale) -> Self {
         let (kind, data) = (notice.kind.as_str(), notice.data.0.clone());
         Self {
             kind,
             at: notice.at,
             data,
             title: notice.title(),
-            text: notice.sentence(),
+            text: notice.sentence(locale, &config.settings),
             url: config.url(&notice.path()),
         }
     }
@@ -71,7 +73,8 @@ impl Message {
         body.to_string()
     }
 
-    pub fn mail(&self) -> Mail {
-        Mail { subject: self.title.into(), text: format!("{}\n\n{}\n", self.text, self.url), expires_at: None }
+    pub fn mail(&self, locale: &Locale, settings: &Settings) -> Mail {
+        let subject = crate::message::Message::new(self.title);
+        Mail::new(locale, settings, &subject, &[self.text.as_str().into(), self.url.as_str().into()])
     }
 }

@@ -11,18 +11,21 @@ use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
 use super::Notify;
-use super::formats::Message;
 use super::sending::Undelivered;
 use crate::error::{Error, Result, at};
+use crate::message::Message;
 use crate::policy::text;
 use crate::service::change::Change;
 use crate::service::model::{Actor, Delivery, Event, InPerson};
 use crate::service::outbox::{self, Mail};
+use crate::service::users::locale::locale_of;
 use crate::store::sealed::MAIL_PLACE;
-use crate::store::{Conn, deliveries, instance};
+use crate::store::{Conn, deliveries, instance, users};
 
-const URL_FORMS: &str = "write smtps://USER:PASSWORD@HOST for TLS, or smtp://USER:PASSWORD@HOST for STARTTLS, with \
-                         characters such as @, / and # in the password percent-encoded";
+const URL_FORMS: &str = translatable!(
+    "write smtps://USER:PASSWORD@HOST for TLS, or smtp://USER:PASSWORD@HOST for STARTTLS, with \
+                         characters such as @, / and # in the password percent-encoded"
+);
 
 /// It is stored encrypted, as a whole.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -48,16 +51,16 @@ struct Server {
 
 impl MailSettings {
     /// Without its user part.
-    pub fn server(&self) -> String {
+    pub fn server(&self) -> Message {
         Server::parse(&self.url).map_or_else(
             |fault| fault,
             |Server { host, port, encryption, .. }| {
                 let encryption = match encryption {
-                    Encryption::Tls => "TLS",
-                    Encryption::StartTls => "STARTTLS",
-                    Encryption::None => "no encryption",
+                    Encryption::Tls => "TLS".into(),
+                    Encryption::StartTls => "STARTTLS".into(),
+                    Encryption::None => t!("no encryption"),
                 };
-                format!("{host}:{port} ({encryption})")
+                Message::join([format!("{host}:{port} (").into(), encryption, ")".into()], "")
             },
         )
     }
@@ -65,27 +68,28 @@ impl MailSettings {
 
 impl Server {
     /// Mails carry links that sign in, so a server that does not encrypt is refused unless it is local or the URL says so.
-    fn parse(typed: &str) -> Result<Self, String> {
+    fn parse(typed: &str) -> Result<Self, Message> {
         let url =
             Url::parse(typed.trim()).ok().filter(|url| ["", "/"].contains(&url.path()) && url.fragment().is_none());
-        let url = url.ok_or(URL_FORMS)?;
-        let (host, is_local) = match Host::parse(url.host_str().unwrap_or_default()).map_err(|_| URL_FORMS)? {
-            Host::Domain(name) => (name.clone(), name == "localhost"),
-            Host::Ipv4(address) => (address.to_string(), address.is_loopback()),
-            Host::Ipv6(address) => (address.to_string(), address.is_loopback()),
-        };
+        let url = url.ok_or_else(|| Message::new(URL_FORMS))?;
+        let (host, is_local) =
+            match Host::parse(url.host_str().unwrap_or_default()).map_err(|_| Message::new(URL_FORMS))? {
+                Host::Domain(name) => (name.clone(), name == "localhost"),
+                Host::Ipv4(address) => (address.to_string(), address.is_loopback()),
+                Host::Ipv6(address) => (address.to_string(), address.is_loopback()),
+            };
         let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let login = (!url.username().is_empty())
             .then(|| (decoded(url.username()), decoded(url.password().unwrap_or_default())));
         let (encryption, port) = match (url.scheme(), url.query()) {
             ("smtps", None) => (Encryption::Tls, 465),
             ("smtp", Some("tls=off")) if login.is_some() && !is_local => {
-                return Err("a password is never sent without TLS; leave out either it or tls=off".into());
+                return Err(t!("a password is never sent without TLS; leave out either it or tls=off"));
             }
             ("smtp", Some("tls=off")) => (Encryption::None, 25),
             ("smtp", None) if is_local => (Encryption::None, 25),
             ("smtp", None | Some("tls=required")) => (Encryption::StartTls, 587),
-            _ => return Err(URL_FORMS.into()),
+            _ => return Err(Message::new(URL_FORMS)),
         };
         Ok(Self { host, port: url.port().unwrap_or(port), encryption, login })
     }
@@ -142,8 +146,15 @@ impl Notify {
     pub async fn test_mail(&self, actor: &InPerson, recipient: &str) -> Result<Delivery> {
         self.mail_settings(actor).await?.ok_or_else(|| Error::invalid("to", t!("no mail server is set")))?;
         let (recipient, now) = (address(recipient).map_err(at("to"))?.to_string(), self.clock.now());
-        let message = Message::test(&*self.cache.config().await?, now);
-        let delivery = outbox::delivery(&self.master_key, message.kind, &message.mail(), now)?;
+        let (config, mut conn) = (self.cache.config().await?, self.db.reader());
+        let locale = match users::by_login(&mut conn, &recipient).await? {
+            Some(user) => locale_of(&mut conn, &user.id, &config.settings).await?,
+            None => config.settings.locale.clone(),
+        };
+        let subject = t!("A test from {service}", service = config.settings.name);
+        let text = [t!("Notices arrive here."), config.url("/admin/notifications").into()];
+        let mail = Mail::new(&locale, &config.settings, &subject, &text);
+        let delivery = outbox::delivery(&self.master_key, "test", &mail, now)?;
         self.send_once(Delivery { recipient: Some(recipient), ..delivery }).await
     }
 
@@ -158,7 +169,7 @@ impl Notify {
         let url = url.or(old.as_ref().map(|old| old.url.as_str())).unwrap_or_default().trim();
         Server::parse(url).map_err(at("url"))?;
         let from = from.or(old.as_ref().map(|old| old.from.as_str())).unwrap_or_default();
-        let from = text::label(from, "the sender", 300).map_err(at("from"))?;
+        let from = text::label(from, t!("the sender"), 300).map_err(at("from"))?;
         let malformed =
             |_| Error::invalid("from", t!("write the sender as keys@example.com, or as Name <keys@example.com>"));
         from.parse::<Mailbox>().map_err(malformed)?;
@@ -184,22 +195,25 @@ impl Notify {
         let never = |cause: String| Undelivered { is_final: true, ..cause.into() };
         let settings = self.stored_mail_settings(&mut self.db.reader()).await?;
         let settings = settings.ok_or_else(|| never("e-mail was turned off".into()))?;
-        let Mail { subject, text, expires_at } = self.open_message(delivery)?;
+        let Mail { subject, text, expires_at, language } = self.open_message(delivery)?;
         if expires_at.is_some_and(|end| end <= self.clock.now()) {
             return Err(never("its link expired before it could be sent".into()));
         }
         let from: Mailbox = settings.from.parse().map_err(|error| format!("the sender is not valid: {error}"))?;
         let domain = from.email.domain().to_owned();
+        let header = |name, value| HeaderValue::new(HeaderName::new_from_ascii_str(name), value);
         let email = Email::builder()
             .message_id(Some(format!("<{}@{domain}>", delivery.id)))
             .from(from)
-            .to(address(delivery.recipient.as_deref().unwrap_or_default()).map_err(never)?.into())
+            .to(address(delivery.recipient.as_deref().unwrap_or_default()).map_err(|fault| never(fault.into()))?.into())
             .subject(subject)
             .header(ContentType::TEXT_PLAIN)
-            .raw_header(HeaderValue::new(HeaderName::new_from_ascii_str("Auto-Submitted"), "auto-generated".into()))
+            .raw_header(header("Auto-Submitted", "auto-generated".into()))
+            .raw_header(header("Content-Language", language.unwrap_or_else(|| "en".into())))
             .body(text)
             .map_err(|error| never(error.to_string()))?;
-        let transport = Server::parse(&settings.url)?.transport(&domain, self.extra_roots_pem.as_deref());
+        let transport =
+            Server::parse(&settings.url).map_err(String::from)?.transport(&domain, self.extra_roots_pem.as_deref());
         match transport.map_err(|error| error.to_string())?.send(email).await {
             Ok(response) => Ok(format!("accepted with {}", response.code())),
             // 55x is about this mail. A refused password, 535, can be mended while the mail waits.
@@ -218,10 +232,10 @@ pub(in crate::service) async fn remove_mail_server(change: &mut Change, actor: &
 }
 
 /// A domain goes out in ASCII, which every server takes.
-fn address(typed: &str) -> Result<Address, String> {
+fn address(typed: &str) -> Result<Address, Message> {
     let (name, domain) = typed.trim().rsplit_once('@').unwrap_or_default();
     let address = Host::parse(domain).ok().and_then(|domain| Address::new(name, domain.to_string()).ok());
-    address.ok_or_else(|| format!("{:?} is not an e-mail address", text::excerpt(typed, 254)))
+    address.ok_or_else(|| t!("{text:?} is not an e-mail address", text = text::excerpt(typed, 254)))
 }
 
 #[cfg(test)]

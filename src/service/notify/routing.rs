@@ -7,9 +7,11 @@ use std::time::{Duration, Instant};
 use super::Notify;
 use super::formats::Message;
 use crate::error::Result;
+use crate::locale::Locale;
 use crate::service::change::Change;
 use crate::service::model::{Config, Delivery, Notice, NoticeType, Role, User, Webhook, WebhookFormat};
 use crate::service::outbox;
+use crate::service::users::locale::locale_of;
 use crate::store::{Conn, credentials, deliveries, notices, users, webhooks};
 
 const BATCH: i64 = 100;
@@ -18,8 +20,6 @@ const MOST_TOLD: i64 = 10;
 /// Requests for approval count for each owner, so that one assistant's cannot crowd out everybody else's.
 const MOST_REQUESTS_TOLD: i64 = 100;
 const WINDOW: Duration = Duration::from_secs(10 * 60);
-const LAST_TOLD: &str =
-    " There are many of these, so for the next minutes more are only in the console's lists and logs.";
 
 /// How many notices of a type each inbox, mailbox and chat has had in the window.
 type Told = HashMap<(String, NoticeType), i64>;
@@ -62,10 +62,15 @@ impl Notify {
             }
             _ => (MOST_TOLD, 0),
         };
-        let message = |count: i64| {
-            let message = (count <= most).then(|| Message::of(&notice, config))?;
-            let is_last = count == most || of_owner == MOST_TOLD;
-            Some(Message { text: message.text + if is_last { LAST_TOLD } else { "" }, ..message })
+        let message = |count: i64, locale: &Locale| {
+            let mut message = (count <= most).then(|| Message::of(&notice, config, locale))?;
+            if count == most || of_owner == MOST_TOLD {
+                let last = t!(
+                    "There are many of these, so for the next minutes more are only in the console's lists and logs."
+                );
+                message.text = format!("{} {}", message.text, locale.say(&last));
+            }
+            Some(message)
         };
         let is_flood = of_owner > MOST_TOLD;
 
@@ -80,19 +85,20 @@ impl Notify {
             notices::put_in_inbox(&mut change.tx, &user.id, &notice.id).await?;
             if let Some(address) = user.checked_email().filter(|_| !is_flood) {
                 let stored = deliveries::count_since(&mut change.tx, None, Some(&user.id), kind.as_str(), since);
-                if let Some(message) = message(next_count(told, address, kind, stored).await?) {
-                    outbox::queue_mail(change, &self.master_key, &user.id, address, kind.as_str(), &message.mail())
-                        .await?;
+                let count = next_count(told, address, kind, stored).await?;
+                let locale = locale_of(&mut change.tx, &user.id, &config.settings).await?;
+                if let Some(mail) = message(count, &locale).map(|message| message.mail(&locale, &config.settings)) {
+                    outbox::queue_mail(change, &self.master_key, &user.id, address, kind.as_str(), &mail).await?;
                 }
             }
         }
         for webhook in webhooks.iter().filter(|webhook| webhook.wants(kind) && webhook.created_at <= notice.at) {
             let message = match webhook.format {
-                WebhookFormat::Json => Some(Message::of(&notice, config)),
+                WebhookFormat::Json => Some(Message::of(&notice, config, &Locale::default())),
                 _ if is_flood => None,
                 _ => {
                     let stored = deliveries::count_since(&mut change.tx, Some(&webhook.id), None, kind.as_str(), since);
-                    message(next_count(told, &webhook.id, kind, stored).await?)
+                    message(next_count(told, &webhook.id, kind, stored).await?, &Locale::default())
                 }
             };
             if let Some(message) = message {

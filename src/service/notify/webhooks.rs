@@ -122,7 +122,7 @@ impl Notify {
         let blank = Webhook { id, name, origin, sealed_target: None, events, format, created_at: change.now };
         let mut webhook = before.clone().unwrap_or(blank);
         let old = self.target_of(&webhook)?.unwrap_or_default();
-        let url = parse_url(edit.url.unwrap_or(&old.url)).map_err(at("url"))?;
+        let url = parse_url(edit.url.unwrap_or(&old.url))?;
         let needs_secret = edit.secret.is_none() && (edit.rotates_secret || old.secret.is_empty());
         let made = needs_secret.then(webhook::new_secret).transpose()?;
         let secret = edit.secret.map(str::trim).or(made.as_ref().map(Secret::expose)).unwrap_or(&old.secret);
@@ -134,7 +134,7 @@ impl Notify {
         webhook.sealed_target = Some(self.master_key.seal_json(&target_place(&webhook.id), &target)?);
         webhook.format = edit.format.unwrap_or(webhook.format);
         if let Some(events) = edit.events {
-            webhook.events = Json(notice_types(events).map_err(at("events"))?);
+            webhook.events = Json(notice_types(events)?);
         }
         let event = match before.as_ref().map(audited_values) {
             None => webhook_event("webhook.added", &webhook).with_all(audited_values(&webhook)),
@@ -206,14 +206,17 @@ fn webhook_name(typed: &str) -> Result<String> {
 }
 
 /// The message does not repeat it, since it may be a secret.
-fn parse_url(typed: &str) -> Result<Url, String> {
+fn parse_url(typed: &str) -> Result<Url> {
     let url =
         Url::parse(typed.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https") && typed.len() <= MAX_URL);
-    url.ok_or_else(|| format!("a webhook needs an http or https URL of at most {MAX_URL} bytes"))
+    url.ok_or_else(|| {
+        Error::invalid("url", t!("a webhook needs an http or https URL of at most {max} bytes", max = MAX_URL))
+    })
 }
 
-fn notice_types(typed: &[String]) -> Result<Vec<String>, String> {
+fn notice_types(typed: &[String]) -> Result<Vec<String>> {
     let words = typed.iter().flat_map(|list| list.split([',', ' '])).filter(|word| !word.is_empty());
-    let wanted: Vec<NoticeType> = words.map(|word| text::excerpt(word, 40).parse()).collect::<Result<_, _>>()?;
+    let wanted: Vec<NoticeType> =
+        words.map(|word| text::excerpt(word, 40).parse().map_err(at("events"))).collect::<Result<_>>()?;
     Ok(NoticeType::ALL.iter().filter(|kind| wanted.contains(kind)).map(|kind| kind.as_str().to_owned()).collect())
 }

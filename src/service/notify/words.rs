@@ -2,89 +2,115 @@
 
 use serde_json::Value;
 
-use crate::policy::text::{excerpt, in_quotes, quoted};
-use crate::policy::time::parse_moment;
+use crate::locale::Locale;
+use crate::message::{Argument, Message};
+use crate::policy::settings::Settings;
+use crate::policy::text::{excerpt, mention, quotation};
+use crate::policy::time::{Time, parse_moment};
 use crate::service::audit::kind_of_credential;
+use crate::service::credentials::why;
 use crate::service::model::{Notice, NoticeType};
+use crate::service::usage::UpstreamFault;
 
 const MAX_SENTENCE: usize = 1_500;
+/// A notice holds the cause in English, by which its fault is found again.
+const FAULTS: [UpstreamFault; 6] = {
+    use UpstreamFault::*;
+    [Unreachable, Refused, Stopped, TimedOut, BadAnswer, ToolsUnread]
+};
 
 impl Notice {
     pub fn title(&self) -> &'static str {
         match self.kind {
-            NoticeType::ApprovalRequested => "A call waits for approval",
-            NoticeType::KeyCreated => "A new key was made",
-            NoticeType::KeyExpiring => "A key expires soon",
-            NoticeType::GrantCreated => "A new application was connected",
-            NoticeType::CredentialRevoked => "A key or grant was revoked",
-            NoticeType::BudgetExhausted => "A budget has run out",
-            NoticeType::ToolChanged => "Tools await review",
-            NoticeType::ActionBlocked => "A blocked action was tried",
-            NoticeType::UpstreamDown => "A server is failing",
-            NoticeType::UserPausing => "Keys and applications will pause",
-            NoticeType::UserPaused => "Keys and applications are paused",
+            NoticeType::ApprovalRequested => translatable!("A call waits for approval"),
+            NoticeType::KeyCreated => translatable!("A new key was made"),
+            NoticeType::KeyExpiring => translatable!("A key expires soon"),
+            NoticeType::GrantCreated => translatable!("A new application was connected"),
+            NoticeType::CredentialRevoked => translatable!("A key or grant was revoked"),
+            NoticeType::BudgetExhausted => translatable!("A budget has run out"),
+            NoticeType::ToolChanged => translatable!("Tools await review"),
+            NoticeType::ActionBlocked => translatable!("A blocked action was tried"),
+            NoticeType::UpstreamDown => translatable!("A server is failing"),
+            NoticeType::UserPausing => translatable!("Keys and applications will pause"),
+            NoticeType::UserPaused => translatable!("Keys and applications are paused"),
         }
     }
 
     /// Plain text, with whatever users and servers chose in it.
-    pub fn sentence(&self) -> String {
-        let name = |key| quoted(self.text(key).unwrap_or("(deleted)"));
+    pub fn sentence(&self, locale: &Locale, settings: &Settings) -> String {
+        excerpt(&locale.say(&self.message(settings)), MAX_SENTENCE)
+    }
+
+    fn message(&self, settings: &Settings) -> Message {
+        let name = |key| self.text(key).map_or_else(|| t!("(deleted)"), mention);
         let (user, resource, action) = (name("user"), name("resource"), name("action"));
-        let kind = match kind_of_credential(self.credential_id.as_deref().unwrap_or_default()) {
-            "key" => "key",
-            _ => "application",
+        let label = self.text("credential").map_or_else(|| t!("(deleted)"), quotation);
+        // The subject of the sentences below.
+        let credential = match kind_of_credential(self.credential_id.as_deref().unwrap_or_default()) {
+            "key" => t!("The key {label} of {user} at {resource}", label, user, resource),
+            _ => t!("The application {label} of {user} at {resource}", label, user, resource),
         };
-        let credential =
-            format!("The {kind} {} of {user} at {resource}", in_quotes(self.text("credential").unwrap_or("(deleted)")));
-        let time = |key| {
-            let time = self.text(key).and_then(parse_moment);
-            time.map(|time| time.to_timestamp().strftime("%-d %b %Y, %H:%M UTC").to_string()).unwrap_or_default()
-        };
-        let optional =
-            |before: &str, value: Option<String>| value.map(|value| format!("{before}{value}")).unwrap_or_default();
-        let sentence = match self.kind {
-            NoticeType::ApprovalRequested => {
-                let price = optional(", for ", self.data.get("total").map(Value::to_string));
-                format!("{credential} asks to call {action}{price}. It waits until {}.", time("expires_at"))
-            }
-            NoticeType::KeyCreated | NoticeType::GrantCreated => {
-                format!("{credential} is new, with the scope {}. If that was not meant, revoke it.", name("scope"))
-            }
+        let time = |key| self.text(key).and_then(parse_moment).map_or(Argument::Text(String::new()), Time::in_words);
+        let end = time("expires_at");
+        match self.kind {
+            NoticeType::ApprovalRequested => match self.data.get("total").and_then(Value::as_i64) {
+                Some(total) => t!(
+                    "{credential} asks to call {action}, for {price}. It waits until {end}.",
+                    credential,
+                    action,
+                    price = settings.amount(total),
+                    end
+                ),
+                None => t!("{credential} asks to call {action}. It waits until {end}.", credential, action, end),
+            },
+            NoticeType::KeyCreated | NoticeType::GrantCreated => t!(
+                "{credential} is new, with the scope {scope}. If that was not meant, revoke it.",
+                credential,
+                scope = name("scope")
+            ),
             NoticeType::KeyExpiring => {
-                format!("{credential} expires on {}. Rotate it if it is still needed.", time("expires_at"))
+                t!("{credential} expires on {end}. Rotate it if it is still needed.", credential, end)
             }
-            NoticeType::CredentialRevoked => {
-                format!("{credential} was revoked{}.", optional(": ", self.text("why").map(str::to_owned)))
+            NoticeType::CredentialRevoked => match self.text("why").map(why::message) {
+                Some(why) => t!("{credential} was revoked: {why}.", credential, why),
+                None => t!("{credential} was revoked.", credential),
+            },
+            NoticeType::BudgetExhausted => {
+                t!("{credential} has reached its budget, with a call of {action}.", credential, action)
             }
-            NoticeType::BudgetExhausted => format!("{credential} has reached its budget, with a call of {action}."),
             NoticeType::ToolChanged => {
                 let tools =
                     self.data.get("tools").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
-                let tools: Vec<_> = tools.map(|tool| quoted(&excerpt(tool, 100))).collect();
-                format!("{resource} has changed or added tools: {}.", tools.join(", "))
+                let tools = Message::join(tools.map(|tool| mention(&excerpt(tool, 100))), ", ");
+                t!("{resource} has changed or added tools: {tools}.", resource, tools)
             }
             NoticeType::ActionBlocked => {
-                format!("{credential} tried {action}, which no key or token can do. It was refused.")
+                t!("{credential} tried {action}, which no key or token can do. It was refused.", credential, action)
             }
             NoticeType::UpstreamDown => {
-                format!("The server behind {resource} {}.", self.text("cause").unwrap_or("failed"))
+                let fault = FAULTS.iter().find(|fault| self.text("cause") == Some(fault.cause()));
+                match fault.map(|fault| Message::new(fault.cause())) {
+                    Some(cause) => t!("The server behind {resource} {cause}.", resource, cause),
+                    None => t!("The server behind {resource} failed.", resource),
+                }
             }
-            NoticeType::UserPausing => {
-                format!(
-                    "The keys and applications of {user} pause on {}. Signing in before then prevents that.",
-                    time("pauses_at")
-                )
-            }
+            NoticeType::UserPausing => t!(
+                "The keys and applications of {user} pause on {end}. Signing in before then prevents that.",
+                user,
+                end = time("pauses_at")
+            ),
             NoticeType::UserPaused => match self.text("provider") {
-                Some(provider) => format!(
-                    "The provider {provider} no longer vouches for {user}. Signing in through it resumes their keys and applications."
+                Some(provider) => t!(
+                    "The provider {provider} no longer vouches for {user}. Signing in through it resumes their keys and \
+                     applications.",
+                    provider,
+                    user
                 ),
                 None => {
-                    format!("{user} has not signed in for too long. Signing in resumes their keys and applications.")
+                    t!("{user} has not signed in for too long. Signing in resumes their keys and applications.", user)
                 }
             },
-        };
-        excerpt(&sentence, MAX_SENTENCE)
+        }
     }
 
     /// The page on which to act. It is made of ids and of a resource's name, which need no escaping.

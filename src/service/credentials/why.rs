@@ -1,0 +1,42 @@
+//! Why the service revoked a credential. It is stored in English, and recognised again to be translated.
+
+use crate::message::{Argument, Message};
+
+pub const ROTATED: &str = translatable!("it was rotated with no overlap");
+pub const HOLDER_ASKED: &str = translatable!("its holder asked at /revoke");
+pub const CODE_REUSED: &str = translatable!("its authorization code was used twice");
+pub const CLIENT_DELETED: &str = translatable!("its client was deleted");
+pub const RESTORED: &str = translatable!("it came back from a backup");
+pub const MAC_KEY_REPLACED: &str = translatable!("the MAC key was replaced");
+pub const REUSED_AFTER_BINDING: &str =
+    translatable!("a refresh token was used again after somebody else had bound its grant to a key");
+pub const REUSED_AFTER_ROTATIONS: &str =
+    translatable!("a refresh token was used again after more than {limit} others had replaced it");
+pub const REUSED_LATE: &str =
+    translatable!("a replaced refresh token was used again after more than {limit} (the setting refresh_reuse_window)");
+
+const ALL: [&str; 9] = [
+    ROTATED,
+    HOLDER_ASKED,
+    CODE_REUSED,
+    CLIENT_DELETED,
+    RESTORED,
+    MAC_KEY_REPLACED,
+    REUSED_AFTER_BINDING,
+    REUSED_AFTER_ROTATIONS,
+    REUSED_LATE,
+];
+
+/// For the reasons that name a limit.
+pub fn with_limit(reason: &'static str, limit: impl ToString) -> Message {
+    Message::with(reason, vec![("limit", Argument::Text(limit.to_string()))])
+}
+
+/// One that this version does not know stays as it is.
+pub fn message(stored: &str) -> Message {
+    let recognised = |reason: &'static str| match reason.split_once("{limit}") {
+        Some((before, after)) => Some(with_limit(reason, stored.strip_prefix(before)?.strip_suffix(after)?)),
+        None => (reason == stored).then(|| Message::new(reason)),
+    };
+    ALL.into_iter().find_map(recognised).unwrap_or_else(|| stored.into())
+}
