@@ -18,6 +18,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 use url::{Host, Url};
 
+use crate::message::{Argument, Message, Translatable};
 use crate::net::{self, causes};
 use crate::policy::address;
 use crate::policy::text::without_bom;
@@ -44,31 +45,56 @@ pub struct Document {
 
 /// Its text may be shown to the client, so it never tells what a name resolved to.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}", self.message())]
 pub enum FetchError {
-    #[error("the URL {0}")]
-    Url(&'static str),
-    #[error("the host is not at a public address")]
+    Url(Message),
     Address,
-    #[error("the host's name could not be resolved")]
     Lookup,
-    #[error("TLS failed: {0}")]
     Tls(String),
-    #[error("the connection failed: {0}")]
     Connection(String),
-    #[error("the host answered with a redirect (status {0}), and redirects are not followed")]
     Redirect(u16),
-    #[error("the host answered with status {status} and content type {content_type}, not with the document")]
-    Status { status: u16, content_type: String },
-    #[error("the document is over the size limit of {} KiB", MAX_BYTES / 1024)]
+    Status {
+        status: u16,
+        content_type: String,
+    },
     TooLarge,
-    #[error("the document did not arrive within the time limit of {} s", MAX_TIME.as_secs())]
     TooSlow,
     /// Our fault, not the client's.
-    #[error("{MAX_AT_ONCE} other documents are being fetched; try again shortly")]
     Busy,
     /// Our fault, not the client's.
-    #[error("the HTTPS client could not be set up: {0}")]
     Setup(String),
+}
+
+impl FetchError {
+    pub fn message(&self) -> Message {
+        match self {
+            Self::Url(fault) => fault.clone(),
+            Self::Address => t!("the host is not at a public address"),
+            Self::Lookup => t!("the host's name could not be resolved"),
+            Self::Tls(cause) => t!("TLS failed: {cause}", cause),
+            Self::Connection(cause) => t!("the connection failed: {cause}", cause),
+            Self::Redirect(status) => {
+                t!("the host answered with a redirect (status {status}), and redirects are not followed", status)
+            }
+            Self::Status { status, content_type } => t!(
+                "the host answered with status {status} and content type {content_type}, not with the document",
+                status,
+                content_type
+            ),
+            Self::TooLarge => t!("the document is over the size limit of {max} KiB", max = MAX_BYTES / 1024),
+            Self::TooSlow => {
+                t!("the document did not arrive within the time limit of {seconds} s", seconds = MAX_TIME.as_secs())
+            }
+            Self::Busy => t!("{max} other documents are being fetched; try again shortly", max = MAX_AT_ONCE),
+            Self::Setup(cause) => t!("the HTTPS client could not be set up: {cause}", cause),
+        }
+    }
+}
+
+impl Translatable for FetchError {
+    fn to_argument(&self) -> Argument {
+        Argument::Message(self.message())
+    }
 }
 
 impl Fetcher {
@@ -142,12 +168,12 @@ pub fn read_roots(pem: &[u8]) -> anyhow::Result<Vec<Certificate>> {
 }
 
 fn checked_url(text: &str, allow_loopback: bool) -> Result<Url, FetchError> {
-    let url = Url::parse(text).map_err(|_| FetchError::Url("is not a valid absolute URL"))?;
+    let url = Url::parse(text).map_err(|_| FetchError::Url(t!("the URL is not a valid absolute URL")))?;
     if url.scheme() != "https" {
-        return Err(FetchError::Url("must start with https://"));
+        return Err(FetchError::Url(t!("the URL must start with https://")));
     }
     if !url.username().is_empty() || url.password().is_some() {
-        return Err(FetchError::Url("must not hold a user name or password"));
+        return Err(FetchError::Url(t!("the URL must not hold a user name or password")));
     }
     // An IP literal never reaches the resolver.
     let literal = match url.host() {

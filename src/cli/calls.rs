@@ -51,8 +51,13 @@ impl Command {
 pub fn listed(records: &[CallRecord]) -> String {
     let rows = records.iter().flat_map(|record| {
         let CallRecord { at, outcome, credential_id, sentence, arguments, .. } = record;
-        let call =
-            [at.to_string(), outcome.clone(), or_dash(record.duration()), credential_id.clone(), sentence.clone()];
+        let call = [
+            at.to_string(),
+            outcome.clone(),
+            or_dash(record.duration().map(String::from)),
+            credential_id.clone(),
+            sentence.to_string(),
+        ];
         let arguments = arguments.iter().map(|json| {
             let mut row: [String; 5] = Default::default();
             row[4] = format!("  {}", text::json_line(json.get()));

@@ -5,6 +5,7 @@
 
 mod overrides;
 
+use crate::message::Message;
 use std::collections::BTreeSet;
 use std::ops::Not;
 use std::str::FromStr;
@@ -64,10 +65,10 @@ impl IdTokenAlgorithm {
 }
 
 impl FromStr for IdTokenAlgorithm {
-    type Err = String;
-    fn from_str(word: &str) -> Result<Self, String> {
+    type Err = Message;
+    fn from_str(word: &str) -> Result<Self, Message> {
         let named = [Self::Rs256, Self::Es256].into_iter().find(|it| it.as_str().eq_ignore_ascii_case(word.trim()));
-        named.ok_or_else(|| format!("{:?} cannot sign ID tokens: use RS256 or ES256", text::excerpt(word, 40)))
+        named.ok_or_else(|| t!("{word:?} cannot sign ID tokens: use RS256 or ES256", word = text::excerpt(word, 40)))
     }
 }
 
@@ -116,14 +117,21 @@ impl ClientMetadata {
 #[derive(Debug, thiserror::Error)]
 pub enum MetadataError {
     #[error("{0}")]
-    RedirectUri(String),
+    RedirectUri(Message),
     #[error("{0}")]
-    Other(String),
+    Other(Message),
 }
 
-impl From<&str> for MetadataError {
-    fn from(message: &str) -> Self {
-        Self::Other(message.to_owned())
+impl MetadataError {
+    pub fn into_message(self) -> Message {
+        let (Self::RedirectUri(message) | Self::Other(message)) = self;
+        message
+    }
+}
+
+impl From<Message> for MetadataError {
+    fn from(message: Message) -> Self {
+        Self::Other(message)
     }
 }
 
@@ -133,15 +141,16 @@ pub struct Fields(Map<String, Value>);
 impl Fields {
     pub fn parse(body: &[u8]) -> Result<Self, MetadataError> {
         let body = without_bom(body);
-        json::check(body).map_err(|fault| MetadataError::Other(format!("the metadata is not valid JSON: {fault}")))?;
+        json::check(body)
+            .map_err(|fault| MetadataError::Other(t!("the metadata is not valid JSON: {fault}", fault)))?;
         let mut fields: Map<String, Value> =
-            serde_json::from_slice(body).map_err(|_| "the metadata must be a JSON object")?;
+            serde_json::from_slice(body).map_err(|_| t!("the metadata must be a JSON object"))?;
         fields.retain(|_, value| !value.is_null() && value != "");
         Ok(Self(fields))
     }
 
     pub fn text(&self, name: &str) -> Result<Option<&str>, MetadataError> {
-        let wrong = || MetadataError::Other(format!("{name} must be a string"));
+        let wrong = || MetadataError::Other(t!("{name} must be a string", name));
         self.0.get(name).map(|value| value.as_str().map(str::trim).ok_or_else(wrong)).transpose()
     }
 
@@ -153,7 +162,7 @@ impl Fields {
             Some(Value::Array(values)) => {
                 Ok(values.iter().filter_map(Value::as_str).map(str::trim).filter(|text| !text.is_empty()).collect())
             }
-            Some(_) => Err(MetadataError::Other(format!("{name} must be a list of strings"))),
+            Some(_) => Err(MetadataError::Other(t!("{name} must be a list of strings", name))),
         }
     }
 
@@ -179,9 +188,9 @@ impl Fields {
     ) -> Result<ClientMetadata, MetadataError> {
         let methods = known(&[self.auth_method()?]);
         if methods.is_empty() {
-            return Err("token_endpoint_auth_method must be none, client_secret_basic, client_secret_post \
-                        or private_key_jwt"
-                .into());
+            return Err(t!("token_endpoint_auth_method must be none, client_secret_basic, client_secret_post \
+                        or private_key_jwt")
+            .into());
         }
         let posts_secret = self.auth_method()? == "client_secret_post";
         Ok(ClientMetadata { posts_secret, ..self.metadata(methods, false, locked_uris, settings)? })
@@ -189,22 +198,22 @@ impl Fields {
 
     pub fn document(&self, url: &str, settings: &Settings) -> Result<ClientMetadata, MetadataError> {
         if self.0.get("client_id").is_none_or(|id| id != url) {
-            return Err("its client_id is not exactly the URL of the document".into());
+            return Err(t!("its client_id is not exactly the URL of the document").into());
         }
         if self.client_name().is_none() {
-            return Err("it has no client_name".into());
+            return Err(t!("it has no client_name").into());
         }
         let mut named = self.list("token_endpoint_auth_method")?;
         if named.iter().any(|method| method.starts_with("client_secret"))
             || ["client_secret", "client_secret_expires_at"].iter().any(|field| self.0.contains_key(*field))
         {
-            return Err("a published document cannot have or use a client secret".into());
+            return Err(t!("a published document cannot have or use a client secret").into());
         }
         named.extend(self.list("token_endpoint_auth_methods_supported")?);
         let mut methods = if named.is_empty() { [AuthMethod::None].into() } else { known(&named) };
         methods.remove(&AuthMethod::Secret);
         if methods.is_empty() {
-            return Err("its token endpoint authentication methods include neither none nor private_key_jwt".into());
+            return Err(t!("its token endpoint authentication methods include neither none nor private_key_jwt").into());
         }
         self.metadata(methods, self.list("grant_types")?.contains(&JWT_BEARER), None, settings)
     }
@@ -221,9 +230,9 @@ impl Fields {
             if named.is_empty() { [GrantType::Code, GrantType::Refresh].into() } else { known(&named) };
         let needs_no_person = uses_id_jags && !settings.limits_hosts();
         if !grant_types.contains(&GrantType::Code) && !grant_types.contains(&GrantType::Device) && !needs_no_person {
-            return Err("grant_types must include authorization_code or the device grant; \
-                        only an administrator can add a client_credentials client"
-                .into());
+            return Err(t!("grant_types must include authorization_code or the device grant; \
+                        only an administrator can add a client_credentials client")
+            .into());
         }
         let mut redirect_uris = Vec::new();
         if grant_types.contains(&GrantType::Code) {
@@ -237,9 +246,9 @@ impl Fields {
         }
         // The device grant has no redirect, so it would be a way round the list of hosts.
         if settings.limits_hosts() && grant_types.remove(&GrantType::Device) && redirect_uris.is_empty() {
-            return Err(MetadataError::RedirectUri(
-                "a redirect URI on a host in the setting registration_hosts is required".into(),
-            ));
+            return Err(MetadataError::RedirectUri(t!(
+                "a redirect URI on a host in the setting registration_hosts is required"
+            )));
         }
         // Clients that never sign anybody in send the last two as well, so a fault in those refuses none.
         let algorithms = known(&self.list("id_token_signed_response_alg").unwrap_or_default());
@@ -267,9 +276,13 @@ impl Fields {
     }
 
     fn redirect_uris(&self, name: &str, settings: &Settings) -> Result<Vec<String>, MetadataError> {
-        let listed = self.list(name).map_err(|error| MetadataError::RedirectUri(error.to_string()))?;
+        let listed = self.list(name).map_err(|error| MetadataError::RedirectUri(error.into_message()))?;
         if listed.len() > MAX_REDIRECT_URIS {
-            return Err(MetadataError::RedirectUri(format!("at most {MAX_REDIRECT_URIS} {name} are allowed")));
+            return Err(MetadataError::RedirectUri(t!(
+                "at most {max} {name} are allowed",
+                max = MAX_REDIRECT_URIS,
+                name
+            )));
         }
         let mut kept: Vec<String> = Vec::new();
         let mut first_fault = None;
@@ -281,18 +294,18 @@ impl Fields {
             }
         }
         if kept.is_empty() {
-            return Err(MetadataError::RedirectUri(first_fault.unwrap_or_else(|| format!("{name} is missing"))));
+            return Err(MetadataError::RedirectUri(first_fault.unwrap_or_else(|| t!("{name} is missing", name))));
         }
         Ok(kept)
     }
 
     fn add_keys(&self, metadata: &mut ClientMetadata) -> Result<(), MetadataError> {
         match (self.0.get("jwks"), self.text("jwks_uri")?) {
-            (Some(_), Some(_)) => return Err("jwks and jwks_uri must not both be given".into()),
+            (Some(_), Some(_)) => return Err(t!("jwks and jwks_uri must not both be given").into()),
             (Some(jwks), None) => metadata.jwks = Some(public_jwks(jwks)?),
             (None, Some(uri)) if is_https(uri) && uri.len() <= MAX_DOCUMENT_URL => metadata.jwks_uri = Some(uri.into()),
-            (None, Some(_)) => return Err("jwks_uri must be an https URL".into()),
-            (None, None) => return Err("private_key_jwt needs jwks or jwks_uri".into()),
+            (None, Some(_)) => return Err(t!("jwks_uri must be an https URL").into()),
+            (None, None) => return Err(t!("private_key_jwt needs jwks or jwks_uri").into()),
         }
         Ok(())
     }
@@ -300,12 +313,12 @@ impl Fields {
 
 /// Refuses private and symmetric keys, which must never be stored.
 pub fn public_jwks(jwks: &Value) -> Result<Value, MetadataError> {
-    let keys = jwks.get("keys").and_then(Value::as_array).ok_or("jwks must be an object with a list of keys")?;
+    let keys = jwks.get("keys").and_then(Value::as_array).ok_or(t!("jwks must be an object with a list of keys"))?;
     if keys.iter().any(|key| key.get("d").is_some() || key.get("k").is_some()) {
-        return Err("jwks must hold public keys only".into());
+        return Err(t!("jwks must hold public keys only").into());
     }
     if keys.len() > MAX_KEYS {
-        return Err(MetadataError::Other(format!("jwks may hold at most {MAX_KEYS} keys")));
+        return Err(MetadataError::Other(t!("jwks may hold at most {max} keys", max = MAX_KEYS)));
     }
     // Parsed JSON can take a hundred times its size, so only what verifies a signature is kept.
     let members = |key: &Value| -> Map<String, Value> {
@@ -315,11 +328,11 @@ pub fn public_jwks(jwks: &Value) -> Result<Value, MetadataError> {
 }
 
 /// The policy for a redirect URI that no admin chose. It applies at registration and at each use.
-pub fn check_self_chosen_redirect(uri: &str, settings: &Settings) -> Result<(), String> {
+pub fn check_self_chosen_redirect(uri: &str, settings: &Settings) -> Result<(), Message> {
     redirect::check(uri, &settings.http_redirect_origins)?;
     let host = redirect::host(uri).unwrap_or_default();
     if settings.limits_hosts() && !settings.registration_hosts.contains(&host) {
-        return Err(format!("the redirect host {host} is not in the setting registration_hosts"));
+        return Err(t!("the redirect host {host} is not in the setting registration_hosts", host));
     }
     Ok(())
 }
@@ -329,24 +342,24 @@ pub fn is_https(url: &str) -> bool {
 }
 
 /// Whether a `client_id` may be the URL of a metadata document.
-pub fn check_document_url(client_id: &str) -> Result<(), &'static str> {
+pub fn check_document_url(client_id: &str) -> Result<(), Message> {
     if client_id.len() > MAX_DOCUMENT_URL || !client_id.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\') {
-        return Err("it is too long, or has characters that a URL cannot");
+        return Err(t!("it is too long, or has characters that a URL cannot"));
     }
-    let url = url::Url::parse(client_id).ok().filter(|_| is_https(client_id)).ok_or("it is not an https URL")?;
+    let url = url::Url::parse(client_id).ok().filter(|_| is_https(client_id)).ok_or(t!("it is not an https URL"))?;
     // The parser resolves dot segments and forgives extra slashes, so look at the text as well.
     let mut segments = client_id.split(['?', '#']).next().unwrap_or_default().split('/').skip(2);
     if segments.next().is_none_or(|authority| authority.is_empty() || authority.contains('@')) {
-        return Err("it must have a host and no user name or password");
+        return Err(t!("it must have a host and no user name or password"));
     }
     if segments.any(|segment| matches!(segment.to_ascii_lowercase().replace("%2e", ".").as_str(), "." | "..")) {
-        return Err("it must not have . or .. in its path");
+        return Err(t!("it must not have . or .. in its path"));
     }
     if url.fragment().is_some() {
-        return Err("it must not have a fragment");
+        return Err(t!("it must not have a fragment"));
     }
     if url.path() == "/" {
-        return Err("it must have a path");
+        return Err(t!("it must have a path"));
     }
     Ok(())
 }

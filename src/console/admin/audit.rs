@@ -13,6 +13,7 @@ use crate::console::extractors::Admin;
 use crate::console::form::{Form, Query};
 use crate::console::page::Page;
 use crate::console::paging::{List, Paged, ROWS_TO_READ, or_rejected};
+use crate::console::phrase::InPhrase;
 use crate::console::reply::Reply;
 use crate::console::routes::Routes;
 use crate::console::words::{client_link, link};
@@ -20,7 +21,7 @@ use crate::error::{Error, Result, at};
 use crate::export::{Format, RECORDS_PER_READ};
 use crate::policy::text::excerpt;
 use crate::policy::time::Window;
-use crate::service::audit::{Described, kind_of_credential};
+use crate::service::audit::{Described, Sentence, kind_of_credential};
 use crate::service::model::{AuditFilter, AuditRecord, Config};
 
 pub const LIST: List = List {
@@ -51,6 +52,12 @@ struct Subject<'a> {
     link: Option<String>,
 }
 
+impl InPhrase for Sentence {
+    fn html(&self, page: &Page) -> String {
+        self.said_in(&page.locale).html(page)
+    }
+}
+
 impl AuditPage<'_> {
     fn resources(&self) -> Options {
         resource_options(self.config, t!("Any"))
@@ -70,9 +77,11 @@ impl AuditPage<'_> {
         let kind = kind_of_credential(record.credential_id.as_deref().unwrap_or_default());
         let subjects = [
             subject(kind, &names.credential_name, &record.credential_id, |id| format!("/credentials/{id}")),
-            subject("user", &names.username, &record.user_id, |id| format!("/admin/users/{id}")),
-            subject("resource", &names.resource, &record.resource_id, |id| format!("/admin/resources/{id}")),
-            subject("client", &names.client_name, &record.client_id, |id| client_link("show", id)),
+            subject(translatable!("user"), &names.username, &record.user_id, |id| format!("/admin/users/{id}")),
+            subject(translatable!("resource"), &names.resource, &record.resource_id, |id| {
+                format!("/admin/resources/{id}")
+            }),
+            subject(translatable!("client"), &names.client_name, &record.client_id, |id| client_link("show", id)),
         ];
         subjects.into_iter().flatten().collect()
     }

@@ -54,9 +54,9 @@ struct ClientPage<'a> {
     /// One that has just been made.
     secret: Option<&'a str>,
     /// Such as "read at studio".
-    ceiling: Option<String>,
+    ceiling: Option<Message>,
     /// Why a machine client gets no tokens, or less than it should.
-    warning: Option<String>,
+    warning: Option<Message>,
     /// The name of a machine client's resource, if its service account lacks access there.
     lacks_access_to: Option<String>,
     active_grants: Message,
@@ -74,18 +74,18 @@ fn origin_of(client: &Client) -> (&'static str, &'static str) {
     }
 }
 
-fn proof_of(client: &Client) -> String {
+fn proof_of(client: &Client) -> Message {
     let name = |method: &AuthMethod| match method {
-        AuthMethod::None => "None (public)",
-        AuthMethod::Secret => "Secret",
-        AuthMethod::PrivateKeyJwt => "Signed assertion",
+        AuthMethod::None => t!("None (public)"),
+        AuthMethod::Secret => t!("Secret"),
+        AuthMethod::PrivateKeyJwt => t!("Signed assertion"),
     };
-    client.metadata.auth_methods.iter().map(name).collect::<Vec<_>>().join(", ")
+    Message::join(client.metadata.auth_methods.iter().map(name), ", ")
 }
 
 /// What an admin has set on a client that describes itself.
-fn locked_of(client: &Client) -> Option<String> {
-    client.overrides.as_ref().map(|overrides| overrides.names().join(", "))
+fn locked_of(client: &Client) -> Option<Message> {
+    client.overrides.as_ref().map(|overrides| Message::join(overrides.names().into_iter().map(Message::new), ", "))
 }
 
 impl ClientPage<'_> {
@@ -130,8 +130,12 @@ async fn one(State(app): State<App>, admin: Admin, Query(query): Query) -> Reply
 async fn client_page(app: &App, admin: &Admin, client: &Client, secret: Option<&Secret>) -> Reply {
     let config = app.service.config().await?;
     let ceiling = client.ceiling.as_ref().map(|ceiling| {
-        let name_of = |id| config.resources.by_id(id).map_or("a deleted resource", |resource| &resource.name);
-        format!("{} at {}", ceiling.level, client.only_resource().map_or("any resource", name_of))
+        let level = ceiling.level;
+        match client.only_resource().map(|id| config.resources.by_id(id)) {
+            Some(Some(resource)) => t!("{level} at {resource}", level, resource = resource.name),
+            Some(None) => t!("{level} at a deleted resource", level),
+            None => t!("{level} at any resource", level),
+        }
     });
     let actor = admin.session.person();
     let grant = app

@@ -13,7 +13,8 @@ use crate::console::form::Query;
 use crate::console::page::{Page, sentence};
 use crate::console::reply::{Reply, show};
 use crate::console::routes::Routes;
-use crate::console::words::{counted, thousands};
+use crate::message::Message;
+
 use crate::error::Result;
 use crate::policy::time::DAY;
 use crate::service::credentials::{Concern, EXPIRES_SOON, LIES_UNUSED};
@@ -94,7 +95,7 @@ async fn keys(app: &App, admin: &Admin, concern: Concern) -> Result<Keys> {
     let span = if concern == Concern::Expiring { EXPIRES_SOON } else { LIES_UNUSED };
     Ok(Keys {
         first: app.service.credentials.search(actor, &all, Some(concern), None, SHOWN as i64).await?,
-        count: if count > COUNTED { format!("{}+", thousands(COUNTED)) } else { thousands(count) },
+        count: if count > COUNTED { format!("{}+", admin.page.number(COUNTED)) } else { admin.page.number(count) },
         days: span.as_secs() / DAY.as_secs(),
     })
 }
@@ -111,13 +112,18 @@ impl OverviewPage<'_> {
 }
 
 /// What the credential did, and the outcome by which its activity shows that.
-fn deed_of(notice: &Notice) -> (String, &'static str) {
-    let times = if notice.times == 1 { "once".into() } else { counted(notice.times, "time") };
+fn deed_of(notice: &Notice) -> (Message, &'static str) {
+    let counted = |count| plural!(count, "{n} time", "{n} times");
+    let times = if notice.times == 1 { t!("once") } else { counted(notice.times) };
     match notice.kind {
-        NoticeKind::TriedBlockedAction => (format!("tried a blocked action {times}"), "blocked_action"),
-        NoticeKind::UsedAfterRevocation => (format!("was used {times} after its revocation"), "revoked"),
+        NoticeKind::TriedBlockedAction => (t!("tried a blocked action {times}", times), "blocked_action"),
+        NoticeKind::UsedAfterRevocation => (t!("was used {times} after its revocation", times), "revoked"),
         NoticeKind::Surge { earlier } => (
-            format!("was refused {times} in 24 hours, after {} in the six days before", counted(earlier, "time")),
+            t!(
+                "was refused {times} in 24 hours, after {earlier} in the six days before",
+                times,
+                earlier = counted(earlier)
+            ),
             "refused",
         ),
     }
@@ -126,16 +132,20 @@ fn deed_of(notice: &Notice) -> (String, &'static str) {
 /// The link to where a failure is remedied, and its label.
 fn way_to(failure: &Failure) -> Option<(String, &'static str)> {
     Some(match failure.remedy.place.as_ref()? {
-        Place::Resources => ("/admin/resources".into(), "Open resources"),
-        Place::Resource(name) => (format!("/admin/resources/{name}/settings"), "Open the resource"),
-        Place::Access(name) => (format!("/admin/resources/{name}/access"), "Open Access"),
-        Place::Clients => ("/admin/clients".into(), "Open clients"),
-        Place::Users => ("/admin/users".into(), "Open users"),
-        Place::Setting(name) => (format!("/admin/settings#setting-{name}"), "Open the setting"),
+        Place::Resources => ("/admin/resources".into(), translatable!("Open resources")),
+        Place::Resource(name) => (format!("/admin/resources/{name}/settings"), translatable!("Open the resource")),
+        Place::Access(name) => (format!("/admin/resources/{name}/access"), translatable!("Open Access")),
+        Place::Clients => ("/admin/clients".into(), translatable!("Open clients")),
+        Place::Users => ("/admin/users".into(), translatable!("Open users")),
+        Place::Setting(name) => (format!("/admin/settings#setting-{name}"), translatable!("Open the setting")),
     })
 }
 
+fn place_of(failure: &Failure) -> Message {
+    if failure.is_at_gateway() { t!("the gateway") } else { (&failure.endpoint).into() }
+}
+
 /// A cause in pieces, of which every second stood between backticks.
-fn pieces_of(failure: &Failure) -> Vec<String> {
-    sentence(&failure.cause).split('`').map(str::to_owned).collect()
+fn pieces_of(page: &Page, failure: &Failure) -> Vec<String> {
+    sentence(&page.locale.say(&failure.cause)).split('`').map(str::to_owned).collect()
 }

@@ -12,7 +12,8 @@ use crate::console::form::{Form, Query};
 use crate::console::page::Page;
 use crate::console::reply::{Reply, done, show};
 use crate::console::routes::Routes;
-use crate::console::words::counted;
+use crate::message::Message;
+
 use crate::error::{Error, Result};
 use crate::service::model::{Config, Joining, Provider, ProviderKind};
 use crate::service::providers::{DEFAULT_GROUPS_CLAIM, DEFAULT_MAX_USERS, GITHUB_URL, ProviderEdit, Rechecks};
@@ -63,20 +64,24 @@ struct FormPage<'a> {
     provider: Option<&'a Provider>,
 }
 
-fn kind_of(kind: &ProviderKind) -> &'static str {
+fn kind_of(kind: &ProviderKind) -> Message {
     match kind {
-        ProviderKind::Oidc => "OpenID Connect",
-        ProviderKind::GitHub => "GitHub",
-        ProviderKind::Handoff => "Hand-off",
+        ProviderKind::Oidc => "OpenID Connect".into(),
+        ProviderKind::GitHub => "GitHub".into(),
+        ProviderKind::Handoff => t!("Hand-off"),
     }
 }
 
-fn who_joins(provider: &Provider) -> String {
+fn who_joins(provider: &Provider) -> Message {
     match provider.joining {
-        Joining::Invited => "Invited people".into(),
-        Joining::Domains => format!("Addresses at {}", provider.join_domains.join(", ")),
-        Joining::Groups => format!("Members of {}", provider.join_groups.join(", ")),
-        Joining::Anyone => format!("Everyone it vouches for, up to {}", counted(provider.max_users, "user")),
+        Joining::Invited => t!("Invited people"),
+        Joining::Domains => t!("Addresses at {domains}", domains = provider.join_domains.join(", ")),
+        Joining::Groups => t!("Members of {groups}", groups = provider.join_groups.join(", ")),
+        Joining::Anyone => plural!(
+            provider.max_users,
+            "Everyone it vouches for, up to {n} user",
+            "Everyone it vouches for, up to {n} users"
+        ),
     }
 }
 

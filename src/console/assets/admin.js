@@ -12,6 +12,8 @@ function readTicks() {
   }
 }
 
+const counted = (pattern, count) => pattern.replace("{n}", count.toLocaleString(document.documentElement.lang));
+
 function keepTicks(form, ticked) {
   const rows = [...document.querySelectorAll("tr[data-id]")];
   const boxOf = (row) => row.querySelector('input[name="id"][type="checkbox"]');
@@ -29,8 +31,8 @@ function keepTicks(form, ticked) {
     carried.replaceChildren(...elsewhere.map((id) => field("id", id)));
     // What is out of sight is shown before it is revoked.
     if (elsewhere.length > 0) carried.append(field("confirmed", "no"));
-    revoke.textContent = ticked.size > 0 ? `Revoke ${ticked.size} selected` : "Revoke selected";
-    note.textContent = elsewhere.length > 0 ? `${elsewhere.length} not on this page` : "";
+    revoke.textContent = ticked.size > 0 ? counted(revoke.dataset.some, ticked.size) : revoke.dataset.none;
+    note.textContent = elsewhere.length > 0 ? counted(note.dataset.elsewhere, elsewhere.length) : "";
     untick.hidden = ticked.size === 0;
   }
 

@@ -38,12 +38,12 @@ impl Overrides {
     /// What is set, in an admin's words.
     pub fn names(&self) -> Vec<&'static str> {
         let all = [
-            ("name", self.name.is_some()),
-            ("redirect URIs", self.redirect_uris.is_some()),
-            ("post-logout redirect URIs", self.post_logout_redirect_uris.is_some()),
-            ("ID token algorithm", self.id_token_signed_response_alg.is_some()),
-            ("DPoP", self.dpop_bound_access_tokens),
-            ("pushed requests", self.require_pushed_authorization_requests),
+            (translatable!("name"), self.name.is_some()),
+            (translatable!("redirect URIs"), self.redirect_uris.is_some()),
+            (translatable!("post-logout redirect URIs"), self.post_logout_redirect_uris.is_some()),
+            (translatable!("ID token algorithm"), self.id_token_signed_response_alg.is_some()),
+            (translatable!("DPoP"), self.dpop_bound_access_tokens),
+            (translatable!("pushed requests"), self.require_pushed_authorization_requests),
         ];
         all.into_iter().filter_map(|(name, is_set)| is_set.then_some(name)).collect()
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Audit;
-use super::sentences::sentence;
+use super::sentences::{Sentence, sentence};
 use crate::error::Result;
 use crate::export::Exported;
 use crate::service::model::{Actor, AuditFilter, AuditRecord};
@@ -19,7 +19,7 @@ pub struct Described {
     pub record: AuditRecord,
     #[serde(flatten)]
     pub names: Names,
-    pub sentence: String,
+    pub sentence: Sentence,
     /// Those of its ids whose subjects are no more.
     #[serde(skip)]
     pub gone: Vec<String>,

@@ -5,6 +5,7 @@ mod described;
 mod journal;
 mod refusals;
 mod sentences;
+mod wording;
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ pub use self::described::{Described, Names};
 use self::journal::Journal;
 pub use self::journal::{REFUSAL_EVENT, REFUSALS_KEPT};
 pub(super) use self::refusals::without_secrets;
-pub use self::sentences::kind_of_credential;
+pub use self::sentences::{Sentence, kind_of_credential};
 use super::cache::Cache;
 use super::change::Database;
 use super::model::{Actor, AuditFilter, AuditRecord};

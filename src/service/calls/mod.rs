@@ -4,6 +4,7 @@ mod backlog;
 mod masking;
 mod record;
 mod rows;
+mod sentence;
 
 use std::collections::VecDeque;
 use std::net::IpAddr;

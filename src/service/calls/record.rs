@@ -1,19 +1,16 @@
 //! A record of a call, as commands, routes, exports and the log give it.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
-use super::{NO_CALL, UNREADABLE};
+use super::sentence::sentence;
 use crate::export::Exported;
-use crate::policy::blocklist::Blocked;
-use crate::policy::decision::{READ_RESOURCE, REASONS};
+use crate::message::Message;
 use crate::policy::scope::Level;
-use crate::policy::text::{capitalised, quoted};
 use crate::policy::time::Time;
-use crate::service::model::{ALLOWED, Cause, FAILED, INVALID_REQUEST, OK, TOOL_ERROR};
-use crate::service::usage::{OTHER_ACTIONS, UpstreamFault};
-use crate::store::calls::{CallRow, Class};
+use crate::service::model::{ALLOWED, FAILED, INVALID_REQUEST, OK, TOOL_ERROR};
+use crate::store::calls::CallRow;
 
 /// Besides the reasons for refusals.
 pub const OUTCOMES: [&str; 5] = [OK, TOOL_ERROR, FAILED, ALLOWED, INVALID_REQUEST];
@@ -24,7 +21,9 @@ pub struct CallRecord {
     pub id: String,
     /// When the call began.
     pub at: Time,
-    pub sentence: String,
+    #[serde(deserialize_with = "as_written")]
+    #[schemars(with = "String")]
+    pub sentence: Message,
     pub username: String,
     pub user_id: String,
     pub credential_id: String,
@@ -72,6 +71,10 @@ pub struct CallRecord {
     pub arguments: Option<Box<RawValue>>,
 }
 
+fn as_written<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Message, D::Error> {
+    String::deserialize(deserializer).map(Message::from)
+}
+
 impl From<CallRow> for CallRecord {
     fn from(row: CallRow) -> Self {
         Self {
@@ -105,11 +108,16 @@ impl From<CallRow> for CallRecord {
 
 impl CallRecord {
     /// `0.4 ms`, `120 ms` or `3.5 s`.
-    pub fn duration(&self) -> Option<String> {
+    pub fn duration(&self) -> Option<Message> {
+        let with_tenths = |amount: f64| {
+            let tenths = format!("{amount:.1}");
+            let (whole, fraction) = tenths.split_once('.').unwrap_or_default();
+            t!("{whole}.{fraction}", whole, fraction)
+        };
         self.duration_ms.map(|millis| match millis {
-            ..10.0 => format!("{millis:.1} ms"),
-            ..1_000.0 => format!("{millis:.0} ms"),
-            _ => format!("{:.1} s", millis / 1e3),
+            ..10.0 => Message::join([with_tenths(millis), "ms".into()], " "),
+            ..1_000.0 => format!("{millis:.0} ms").into(),
+            _ => Message::join([with_tenths(millis / 1e3), "s".into()], " "),
         })
     }
 }
@@ -122,57 +130,5 @@ impl Exported for CallRecord {
 
     fn id(&self) -> &str {
         &self.id
-    }
-}
-
-fn sentence(row: &CallRow) -> String {
-    let kind = if row.client_id.is_some() { "application" } else { "key" };
-    let who = format!("The {kind} {:?} of {}", row.credential_name, quoted(&row.username));
-    let (verb, past, object) = match (row.action.as_str(), &row.uri, &row.prompt) {
-        (NO_CALL, ..) => ("connect", "connected", String::new()),
-        (UNREADABLE, ..) => ("send", "sent", " a request that could not be read".into()),
-        (OTHER_ACTIONS, ..) => ("call", "called", " other actions".into()),
-        ("resources/subscribe", Some(uri), _) => ("watch", "watched", format!(" {}", quoted(uri))),
-        (action, Some(path), _) if action != READ_RESOURCE && path.starts_with('/') => {
-            ("call", "called", format!(" {} for {}", quoted(action), quoted(path)))
-        }
-        (_, Some(uri), _) => ("read", "read", format!(" {}", quoted(uri))),
-        (READ_RESOURCE, ..) => ("read", "read", " resources".into()),
-        (.., Some(prompt)) => ("get", "got", format!(" the prompt {}", quoted(prompt))),
-        (action, ..) => ("call", "called", format!(" {}", quoted(action))),
-    };
-    let deed = match (row.class, row.outcome.as_str()) {
-        (Class::Refused, _) | (_, FAILED) => format!("tried to {verb}"),
-        (_, ALLOWED) => format!("was allowed to {verb}"),
-        _ => past.to_owned(),
-    };
-    let via = row.via.as_deref().map(|outer| format!(" through {}", quoted(outer))).unwrap_or_default();
-    let times = if row.count > 1 { format!(" {} times", row.count) } else { String::new() };
-    let mut sentence = format!("{who} {deed}{object}{via} at {}{times}{}.", row.resource, outcome_of(row));
-    if row.unlisted {
-        sentence += " The catalog has no such action.";
-    }
-    if row.last_at.is_some() {
-        sentence += " The calls came too fast to be recorded one by one, so they were counted.";
-    }
-    sentence
-}
-
-fn outcome_of(row: &CallRow) -> String {
-    let cause = row.cause.as_deref().unwrap_or_default();
-    let remark = Cause::remark_on(cause).map(str::to_owned);
-    let remark = remark.or_else(|| Some(format!("the server {}", cause.parse::<UpstreamFault>().ok()?.cause())));
-    let code = row.error_code.map(|code| format!(" ({code})")).unwrap_or_default();
-    let blocked = Blocked::ALL.into_iter().find(|entry| entry.id() == cause);
-    match (row.outcome.as_str(), remark, blocked) {
-        (OK | ALLOWED, None, _) => String::new(),
-        (OK | ALLOWED, Some(remark), _) => format!(". {}", capitalised(&remark)),
-        (TOOL_ERROR, ..) => ", and the tool reported an error".into(),
-        (FAILED, remark, _) => format!(", but {}{code}", remark.as_deref().unwrap_or("the call failed")),
-        (_, _, Some(entry)) => format!(", and was refused: no key or token can ever {}", entry.deed()),
-        (reason, remark, None) => {
-            let known = REASONS.into_iter().find(|(word, _)| *word == reason).map(|(_, why)| why);
-            format!(", and was refused: {}", remark.as_deref().or(known).unwrap_or("the request was not valid"))
-        }
     }
 }

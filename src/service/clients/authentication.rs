@@ -72,7 +72,7 @@ impl Authenticated {
             return Ok(());
         }
         let name = serde_json::to_string(&grant_type).unwrap_or_default();
-        Err(OAuthCode::UnauthorizedClient.because(format!("the client did not register the grant type {name}")))
+        Err(OAuthCode::UnauthorizedClient.because(t!("the client did not register the grant type {name}", name)))
     }
 }
 

@@ -7,6 +7,7 @@ use super::registration::record_introduction;
 use super::{Clients, client_event};
 use crate::error::{Error, OAuthCode, Result};
 use crate::fetch::FetchError;
+use crate::message::Message;
 use crate::policy::client_metadata::{Fields, check_document_url, is_https};
 use crate::policy::settings::{Registration, Settings};
 use crate::policy::time::{DAY, HOUR, MINUTE};
@@ -33,11 +34,11 @@ pub enum Purpose {
 
 enum Failure {
     /// Not an answer about the client: its host is down, or turned us away.
-    Unreachable(String),
+    Unreachable(Message),
     /// The client's own document, which breaks a rule.
-    Invalid(String),
+    Invalid(Message),
     /// We could not even try.
-    Ours(String),
+    Ours(Message),
 }
 
 impl Clients {
@@ -121,8 +122,8 @@ impl Clients {
         check_url(url)?;
         let fetched = self.fetcher.get(url, config.issuer_is_loopback()).await;
         let fetched = fetched.map_err(|error| match error {
-            FetchError::Busy | FetchError::Setup { .. } => Failure::Ours(error.to_string()),
-            _ => Failure::Unreachable(error.to_string()),
+            FetchError::Busy | FetchError::Setup { .. } => Failure::Ours(error.message()),
+            _ => Failure::Unreachable(error.message()),
         })?;
         let client = self.read_document(settings, url, &fetched.body)?;
         let freshness = fetched.max_age.unwrap_or(DEFAULT_FRESHNESS).clamp(FRESHNESS.0, FRESHNESS.1);
@@ -132,8 +133,8 @@ impl Clients {
     fn read_document(&self, settings: &Settings, url: &str, bytes: &[u8]) -> Result<Client, Failure> {
         check_url(url)?;
         // Bot protection answers 200 with a web page, which says nothing about the client.
-        let fields = Fields::parse(bytes).map_err(|error| Failure::Unreachable(error.to_string()))?;
-        let metadata = fields.document(url, settings).map_err(|error| Failure::Invalid(error.to_string()))?;
+        let fields = Fields::parse(bytes).map_err(|error| Failure::Unreachable(error.into_message()))?;
+        let metadata = fields.document(url, settings).map_err(|error| Failure::Invalid(error.into_message()))?;
         Ok(Client {
             id: url.to_owned(),
             origin: ClientOrigin::Document,
@@ -171,29 +172,31 @@ impl Clients {
 }
 
 impl Failure {
-    fn into_message(self) -> String {
+    fn into_message(self) -> Message {
         match self {
             Self::Unreachable(cause) | Self::Ours(cause) => cannot_fetch(&cause),
-            Self::Invalid(cause) => format!("the client's metadata document is not valid: {cause}"),
+            Self::Invalid(cause) => t!("the client's metadata document is not valid: {cause}", cause),
         }
     }
 }
 
 fn check_url(url: &str) -> Result<(), Failure> {
-    check_document_url(url).map_err(|fault| Failure::Invalid(format!("its URL cannot be a client_id, because {fault}")))
+    check_document_url(url)
+        .map_err(|fault| Failure::Invalid(t!("its URL cannot be a client_id, because {fault}", fault)))
 }
 
-fn cannot_fetch(cause: &str) -> String {
-    format!(
+fn cannot_fetch(cause: &Message) -> Message {
+    t!(
         "the client's metadata document could not be fetched: {cause}. An administrator can pin it with \
-         `valetkey client pin`, or turn off the setting client_documents"
+         `valetkey client pin`, or turn off the setting client_documents",
+        cause
     )
 }
 
 pub(in crate::service) fn unknown_client(id: &str) -> Error {
     OAuthCode::InvalidClient.because(if is_https(id) {
-        "this client_id is the URL of a metadata document, and the setting client_documents or registration is off"
+        t!("this client_id is the URL of a metadata document, and the setting client_documents or registration is off")
     } else {
-        "this client_id is not known, perhaps because it was never used and has been cleaned up; register again"
+        t!("this client_id is not known, perhaps because it was never used and has been cleaned up; register again")
     })
 }

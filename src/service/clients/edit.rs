@@ -10,6 +10,7 @@ use super::{client_event, insert_client, reread};
 use crate::crypto::assertion::PublicKeys;
 use crate::crypto::secret::Secret;
 use crate::error::{Error, Result};
+use crate::message::Message;
 use crate::policy::client_metadata::{self, AuthMethod, ClientMetadata};
 use crate::policy::limits::Limits;
 use crate::policy::scope::Level;
@@ -110,14 +111,14 @@ pub(in crate::service) async fn update_client(
     old: &Client,
     new: &Client,
 ) -> Result<()> {
-    let anew = |field, what: &str| {
+    let anew = |field, what: Message| {
         Error::invalid(field, t!("{what} cannot change; add a client of another name, and remove this one", what))
     };
     if old.metadata.auth_methods != new.metadata.auth_methods {
-        return Err(anew("auth", "how a client authenticates"));
+        return Err(anew("auth", t!("how a client authenticates")));
     }
     if (is_machine(old) || is_machine(new)) && json!(old.ceiling) != json!(new.ceiling) {
-        return Err(anew("resource", "the resource and the level of a client that acts without a person"));
+        return Err(anew("resource", t!("the resource and the level of a client that acts without a person")));
     }
     if let Some(jwks) = new.metadata.jwks.clone().filter(|_| old.metadata.jwks != new.metadata.jwks) {
         replace_keys(change, actor, old, jwks).await?;

@@ -3,6 +3,7 @@
 use super::Clients;
 use crate::crypto::new_id;
 use crate::error::Result;
+use crate::message::Message;
 use crate::service::change::Change;
 use crate::service::model::{
     Actor, Client, Credential, CredentialFilter, CredentialKind, Event, Listed, Role, Status, Terms, User,
@@ -18,27 +19,35 @@ impl Clients {
     }
 
     /// Why a machine client gets no tokens now, and what would mend that.
-    pub async fn machine_warning(&self, actor: &Actor, client: &Client) -> Result<Option<String>> {
+    pub async fn machine_warning(&self, actor: &Actor, client: &Client) -> Result<Option<Message>> {
         let Some(grant) = self.machine_grant(actor, client).await? else {
-            let deleted = "its service account or its resource was deleted. Delete the client, and add it again.";
-            return Ok(client.machine_grant_id.as_ref().map(|_| format!("It gets no tokens, because {deleted}")));
+            let deleted = t!(
+                "It gets no tokens, because its service account or its resource was deleted. Delete the client, and add it again."
+            );
+            return Ok(client.machine_grant_id.as_ref().map(|_| deleted));
         };
         let (account, resource) = (&grant.user_name, &grant.resource_name);
         Ok(match grant.status(self.clock.now()) {
             Status::Revoked => {
-                Some("It gets no tokens, because its grant was revoked. A new secret or key set brings it back.".into())
+                Some(t!("It gets no tokens, because its grant was revoked. A new secret or key set brings it back."))
             }
-            Status::NoAccess => {
-                Some(format!("It gets no tokens until its service account {account} is given access to {resource}."))
-            }
+            Status::NoAccess => Some(t!(
+                "It gets no tokens until its service account {account} is given access to {resource}.",
+                account,
+                resource
+            )),
             Status::Active => self.credentials.assess(grant.clone()).await?.narrowed.map(|left| {
                 let (scope, toolsets) = (left.scope, left.toolsets);
-                format!(
+                t!(
                     "It gets only the scope {scope} (toolsets: {toolsets}) until its service account {account} is \
-                     given more access to {resource}."
+                     given more access to {resource}.",
+                    scope,
+                    toolsets,
+                    account,
+                    resource
                 )
             }),
-            other => other.explanation().map(str::to_owned),
+            other => other.explanation().map(Message::new),
         })
     }
 }

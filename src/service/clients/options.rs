@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::error::{Error, Result, at};
+use crate::message::Message;
 use crate::policy::client_metadata::{
     GrantType, IdTokenAlgorithm, MAX_REDIRECT_URIS, Overrides, check_self_chosen_redirect,
 };
@@ -36,7 +37,7 @@ pub struct ClientEdit<'a> {
 impl ClientEdit<'_> {
     pub(super) fn apply(self, mut client: Client, settings: &Settings, now: Time) -> Result<Client> {
         let ClientOptions { require_dpop, require_par, post_logout_redirect_uris, id_token_algorithm } = self.options;
-        let name = self.name.map(|name| text::label(name, "a client's name", MAX_NAME)).transpose();
+        let name = self.name.map(|name| text::label(name, &t!("a client's name"), MAX_NAME)).transpose();
         let uris = |uris: Option<Vec<String>>, field| {
             uris.map(|uris| checked_uris(&uris, client.origin, settings)).transpose().map_err(at(field))
         };
@@ -45,7 +46,7 @@ impl ClientEdit<'_> {
         let redirects = redirect_uris.as_ref().is_some_and(|uris| !uris.is_empty());
         if redirects && client.origin != ClientOrigin::Admin && !client.metadata.grant_types.contains(&GrantType::Code)
         {
-            let message = "this client did not register the authorization_code grant, so it has no use for one";
+            let message = t!("this client did not register the authorization_code grant, so it has no use for one");
             return Err(Error::invalid("redirect_uris", message));
         }
 
@@ -91,7 +92,7 @@ fn grant_types(client: &Client) -> BTreeSet<GrantType> {
 }
 
 /// Whether the settings let a client of this origin have a browser sent there.
-pub fn check_redirect_uri(uri: &str, origin: ClientOrigin, settings: &Settings) -> Result<(), String> {
+pub fn check_redirect_uri(uri: &str, origin: ClientOrigin, settings: &Settings) -> Result<(), Message> {
     match origin.is_verified() {
         true => Ok(redirect::check(uri, &settings.http_redirect_origins)?),
         false => check_self_chosen_redirect(uri, settings),
@@ -99,9 +100,9 @@ pub fn check_redirect_uri(uri: &str, origin: ClientOrigin, settings: &Settings) 
 }
 
 /// By the rule that each use of them will have to meet.
-fn checked_uris(uris: &[String], origin: ClientOrigin, settings: &Settings) -> Result<Vec<String>, String> {
+fn checked_uris(uris: &[String], origin: ClientOrigin, settings: &Settings) -> Result<Vec<String>, Message> {
     if !origin.is_verified() && uris.len() > MAX_REDIRECT_URIS {
-        return Err(format!("a client that describes itself can have at most {MAX_REDIRECT_URIS} of these"));
+        return Err(t!("a client that describes itself can have at most {max} of these", max = MAX_REDIRECT_URIS));
     }
     uris.iter().map(|uri| check_redirect_uri(uri.trim(), origin, settings).map(|()| uri.trim().to_owned())).collect()
 }

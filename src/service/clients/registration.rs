@@ -64,8 +64,9 @@ impl Clients {
     pub(super) fn count_introduction(&self, settings: &Settings, address: IpAddr) -> Result<()> {
         let quota = Quota::per_minute(&["registration", &source(address)], settings.registration_rate);
         let counted = self.stranger_limiter.take(&[quota], self.clock.now());
-        counted
-            .map_err(|exceeded| exceeded.of("too many new clients from this address (the setting registration_rate)"))
+        counted.map_err(|exceeded| {
+            exceeded.of(translatable!("too many new clients from this address (the setting registration_rate)"))
+        })
     }
 }
 

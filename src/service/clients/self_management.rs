@@ -127,7 +127,9 @@ impl Clients {
 
 fn refuse_if_locked(client: &Client, what: &str) -> Result<()> {
     match client.overrides {
-        Some(_) => Err(Error::Forbidden(t!("an administrator has edited this client, so it cannot {what}", what))),
+        Some(_) => {
+            Err(Error::Forbidden(format!("an administrator has edited this client, so it cannot {what}").into()))
+        }
         None => Ok(()),
     }
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::members::settle_roles;
 use super::{add_members, remove_members, replace_members};
 use crate::error::Result;
+use crate::message::Message;
 use crate::policy::text;
 use crate::service::change::Change;
 use crate::service::model::{Actor, ProviderKind};
@@ -13,16 +14,17 @@ use crate::store::{groups, identities};
 const MAX_CLAIM: usize = 512;
 
 /// An admin's spelling of a provider's group, in the form in which it is compared.
-pub(in crate::service) fn typed(kind: ProviderKind, text: &str) -> Result<String, String> {
-    let claim = text::label(text, "the provider's name for a group", MAX_CLAIM)?;
+pub(in crate::service) fn typed(kind: ProviderKind, text: &str) -> Result<String, Message> {
+    let claim = text::label(text, &t!("the provider's name for a group"), MAX_CLAIM)?;
     if kind != ProviderKind::GitHub {
         return Ok(normalised(&claim));
     }
     let claim = claim.trim_start_matches('@').to_lowercase();
     let is_slug = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
     if !claim.splitn(2, '/').all(is_slug) {
-        return Err(format!(
-            "{claim:?} is not ORGANISATION or ORGANISATION/TEAM, as they are written in GitHub's URLs"
+        return Err(t!(
+            "{claim:?} is not ORGANISATION or ORGANISATION/TEAM, as they are written in GitHub's URLs",
+            claim
         ));
     }
     Ok(claim)

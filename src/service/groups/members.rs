@@ -27,7 +27,8 @@ impl Groups {
         let (mut change, had_admin) = self.begin(actor).await?;
         let group = find_group(&mut change.tx, group).await?;
         if let Some(provider) = &group.provider {
-            let message = format!("the provider {provider} decides who is in {}; change that there", group.name);
+            let message =
+                t!("the provider {provider} decides who is in {name}; change that there", provider, name = group.name);
             return Err(Error::invalid("user", message));
         }
         if group.makes_admins {

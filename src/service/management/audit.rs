@@ -147,7 +147,7 @@ impl From<Described> for AuditEvent {
             credential_id: record.credential_id,
             detail: record.detail.0,
             names,
-            sentence,
+            sentence: sentence.to_string(),
         }
     }
 }

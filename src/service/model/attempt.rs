@@ -171,7 +171,7 @@ impl From<UpstreamFault> for Ending {
 }
 
 macro_rules! causes {
-    ($($variant:ident = $word:literal: $remark:literal,)+) => {
+    ($($variant:ident = $word:literal: $remark:expr,)+) => {
         /// What more there is to say of an outcome, besides an upstream's fault and an entry of the blocklist.
         #[derive(Clone, Copy)]
         pub enum Cause {
@@ -185,7 +185,7 @@ macro_rules! causes {
                 }
             }
 
-            /// For a person, without a capital or a full stop.
+            /// For a person, without a full stop. One on a call that did not fail stands alone, and has a capital.
             pub fn remark_on(word: &str) -> Option<&'static str> {
                 match word {
                     $($word => Some($remark),)+
@@ -197,15 +197,15 @@ macro_rules! causes {
 }
 
 causes! {
-    Unfinished = "unfinished": "no answer has been seen: it still runs, or its node stopped",
-    Resumable = "resumable": "the server closed the stream, for the client to fetch the answer later",
-    Task = "task": "the server began a task",
-    InputRequired = "input_required": "the server asked for more input",
-    RpcError = "rpc_error": "the server answered with an error",
-    SessionEnded = "session_ended": "its session had ended",
-    CallerLeft = "caller_left": "the caller hung up before the answer",
-    Cancelled = "cancelled": "the caller cancelled it",
-    CutOff = "cut_off": "the credential ended or was narrowed while it ran",
-    Shutdown = "shutdown": "valetkey shut down before the answer",
-    Unavailable = "unavailable": "valetkey could not serve it",
+    Unfinished = "unfinished": translatable!("No answer has been seen: it still runs, or its node stopped"),
+    Resumable = "resumable": translatable!("The server closed the stream, for the client to fetch the answer later"),
+    Task = "task": translatable!("The server began a task"),
+    InputRequired = "input_required": translatable!("The server asked for more input"),
+    RpcError = "rpc_error": translatable!("the server answered with an error"),
+    SessionEnded = "session_ended": translatable!("its session had ended"),
+    CallerLeft = "caller_left": translatable!("the caller hung up before the answer"),
+    Cancelled = "cancelled": translatable!("the caller cancelled it"),
+    CutOff = "cut_off": translatable!("the credential ended or was narrowed while it ran"),
+    Shutdown = "shutdown": translatable!("valetkey shut down before the answer"),
+    Unavailable = "unavailable": translatable!("valetkey could not serve it"),
 }

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Vouched, quoted};
+use crate::message::Message;
 use crate::policy::text;
 use crate::policy::time::Time;
 
@@ -65,11 +66,11 @@ impl Strings {
 }
 
 impl Claims {
-    pub fn check_issuer(&self, issuer: &str) -> Result<(), String> {
+    pub fn check_issuer(&self, issuer: &str) -> Result<(), Message> {
         match self.iss.as_deref().unwrap_or_default() {
             "accounts.google.com" if issuer == GOOGLE => Ok(()),
             named if named == issuer => Ok(()),
-            named => Err(format!("its issuer (iss) is {}, not {issuer}", quoted(named))),
+            named => Err(t!("its issuer (iss) is {named}, not {issuer}", named = quoted(named), issuer)),
         }
     }
 
@@ -78,40 +79,40 @@ impl Claims {
     }
 
     /// A token that also names another audience could be replayed here by that audience.
-    pub fn check_only_audience(&self, issuer: &str) -> Result<(), String> {
+    pub fn check_only_audience(&self, issuer: &str) -> Result<(), Message> {
         match self.audiences() {
             // URL types add a slash to the issuer.
             [only] if only.strip_suffix('/').unwrap_or(only) == issuer => Ok(()),
-            _ => Err(format!("its audience (aud) must be {issuer} alone")),
+            _ => Err(t!("its audience (aud) must be {issuer} alone", issuer)),
         }
     }
 
     /// Returns when it was issued and when it expires. `slack` is for the signer's clock.
-    pub fn check_times(&self, now: Time, slack: Duration) -> Result<(Time, Time), String> {
-        let (issued_at, expiry) = self.iat.map(time).zip(self.exp.map(time)).ok_or("it needs both iat and exp")?;
+    pub fn check_times(&self, now: Time, slack: Duration) -> Result<(Time, Time), Message> {
+        let (issued_at, expiry) = self.iat.map(time).zip(self.exp.map(time)).ok_or(t!("it needs both iat and exp"))?;
         if expiry + slack <= now {
-            return Err("it has expired".into());
+            return Err(t!("it has expired"));
         }
         if self.nbf.map_or(issued_at, time).max(issued_at) > now + slack {
-            return Err("its iat or nbf is in the future; check the clocks".into());
+            return Err(t!("its iat or nbf is in the future; check the clocks"));
         }
         Ok((issued_at, expiry))
     }
 
     /// Subjects are compared exactly and passed on in headers, where space at either end would be lost.
-    pub fn subject(&self) -> Result<&str, String> {
+    pub fn subject(&self) -> Result<&str, Message> {
         let is_fit = |sub: &&str| {
             (1..=MAX_SUBJECT).contains(&sub.len()) && sub.trim() == *sub && !sub.contains(text::is_deceptive)
         };
         let subject = self.sub.as_ref().and_then(Value::as_str).filter(is_fit);
-        subject.ok_or_else(|| format!("its sub must be a string of 1 to {MAX_SUBJECT} visible characters"))
+        subject.ok_or_else(|| t!("its sub must be a string of 1 to {max} visible characters", max = MAX_SUBJECT))
     }
 
     pub fn says_whether_verified(&self) -> bool {
         self.email.is_some() && (self.email_verified.is_some() || self.xms_edov.is_some())
     }
 
-    pub fn vouched(&self, issuer: &str) -> Result<Vouched, String> {
+    pub fn vouched(&self, issuer: &str) -> Result<Vouched, Message> {
         // Some providers write the word as a string, and Entra may write "1".
         let is_true =
             |claim: &Option<Value>| claim.iter().any(|claim| *claim == true || claim == "true" || claim == "1");
@@ -137,14 +138,14 @@ impl Claims {
     }
 
     /// When it was issued, for a token that need not have an `exp`.
-    pub fn check_recent(&self, now: Time, slack: Duration, max_age: Duration) -> Result<Time, String> {
-        let issued_at = self.iat.map(time).ok_or("it has no iat")?;
+    pub fn check_recent(&self, now: Time, slack: Duration, max_age: Duration) -> Result<Time, Message> {
+        let issued_at = self.iat.map(time).ok_or(t!("it has no iat"))?;
         if self.exp.map_or(issued_at + max_age, time).min(issued_at + max_age) + slack <= now {
-            return Err("it has expired".into());
+            return Err(t!("it has expired"));
         }
         Some(issued_at)
             .filter(|time| *time <= now + slack)
-            .ok_or_else(|| "its iat is in the future; check the clocks".into())
+            .ok_or_else(|| t!("its iat is in the future; check the clocks"))
     }
 
     pub fn has_subject(&self) -> bool {

@@ -105,7 +105,7 @@ impl Providers {
                 cause
             )));
         }
-        let code = answer.optional("code")?.ok_or_else(|| provider.disbelieved("it has no code"))?;
+        let code = answer.optional("code")?.ok_or_else(|| provider.disbelieved(t!("it has no code")))?;
         let client = self.oauth_client(provider).await?.set_token_uri(TokenUrl::from_url(endpoint));
         let client = client.set_auth_type(auth_type);
         let request =
@@ -117,9 +117,9 @@ impl Providers {
             {
                 Err(Error::invalid("scope", t!("the token endpoint of {label} {fault}", label = provider.label, fault)))
             }
-            Err(RequestTokenError::Request(fault)) => Err(provider.unusable(format!("its token endpoint {fault}"))),
+            Err(RequestTokenError::Request(fault)) => Err(provider.unusable(t!("its token endpoint {fault}", fault))),
             // The parser's own message could quote a token.
-            Err(_) => Err(provider.unusable("its token endpoint answered with JSON that is no token response")),
+            Err(_) => Err(provider.unusable(t!("its token endpoint answered with JSON that is no token response"))),
         }
     }
 

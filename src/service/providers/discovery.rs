@@ -12,6 +12,7 @@ use super::edit::secure_url;
 use super::{Providers, quoted};
 use crate::crypto::assertion::PublicKeys;
 use crate::error::Result;
+use crate::message::Message;
 use crate::policy::audience::is_loopback;
 use crate::policy::time::Time;
 use crate::service::model::Provider;
@@ -63,34 +64,39 @@ impl Providers {
         outcome.map_err(|cause| provider.unusable(cause))
     }
 
-    async fn fetch_discovery(&self, issuer: &str, address: &str) -> Result<Discovered, String> {
+    async fn fetch_discovery(&self, issuer: &str, address: &str) -> Result<Discovered, Message> {
         let document = self.get_from_provider::<Document>(address, None).await;
-        let document = document.map_err(|fault| format!("its discovery document {address} {fault}"))?;
+        let document = document.map_err(|fault| t!("its discovery document {address} {fault}", address, fault))?;
         if document.issuer.contains("{tenantid}") {
-            return Err("this issuer stands for every Microsoft tenant; put your tenant's id in its address".into());
+            return Err(t!("this issuer stands for every Microsoft tenant; put your tenant's id in its address"));
         }
         if !is_same_issuer(&document.issuer, issuer) {
-            return Err(format!("it calls itself {}, and was added as {issuer}", quoted(&document.issuer)));
+            return Err(t!(
+                "it calls itself {named}, and was added as {issuer}",
+                named = quoted(&document.issuer),
+                issuer
+            ));
         }
         let is_local = Url::parse(issuer).is_ok_and(|issuer| is_loopback(&issuer));
-        let endpoint = |text: &str, what: &str| match secure_url(text, what)? {
-            url if is_loopback(&url) && !is_local => Err(format!("{what} must not be on loopback")),
+        let its = |member: &str| t!("its {member}", member);
+        let endpoint = |text: &str, what: Message| match secure_url(text, &what)? {
+            url if is_loopback(&url) && !is_local => Err(t!("{what} must not be on loopback", what)),
             url => Ok(url),
         };
-        let jwks = self.get_from_provider::<Value>(endpoint(&document.jwks_uri, "its jwks_uri")?.as_str(), None).await;
-        let keys = PublicKeys::from_jwks(&jwks.map_err(|fault| format!("its key set {fault}"))?);
+        let jwks = self.get_from_provider::<Value>(endpoint(&document.jwks_uri, its("jwks_uri"))?.as_str(), None).await;
+        let keys = PublicKeys::from_jwks(&jwks.map_err(|fault| t!("its key set {fault}", fault))?);
         if keys.is_empty() {
-            return Err("its key set has no RSA, P-256 or Ed25519 signing key".into());
+            return Err(t!("its key set has no RSA, P-256 or Ed25519 signing key"));
         }
         let methods = document.token_endpoint_auth_methods_supported.unwrap_or_default();
         let takes = |method: &str| methods.iter().any(|listed| listed == method);
         let takes_secret_in_body = takes("client_secret_post") && !takes("client_secret_basic");
         Ok(Discovered {
-            authorization_endpoint: endpoint(&document.authorization_endpoint, "its authorization_endpoint")?,
-            token_endpoint: endpoint(&document.token_endpoint, "its token_endpoint")?,
+            authorization_endpoint: endpoint(&document.authorization_endpoint, its("authorization_endpoint"))?,
+            token_endpoint: endpoint(&document.token_endpoint, its("token_endpoint"))?,
             userinfo_endpoint: document
                 .userinfo_endpoint
-                .map(|url| endpoint(&url, "its userinfo_endpoint"))
+                .map(|url| endpoint(&url, its("userinfo_endpoint")))
                 .transpose()?,
             auth_type: if takes_secret_in_body { AuthType::RequestBody } else { AuthType::BasicAuth },
             promises_iss: document.authorization_response_iss_parameter_supported == Some(true),

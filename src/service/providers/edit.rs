@@ -8,6 +8,7 @@ use url::{Host, Url};
 use super::{Providers, entra, find_provider};
 use crate::crypto::{new_id, public_key};
 use crate::error::{Error, Result, at};
+use crate::message::Message;
 use crate::policy::{audience, text};
 use crate::service::change::Change;
 use crate::service::groups::claims;
@@ -173,14 +174,14 @@ impl Providers {
         let provider = self.edited(before.clone(), edit)?;
         let has_links = identities::count(conn, &provider.id).await? > 0;
         if has_links && provider.url != before.url && provider.kind != ProviderKind::Handoff {
-            let message = "people are linked to this address, and their subjects mean nothing at another; \
-                           add a new provider instead";
+            let message = t!("people are linked to this address, and their subjects mean nothing at another; \
+                           add a new provider instead");
             return Err(Error::invalid("url", message));
         }
         let is_other_client = provider.client_id != before.client_id;
         if has_links && is_other_client && entra::is_issuer(&provider.url) {
-            let message = "people are linked, and Microsoft Entra gives each application other subjects; \
-                           add a new provider instead";
+            let message = t!("people are linked, and Microsoft Entra gives each application other subjects; \
+                           add a new provider instead");
             return Err(Error::invalid("client_id", message));
         }
         if has_links && (is_other_client || provider.url != before.url) {
@@ -191,7 +192,8 @@ impl Providers {
             && before.sealed_client_secret.is_some()
             && edit.client_secret.is_none()
         {
-            let message = format!("the stored secret is not sent to another host; give the client secret for {origin}");
+            let message =
+                t!("the stored secret is not sent to another host; give the client secret for {origin}", origin);
             return Err(Error::invalid("client_secret", message));
         }
         Ok(provider)
@@ -199,14 +201,14 @@ impl Providers {
 
     fn edited(&self, mut provider: Provider, edit: &ProviderEdit<'_>) -> Result<Provider> {
         let label = edit.label.unwrap_or(&provider.label);
-        provider.label = text::label(label, "a provider's label", MAX_LABEL).map_err(at("label"))?;
+        provider.label = text::label(label, &t!("a provider's label"), MAX_LABEL).map_err(at("label"))?;
         (provider.url, provider.discovery_query) =
             provider_url(edit.url.unwrap_or(&provider.address()), provider.kind).map_err(at("url"))?;
         if let Some(id) = edit.client_id {
-            provider.client_id = Some(text::label(id, "the client id", MAX_CREDENTIAL).map_err(at("client_id"))?);
+            provider.client_id = Some(text::label(id, &t!("the client id"), MAX_CREDENTIAL).map_err(at("client_id"))?);
         }
         if let Some(secret) = edit.client_secret {
-            let secret = text::label(secret, "the client secret", MAX_CREDENTIAL).map_err(at("client_secret"))?;
+            let secret = text::label(secret, &t!("the client secret"), MAX_CREDENTIAL).map_err(at("client_secret"))?;
             provider.sealed_client_secret = Some(self.master_key.seal(&provider.secret_place(), secret.as_bytes())?);
         }
         if let Some(keys) = edit.public_keys {
@@ -233,7 +235,7 @@ impl Providers {
             provider.join_groups.0.clear();
         }
         if let Some(claim) = edit.groups_claim {
-            provider.groups_claim = text::label(claim, "a claim's name", 200).map_err(at("groups_claim"))?;
+            provider.groups_claim = text::label(claim, &t!("a claim's name"), 200).map_err(at("groups_claim"))?;
         }
         provider.rechecks = edit.rechecks.unwrap_or(provider.rechecks);
         if provider.joining != Joining::Anyone && edit.max_users.is_some_and(|max| i64::from(max) != provider.max_users)
@@ -308,71 +310,95 @@ fn check_fits_kind(provider: &Provider) -> Result<()> {
     let (has_id, has_secret) = (provider.client_id.is_some(), provider.sealed_client_secret.is_some());
     let has_keys = provider.public_keys.is_some();
     let faults = [
-        (is_handoff && (has_id || has_secret), "client_id", "a hand-off has no client id or secret"),
-        (is_handoff && !has_keys, "public_keys", "a hand-off needs the application's public key"),
-        (!is_handoff && has_keys, "public_keys", "only a hand-off has a public key"),
-        (!is_handoff && !has_id, "client_id", "give the client id that the provider made for valetkey"),
-        (provider.kind == ProviderKind::GitHub && !has_secret, "client_secret", "GitHub needs a client secret"),
-        (provider.kind != ProviderKind::Oidc && provider.accepts_id_jag, "id_jag", "only OpenID Connect has ID-JAGs"),
-        (provider.joining == Joining::Domains && provider.join_domains.is_empty(), "join_domains", "list a domain"),
-        (provider.joining == Joining::Groups && provider.join_groups.is_empty(), "join_groups", "list a group"),
+        (is_handoff && (has_id || has_secret), "client_id", translatable!("a hand-off has no client id or secret")),
+        (is_handoff && !has_keys, "public_keys", translatable!("a hand-off needs the application's public key")),
+        (!is_handoff && has_keys, "public_keys", translatable!("only a hand-off has a public key")),
+        (!is_handoff && !has_id, "client_id", translatable!("give the client id that the provider made for valetkey")),
+        (
+            provider.kind == ProviderKind::GitHub && !has_secret,
+            "client_secret",
+            translatable!("GitHub needs a client secret"),
+        ),
+        (
+            provider.kind != ProviderKind::Oidc && provider.accepts_id_jag,
+            "id_jag",
+            translatable!("only OpenID Connect has ID-JAGs"),
+        ),
+        (
+            provider.joining == Joining::Domains && provider.join_domains.is_empty(),
+            "join_domains",
+            translatable!("list a domain"),
+        ),
+        (
+            provider.joining == Joining::Groups && provider.join_groups.is_empty(),
+            "join_groups",
+            translatable!("list a group"),
+        ),
         (
             provider.kind == ProviderKind::GitHub && provider.groups_claim != DEFAULT_GROUPS_CLAIM,
             "groups_claim",
-            "GitHub has no claims; its groups are organisations and teams",
+            translatable!("GitHub has no claims; its groups are organisations and teams"),
         ),
-        (provider.max_users < 1, "max_users", "allow at least one user, or let only invited people join"),
-        (entra::names_other_application(provider), "url", "the appid in the address must be the client id"),
+        (
+            provider.max_users < 1,
+            "max_users",
+            translatable!("allow at least one user, or let only invited people join"),
+        ),
+        (
+            entra::names_other_application(provider),
+            "url",
+            translatable!("the appid in the address must be the client id"),
+        ),
     ];
     let fault = faults.into_iter().find(|(holds, ..)| *holds);
-    fault.map_or(Ok(()), |(_, field, message)| Err(Error::invalid(field, message)))
+    fault.map_or(Ok(()), |(_, field, message)| Err(Error::invalid(field, Message::new(message))))
 }
 
 /// The address, and the query for an issuer's discovery document.
-fn provider_url(text: &str, kind: ProviderKind) -> Result<(String, Option<String>), String> {
-    let mut url = secure_url(text, "the address")?;
+fn provider_url(text: &str, kind: ProviderKind) -> Result<(String, Option<String>), Message> {
+    let mut url = secure_url(text, &t!("the address"))?;
     if kind == ProviderKind::Handoff {
         return Ok((url.into(), None));
     }
     let query = url.query().filter(|query| !query.is_empty()).map(str::to_owned);
     if query.is_some() && kind != ProviderKind::Oidc {
-        return Err("the address must not have a query".into());
+        return Err(t!("the address must not have a query"));
     }
     url.set_query(None);
     // Providers' consoles often show the discovery document's address in the issuer's place.
     Ok((url.as_str().trim_end_matches('/').trim_end_matches(super::discovery::WELL_KNOWN).to_owned(), query))
 }
 
-pub(super) fn secure_url(text: &str, what: &str) -> Result<Url, String> {
+pub(super) fn secure_url(text: &str, what: &Message) -> Result<Url, Message> {
     let url = audience::web_url(text, what)?;
     if url.scheme() == "http" && !audience::is_loopback(&url) {
-        return Err(format!("{what} must be https unless its host is loopback"));
+        return Err(t!("{what} must be https unless its host is loopback", what));
     }
     Ok(url)
 }
 
-fn join_domains(text: &str) -> Result<Vec<String>, String> {
+fn join_domains(text: &str) -> Result<Vec<String>, Message> {
     let mut domains = Vec::new();
     for typed in text.split(|c: char| c == ',' || c.is_whitespace()).filter(|typed| !typed.is_empty()) {
         let domain = match Host::parse(typed.trim_start_matches('@').trim_end_matches('.')) {
             Ok(Host::Domain(domain)) if !domain.contains('*') && !domain.starts_with('.') => domain,
-            _ => return Err(format!("{} is not a domain such as example.com", super::quoted(typed))),
+            _ => return Err(t!("{typed} is not a domain such as example.com", typed = super::quoted(typed))),
         };
         if !domains.contains(&domain) {
             domains.push(domain);
         }
         if domains.len() > MAX_DOMAINS {
-            return Err(format!("list at most {MAX_DOMAINS} domains"));
+            return Err(t!("list at most {max} domains", max = MAX_DOMAINS));
         }
     }
     Ok(domains)
 }
 
-fn join_groups(kind: ProviderKind, lines: &str) -> Result<Vec<String>, String> {
+fn join_groups(kind: ProviderKind, lines: &str) -> Result<Vec<String>, Message> {
     let typed = lines.lines().filter(|line| !line.trim().is_empty());
     let groups: BTreeSet<_> = typed.map(|line| claims::typed(kind, line)).collect::<Result<_, _>>()?;
     if groups.len() > MAX_GROUPS {
-        return Err(format!("list at most {MAX_GROUPS} groups"));
+        return Err(t!("list at most {max} groups", max = MAX_GROUPS));
     }
     Ok(groups.into_iter().collect())
 }

@@ -12,6 +12,7 @@ use super::discovery::Discovered;
 use super::groups::Claimed;
 use crate::crypto::assertion::Assertion;
 use crate::error::Result;
+use crate::message::Message;
 use crate::policy::redirect;
 use crate::service::model::Provider;
 
@@ -59,13 +60,13 @@ impl Providers {
         &self,
         discovered: &Discovered,
         access_token: &str,
-    ) -> Result<Claimed, String> {
-        let graph = discovered.userinfo_endpoint.as_ref().ok_or("it has no userinfo endpoint")?.origin();
+    ) -> Result<Claimed, Message> {
+        let graph = discovered.userinfo_endpoint.as_ref().ok_or(t!("it has no userinfo endpoint"))?.origin();
         let mut url = format!("{}/v1.0/me/transitiveMemberOf?$select=id&$top=999", graph.ascii_serialization());
         let mut ids = BTreeSet::new();
         for _ in 0..MAX_PAGES {
             let page = self.get_from_provider::<Page>(&url, Some(access_token)).await;
-            let page = page.map_err(|fault| format!("Microsoft Graph, asked for a person's many groups, {fault}"))?;
+            let page = page.map_err(|fault| t!("Microsoft Graph, asked for a person's many groups, {fault}", fault))?;
             ids.extend(page.value.into_iter().map(|group| group.id.to_ascii_lowercase()));
             match page.next {
                 None => return Ok(Claimed::Ids(ids)),
@@ -73,7 +74,7 @@ impl Providers {
                 Some(_) => break,
             }
         }
-        Err("Microsoft Graph's list of a person's groups has no end there".into())
+        Err(t!("Microsoft Graph's list of a person's groups has no end there"))
     }
 
     /// Entra lists an application's own signing key only if discovery names the application, which an admin may not

@@ -12,6 +12,7 @@ use super::groups::Claimed;
 use super::word::{FROM_BEFORE_GROUPS, Token, Unvouched};
 use super::{Providers, Vouched};
 use crate::error::Result;
+use crate::message::Message;
 use crate::policy::params::Params;
 use crate::service::model::{Joining, Provider, ProviderKind};
 
@@ -62,7 +63,7 @@ impl Providers {
         let tokens = self.redeem_at_provider(provider, token_endpoint, AuthType::RequestBody, state, answer).await?;
         let (api, token) = (api_of(&provider.url), Some(tokens.access_token.as_str()));
         let account = self.get_from_provider::<Account>(&format!("{api}/user"), token).await;
-        let account = account.map_err(|fault| provider.unusable(format!("its API {fault}")))?;
+        let account = account.map_err(|fault| provider.unusable(t!("its API {fault}", fault)))?;
         // A person can take `read:org` out of the address, so there is no sign-in without their groups.
         let reads_groups = self.uses_groups(provider).await?;
         let groups = match reads_groups {
@@ -81,7 +82,7 @@ impl Providers {
         let profile = async {
             let addresses =
                 self.get_from_provider::<Vec<Address>>(&format!("{api}/user/emails?per_page=100"), token).await;
-            let mut addresses = addresses.map_err(|fault| format!("its list of e-mail addresses {fault}"))?;
+            let mut addresses = addresses.map_err(|fault| t!("its list of e-mail addresses {fault}", fault))?;
             addresses.retain(|address| address.verified);
             addresses.sort_by_key(|address| !address.primary);
             let verified_emails = addresses.into_iter().map(|address| address.email).collect();
@@ -121,7 +122,7 @@ impl Providers {
             Err(fault) => return Err(Unvouched::Unknown(format!("its API {fault}"))),
         }
         match (token.reads_groups, self.uses_groups(provider).await?) {
-            (true, true) => self.github_groups(&api, &access_token).await.map(Claimed::All).map_err(Unvouched::Unknown),
+            (true, true) => self.github_groups(&api, &access_token).await.map(Claimed::All).map_err(Unvouched::from),
             // A GitHub account outlasts a job, so without its organisations this vouches for nothing.
             (false, true) if provider.joining == Joining::Groups => Err(Unvouched::Unknown(FROM_BEFORE_GROUPS.into())),
             _ => Ok(Claimed::All(BTreeSet::new())),
@@ -129,7 +130,7 @@ impl Providers {
     }
 
     /// Each organisation as `acme`, and each team as `acme/site`.
-    async fn github_groups(&self, api: &str, token: &str) -> Result<BTreeSet<String>, String> {
+    async fn github_groups(&self, api: &str, token: &str) -> Result<BTreeSet<String>, Message> {
         // For the token of a GitHub App, the plain list of organisations is always empty.
         let organisations = match token.starts_with("ghu_") {
             true => {
@@ -144,25 +145,27 @@ impl Providers {
         Ok(organisations.into_iter().map(|it| it.login).chain(teams).map(|name| name.to_lowercase()).collect())
     }
 
-    async fn all_pages<T: DeserializeOwned>(&self, url: &str, token: &str) -> Result<Vec<T>, String> {
+    async fn all_pages<T: DeserializeOwned>(&self, url: &str, token: &str) -> Result<Vec<T>, Message> {
         let mut all = Vec::new();
         for number in 1..=MAX_PAGES {
             let page =
                 self.get_from_provider::<Vec<T>>(&format!("{url}per_page={PER_PAGE}&page={number}"), Some(token)).await;
-            all.extend(page.map_err(|fault| format!("its list of organisations or teams {fault}"))?);
+            all.extend(page.map_err(|fault| t!("its list of organisations or teams {fault}", fault))?);
             if all.len() < number * PER_PAGE {
                 return Ok(all);
             }
         }
-        Err(format!("a person has more than {} organisations or teams there", MAX_PAGES * PER_PAGE))
+        Err(t!("a person has more than {max} organisations or teams there", max = MAX_PAGES * PER_PAGE))
     }
 }
 
 impl Provider {
     /// Why joining by domain cannot be relied on here, and the way out.
-    pub fn joining_caveat(&self) -> Option<&'static str> {
-        let caveat = "GitHub Enterprise Server does not verify e-mail addresses, so joining by domain admits nobody, \
-                      or any account if that version calls every address verified. An admin can invite people, or let anyone join, which admits only that server's accounts";
+    pub fn joining_caveat(&self) -> Option<Message> {
+        let caveat = t!(
+            "GitHub Enterprise Server does not verify e-mail addresses, so joining by domain admits nobody, \
+                      or any account if that version calls every address verified. An admin can invite people, or let anyone join, which admits only that server's accounts"
+        );
         let is_by_domain = self.kind == ProviderKind::GitHub && self.joining == Joining::Domains;
         (is_by_domain && !is_hosted_by_github(&self.url)).then_some(caveat)
     }
@@ -173,7 +176,7 @@ fn is_hosted_by_github(url: &str) -> bool {
 }
 
 pub(in crate::service) fn endpoint(provider: &Provider, name: &str) -> Result<Url> {
-    Url::parse(&format!("{}/login/oauth/{name}", provider.url)).map_err(|fault| provider.unusable(fault))
+    Url::parse(&format!("{}/login/oauth/{name}", provider.url)).map_err(|fault| provider.unusable(fault.to_string()))
 }
 
 /// GitHub's own hosts have their API on another host, and GitHub Enterprise Server under a path.

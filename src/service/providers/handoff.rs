@@ -9,6 +9,7 @@ use super::groups::Found;
 use super::{Providers, Vouched};
 use crate::crypto::assertion::{Assertion, PublicKeys};
 use crate::error::{Error, Result};
+use crate::message::Message;
 use crate::policy::params::Params;
 use crate::policy::redirect;
 use crate::policy::time::MINUTE;
@@ -26,7 +27,7 @@ pub(in crate::service) fn url(provider: &Provider, nonce: &str, again: bool) -> 
 /// Not yet believed.
 pub(super) fn claimed_nonce(provider: &Provider, answer: &Params) -> Result<String> {
     let (_, claims) = read(provider, answer)?;
-    claims.nonce.ok_or_else(|| provider.disbelieved("its token has no nonce"))
+    claims.nonce.ok_or_else(|| provider.disbelieved(t!("its token has no nonce")))
 }
 
 impl Providers {
@@ -36,14 +37,14 @@ impl Providers {
         let check = || {
             let keys = provider.public_keys.as_deref().map(PublicKeys::from_jwks).unwrap_or_default();
             if !token.is_signed_by(&keys) {
-                return Err("its signature is by none of the registered keys".to_owned());
+                return Err(t!("its signature is by none of the registered keys"));
             }
             let issuer = provider.handoff_issuer();
             claims.check_issuer(&issuer)?;
             claims.check_only_audience(&config.issuer)?;
             let (issued_at, expiry) = claims.check_times(self.clock.now(), CLOCK_SLACK)?;
             if expiry.since(issued_at) > MAX_LIFETIME {
-                return Err("its exp must be at most a minute after its iat".into());
+                return Err(t!("its exp must be at most a minute after its iat"));
             }
             let groups = Found::in_claims(&token.payload()?, &provider.groups_claim).into();
             Ok(Vouched { groups, ..claims.vouched(&issuer)? })
@@ -60,12 +61,12 @@ impl Provider {
 }
 
 fn read<'a>(provider: &Provider, answer: &'a Params) -> Result<(Assertion<'a>, Claims)> {
-    let token = answer.optional("token")?.ok_or_else(|| provider.disbelieved("it has no parameter token"))?;
+    let token = answer.optional("token")?.ok_or_else(|| provider.disbelieved(t!("it has no parameter token")))?;
     let token = Assertion::read_as(token, &["jwt"]).map_err(|fault| invalid(provider, &fault))?;
     let claims = token.payload().map_err(|fault| invalid(provider, &fault))?;
     Ok((token, claims))
 }
 
-fn invalid(provider: &Provider, fault: &str) -> Error {
-    provider.disbelieved(format!("the token is not valid: {fault}"))
+fn invalid(provider: &Provider, fault: impl Into<Message>) -> Error {
+    provider.disbelieved(t!("the token is not valid: {fault}", fault = fault.into()))
 }

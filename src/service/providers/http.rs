@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::{Providers, quoted};
 use crate::fetch::FetchError;
+use crate::message::{Argument, Message, Translatable};
 use crate::net;
 
 const MAX_BYTES: usize = 256 * 1024;
@@ -19,7 +20,7 @@ const MAX_TIME: Duration = Duration::from_secs(10);
 #[derive(Debug, thiserror::Error)]
 #[error("{words}")]
 pub(super) struct Fault {
-    words: String,
+    words: Message,
     /// The `error` of the answer, if it had one.
     pub code: Option<String>,
     pub status: Option<StatusCode>,
@@ -28,17 +29,23 @@ pub(super) struct Fault {
 }
 
 impl Fault {
-    fn new(words: String) -> Self {
+    fn new(words: Message) -> Self {
         Self { words, code: None, status: None, message: None }
+    }
+}
+
+impl Translatable for Fault {
+    fn to_argument(&self) -> Argument {
+        self.words.to_argument()
     }
 }
 
 impl From<reqwest::Error> for Fault {
     fn from(error: reqwest::Error) -> Self {
         if error.is_timeout() {
-            return Self::new(format!("did not answer within {} s", MAX_TIME.as_secs()));
+            return Self::new(t!("did not answer within {seconds} s", seconds = MAX_TIME.as_secs()));
         }
-        Self::new(format!("could not be reached ({})", FetchError::from(error)))
+        Self::new(t!("could not be reached ({cause})", cause = FetchError::from(error)))
     }
 }
 
@@ -62,22 +69,22 @@ impl Providers {
         let response = client.execute(request.try_into()?).await?;
         let status = response.status();
         let body = net::read_within(response, MAX_BYTES).await?;
-        let body = body.ok_or_else(|| Fault::new(format!("answered with more than {} KiB", MAX_BYTES / 1024)))?;
+        let body = body.ok_or_else(|| Fault::new(t!("answered with more than {max} KiB", max = MAX_BYTES / 1024)))?;
         let json = serde_json::from_slice::<Value>(&body).ok();
         let member = |name| json.as_ref()?.get(name)?.as_str();
         match (member("error"), status) {
             (Some(code), _) => Err(Fault {
-                words: format!("answered {}", oauth_error(code, member("error_description"))),
+                words: t!("answered {error}", error = oauth_error(code, member("error_description"))),
                 code: Some(code.to_owned()),
                 status: Some(status),
                 message: None,
             }),
             (None, StatusCode::OK) if json.is_some() => Ok(Response::new(body)),
-            (None, StatusCode::OK) => Err(Fault::new("answered with something other than JSON".into())),
+            (None, StatusCode::OK) => Err(Fault::new(t!("answered with something other than JSON"))),
             (None, status) => Err(Fault {
                 status: Some(status),
                 message: member("message").map(str::to_owned),
-                ..Fault::new(format!("answered with status {}", status.as_u16()))
+                ..Fault::new(t!("answered with status {status}", status = status.as_u16()))
             }),
         }
     }
@@ -91,9 +98,12 @@ impl Providers {
         if let Some(token) = access_token {
             request = request.header(http::header::AUTHORIZATION, format!("Bearer {token}"));
         }
-        let request = request.body(Vec::new()).map_err(|error| Fault::new(format!("could not be asked ({error})")))?;
+        let request =
+            request.body(Vec::new()).map_err(|error| Fault::new(t!("could not be asked ({error})", error)))?;
         let answer = serde_json::from_slice(self.ask_provider(request).await?.body());
-        answer.map_err(|error| Fault::new(format!("answered with unexpected JSON, {}", quoted(&error.to_string()))))
+        answer.map_err(|error| {
+            Fault::new(t!("answered with unexpected JSON, {error}", error = quoted(&error.to_string())))
+        })
     }
 }
 

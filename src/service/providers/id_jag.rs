@@ -71,7 +71,6 @@ impl Providers {
         client_id: &str,
         token: &str,
     ) -> Result<IdJag> {
-        let refused = |fault: String| invalid_grant(format!("the ID-JAG is not valid: {fault}"));
         let token = Assertion::read_as(token, &[TYPE]).map_err(refused)?;
         let (common, claims): (Claims, GrantClaims) =
             (token.payload().map_err(refused)?, token.payload().map_err(refused)?);
@@ -91,11 +90,11 @@ impl Providers {
             (claims.cnf.is_some(), "it is bound to a key (cnf), which is not supported for an ID-JAG"),
         ];
         if let Some((_, fault)) = faults.into_iter().find(|(holds, _)| *holds) {
-            return Err(refused(fault.into()));
+            return Err(refused(fault));
         }
 
         let discovered = self.signer_of_strangers_token(&provider, &token).await?;
-        let discovered = discovered.ok_or_else(|| refused("its signature is by none of the provider's keys".into()))?;
+        let discovered = discovered.ok_or_else(|| refused("its signature is by none of the provider's keys"))?;
         common.check_issuer(&discovered.issuer).map_err(refused)?;
         let mut vouched = common.vouched(&discovered.issuer).map_err(refused)?;
         // An ID-JAG need not have the claim that the provider's ID tokens have.
@@ -149,4 +148,8 @@ impl Providers {
             vouched.groups.after(&identity.claimed_groups).is_some_and(|it| it != *identity.claimed_groups);
         Ok(user.refused || has_other_groups || user.pauses_at.is_some_and(|time| time + HOUR < now + span))
     }
+}
+
+fn refused(fault: impl std::fmt::Display) -> crate::error::Error {
+    invalid_grant(format!("the ID-JAG is not valid: {fault}"))
 }

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use super::{Providers, Vouched, find_provider};
 use crate::error::{Error, Result};
+use crate::message::Message;
 use crate::policy::text;
 use crate::policy::time::HOUR;
 use crate::service::change::Change;
@@ -21,8 +22,10 @@ use crate::store::{groups, identities, providers, sessions, users};
 
 /// Room for an office behind one address, while one stranger cannot use a provider's places up at once.
 const JOINS_AN_HOUR_FROM_A_SOURCE: u32 = 60;
-const UNVERIFIED_AT_GITHUB: &str = "that GitHub account has no verified e-mail address, as is usual for one that an \
-    enterprise manages. Verify it at GitHub under Settings, Emails, and sign in again, or ask an admin for an invitation";
+const UNVERIFIED_AT_GITHUB: &str = translatable!(
+    "that GitHub account has no verified e-mail address, as is usual for one that an \
+    enterprise manages. Verify it at GitHub under Settings, Emails, and sign in again, or ask an admin for an invitation"
+);
 
 impl Providers {
     /// Every provider that a user is linked to, and the enabled ones that they are not.
@@ -44,14 +47,11 @@ impl Providers {
             Joining::Anyone | Joining::Groups => identity.is_some(),
             Joining::Domains => identity.is_some() || user.email.as_deref().is_some_and(|it| is_listed(provider, it)),
         };
-        let open: Vec<_> = identities.filter(admits).map(|(provider, _)| provider.label).collect();
-        Ok((!open.is_empty()).then(|| {
-            format!(
-                "Deleting does not keep {} out: they can sign in with {} and join again, as a new member with the \
+        let open = identities.filter(admits).map(|(provider, _)| Message::from(provider.label));
+        Ok(open.reduce(|first, second| t!("{first} or {second}", first, second)).map(|providers| {
+            t!("Deleting does not keep {name} out: they can sign in with {providers} and join again, as a new member with the \
                  default access. Only a disabled user stays out.",
-                user.name,
-                open.join(" or ")
-            )
+                name = user.name, providers).into()
         }))
     }
 
@@ -85,7 +85,9 @@ impl Providers {
         users::allowance::mark_joined_openly(&mut change.tx, &user.id).await?;
         let quota = Quota::per_minute(&["join", &source(address)], JOINS_AN_HOUR_FROM_A_SOURCE).per(HOUR);
         let counted = self.stranger_limiter.take(&[quota], change.now);
-        counted.map(|()| user).map_err(|exceeded| exceeded.of("too many people have joined from this address"))
+        counted
+            .map(|()| user)
+            .map_err(|exceeded| exceeded.of(translatable!("too many people have joined from this address")))
     }
 
     /// For the person or an admin. It ends the user's sign-ins through that provider.
@@ -139,7 +141,7 @@ impl Providers {
         &self,
         provider: &Provider,
         vouched: Vouched,
-        profile: impl Future<Output = Result<Vouched, String>>,
+        profile: impl Future<Output = Result<Vouched, Message>>,
     ) -> Result<Vouched> {
         if identities::find(&mut self.db.reader(), &provider.id, &vouched.subject).await?.is_some() {
             return Ok(vouched);
@@ -239,18 +241,18 @@ fn admitting_email<'a>(provider: &Provider, vouched: &'a Vouched) -> Result<Opti
     let mut emails = vouched.verified_emails.iter().map(String::as_str).filter(|email| email::parse(email).is_ok());
     let cause = match provider.joining {
         Joining::Anyone => return Ok(emails.next()),
-        Joining::Invited => "joining is by invitation",
+        Joining::Invited => t!("joining is by invitation"),
         Joining::Groups => match vouched.groups.after(&Default::default()) {
             Some(groups) if provider.admits_groups(&groups) => return Ok(emails.next()),
-            Some(_) => "it is in no group that may join",
-            None => return Err(provider.unusable("it did not say which groups you are in")),
+            Some(_) => t!("it is in no group that may join"),
+            None => return Err(provider.unusable(t!("it did not say which groups you are in"))),
         },
         Joining::Domains if vouched.verified_emails.is_empty() && provider.kind == ProviderKind::GitHub => {
-            return Err(Error::Forbidden(provider.joining_caveat().unwrap_or(UNVERIFIED_AT_GITHUB).into()));
+            return Err(Error::Forbidden(provider.joining_caveat().unwrap_or(Message::new(UNVERIFIED_AT_GITHUB))));
         }
-        Joining::Domains if vouched.verified_emails.is_empty() => "it has no verified e-mail address",
+        Joining::Domains if vouched.verified_emails.is_empty() => t!("it has no verified e-mail address"),
         Joining::Domains => match emails.find(|email| is_listed(provider, email)) {
-            None => "its e-mail address is not in a domain that may join",
+            None => t!("its e-mail address is not in a domain that may join"),
             listed => return Ok(listed),
         },
     };

@@ -26,10 +26,9 @@ impl Providers {
     /// A person who is not known, or a token that has come before, is no error (§2.7).
     pub async fn log_out(&self, name: &str, token: &str) -> Result<()> {
         let provider = find_provider(&mut self.db.reader(), name).await?;
-        let refused =
-            |fault: String| OAuthCode::InvalidRequest.because(format!("the logout token is not valid: {fault}"));
+
         if provider.kind != ProviderKind::Oidc || provider.disabled {
-            return Err(refused("this provider is disabled, or is not one for OpenID Connect".into()));
+            return Err(refused("this provider is disabled, or is not one for OpenID Connect"));
         }
         // §2.6. The event and the lack of a nonce tell it from an ID token, which its person may hold.
         let token = Assertion::read_as(token, &["logout+jwt", "jwt"]).map_err(refused)?;
@@ -42,11 +41,11 @@ impl Providers {
             (!claims.has_subject() && claims.session_id().is_none(), "it has neither sub nor sid"),
         ];
         if let Some((_, fault)) = faults.into_iter().find(|(holds, _)| *holds) {
-            return Err(refused(fault.into()));
+            return Err(refused(fault));
         }
         let issued_at = claims.check_recent(self.clock.now(), MINUTE, MAX_AGE).map_err(refused)?;
         let discovered = self.signer_of_strangers_token(&provider, &token).await?;
-        let discovered = discovered.ok_or_else(|| refused("its signature is by none of the provider's keys".into()))?;
+        let discovered = discovered.ok_or_else(|| refused("its signature is by none of the provider's keys"))?;
         claims.check_issuer(&discovered.issuer).and_then(|()| provider.check_audience(&claims)).map_err(refused)?;
 
         let mut change = self.db.exclusive_change().await?;
@@ -72,4 +71,8 @@ impl Providers {
         }
         change.commit().await
     }
+}
+
+fn refused(fault: impl std::fmt::Display) -> crate::error::Error {
+    OAuthCode::InvalidRequest.because(format!("the logout token is not valid: {fault}"))
 }

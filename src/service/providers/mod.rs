@@ -20,7 +20,6 @@ mod sign_in;
 mod testing;
 mod word;
 
-use std::fmt::Display;
 use std::sync::Arc;
 
 use tokio::sync::{OnceCell, RwLock};
@@ -45,6 +44,7 @@ use crate::clock::Clock;
 use crate::crypto::keys::{MacKey, MasterKey};
 use crate::error::{Error, OAuthCode, Result};
 use crate::fetch::Fetcher;
+use crate::message::Message;
 use crate::policy::text;
 use crate::policy::time::Time;
 pub use crate::store::identities::rechecks::Rechecks;
@@ -85,7 +85,7 @@ pub struct Providers {
     users: Arc<Users>,
     accounts: Arc<Accounts>,
     http: OnceCell<reqwest::Client>,
-    discoveries: KeySets<Discovered>,
+    discoveries: KeySets<Discovered, Message>,
     /// Each question to a provider holds it for reading until its answer is stored.
     asking: Arc<RwLock<()>>,
 }
@@ -157,13 +157,17 @@ impl Provider {
     }
 
     /// The provider is down or set up wrongly. The cause is for whoever is signing in to pass on.
-    fn unusable(&self, cause: impl Display) -> Error {
-        OAuthCode::TemporarilyUnavailable.because(format!("the provider {} cannot be used now: {cause}", self.label))
+    fn unusable(&self, cause: impl Into<Message>) -> Error {
+        OAuthCode::TemporarilyUnavailable.because(t!(
+            "the provider {label} cannot be used now: {cause}",
+            label = self.label,
+            cause = cause.into()
+        ))
     }
 
     /// What came back proves nothing.
-    fn disbelieved(&self, cause: impl Display) -> Error {
-        Error::Forbidden(t!("the answer from {label} was refused: {cause}", label = self.label, cause))
+    fn disbelieved(&self, cause: impl Into<Message>) -> Error {
+        Error::Forbidden(t!("the answer from {label} was refused: {cause}", label = self.label, cause = cause.into()))
     }
 
     fn secret_place(&self) -> String {

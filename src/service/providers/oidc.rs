@@ -14,6 +14,7 @@ use super::word::{FROM_BEFORE_GROUPS, Token, Unvouched};
 use super::{Providers, Vouched};
 use crate::crypto::assertion::Assertion;
 use crate::error::Result;
+use crate::message::Message;
 use crate::policy::params::Params;
 use crate::policy::time::MINUTE;
 use crate::service::limiter::Quota;
@@ -52,17 +53,17 @@ impl Providers {
         // RFC 9207: a code from another provider must not be sent to this one.
         let may_omit = !discovered.promises_iss || answer.optional("code")?.is_none();
         if !answer.optional("iss")?.map_or(may_omit, |named| named == discovered.issuer) {
-            return Err(provider.disbelieved(format!("its parameter iss is not {}", discovered.issuer)));
+            return Err(provider.disbelieved(t!("its parameter iss is not {issuer}", issuer = discovered.issuer)));
         }
         let auth_type = discovered.auth_type.clone();
         let tokens =
             self.redeem_at_provider(provider, discovered.token_endpoint.clone(), auth_type, state, answer).await?;
 
         let id_token =
-            tokens.id_token.as_deref().ok_or_else(|| provider.unusable("its token endpoint sent no ID token"))?;
+            tokens.id_token.as_deref().ok_or_else(|| provider.unusable(t!("its token endpoint sent no ID token")))?;
         let (claims, all) = self.read_id_token(provider, &discovered, id_token).await?;
         if claims.nonce != Some(self.nonce(state)) {
-            return Err(invalid_id_token(provider, "its nonce is not that of this sign-in"));
+            return Err(invalid_id_token(provider, t!("its nonce is not that of this sign-in")));
         }
         let mut vouched = claims.vouched(&discovered.issuer).map_err(|fault| invalid_id_token(provider, &fault))?;
         let mut reads_groups = false;
@@ -82,7 +83,7 @@ impl Providers {
         // The person can edit the address that asks for the scope, and a group can withhold access.
         let is_withheld = tokens.scopes.as_ref().is_some_and(|scopes| !scopes.iter().any(|scope| scope == "groups"));
         if has_groups_scope && is_withheld && vouched.groups == Claimed::All(Default::default()) {
-            return Err(provider.unusable("it did not grant the scope groups"));
+            return Err(provider.unusable(t!("it did not grant the scope groups")));
         }
         vouched.has_groups_scope = has_groups_scope;
         vouched.token = lasting.map(|value| Token { value, is_refresh_token: true, reads_groups, has_groups_scope });
@@ -95,7 +96,7 @@ impl Providers {
         let profile = async {
             let profile = self.userinfo(&discovered, &tokens.access_token, &subject).await?;
             let profile = serde_json::from_value::<Claims>(profile)
-                .map_err(|_| "its userinfo endpoint answered with unexpected JSON")?;
+                .map_err(|_| t!("its userinfo endpoint answered with unexpected JSON"))?;
             profile.vouched(&discovered.issuer)
         };
         self.with_profile(provider, vouched, profile).await
@@ -129,7 +130,7 @@ impl Providers {
         let all = id_token.as_ref().map(|(_, all)| all);
         let groups = self.oidc_groups(provider, &discovered, &tokens, all, subject, &mut kept.reads_groups).await;
         *token = token.take().and(Some(kept));
-        groups.map_err(Unvouched::Unknown)
+        groups.map_err(Unvouched::from)
     }
 
     async fn asks_for_groups(&self, provider: &Provider, discovered: &Discovered) -> Result<bool> {
@@ -145,13 +146,13 @@ impl Providers {
         id_token: Option<&Value>,
         subject: &str,
         in_userinfo: &mut bool,
-    ) -> Result<Claimed, String> {
+    ) -> Result<Claimed, Message> {
         let found = id_token.map(|claims| Found::in_claims(claims, &provider.groups_claim));
         if let Some(Found::Listed(all)) = found {
             return Ok(Claimed::All(all));
         }
         let is_entra = id_token.is_some_and(|claims| claims.get("tid").is_some());
-        if !self.uses_groups(provider).await.map_err(|error| error.to_string())? {
+        if !self.uses_groups(provider).await.map_err(|error| error.message())? {
             // Nothing that was said earlier may fill a group that an admin links later.
             return Ok(Claimed::All(Default::default()));
         }
@@ -159,7 +160,9 @@ impl Providers {
             Some(Found::Elsewhere) if is_entra => {
                 return self.groups_from_graph(discovered, &tokens.access_token).await;
             }
-            Some(Found::Elsewhere) => return Err(format!("its claim {} is no list of names", provider.groups_claim)),
+            Some(Found::Elsewhere) => {
+                return Err(t!("its claim {claim} is no list of names", claim = provider.groups_claim));
+            }
             _ if is_entra || discovered.userinfo_endpoint.is_none() => {
                 return Ok(found.map(Claimed::from).unwrap_or_default());
             }
@@ -173,13 +176,13 @@ impl Providers {
         Ok(if is_silent { Claimed::Unknown } else { profile.into() })
     }
 
-    async fn userinfo(&self, discovered: &Discovered, access_token: &str, subject: &str) -> Result<Value, String> {
-        let endpoint = discovered.userinfo_endpoint.as_ref().ok_or("it has no userinfo endpoint")?;
+    async fn userinfo(&self, discovered: &Discovered, access_token: &str, subject: &str) -> Result<Value, Message> {
+        let endpoint = discovered.userinfo_endpoint.as_ref().ok_or(t!("it has no userinfo endpoint"))?;
         let profile = self.get_from_provider::<Value>(endpoint.as_str(), Some(access_token)).await;
-        let profile = profile.map_err(|fault| format!("its userinfo endpoint {fault}"))?;
+        let profile = profile.map_err(|fault| t!("its userinfo endpoint {fault}", fault))?;
         Some(profile)
             .filter(|profile| profile["sub"] == subject)
-            .ok_or_else(|| "its userinfo endpoint describes somebody else".into())
+            .ok_or_else(|| t!("its userinfo endpoint describes somebody else"))
     }
 
     /// Core §3.1.3.7, apart from the nonce. Also gives the claims that are not known by name.
@@ -189,9 +192,10 @@ impl Providers {
         discovered: &Discovered,
         id_token: &str,
     ) -> Result<(Claims, Value)> {
-        let refused = |fault: String| invalid_id_token(provider, &fault);
-        let id_token = Assertion::read_as(id_token, &["jwt"]).map_err(refused)?;
-        let claims: Claims = id_token.payload().map_err(refused)?;
+        let refused = |fault: Message| invalid_id_token(provider, fault);
+        let malformed = |fault: String| invalid_id_token(provider, fault);
+        let id_token = Assertion::read_as(id_token, &["jwt"]).map_err(malformed)?;
+        let claims: Claims = id_token.payload().map_err(malformed)?;
         if !id_token.is_signed_by(&discovered.keys)
             && !id_token.is_signed_by(&self.discover(provider, Duration::ZERO).await?.keys)
             && !self.is_signed_by_application_key(provider, &id_token, &claims).await?
@@ -200,7 +204,7 @@ impl Providers {
         }
         claims.check_issuer(&discovered.issuer).and_then(|()| provider.check_audience(&claims)).map_err(refused)?;
         claims.check_times(self.clock.now(), MINUTE).map_err(refused)?;
-        Ok((claims, id_token.payload().map_err(refused)?))
+        Ok((claims, id_token.payload().map_err(malformed)?))
     }
 
     /// For a token that anybody could have sent. `None` if the provider did not sign it.
@@ -226,11 +230,11 @@ impl Providers {
 }
 
 impl Provider {
-    pub(super) fn check_audience(&self, claims: &Claims) -> Result<(), String> {
+    pub(super) fn check_audience(&self, claims: &Claims) -> Result<(), Message> {
         let ours = self.client_id.clone().unwrap_or_default();
         let is_for_us = claims.azp.as_ref().map_or(claims.audiences().len() == 1, |party| *party == ours);
         if !claims.audiences().contains(&ours) || !is_for_us {
-            return Err(format!("its audience (aud and azp) is not the client {ours}"));
+            return Err(t!("its audience (aud and azp) is not the client {ours}", ours));
         }
         Ok(())
     }
@@ -242,6 +246,6 @@ fn asks_offline(provider: &Provider, discovered: &Discovered, state: &str) -> bo
     provider.rechecks && is_offered && Scopes::of(state) != Scopes::Online
 }
 
-fn invalid_id_token(provider: &Provider, fault: &str) -> crate::error::Error {
-    provider.disbelieved(format!("the ID token is not valid: {fault}"))
+fn invalid_id_token(provider: &Provider, fault: impl Into<Message>) -> crate::error::Error {
+    provider.disbelieved(t!("the ID token is not valid: {fault}", fault = fault.into()))
 }

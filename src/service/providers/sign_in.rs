@@ -81,7 +81,7 @@ impl Providers {
         browser: Browser<'_>,
     ) -> Result<String> {
         if next.len() > MAX_NEXT {
-            let message = format!("the address to return to is longer than the limit of {} KiB", MAX_NEXT / 1024);
+            let message = t!("the address to return to is longer than the limit of {max} KiB", max = MAX_NEXT / 1024);
             return Err(Error::invalid("next", message));
         }
         self.begin(
@@ -120,7 +120,9 @@ impl Providers {
         browser: Browser<'_>,
     ) -> Result<String> {
         let quota = Quota::per_minute(&["provider sign-in", &source(browser.address)], SIGN_INS_A_MINUTE_FROM_A_SOURCE);
-        self.stranger_limiter.take(&[quota], self.clock.now()).map_err(|exceeded| exceeded.of("too many sign-ins"))?;
+        self.stranger_limiter
+            .take(&[quota], self.clock.now())
+            .map_err(|exceeded| exceeded.of(translatable!("too many sign-ins")))?;
         let state = hex::encode(random::<32>()?) + scopes.mark();
         let location = match provider.kind {
             ProviderKind::Oidc => self.oidc_url(provider, &state, again).await,
@@ -151,8 +153,8 @@ impl Providers {
         let intent =
             providers::take_pending_sign_in(&mut tx, fingerprint(&provider, browser, &state), self.clock.now()).await?;
         tx.commit().await?;
-        let unknown = "this sign-in was not begun in this browser, has been used or has expired; start again";
-        Ok(Callback { intent: intent.ok_or_else(|| Error::Forbidden(unknown.into()))?, provider, state, answer })
+        let unknown = t!("this sign-in was not begun in this browser, has been used or has expired; start again");
+        Ok(Callback { intent: intent.ok_or_else(|| Error::Forbidden(unknown))?, provider, state, answer })
     }
 
     pub async fn finish(&self, callback: &Callback, browser: Browser<'_>) -> Result<Outcome> {

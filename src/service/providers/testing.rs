@@ -78,7 +78,7 @@ impl Providers {
             }
         };
         fault.map_or(Ok(true), |fault| {
-            Err(provider.unusable(format!("asked about the client id and secret, its token endpoint {fault}")))
+            Err(provider.unusable(t!("asked about the client id and secret, its token endpoint {fault}", fault)))
         })
     }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::groups::Claimed;
 use super::{Providers, Vouched, quoted};
 use crate::error::{Error, Result};
+use crate::message::Message;
 use crate::policy::text;
 use crate::service::accounts::SESSION_LIFETIME;
 use crate::service::change::Change;
@@ -42,6 +43,12 @@ pub(super) enum Unvouched {
     Unknown(String),
 }
 
+impl From<Message> for Unvouched {
+    fn from(cause: Message) -> Self {
+        Self::Unknown(cause.into())
+    }
+}
+
 impl From<Error> for Unvouched {
     fn from(error: Error) -> Self {
         Self::Unknown(error.to_string())
@@ -62,7 +69,7 @@ impl Providers {
         let mut identity = identity.ok_or_else(|| Error::Forbidden(t!("this account has just been unlinked")))?;
         let is_unknown = matches!(vouched.groups, Claimed::Unknown);
         if is_unknown && identity.refused_at.is_some() && identity.needs_group && provider.joining == Joining::Groups {
-            return Err(provider.unusable("it did not say which groups you are in"));
+            return Err(provider.unusable(t!("it did not say which groups you are in")));
         }
         identity.login =
             vouched.login.as_ref().or(vouched.verified_emails.first()).map(|it| login(it)).or(identity.login);

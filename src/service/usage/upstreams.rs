@@ -48,24 +48,28 @@ impl UpstreamFault {
     /// Completes "The upstream ...", for whoever may not learn where it is.
     pub fn cause(self) -> &'static str {
         match self {
-            Self::Unreachable => "could not be reached",
-            Self::Refused => "refused valetkey itself",
-            Self::Stopped => "could not be started, or stopped",
-            Self::TimedOut => "did not answer in time",
-            Self::BadAnswer => "gave no usable answer",
-            Self::ToolsUnread => "did not list its tools",
+            Self::Unreachable => translatable!("could not be reached"),
+            Self::Refused => translatable!("refused valetkey itself"),
+            Self::Stopped => translatable!("could not be started, or stopped"),
+            Self::TimedOut => translatable!("did not answer in time"),
+            Self::BadAnswer => translatable!("gave no usable answer"),
+            Self::ToolsUnread => translatable!("did not list its tools"),
         }
     }
 
     /// What an admin can do.
     pub fn remedy(self) -> &'static str {
         match self {
-            Self::Unreachable => "Start the server, or correct its URL in the resource's settings.",
-            Self::Refused => "Store the credential that the server expects in the resource's settings.",
-            Self::Stopped => "Read what the server last wrote, on the resource's page.",
-            Self::TimedOut => "Check that the server is not stuck, or raise the setting upstream_timeout.",
-            Self::BadAnswer => "Read the server's log, and check that its URL is an MCP endpoint.",
-            Self::ToolsUnread => "Start the server, or correct its URL or credential in the resource's settings.",
+            Self::Unreachable => translatable!("Start the server, or correct its URL in the resource's settings."),
+            Self::Refused => translatable!("Store the credential that the server expects in the resource's settings."),
+            Self::Stopped => translatable!("Read what the server last wrote, on the resource's page."),
+            Self::TimedOut => {
+                translatable!("Check that the server is not stuck, or raise the setting upstream_timeout.")
+            }
+            Self::BadAnswer => translatable!("Read the server's log, and check that its URL is an MCP endpoint."),
+            Self::ToolsUnread => {
+                translatable!("Start the server, or correct its URL or credential in the resource's settings.")
+            }
         }
     }
 }
