@@ -125,8 +125,9 @@ async fn export(State(app): State<App>, admin: Admin, Query(form): Query) -> Rep
 /// Records outlive what they are about, so an id need not belong to anything today.
 async fn filter(app: &App, admin: &Admin, form: &Form) -> Result<AuditFilter> {
     let (service, person, now) = (&app.service, admin.session.person(), admin.page.now);
-    let Window { since, until } = Window::parse(form.optional("since"), form.optional("until"), now)
-        .map_err(|(field, message)| Error::invalid(field, message))?;
+    let Window { since, until } =
+        Window::parse_in(form.optional("since"), form.optional("until"), now, &admin.page.locale.zone)
+            .map_err(|(field, message)| Error::invalid(field, message))?;
     let event = form.optional("event").map(str::to_lowercase);
     let mut filter = AuditFilter { event, since, until, ..AuditFilter::default() };
     if let Some(credential) = form.optional("credential") {

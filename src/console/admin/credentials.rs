@@ -161,7 +161,7 @@ async fn revoke(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> R
                         t!("The grant “{name}” of {user} at {resource}, made {made}.", name, user, resource, made)
                     }
                 };
-                items.push(Message::join([item, Message::from(&what_still_works(&others))], ""));
+                items.push(Message::join([item, what_still_works(&others)], ""));
             }
             let ids = selected.iter().map(|listed| ("id", listed.credential.id.clone()));
             let question = Question {

@@ -141,10 +141,6 @@ fn way_to(failure: &Failure) -> Option<(String, &'static str)> {
     })
 }
 
-fn place_of(failure: &Failure) -> Message {
-    if failure.is_at_gateway() { t!("the gateway") } else { (&failure.endpoint).into() }
-}
-
 /// A cause in pieces, of which every second stood between backticks.
 fn pieces_of(page: &Page, failure: &Failure) -> Vec<String> {
     sentence(&page.locale.say(&failure.cause)).split('`').map(str::to_owned).collect()

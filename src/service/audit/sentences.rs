@@ -10,9 +10,10 @@ use super::described::Names;
 use super::wording::{CLAUSES, SENTENCES};
 use crate::locale::Locale;
 use crate::message::{Argument, Message};
-use crate::policy::text::{excerpt, quoted};
+use crate::policy::text::{excerpt, mention};
 use crate::policy::time::Time;
 
+use crate::service::credentials::why;
 use crate::service::model::AuditRecord;
 
 const MAX_VALUE: usize = 120;
@@ -49,10 +50,6 @@ impl Serialize for Sentence {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }
-}
-
-fn mention(name: &str) -> Message {
-    quoted(name).into()
 }
 
 fn finished(words: &str) -> String {
@@ -165,7 +162,7 @@ fn subject(which: &str, record: &AuditRecord, names: &Names) -> Option<Message> 
 fn detail(name: &str, record: &AuditRecord) -> Option<Message> {
     match (name, record.detail.get(name)?) {
         // These are sentences of our own.
-        ("why", Value::String(text)) => Some(text.into()),
+        ("why", Value::String(text)) => Some(why::message(text)),
         ("cause", Value::String(text)) => Some(text.into()),
         ("changes", Value::Array(lines)) if lines.is_empty() => None,
         ("changes", Value::Array(lines)) => Some(Message::join(lines.iter().filter_map(Value::as_str), "; ")),

@@ -4,7 +4,7 @@ use super::{NO_CALL, UNREADABLE};
 use crate::message::{Argument, Message};
 use crate::policy::blocklist::Blocked;
 use crate::policy::decision::{READ_RESOURCE, REASONS};
-use crate::policy::text::quoted;
+use crate::policy::text::mention;
 use crate::service::model::{ALLOWED, Cause, FAILED, OK, TOOL_ERROR};
 use crate::service::usage::{OTHER_ACTIONS, UpstreamFault};
 use crate::store::calls::{CallRow, Class};
@@ -56,10 +56,6 @@ pub(super) fn sentence(row: &CallRow) -> Message {
         sentences.push(t!("The calls came too fast to be recorded one by one, so they were counted."));
     }
     Message::join(sentences, " ")
-}
-
-fn mention(name: &str) -> Message {
-    quoted(name).into()
 }
 
 fn deed_of(row: &CallRow) -> Message {

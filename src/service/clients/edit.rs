@@ -19,12 +19,13 @@ use crate::policy::time::Time;
 use crate::policy::toolsets::Toolsets;
 use crate::service::change::Change;
 use crate::service::credentials::revoke_in;
+use crate::service::credentials::why;
 use crate::service::model::{Actor, Ceiling, Client, ClientOrigin, CredentialFilter, InPerson, Resource, Terms};
 use crate::service::users::remove_user;
 use crate::store::changes::Subject;
 use crate::store::{Json, clients, codes};
 
-pub(super) const WHY_REVOKED: Option<&str> = Some("its client was deleted");
+pub(super) const WHY_REVOKED: Option<&str> = Some(why::CLIENT_DELETED);
 
 pub enum ClientAuth {
     Public,

@@ -37,7 +37,7 @@ pub struct ClientEdit<'a> {
 impl ClientEdit<'_> {
     pub(super) fn apply(self, mut client: Client, settings: &Settings, now: Time) -> Result<Client> {
         let ClientOptions { require_dpop, require_par, post_logout_redirect_uris, id_token_algorithm } = self.options;
-        let name = self.name.map(|name| text::label(name, &t!("a client's name"), MAX_NAME)).transpose();
+        let name = self.name.map(|name| text::label(name, t!("a client's name"), MAX_NAME)).transpose();
         let uris = |uris: Option<Vec<String>>, field| {
             uris.map(|uris| checked_uris(&uris, client.origin, settings)).transpose().map_err(at(field))
         };
@@ -94,7 +94,7 @@ fn grant_types(client: &Client) -> BTreeSet<GrantType> {
 /// Whether the settings let a client of this origin have a browser sent there.
 pub fn check_redirect_uri(uri: &str, origin: ClientOrigin, settings: &Settings) -> Result<(), Message> {
     match origin.is_verified() {
-        true => Ok(redirect::check(uri, &settings.http_redirect_origins)?),
+        true => redirect::check(uri, &settings.http_redirect_origins),
         false => check_self_chosen_redirect(uri, settings),
     }
 }

@@ -15,7 +15,7 @@ const MAX_CLAIM: usize = 512;
 
 /// An admin's spelling of a provider's group, in the form in which it is compared.
 pub(in crate::service) fn typed(kind: ProviderKind, text: &str) -> Result<String, Message> {
-    let claim = text::label(text, &t!("the provider's name for a group"), MAX_CLAIM)?;
+    let claim = text::label(text, t!("the provider's name for a group"), MAX_CLAIM)?;
     if kind != ProviderKind::GitHub {
         return Ok(normalised(&claim));
     }

@@ -293,7 +293,7 @@ pub(super) async fn approvers_name(conn: &mut Conn, group_id: Option<&str>) -> R
 }
 
 fn group_name(typed: &str) -> Result<String> {
-    let name = text::label(typed, &t!("a group's name"), MAX_NAME).map_err(at("name"))?;
+    let name = text::label(typed, t!("a group's name"), MAX_NAME).map_err(at("name"))?;
     // Commands take an id for a name, and `none` for no group.
     if users::fold(&name).starts_with("grp_") || name.eq_ignore_ascii_case("none") {
         return Err(Error::invalid("name", t!("a group's name must not be none, or begin with grp_")));

@@ -201,14 +201,14 @@ impl Providers {
 
     fn edited(&self, mut provider: Provider, edit: &ProviderEdit<'_>) -> Result<Provider> {
         let label = edit.label.unwrap_or(&provider.label);
-        provider.label = text::label(label, &t!("a provider's label"), MAX_LABEL).map_err(at("label"))?;
+        provider.label = text::label(label, t!("a provider's label"), MAX_LABEL).map_err(at("label"))?;
         (provider.url, provider.discovery_query) =
             provider_url(edit.url.unwrap_or(&provider.address()), provider.kind).map_err(at("url"))?;
         if let Some(id) = edit.client_id {
-            provider.client_id = Some(text::label(id, &t!("the client id"), MAX_CREDENTIAL).map_err(at("client_id"))?);
+            provider.client_id = Some(text::label(id, t!("the client id"), MAX_CREDENTIAL).map_err(at("client_id"))?);
         }
         if let Some(secret) = edit.client_secret {
-            let secret = text::label(secret, &t!("the client secret"), MAX_CREDENTIAL).map_err(at("client_secret"))?;
+            let secret = text::label(secret, t!("the client secret"), MAX_CREDENTIAL).map_err(at("client_secret"))?;
             provider.sealed_client_secret = Some(self.master_key.seal(&provider.secret_place(), secret.as_bytes())?);
         }
         if let Some(keys) = edit.public_keys {
@@ -235,7 +235,7 @@ impl Providers {
             provider.join_groups.0.clear();
         }
         if let Some(claim) = edit.groups_claim {
-            provider.groups_claim = text::label(claim, &t!("a claim's name"), 200).map_err(at("groups_claim"))?;
+            provider.groups_claim = text::label(claim, t!("a claim's name"), 200).map_err(at("groups_claim"))?;
         }
         provider.rechecks = edit.rechecks.unwrap_or(provider.rechecks);
         if provider.joining != Joining::Anyone && edit.max_users.is_some_and(|max| i64::from(max) != provider.max_users)
