@@ -26,7 +26,13 @@ pub(super) struct Mail {
 impl Mail {
     /// It ends with the service's name and the operator's links.
     pub fn new(locale: &Locale, settings: &Settings, subject: &Message, paragraphs: &[Message]) -> Self {
-        let signature = Message::from(&settings.name);
+        let links = [
+            settings.imprint_url.as_ref().map(|url| t!("Imprint: {url}", url)),
+            settings.privacy_url.as_ref().map(|url| t!("Privacy: {url}", url)),
+            settings.help_url.as_ref().map(|url| t!("Help: {url}", url)),
+        ];
+        let signature =
+            Message::join([Message::from(&settings.name)].into_iter().chain(links.into_iter().flatten()), "\n");
         let text = format!("{}\n\n-- \n{}\n", locale.say(&Message::join(paragraphs, "\n\n")), locale.say(&signature));
         Self { subject: locale.say(subject), text, expires_at: None, language: Some(locale.language.tag.to_owned()) }
     }

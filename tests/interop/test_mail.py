@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from email import message_from_bytes, policy
 from urllib.parse import quote, urlencode
+from zoneinfo import ZoneInfo
 
 import pytest
 from aiosmtpd.controller import Controller
@@ -195,6 +196,42 @@ def test_keys_are_warned_of_within_a_week_and_within_a_day_of_their_end(valetkey
         text = texts[f"{valetkey.issuer}/credentials/{key['id']}"]
         assert key["name"] in text and f"{datetime.fromisoformat(key['expires_at']):%-d %b %Y, %H:%M} UTC" in text
     assert [entry["type"] for entry in valetkey.cli("mail", "log")].count("key.expiring") == 2
+
+
+def configure(valetkey, **settings):
+    for name, value in settings.items():
+        valetkey.cli("settings", "set", name, value)
+
+
+def test_an_invitation_has_the_default_language_and_the_operators_name_and_links(valetkey, mailbox):
+    name = "Müller & Söhne Schlüsseldienst für Köln und Düsseldorf"
+    configure(valetkey, language="de", name=name, imprint_url="https://corp.test/impressum")
+    valetkey.cli("user", "add", "member", "--email", MEMBER)
+    [text] = mailbox.wait(valetkey, f"Ihre Einladung zu {name}")
+    assert text.startswith("Ein Admin hat für Sie das Konto member angelegt.") and "vk_link_" in link_in(text)
+    assert text.splitlines()[-3:] == ["-- ", name, "Impressum: https://corp.test/impressum"]
+    assert mailbox.mails[0]["Content-Language"] == "de" and mailbox.mails[0].envelope.content.isascii()
+
+
+async def test_a_notice_follows_its_readers_browser_and_not_the_default(valetkey, mailbox, studio, browser):
+    configure(valetkey, price_unit="Credits")
+    async with await browser.new_context(locale="de-DE", timezone_id="Asia/Tokyo") as context:
+        page = await context.new_page()
+        await page.goto(f"{valetkey.issuer}/notices")
+        await sign_in(page, "member")
+        await page.goto(f"{valetkey.issuer}/notices")
+        key = studio.key("--name", "Bericht", "--expires", "5d")
+        [warning] = mailbox.wait(valetkey, "Ein Schlüssel läuft bald ab")
+        await page.reload()
+        assert warning.splitlines()[0] in await page.inner_text("#notices")
+    end = datetime.fromisoformat(key["expires_at"]).astimezone(ZoneInfo("Asia/Tokyo"))
+    assert warning.startswith("Der Schlüssel „Bericht“ von member") and f"{end:%Y, %H:%M} JST" in warning
+
+    assert studio.check(key, "render")["reason"] == "approval_required"
+    assert "Das kostet 40 Credits." in mailbox.wait(valetkey, "Ein Aufruf wartet auf Genehmigung")[0]
+    valetkey.cli("mail", "test", MEMBER)
+    mailbox.wait(valetkey, "Testnachricht von valetkey")
+    assert {mail["Content-Language"] for mail in mailbox.mails} == {"de"}
 
 
 @pytest.mark.parametrize("name", ["Zoë's Schlüssel 鍵 🔑", "कुंजी กุญแจ"], ids=["letters", "combining marks"])

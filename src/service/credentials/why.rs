@@ -40,3 +40,18 @@ pub fn message(stored: &str) -> Message {
     };
     ALL.into_iter().find_map(recognised).unwrap_or_else(|| stored.into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_reason_is_recognised_and_keeps_its_words() {
+        for reason in ALL {
+            let stored = with_limit(reason, "30s").to_string();
+            let found = message(&stored);
+            assert_eq!((found.source().map(|source| source.pattern), found.as_str()), (Some(reason), stored.as_str()));
+        }
+        assert_eq!(message("of a later version"), "of a later version");
+    }
+}
