@@ -25,7 +25,7 @@ impl Explain {
         let (id, Context { service, operator, .. }) = (public_id(&self.credential_id)?, context);
         let explanation = service.authorizer.explain(operator, id, &self.action, &self.arguments).await?;
         let row = |step: &ExplainedStep| {
-            [step.step.into(), if step.passed { "passed" } else { "REFUSED" }.into(), step.rule.clone()]
+            [step.step.into(), if step.passed { "passed" } else { "REFUSED" }.into(), step.rule.to_string()]
         };
         let steps = table(["STEP", "RESULT", "RULE"], explanation.steps.iter().map(row));
         let verdict = match explanation.reason.zip(explanation.message.as_ref()) {

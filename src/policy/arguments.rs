@@ -24,6 +24,7 @@ pub use self::pattern::Pattern;
 pub use self::schema::SchemaLimits;
 use super::spelling::skeleton;
 use super::text::{is_invisible, secret_in};
+use crate::message::Message;
 
 pub const MAX_RULES: usize = 100;
 pub const MAX_VALUES: usize = 1_000;
@@ -141,21 +142,25 @@ impl Rule {
     }
 
     /// On failure, the key and what is wrong with it.
-    pub fn validate(&self) -> Result<(), (&'static str, String)> {
+    pub fn validate(&self) -> Result<(), (&'static str, Message)> {
         let is_numeric = self.min.is_some() || self.max.is_some();
         let is_textual = self.under.is_some() || self.domains.is_some() || self.matches.is_some();
         let has_test = is_numeric || is_textual || self.one_of.is_some();
         let fault = match (&self.min, &self.max) {
-            _ if self.absent && (has_test || self.optional) => ("absent", "cannot go with another key"),
-            _ if !self.absent && !has_test => ("", "needs a test: one_of, min, max, under, domains, matches or absent"),
-            _ if self.domains.as_ref().is_some_and(|names| !(1..=MAX_VALUES).contains(&names.len())) => {
-                return Err(("domains", format!("must list 1 to {MAX_VALUES} domains")));
+            _ if self.absent && (has_test || self.optional) => ("absent", t!("cannot go with another key")),
+            _ if !self.absent && !has_test => {
+                ("", t!("needs a test: one_of, min, max, under, domains, matches or absent"))
             }
-            _ if is_numeric && is_textual => ("", "no value is both a number and a text, so this could never hold"),
-            (Some(min), Some(max)) if min.as_f64() > max.as_f64() => ("min", "is above max, so this could never hold"),
+            _ if self.domains.as_ref().is_some_and(|names| !(1..=MAX_VALUES).contains(&names.len())) => {
+                return Err(("domains", t!("must list 1 to {max} domains", max = MAX_VALUES)));
+            }
+            _ if is_numeric && is_textual => ("", t!("no value is both a number and a text, so this could never hold")),
+            (Some(min), Some(max)) if min.as_f64() > max.as_f64() => {
+                ("min", t!("is above max, so this could never hold"))
+            }
             _ => return self.one_of.as_deref().map_or(Ok(()), check_values).map_err(|fault| ("one_of", fault)),
         };
-        Err((fault.0, fault.1.into()))
+        Err(fault)
     }
 
     /// Allows nothing that `self` does not, and of what `other` refuses as little as one rule can say.
@@ -209,64 +214,72 @@ impl Rule {
     }
 
     /// Completes "path must be ..." and "when path is ...".
-    pub fn demand(&self) -> String {
+    pub fn demand(&self) -> Message {
         let tests = [
-            self.absent.then(|| "left out".to_owned()),
+            self.absent.then(|| t!("left out")),
             self.one_of.as_ref().map(|values| any_of(values.iter())),
-            self.min.as_ref().map(|min| format!("at least {min}")),
-            self.max.as_ref().map(|max| format!("at most {max}")),
-            self.under.as_ref().map(|folder| format!("under {folder}")),
-            self.domains.as_ref().map(|names| format!("an e-mail address or URL at {}", any_of(names.iter()))),
-            self.matches.as_ref().map(|pattern| format!("matched by the pattern {}", pattern.as_str())),
+            self.min.as_ref().map(|min| t!("at least {min}", min)),
+            self.max.as_ref().map(|max| t!("at most {max}", max)),
+            self.under.as_ref().map(|folder| t!("under {folder}", folder)),
+            self.domains
+                .as_ref()
+                .map(|names| t!("an e-mail address or URL at {domains}", domains = any_of(names.iter()))),
+            self.matches.as_ref().map(|pattern| t!("matched by the pattern {pattern}", pattern = pattern.as_str())),
         ];
-        tests.into_iter().flatten().collect::<Vec<_>>().join(" and ") + if self.optional { ", or left out" } else { "" }
+        let demand = all_of(tests.into_iter().flatten());
+        if self.optional { t!("{demand}, or left out", demand) } else { demand }
     }
 }
 
 /// "path must be under /srv; copies must be at most 3".
-pub fn demands(rules: &Rules) -> String {
-    rules.iter().map(|(name, rule)| format!("{name} must be {}", rule.demand())).collect::<Vec<_>>().join("; ")
+pub fn demands(rules: &Rules) -> Message {
+    Message::join(rules.iter().map(|(name, rule)| t!("{name} must be {demand}", name, demand = rule.demand())), "; ")
 }
 
 /// "method is "get" and path is under /srv".
-pub fn conditions(rules: &Rules) -> String {
-    rules.iter().map(|(name, rule)| format!("{name} is {}", rule.demand())).collect::<Vec<_>>().join(" and ")
+pub fn conditions(rules: &Rules) -> Message {
+    all_of(rules.iter().map(|(name, rule)| t!("{name} is {demand}", name, demand = rule.demand())))
 }
 
-pub fn check_name(name: &str) -> Result<(), String> {
+fn all_of(parts: impl Iterator<Item = Message>) -> Message {
+    parts.reduce(|first, second| t!("{first} and {second}", first, second)).unwrap_or_default()
+}
+
+pub fn check_name(name: &str) -> Result<(), Message> {
     let is_sound = |part: &str| !part.is_empty() && part.trim() == part;
     if name.len() > MAX_NAME || !name.split('.').all(is_sound) || name.contains(is_invisible) {
-        return Err(format!(
-            "an argument's name is 1 to {MAX_NAME} bytes with no invisible character, and no dot or space at either end"
+        return Err(t!(
+            "an argument's name is 1 to {max} bytes with no invisible character, and no dot or space at either end",
+            max = MAX_NAME
         ));
     }
-    secret_in(name).map_or(Ok(()), |_| Err("an argument's name must not hold a key or a token".into()))
+    secret_in(name).map_or(Ok(()), |_| Err(t!("an argument's name must not hold a key or a token")))
 }
 
-fn check_values(values: &[Value]) -> Result<(), String> {
+fn check_values(values: &[Value]) -> Result<(), Message> {
     if !(1..=MAX_VALUES).contains(&values.len()) {
-        return Err(format!("must list 1 to {MAX_VALUES} values"));
+        return Err(t!("must list 1 to {max} values", max = MAX_VALUES));
     }
     values.iter().filter_map(Value::as_str).try_for_each(check_text)
 }
 
 /// Rules are shown to models and on pages.
-fn check_text(text: &str) -> Result<(), String> {
+fn check_text(text: &str) -> Result<(), Message> {
     if text.len() > MAX_VALUE || text.contains(super::text::is_deceptive) {
-        return Err(format!("a value is at most {MAX_VALUE} bytes long, with no control or invisible character"));
+        return Err(t!("a value is at most {max} bytes long, with no control or invisible character", max = MAX_VALUE));
     }
-    secret_in(text).map_or(Ok(()), |_| Err("a value must not hold a key or a token".into()))
+    secret_in(text).map_or(Ok(()), |_| Err(t!("a value must not hold a key or a token")))
 }
 
 /// "a", "a or b", "a, b or c".
-fn any_of(values: impl ExactSizeIterator<Item = impl ToString>) -> String {
+fn any_of(values: impl ExactSizeIterator<Item = impl ToString>) -> Message {
     let unsaid = values.len().saturating_sub(VALUES_SAID);
-    let mut said: Vec<String> = values.take(VALUES_SAID).map(|value| value.to_string()).collect();
-    said.extend((unsaid > 0).then(|| format!("one of {unsaid} more")));
+    let mut said: Vec<Message> = values.take(VALUES_SAID).map(|value| value.to_string().into()).collect();
+    said.extend((unsaid > 0).then(|| t!("one of {unsaid} more", unsaid)));
     match said.split_last() {
-        None => "nothing".into(),
+        None => t!("nothing"),
         Some((only, [])) => only.clone(),
-        Some((last, others)) => format!("{} or {last}", others.join(", ")),
+        Some((last, others)) => t!("{others} or {last}", others = Message::join(others, ", "), last),
     }
 }
 

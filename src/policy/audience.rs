@@ -4,16 +4,18 @@ use std::fmt::Write;
 
 use url::{Host, Url};
 
+use crate::message::Message;
+
 const MAX_URI: usize = 2048;
 
 /// The form in which resource URIs are compared: scheme, host, port and path, normalised as in
 /// RFC 3986 section 6.2, without a trailing slash.
-pub fn canonical(uri: &str) -> Result<String, String> {
-    let url = web_url(uri, "a resource URI")?;
-    let path = normal_path(url.path()).ok_or("a resource URI must have two hex digits after each % in its path")?;
+pub fn canonical(uri: &str) -> Result<String, Message> {
+    let url = web_url(uri, t!("a resource URI"))?;
+    let path = normal_path(url.path()).ok_or(t!("a resource URI must have two hex digits after each % in its path"))?;
     let canonical = url.origin().ascii_serialization() + path.trim_end_matches('/');
     if canonical.len() > MAX_URI {
-        return Err(format!("a resource URI may be at most {MAX_URI} bytes long"));
+        return Err(t!("a resource URI may be at most {max} bytes long", max = MAX_URI));
     }
     Ok(canonical)
 }
@@ -25,16 +27,16 @@ pub fn origin(canonical: &str) -> &str {
 }
 
 /// The one spelling of the issuer, which clients compare as a string.
-pub fn issuer(text: &str) -> Result<String, String> {
-    let url = web_url(text, "the issuer")?;
+pub fn issuer(text: &str) -> Result<String, Message> {
+    let url = web_url(text, t!("the issuer"))?;
     if url.path() != "/" {
-        return Err("the issuer must not have a path: give valetkey a host of its own".into());
+        return Err(t!("the issuer must not have a path: give valetkey a host of its own"));
     }
     if url.query().is_some() {
-        return Err("the issuer must not have a query".into());
+        return Err(t!("the issuer must not have a query"));
     }
     if url.scheme() == "http" && !is_loopback(&url) {
-        return Err("the issuer must be https unless its host is loopback".into());
+        return Err(t!("the issuer must be https unless its host is loopback"));
     }
     Ok(url.origin().ascii_serialization())
 }
@@ -50,28 +52,27 @@ pub fn is_loopback(url: &Url) -> bool {
 }
 
 /// Refuses what `Url` would quietly repair. No message repeats the text, which may hold a password.
-pub fn web_url(text: &str, what: &str) -> Result<Url, String> {
-    let text = text.trim();
-    let refuse = |reason: &str| Err(format!("{what} {reason}"));
+pub fn web_url(text: &str, what: impl Into<Message>) -> Result<Url, Message> {
+    let (text, what) = (text.trim(), what.into());
     if text.len() > MAX_URI {
-        return refuse(&format!("may be at most {MAX_URI} bytes long"));
+        return Err(t!("{what} may be at most {max} bytes long", what, max = MAX_URI));
     }
     if text.contains(|c: char| c.is_whitespace() || c.is_control() || c == '\\') {
-        return refuse("must not hold spaces, control characters or backslashes");
+        return Err(t!("{what} must not hold spaces, control characters or backslashes", what));
     }
     let Some((_, rest)) = text
         .split_once("://")
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("https") || scheme.eq_ignore_ascii_case("http"))
     else {
-        return refuse("must start with https:// or http://");
+        return Err(t!("{what} must start with https:// or http://", what));
     };
     if rest.contains('#') {
-        return refuse("must not have a fragment");
+        return Err(t!("{what} must not have a fragment", what));
     }
     match rest.split(['/', '?']).next() {
-        None | Some("") => refuse("must have a host"),
-        Some(authority) if authority.contains('@') => refuse("must not hold a user name or password"),
-        Some(_) => Url::parse(text).or_else(|error| refuse(&format!("is not a valid URL: {error}"))),
+        None | Some("") => Err(t!("{what} must have a host", what)),
+        Some(authority) if authority.contains('@') => Err(t!("{what} must not hold a user name or password", what)),
+        Some(_) => Url::parse(text).map_err(|error| t!("{what} is not a valid URL: {error}", what, error)),
     }
 }
 

@@ -13,6 +13,8 @@ mod words;
 
 use serde::{Deserialize, Serialize};
 
+use crate::message::Message;
+
 pub use self::letters::plain;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,16 +63,16 @@ impl Blocked {
     }
 
     /// Completes "No key or token can ever ...".
-    pub fn deed(self) -> &'static str {
+    pub fn deed(self) -> Message {
         match self {
-            Self::AccountDelete => "delete an account",
-            Self::AccountChangePassword => "change a password",
-            Self::AccountChangeEmail => "change an e-mail address",
-            Self::BillingPay => "make a payment",
-            Self::BillingBuyCredits => "buy credits",
-            Self::BillingAutoTopUp => "set up automatic top-ups",
-            Self::KeyCreate => "create a key",
-            Self::SocialConnect => "connect a social account",
+            Self::AccountDelete => t!("delete an account"),
+            Self::AccountChangePassword => t!("change a password"),
+            Self::AccountChangeEmail => t!("change an e-mail address"),
+            Self::BillingPay => t!("make a payment"),
+            Self::BillingBuyCredits => t!("buy credits"),
+            Self::BillingAutoTopUp => t!("set up automatic top-ups"),
+            Self::KeyCreate => t!("create a key"),
+            Self::SocialConnect => t!("connect a social account"),
         }
     }
 

@@ -29,6 +29,7 @@ use super::blocklist::Blocked;
 use super::route::Route;
 use super::scope::{Level, Scope};
 use super::text;
+use crate::message::Message;
 
 pub const MAX_ACTIONS: usize = 10_000;
 pub const MAX_ACTION_NAME: usize = 256;
@@ -223,7 +224,7 @@ impl Action {
     }
 
     /// Its rules on arguments and its cases, for people.
-    pub fn rules_in_words(&self) -> Vec<String> {
+    pub fn rules_in_words(&self) -> Vec<Message> {
         let limits = (!self.arguments.is_empty()).then(|| demands(&self.arguments));
         limits.into_iter().chain(self.cases.iter().map(Case::describe)).collect()
     }
@@ -239,16 +240,16 @@ impl Action {
     }
 
     /// What holds the action back that would not hold back an unlisted one.
-    pub fn limit(&self) -> Option<&'static str> {
+    pub fn limit(&self) -> Option<Message> {
         let limits = [
-            (self.disabled, "is disabled"),
-            (self.price.is_some_and(|price| price > 0), "has a price"),
-            (self.approval, "needs approval"),
-            (self.rate.is_some(), "has a rate limit"),
-            (self.scope.is_some(), "needs a scope"),
-            (self.has_rules(), "has rules on its arguments"),
+            (self.disabled, translatable!("is disabled")),
+            (self.price.is_some_and(|price| price > 0), translatable!("has a price")),
+            (self.approval, translatable!("needs approval")),
+            (self.rate.is_some(), translatable!("has a rate limit")),
+            (self.scope.is_some(), translatable!("needs a scope")),
+            (self.has_rules(), translatable!("has rules on its arguments")),
         ];
-        limits.into_iter().find(|(applies, _)| *applies).map(|(_, limit)| limit)
+        limits.into_iter().find(|(applies, _)| *applies).map(|(_, limit)| Message::new(limit))
     }
 }
 
@@ -302,13 +303,12 @@ impl Catalog {
     }
 
     /// Of a listed action, for the steps of a decision.
-    pub(super) fn state_in_words(&self, name: &str, action: &Action) -> String {
-        let state = match action.disabled {
-            true => "and disabled",
-            false if self.withholds(action) => "as a new one that awaits review",
-            false => "and enabled",
-        };
-        format!("{name} is listed {state}.")
+    pub(super) fn state_in_words(&self, name: &str, action: &Action) -> Message {
+        match action.disabled {
+            true => t!("{name} is listed and disabled.", name),
+            false if self.withholds(action) => t!("{name} is listed as a new one that awaits review.", name),
+            false => t!("{name} is listed and enabled.", name),
+        }
     }
 
     /// Takes over what was learnt from the upstream, which an edit or a file has no say in.

@@ -10,45 +10,47 @@ use toml::de::{DeArray, DeTable};
 
 use super::catalog::{Action, Catalog, Member, UnknownActions};
 use super::scope::Level;
+use crate::message::Message;
 pub use rules::toolset_name;
 
 /// Reads a catalog file. An error names the file, the line, the key and the reason.
-pub fn parse(file_name: &str, bytes: &[u8]) -> Result<Catalog, String> {
+pub fn parse(file_name: &str, bytes: &[u8]) -> Result<Catalog, Message> {
     parse_for(&Catalog::unlisted(), file_name, bytes)
 }
 
 /// For a file that is to replace `stored`, whose pinned schemas say which meaning a blocked name has.
-pub fn parse_for(stored: &Catalog, file_name: &str, bytes: &[u8]) -> Result<Catalog, String> {
+pub fn parse_for(stored: &Catalog, file_name: &str, bytes: &[u8]) -> Result<Catalog, Message> {
     let text = decode(file_name, bytes)?;
     let document = DeTable::parse(&text).map_err(|error| syntax_error(file_name, &text, &error))?;
     // A failed export leaves an empty file, and reading it would wipe the catalog.
     if document.get_ref().is_empty() {
-        return Err(format!("{file_name} is empty; for a catalog with no actions, write unknown_actions = \"deny\""));
+        return Err(t!(
+            "{file_name} is empty; for a catalog with no actions, write unknown_actions = \"deny\"",
+            file_name
+        ));
     }
-    parse_table(stored, document.get_ref())
-        .map_err(|(offset, fault)| format!("{file_name}, line {}, {fault}", line_at(text.as_bytes(), offset)))
+    parse_table(stored, document.get_ref()).map_err(|(offset, fault)| {
+        t!("{file_name}, line {line}, {fault}", file_name, line = line_at(text.as_bytes(), offset), fault)
+    })
 }
 
 /// A fault comes with where it is in the text.
-pub(super) fn parse_table(stored: &Catalog, table: &DeTable<'_>) -> Result<Catalog, (usize, String)> {
+pub(super) fn parse_table(stored: &Catalog, table: &DeTable<'_>) -> Result<Catalog, (usize, Message)> {
     let checked = read::catalog(table, stored).and_then(|catalog| rules::check(&catalog).map(|()| catalog));
-    checked.map_err(|fault| (fault.offset_in(table), fault.to_string()))
+    checked.map_err(|fault| (fault.offset_in(table), fault.message()))
 }
 
 /// Holds a catalog that was edited in memory to the rules of a file.
-pub fn validate(catalog: &Catalog) -> Result<(), String> {
-    rules::check(catalog).map_err(|fault| fault.to_string())
+pub fn validate(catalog: &Catalog) -> Result<(), Message> {
+    rules::check(catalog).map_err(|fault| fault.message())
 }
 
 /// Refuses a new action that is named after an MCP method, since no limit of its entry would reach that method.
-pub fn validate_additions(before: &Catalog, after: &Catalog) -> Result<(), String> {
+pub fn validate_additions(before: &Catalog, after: &Catalog) -> Result<(), Message> {
     let is_method = |name: &str| rules::METHODS.split_whitespace().any(|method| method.eq_ignore_ascii_case(name));
     after.actions.keys().find(|name| !before.actions.contains_key(*name) && is_method(name)).map_or(Ok(()), |method| {
-        Err(format!(
-            "actions.{}: this is a method of MCP and no tool, so the entry would have no effect. To limit resources \
-             and prompts, use [resources.\"URI PREFIX\"] and [prompts.NAME]",
-            key(method)
-        ))
+        Err(t!("actions.{method}: this is a method of MCP and no tool, so the entry would have no effect. To limit resources \
+             and prompts, use [resources.\"URI PREFIX\"] and [prompts.NAME]", method = key(method)))
     })
 }
 
@@ -148,23 +150,29 @@ fn excerpt(text: &str) -> String {
     }
 }
 
-pub(super) fn decode(file_name: &str, bytes: &[u8]) -> Result<String, String> {
+pub(super) fn decode(file_name: &str, bytes: &[u8]) -> Result<String, Message> {
     // Without a byte-order mark, UTF-16 shows in the zero half of its first character.
     if matches!(bytes, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] | [0, _, ..] | [_, 0, ..]) {
-        return Err(format!("{file_name}, line 1: the file is UTF-16; save it as UTF-8"));
+        return Err(t!("{file_name}, line 1: the file is UTF-16; save it as UTF-8", file_name));
     }
     let text = str::from_utf8(bytes).map_err(|error| {
         let line = line_at(bytes, error.valid_up_to());
-        format!("{file_name}, line {line}: the text is not UTF-8; save the file as UTF-8")
+        t!("{file_name}, line {line}: the text is not UTF-8; save the file as UTF-8", file_name, line)
     })?;
     Ok(text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n"))
 }
 
-pub(super) fn syntax_error(file_name: &str, text: &str, error: &toml::de::Error) -> String {
+pub(super) fn syntax_error(file_name: &str, text: &str, error: &toml::de::Error) -> Message {
     let line = line_at(text.as_bytes(), error.span().map_or(0, |span| span.start));
     let written = text.lines().nth(line - 1).unwrap_or_default();
     let key = written.split('=').next().unwrap_or_default().trim();
-    format!("{file_name}, line {line}, at {}: not valid TOML: {}", quoted(&excerpt(key)), error.message())
+    t!(
+        "{file_name}, line {line}, at {key}: not valid TOML: {cause}",
+        file_name,
+        line,
+        key = quoted(&excerpt(key)),
+        cause = error.message()
+    )
 }
 
 pub(super) fn line_at(bytes: &[u8], offset: usize) -> usize {
@@ -174,7 +182,7 @@ pub(super) fn line_at(bytes: &[u8], offset: usize) -> usize {
 /// What is wrong, and under which key.
 struct Fault {
     path: Vec<Place>,
-    reason: String,
+    reason: Message,
 }
 
 enum Place {
@@ -184,12 +192,12 @@ enum Place {
 }
 
 impl Fault {
-    fn at(key: &str, reason: impl Into<String>) -> Self {
+    fn at(key: &str, reason: impl Into<Message>) -> Self {
         Self { path: vec![Place::Key(key.to_owned())], reason: reason.into() }
     }
 
     /// A fault of a table as a whole, until [`Self::within`] names the table.
-    fn whole(reason: impl Into<String>) -> Self {
+    fn whole(reason: impl Into<Message>) -> Self {
         Self { path: Vec::new(), reason: reason.into() }
     }
 
@@ -220,15 +228,13 @@ impl Fault {
         }
         offset
     }
-}
 
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn message(&self) -> Message {
         let written = |place: &Place| match place {
             Place::Key(name) => key(&excerpt(name)),
             Place::Item(number) => (number + 1).to_string(),
         };
-        write!(f, "{}: {}", self.path.iter().map(written).collect::<Vec<_>>().join("."), self.reason)
+        Message::join([&self.path.iter().map(written).collect::<Vec<_>>().join(".").into(), &self.reason], ": ")
     }
 }
 

@@ -8,6 +8,7 @@ use super::arguments::check_name;
 use super::catalog::{MAX_ACTIONS, MAX_QUERY_NAMES};
 use super::route::Route;
 use super::text::excerpt;
+use crate::message::Message;
 
 pub const MAX_DOCUMENT: usize = 32 * 1024 * 1024;
 const METHODS: [&str; 9] = ["get", "head", "post", "put", "patch", "delete", "options", "trace", "query"];
@@ -16,7 +17,7 @@ const MAX_REFERENCES: usize = 8;
 /// Every operation can refer to the same list or server, so these bound the work.
 const MAX_PARAMETERS: usize = 1_000;
 const MAX_URL: usize = 2_048;
-const ELSEWHERE: &str = "it refers to another file, or to nothing";
+const ELSEWHERE: &str = translatable!("it refers to another file, or to nothing");
 
 pub struct Operation {
     pub id: Option<String>,
@@ -29,7 +30,7 @@ pub struct Operation {
 pub struct Operations {
     pub read: Vec<Operation>,
     /// What was left out, and why. Safe to show.
-    pub skipped: Vec<String>,
+    pub skipped: Vec<Message>,
     /// As it was given.
     pub prefix: Option<String>,
     /// That, or else the document's own.
@@ -37,18 +38,18 @@ pub struct Operations {
 }
 
 /// `prefix` replaces the path of the document's server.
-pub fn read(file_name: &str, bytes: &[u8], prefix: Option<&str>) -> Result<Operations, String> {
-    let document =
-        document::parse(bytes).map_err(|fault| format!("{file_name} cannot be read: {}", excerpt(&fault, 300)))?;
+pub fn read(file_name: &str, bytes: &[u8], prefix: Option<&str>) -> Result<Operations, Message> {
+    let document = document::parse(bytes)
+        .map_err(|fault| t!("{file_name} cannot be read: {fault}", file_name, fault = excerpt(&fault, 300)))?;
     let version = [&document["openapi"], &document["swagger"]].into_iter().find(|version| !version.is_null());
     if !version.is_some_and(|version| version.to_string().trim_matches('"').starts_with(['2', '3'])) {
-        return Err(format!("{file_name} is no OpenAPI document: it lacks a line such as openapi: 3.1.0"));
+        return Err(t!("{file_name} is no OpenAPI document: it lacks a line such as openapi: 3.1.0", file_name));
     }
     let used_prefix = prefix_of(&document, &[], prefix);
     let mut found = Operations { prefix: prefix.map(str::to_owned), used_prefix, ..Operations::default() };
     for (path, item) in document["paths"].as_object().into_iter().flatten().filter(|(it, _)| !it.starts_with("x-")) {
         let Some(referred) = resolved(&document, item) else {
-            found.skipped.push(format!("{}: {ELSEWHERE}", excerpt(path, 100)));
+            found.skipped.push(Message::join([excerpt(path, 100).into(), Message::new(ELSEWHERE)], ": "));
             continue;
         };
         for method in METHODS {
@@ -59,19 +60,28 @@ pub fn read(file_name: &str, bytes: &[u8], prefix: Option<&str>) -> Result<Opera
             match operation(&document, path, item, method, prefix) {
                 Ok((operation, true)) => found.read.push(operation),
                 Ok((operation, false)) => {
-                    found.skipped.push(format!("a parameter of {}: {ELSEWHERE}, or its `in` names no place", place()));
+                    found.skipped.push(t!(
+                        "a parameter of {place}: it refers to another file, or to nothing, or its `in` names no place",
+                        place = place()
+                    ));
                     found.read.push(operation);
                 }
-                Err(fault) => found.skipped.push(format!("{}: {fault}", place())),
+                Err(fault) => found.skipped.push(Message::join([place().into(), fault], ": ")),
             }
         }
         if found.read.len().max(found.skipped.len()) > MAX_ACTIONS {
-            return Err(format!("{file_name} has more than {MAX_ACTIONS} operations, which is the most for a catalog"));
+            return Err(t!(
+                "{file_name} has more than {max} operations, which is the most for a catalog",
+                file_name,
+                max = MAX_ACTIONS
+            ));
         }
     }
     match (&found.read[..], found.skipped.first()) {
-        ([], Some(first)) => Err(format!("{file_name} has no operation that can be imported. The first is {first}")),
-        ([], None) => Err(format!("{file_name} has no operations under paths")),
+        ([], Some(first)) => {
+            Err(t!("{file_name} has no operation that can be imported. The first is {first}", file_name, first))
+        }
+        ([], None) => Err(t!("{file_name} has no operations under paths", file_name)),
         _ => Ok(found),
     }
 }
@@ -83,8 +93,8 @@ fn operation(
     item: &Value,
     method: &str,
     prefix: Option<&str>,
-) -> Result<(Operation, bool), String> {
-    let operation = resolved(document, &item[method]).ok_or(ELSEWHERE)?;
+) -> Result<(Operation, bool), Message> {
+    let operation = resolved(document, &item[method]).ok_or_else(|| Message::new(ELSEWHERE))?;
     let parameters = [item, operation].into_iter().filter_map(|it| it["parameters"].as_array()).flatten();
     let is_in = |it: &Value, place: &str| it["in"].as_str().is_some_and(|it| it.trim().eq_ignore_ascii_case(place));
     let has_place = |it: &&Value| PLACES.iter().any(|place| is_in(it, place));

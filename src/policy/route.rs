@@ -17,6 +17,7 @@ use self::segment::Segment;
 pub use self::tree::Tree;
 use super::request;
 use super::text::secret_in;
+use crate::message::Message;
 
 const MAX_ROUTE: usize = 2_048;
 
@@ -75,37 +76,37 @@ impl Route {
 }
 
 impl FromStr for Route {
-    type Err = String;
+    type Err = Message;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Message> {
         let parts = text.trim().split_once(char::is_whitespace);
         let (method, template) = parts.map_or_else(Default::default, |(it, path)| (it.to_uppercase(), path.trim()));
         if !request::is_method(&method) || !template.starts_with('/') {
-            return Err("write a method and a path, as in \"GET /v1/invoices/{id}\"".into());
+            return Err(t!("write a method and a path, as in \"GET /v1/invoices/{{id}}\""));
         }
         if text.len() > MAX_ROUTE || secret_in(text).is_some() {
-            return Err(format!("a route is at most {MAX_ROUTE} bytes long, and holds no key or token"));
+            return Err(t!("a route is at most {max} bytes long, and holds no key or token", max = MAX_ROUTE));
         }
         if template.contains(['?', '#']) {
-            return Err("a route has no query: name the parameters in query = [\"NAME\"]".into());
+            return Err(t!("a route has no query: name the parameters in query = [\"NAME\"]"));
         }
         request::check_path(&template.replace(['{', '}'], "x"))
-            .map_err(|fault| format!("no request is allowed to have such a path, because {fault}"))?;
+            .map_err(|fault| t!("no request is allowed to have such a path, because {fault}", fault))?;
         let segments = template.split('/').filter(|text| !text.is_empty()).map(Segment::parse);
         let segments: Vec<Segment> = segments.collect::<Result<_, _>>()?;
         let open = (0..segments.len()).map(|at| words::is_open(&segments, at)).collect();
         let route = Self { method, template: template.to_owned(), segments, open };
         if route.segments.iter().filter(|segment| segment.is_rest()).count() > 1 {
-            return Err("only one parameter can take slashes, or it would be unclear where each ends".into());
+            return Err(t!("only one parameter can take slashes, or it would be unclear where each ends"));
         }
         Ok(route)
     }
 }
 
 impl TryFrom<String> for Route {
-    type Error = String;
+    type Error = Message;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, Message> {
         text.parse()
     }
 }

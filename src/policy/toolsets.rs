@@ -5,6 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::message::{Argument, Message, Translatable};
+
 /// In JSON, `"all"` or `{"only": [...]}`: a missing list never means everything.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -53,14 +55,24 @@ impl Toolsets {
             Self::Only(names) => Some(names.iter().cloned().collect()),
         }
     }
+
+    pub fn in_words(&self) -> Message {
+        match self.names() {
+            None => t!("all").meaning("toolsets"),
+            Some(names) if names.is_empty() => t!("none").meaning("toolsets"),
+            Some(names) => names.join(", ").into(),
+        }
+    }
 }
 
 impl fmt::Display for Toolsets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.names() {
-            None => f.write_str("all"),
-            Some(names) if names.is_empty() => f.write_str("none"),
-            Some(names) => f.write_str(&names.join(", ")),
-        }
+        self.in_words().fmt(f)
+    }
+}
+
+impl Translatable for Toolsets {
+    fn to_argument(&self) -> Argument {
+        Argument::Message(self.in_words())
     }
 }

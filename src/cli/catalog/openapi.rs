@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::class;
 use crate::cli::output::{or_dash, table};
 use crate::cli::{Context, input};
+use crate::message::Message;
 use crate::policy::catalog::{Action, UnknownActions};
 use crate::policy::openapi::{self, MAX_DOCUMENT};
 use crate::service::management::resources::ActionRecord;
@@ -28,7 +29,7 @@ pub async fn import(context: &Context, resource: &Resource, file: &Path, prefix:
     let Resource { name, catalog, .. } = &*service.resources.current(resource).await?;
     let touched = merged.added.iter().chain(&merged.changed).filter_map(|it| catalog.actions.get_key_value(it));
     let mut rows: Vec<(&String, &Action)> = touched.collect();
-    let mut text = merged.in_words().join("\n");
+    let mut text = String::from(Message::join(merged.in_words(), "\n"));
     if rows.len() > MAX_ROWS {
         let example = rows.iter().find_map(|(_, action)| action.route.as_ref());
         text.extend(

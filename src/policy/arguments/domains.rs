@@ -3,17 +3,18 @@
 use url::Host;
 
 use super::Outcome;
+use crate::message::Message;
 
 /// The one spelling of a rule's domain. `*.example.com` stands for every host below that.
-pub fn domain_name(text: &str) -> Result<String, String> {
+pub fn domain_name(text: &str) -> Result<String, Message> {
     let text = text.trim().trim_start_matches('@').trim_end_matches('.');
     let (wildcard, name) = text.strip_prefix("*.").map_or(("", text), |name| ("*.", name));
     match Host::parse(name) {
         Ok(Host::Domain(name)) if is_host(&name) => Ok(format!("{wildcard}{name}")),
         Ok(Host::Ipv4(address)) if wildcard.is_empty() => Ok(address.to_string()),
-        _ => Err(format!(
-            "{:?} is no domain: write it as example.com, or as *.example.com for the hosts below that",
-            crate::policy::text::excerpt(text, 80)
+        _ => Err(t!(
+            "{policy:?} is no domain: write it as example.com, or as *.example.com for the hosts below that",
+            policy = crate::policy::text::excerpt(text, 80)
         )),
     }
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::members::{self, Search};
 use super::{Arguments, MAX_RULES, Outcome, Rule, any_of, check_name, check_text};
+use crate::message::{Argument, Message, Translatable};
 use crate::policy::text::excerpt;
 
 /// For each argument, the values that it may have.
@@ -19,10 +20,10 @@ pub struct Only(BTreeMap<String, BTreeSet<String>>);
 
 impl Only {
     /// Reads `NAME=VALUE` pairs. A name that repeats may have any of its values. `none` alone is no limit.
-    pub fn parse<'a>(pairs: impl IntoIterator<Item = &'a str>) -> Result<Self, String> {
+    pub fn parse<'a>(pairs: impl IntoIterator<Item = &'a str>) -> Result<Self, Message> {
         let pairs: Vec<&str> = pairs.into_iter().map(str::trim).filter(|pair| !pair.is_empty()).collect();
         if pairs.len() > MAX_RULES {
-            return Err(format!("give at most {MAX_RULES} values"));
+            return Err(t!("give at most {max} values", max = MAX_RULES));
         }
         let mut only = Self::default();
         for pair in pairs.iter().filter(|pair| pairs.len() > 1 || !pair.eq_ignore_ascii_case("none")) {
@@ -30,7 +31,7 @@ impl Only {
             let parts = pair.split_once('=').map(|(name, value)| (name.trim(), unquoted(value.trim())));
             let (name, value) = parts
                 .filter(|(_, value)| !value.is_empty())
-                .ok_or_else(|| format!("{:?} is not NAME=VALUE, as in repo=acme/site", excerpt(pair, 80)))?;
+                .ok_or_else(|| t!("{pair:?} is not NAME=VALUE, as in repo=acme/site", pair = excerpt(pair, 80)))?;
             check_name(name)?;
             only.0.entry(name.to_owned()).or_default().insert(value.to_owned());
         }
@@ -39,6 +40,16 @@ impl Only {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Completes "It works only where".
+    pub fn in_words(&self) -> Message {
+        let quoted = |value: &String| Value::from(value.as_str());
+        super::all_of(
+            self.0
+                .iter()
+                .map(|(name, values)| t!("{name} is {values}", name, values = any_of(values.iter().map(quoted)))),
+        )
     }
 
     /// As [`Self::parse`] reads them.
@@ -95,8 +106,12 @@ fn unquoted(value: &str) -> &str {
 /// Completes "only where ...".
 impl fmt::Display for Only {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let quoted = |value: &String| Value::from(value.as_str());
-        let said = self.0.iter().map(|(name, values)| format!("{name} is {}", any_of(values.iter().map(quoted))));
-        f.write_str(&said.collect::<Vec<_>>().join(" and "))
+        self.in_words().fmt(f)
+    }
+}
+
+impl Translatable for Only {
+    fn to_argument(&self) -> Argument {
+        Argument::Message(self.in_words())
     }
 }

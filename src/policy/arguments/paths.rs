@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Outcome, check_text};
+use crate::message::Message;
 use crate::policy::catalog::uris::lenient_reading;
 use crate::policy::spelling::skeleton;
 
@@ -10,7 +11,7 @@ use crate::policy::spelling::skeleton;
 const MAX_PATH: usize = 8 * 1024;
 
 /// The one spelling of a rule's folder.
-pub fn folder_name(text: &str) -> Result<String, String> {
+pub fn folder_name(text: &str) -> Result<String, Message> {
     let text = text.trim();
     check_text(text)?;
     let folder = with_slashes(text, text);
@@ -19,10 +20,10 @@ pub fn folder_name(text: &str) -> Result<String, String> {
         _ => &folder,
     };
     if folder.contains('*') {
-        return Err("a folder is no pattern: end it before the *".into());
+        return Err(t!("a folder is no pattern: end it before the *"));
     }
     if folder.is_empty() || lenient_reading(folder).is_none() || is_expanded(folder) {
-        return Err("write a folder as the tool takes it, with no . or .. in it and no doubled slash".into());
+        return Err(t!("write a folder as the tool takes it, with no . or .. in it and no doubled slash"));
     }
     Ok(folder.to_owned())
 }

@@ -4,6 +4,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::{Outcome, check_text};
+use crate::message::Message;
 use crate::policy::text::is_invisible;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,9 +31,9 @@ impl Pattern {
 }
 
 impl TryFrom<String> for Pattern {
-    type Error = String;
+    type Error = Message;
 
-    fn try_from(written: String) -> Result<Self, String> {
+    fn try_from(written: String) -> Result<Self, Message> {
         check_text(&written)?;
         // Alone first, since `a)|(b` would compile between the anchors and escape them.
         match Regex::new(&written).and_then(|_| Regex::new(&format!(r"\A(?:{written})\z"))) {
@@ -40,7 +41,7 @@ impl TryFrom<String> for Pattern {
             Err(error) => {
                 let error = error.to_string();
                 let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-                Err(format!("this is no regular expression that runs in linear time: {cause}"))
+                Err(t!("this is no regular expression that runs in linear time: {cause}", cause))
             }
         }
     }

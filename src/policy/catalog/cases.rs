@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Action;
+use crate::message::Message;
 use crate::policy::arguments::{Arguments, Outcome, Rule, Rules, conditions};
 use crate::policy::blocklist::Blocked;
 use crate::policy::scope::Level;
@@ -101,14 +102,18 @@ impl Case {
     }
 
     /// `when method is "get": read`
-    pub fn describe(&self) -> String {
+    pub fn describe(&self) -> Message {
         let effects = [
-            self.blocked.map(|entry| format!("blocked by {}", entry.id())),
-            self.disabled.then(|| "disabled".into()),
-            self.level.map(|level| level.to_string()),
-            self.approval.map(|needed| if needed { "with approval" } else { "without approval" }.into()),
-            self.price.map(|price| format!("price {price}")),
+            self.blocked.map(|entry| t!("blocked by {id}", id = entry.id())),
+            self.disabled.then(|| t!("disabled")),
+            self.level.map(|level| level.as_str().into()),
+            self.approval.map(|needed| if needed { t!("with approval") } else { t!("without approval") }),
+            self.price.map(|price| t!("price {price}", price)),
         ];
-        format!("when {}: {}", conditions(&self.when), effects.into_iter().flatten().collect::<Vec<_>>().join(", "))
+        t!(
+            "when {conditions}: {effects}",
+            conditions = conditions(&self.when),
+            effects = Message::join(effects.into_iter().flatten(), ", ")
+        )
     }
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Catalog, MAX_ACTION_NAME, uris};
+use crate::message::Message;
 use crate::policy::arguments::{Rules, demands};
 use crate::policy::scope::Level;
 use crate::policy::spelling::skeleton;
@@ -54,14 +55,14 @@ impl Catalog {
 }
 
 impl Member {
-    pub fn describe(&self) -> String {
+    pub fn describe(&self) -> Message {
         let parts = [
-            self.disabled.then(|| "disabled".into()),
-            (self.level == Level::Create).then(|| "needs create".into()),
-            self.toolset.as_ref().map(|toolset| format!("toolset {toolset}")),
+            self.disabled.then(|| t!("disabled")),
+            (self.level == Level::Create).then(|| t!("needs create")),
+            self.toolset.as_ref().map(|toolset| t!("toolset {toolset}", toolset)),
             (!self.arguments.is_empty()).then(|| demands(&self.arguments)),
         ];
-        let parts: Vec<String> = parts.into_iter().flatten().collect();
-        if parts.is_empty() { "open".into() } else { parts.join(", ") }
+        let parts: Vec<Message> = parts.into_iter().flatten().collect();
+        if parts.is_empty() { t!("open").meaning(t!("not limited")) } else { Message::join(parts, ", ") }
     }
 }

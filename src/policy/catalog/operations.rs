@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::import::can_be_action;
 use super::routes::name_for;
 use super::{Action, Catalog, UnknownActions};
+use crate::message::Message;
 use crate::policy::catalog_file::toolset_name;
 use crate::policy::openapi::{Operation, Operations};
 use crate::policy::request::takes_body;
@@ -30,7 +31,7 @@ pub struct Merged {
     /// The catalog's routes that the document lacks. They stay.
     pub missing: Vec<String>,
     /// What was left out, and why. Safe to show.
-    pub skipped: Vec<String>,
+    pub skipped: Vec<Message>,
     /// How many of the added and changed ones run only once they have been reviewed.
     pub withheld: usize,
 }
@@ -63,7 +64,11 @@ pub fn merge(catalog: &mut Catalog, has_catalog: bool, operations: Operations) -
                 place.insert(entry)
             }
             Entry::Occupied(place) if twin.is_some() => {
-                merged.skipped.push(format!("{}: it counts as {name}, which fits the same requests", operation.route));
+                merged.skipped.push(t!(
+                    "{route}: it counts as {name}, which fits the same requests",
+                    route = operation.route,
+                    name
+                ));
                 place.into_mut()
             }
             Entry::Occupied(place) => {
@@ -187,19 +192,29 @@ fn update(action: &mut Action, entry: Action, keeps_route: bool) -> bool {
 
 impl Merged {
     /// For the admin, a sentence each.
-    pub fn in_words(&self) -> Vec<String> {
+    pub fn in_words(&self) -> Vec<Message> {
         let named = |names: &[String]| excerpt(&names.join(", "), 400);
         let Self { listed, added, changed, missing, skipped, withheld } = self;
         let sentences = [
-            Some(format!("Operations in the document: {listed}. New: {}.", added.len())),
-            (!changed.is_empty())
-                .then(|| format!("With another route or other parameters: {} ({}).", changed.len(), named(changed))),
-            (*withheld > 0).then(|| format!("Refused until they are reviewed: {withheld}.")),
-            (!missing.is_empty())
-                .then(|| format!("Not in the document, and kept: {} ({}).", missing.len(), named(missing))),
+            Some(t!("Operations in the document: {listed}. New: {count}.", listed, count = added.len())),
+            (!changed.is_empty()).then(|| {
+                t!(
+                    "With another route or other parameters: {count} ({changed}).",
+                    count = changed.len(),
+                    changed = named(changed)
+                )
+            }),
+            (*withheld > 0).then(|| t!("Refused until they are reviewed: {withheld}.", withheld)),
+            (!missing.is_empty()).then(|| {
+                t!(
+                    "Not in the document, and kept: {count} ({missing}).",
+                    count = missing.len(),
+                    missing = named(missing)
+                )
+            }),
         ];
-        let shown = skipped.iter().take(MAX_SKIPPED_SAID).map(|what| format!("Left out {what}."));
-        let more = (skipped.len() > MAX_SKIPPED_SAID).then(|| format!("Left out in all: {}.", skipped.len()));
+        let shown = skipped.iter().take(MAX_SKIPPED_SAID).map(|what| t!("Left out {what}.", what));
+        let more = (skipped.len() > MAX_SKIPPED_SAID).then(|| t!("Left out in all: {count}.", count = skipped.len()));
         sentences.into_iter().flatten().chain(shown).chain(more).collect()
     }
 }

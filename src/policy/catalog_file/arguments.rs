@@ -5,6 +5,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::read::{Fields, blocked, level};
 use super::{Fault, key, put, quoted, rules};
+use crate::message::Message;
 use crate::policy::arguments::{Pattern, Rule, Rules, domain_name, folder_name};
 use crate::policy::catalog::Case;
 
@@ -12,15 +13,15 @@ const RULE_KEYS: &str = "one_of, min, max, under, domains, matches, absent, opti
 const CASE_KEYS: &str = "when, level, approval, price, disabled, blocked";
 
 pub(super) fn read_rules(fields: &Fields<'_>, section: &str) -> Result<Rules, Fault> {
-    let expected = "must give each argument its tests, as in path = { under = \"/srv/docs\" }";
+    let expected = t!("must give each argument its tests, as in path = {{ under = \"/srv/docs\" }}");
     fields.entries(section, expected, |_, table| rule(table))
 }
 
 pub(super) fn read_cases(fields: &Fields<'_>) -> Result<Vec<Case>, Fault> {
-    let expected = "must be written as [[actions.NAME.cases]], once for each case";
-    let listed = fields.typed("cases", expected, DeValue::as_array)?;
+    let expected = t!("must be written as [[actions.NAME.cases]], once for each case");
+    let listed = fields.typed("cases", expected.clone(), DeValue::as_array)?;
     let read = |(number, value): (usize, &toml::Spanned<DeValue<'_>>)| {
-        let table = value.get_ref().as_table().ok_or_else(|| Fault::whole(expected));
+        let table = value.get_ref().as_table().ok_or_else(|| Fault::whole(&expected));
         table.and_then(case).map_err(|fault| fault.in_case(number))
     };
     listed.into_iter().flat_map(|listed| listed.iter()).enumerate().map(read).collect()
@@ -29,7 +30,7 @@ pub(super) fn read_cases(fields: &Fields<'_>) -> Result<Vec<Case>, Fault> {
 fn case(table: &DeTable<'_>) -> Result<Case, Fault> {
     let fields = Fields::of(table, CASE_KEYS)?;
     if fields.optional_flag("disabled")? == Some(false) {
-        return Err(Fault::at("disabled", "a case cannot enable what its action disables; leave this out"));
+        return Err(Fault::at("disabled", t!("a case cannot enable what its action disables; leave this out")));
     }
     Ok(Case {
         when: read_rules(&fields, "when")?,
@@ -43,14 +44,14 @@ fn case(table: &DeTable<'_>) -> Result<Case, Fault> {
 
 fn rule(table: &DeTable<'_>) -> Result<Rule, Fault> {
     let fields = Fields::of(table, RULE_KEYS)?;
-    let domains = fields.typed("domains", "must be a list of texts in quotes", |it| each(it, DeValue::as_str))?;
+    let domains = fields.typed("domains", t!("must be a list of texts in quotes"), |it| each(it, DeValue::as_str))?;
     let domains = domains.map(|names| names.into_iter().map(domain_name).collect()).transpose();
     Ok(Rule {
-        one_of: fields.typed("one_of", "must be a list of texts, numbers, true or false", |it| each(it, scalar))?,
-        min: fields.typed("min", "must be a number, without quotes", number)?,
-        max: fields.typed("max", "must be a number, without quotes", number)?,
+        one_of: fields.typed("one_of", t!("must be a list of texts, numbers, true or false"), |it| each(it, scalar))?,
+        min: fields.typed("min", t!("must be a number, without quotes"), number)?,
+        max: fields.typed("max", t!("must be a number, without quotes"), number)?,
         under: fields.text("under", folder_name)?,
-        domains: domains.map_err(|reason: String| Fault::at("domains", reason))?,
+        domains: domains.map_err(|reason: Message| Fault::at("domains", reason))?,
         matches: fields.text("matches", |text| Pattern::try_from(text.to_owned()))?,
         absent: fields.flag("absent")?,
         optional: fields.flag("optional")?,

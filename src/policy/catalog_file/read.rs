@@ -6,6 +6,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::arguments::{read_cases, read_rules};
 use super::{Fault, excerpt, rules};
+use crate::message::Message;
 use crate::policy::blocklist::Blocked;
 use crate::policy::catalog::{Action, Catalog, DeclaredScope, Hint, Member, Source, UnknownActions};
 use crate::policy::scope::Level;
@@ -36,7 +37,7 @@ pub(super) fn catalog(document: &DeTable<'_>, stored: &Catalog) -> Result<Catalo
 
 fn member(table: &DeTable<'_>, keys: &str) -> Result<Member, Fault> {
     if table.is_empty() {
-        return Err(Fault::whole(format!("this says nothing; the keys here are {keys}")));
+        return Err(Fault::whole(t!("this says nothing; the keys here are {keys}", keys)));
     }
     let fields = Fields::of(table, keys)?;
     Ok(Member {
@@ -52,7 +53,7 @@ fn scope(table: &DeTable<'_>) -> Result<DeclaredScope, Fault> {
     Ok(DeclaredScope {
         level: fields
             .text("level", level)?
-            .ok_or_else(|| Fault::at("level", "a scope needs a level: read or create"))?,
+            .ok_or_else(|| Fault::at("level", t!("a scope needs a level: read or create")))?,
         description: fields.text("description", |text| Ok(text.to_owned()))?.unwrap_or_default(),
     })
 }
@@ -74,14 +75,14 @@ fn action(name: &str, table: &DeTable<'_>, stored: &Catalog) -> Result<Action, F
         (None, None) if !disabled => {
             return Err(Fault::at(
                 "level",
-                "an action needs a level (read or create) unless it is disabled or blocked",
+                t!("an action needs a level (read or create) unless it is disabled or blocked"),
             ));
         }
         (None, _) => Level::Create,
     };
     Ok(Action {
         level,
-        query: fields.typed("query", "must be a list of names, as in [\"limit\", \"page\"]", names)?,
+        query: fields.typed("query", t!("must be a list of names, as in [\"limit\", \"page\"]"), names)?,
         toolset: fields.text("toolset", rules::toolset_name)?,
         scope: fields.text("scope", |text| Ok(text.trim().to_owned()))?,
         rate: fields.number("rate", rules::RATE)?,
@@ -99,31 +100,31 @@ fn action(name: &str, table: &DeTable<'_>, stored: &Catalog) -> Result<Action, F
     })
 }
 
-fn hint(text: &str) -> Result<Hint, String> {
+fn hint(text: &str) -> Result<Hint, Message> {
     let found = Hint::ALL.into_iter().find(|hint| hint.as_str().eq_ignore_ascii_case(text.trim()));
-    found.ok_or_else(|| format!("{:?} is not one of {}", excerpt(text), Hint::ALL.map(Hint::as_str).join(", ")))
+    found.ok_or_else(|| {
+        t!("{value:?} is not one of {hints}", value = excerpt(text), hints = Hint::ALL.map(Hint::as_str).join(", "))
+    })
 }
 
-pub(super) fn level(text: &str) -> Result<Level, String> {
-    excerpt(text.trim()).parse()
+pub(super) fn level(text: &str) -> Result<Level, Message> {
+    Ok(excerpt(text.trim()).parse::<Level>()?)
 }
 
-fn unknown_actions(text: &str) -> Result<UnknownActions, String> {
+fn unknown_actions(text: &str) -> Result<UnknownActions, Message> {
     match text.trim().to_ascii_lowercase().as_str() {
         "deny" => Ok(UnknownActions::Deny),
         "create" => Ok(UnknownActions::Create),
-        "read" => {
-            Err("an action that nobody has classed may do anything, so it is never read: use deny or create".into())
-        }
-        _ => Err(format!("{:?} is neither deny nor create", excerpt(text))),
+        "read" => Err(t!("an action that nobody has classed may do anything, so it is never read: use deny or create")),
+        _ => Err(t!("{value:?} is neither deny nor create", value = excerpt(text))),
     }
 }
 
-pub(super) fn blocked(text: &str) -> Result<Blocked, String> {
+pub(super) fn blocked(text: &str) -> Result<Blocked, Message> {
     let is_named = |entry: &Blocked| entry.id().eq_ignore_ascii_case(text.trim());
     Blocked::ALL.into_iter().find(is_named).ok_or_else(|| {
         let entries = Blocked::ALL.map(Blocked::id).join(", ");
-        format!("{:?} is not on the blocklist: use one of {entries}", excerpt(text))
+        t!("{value:?} is not on the blocklist: use one of {entries}", value = excerpt(text), entries)
     })
 }
 
@@ -141,25 +142,32 @@ impl<'a> Fields<'a> {
         let Some((key, value)) = table.iter().find(|(key, _)| !is_known(key.get_ref())) else {
             return Ok(Self(table));
         };
-        let hint = if value.get_ref().is_table() && known != FILE_KEYS {
-            " (a name with a dot needs quotes, as in [actions.\"media.list\"])"
+        let reason = if value.get_ref().is_table() && known != FILE_KEYS {
+            t!(
+                "unknown key; the keys here are {known} (a name with a dot needs quotes, as in [actions.\"media.list\"])",
+                known
+            )
         } else {
-            ""
+            t!("unknown key; the keys here are {known}", known)
         };
-        Err(Fault::at(key.get_ref(), format!("unknown key; the keys here are {known}{hint}")))
+        Err(Fault::at(key.get_ref(), reason))
     }
 
     pub(super) fn typed<T>(
         &self,
         key: &str,
-        expected: &str,
+        expected: Message,
         convert: impl FnOnce(&'a DeValue<'a>) -> Option<T>,
     ) -> Result<Option<T>, Fault> {
         self.0.get(key).map(|value| convert(value.get_ref()).ok_or_else(|| Fault::at(key, expected))).transpose()
     }
 
-    pub(super) fn text<T>(&self, key: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<Option<T>, Fault> {
-        self.typed(key, "must be text in quotes", DeValue::as_str)?
+    pub(super) fn text<T>(
+        &self,
+        key: &str,
+        parse: impl FnOnce(&str) -> Result<T, Message>,
+    ) -> Result<Option<T>, Fault> {
+        self.typed(key, t!("must be text in quotes"), DeValue::as_str)?
             .map(|text| parse(text).map_err(|reason| Fault::at(key, reason)))
             .transpose()
     }
@@ -169,11 +177,11 @@ impl<'a> Fields<'a> {
     }
 
     pub(super) fn optional_flag(&self, key: &str) -> Result<Option<bool>, Fault> {
-        self.typed(key, "must be true or false, without quotes", DeValue::as_bool)
+        self.typed(key, t!("must be true or false, without quotes"), DeValue::as_bool)
     }
 
-    pub(super) fn number<T: TryFrom<i64>>(&self, key: &str, expected: &str) -> Result<Option<T>, Fault> {
-        self.typed(key, expected, |value| whole_number(value)?.try_into().ok())
+    pub(super) fn number<T: TryFrom<i64>>(&self, key: &str, expected: &'static str) -> Result<Option<T>, Fault> {
+        self.typed(key, Message::new(expected), |value| whole_number(value)?.try_into().ok())
     }
 
     fn tables<T>(
@@ -181,17 +189,17 @@ impl<'a> Fields<'a> {
         section: &str,
         read: impl Fn(&str, &DeTable<'_>) -> Result<T, Fault>,
     ) -> Result<BTreeMap<String, T>, Fault> {
-        self.entries(section, &format!("must be written as [{section}.NAME], with its keys below"), read)
+        self.entries(section, t!("must be written as [{section}.NAME], with its keys below", section), read)
     }
 
     /// A table of tables. `expected` says how it is written.
     pub(super) fn entries<T>(
         &self,
         section: &str,
-        expected: &str,
+        expected: Message,
         read: impl Fn(&str, &DeTable<'_>) -> Result<T, Fault>,
     ) -> Result<BTreeMap<String, T>, Fault> {
-        let Some(tables) = self.typed(section, expected, DeValue::as_table)? else {
+        let Some(tables) = self.typed(section, expected.clone(), DeValue::as_table)? else {
             return Ok(BTreeMap::new());
         };
         rules::count(section, tables.len())?;
@@ -199,7 +207,7 @@ impl<'a> Fields<'a> {
             .iter()
             .map(|(name, value)| {
                 let name: &str = name.get_ref();
-                let table = value.get_ref().as_table().ok_or_else(|| Fault::whole(expected));
+                let table = value.get_ref().as_table().ok_or_else(|| Fault::whole(&expected));
                 match table.and_then(|table| read(name, table)) {
                     Ok(entry) => Ok((name.to_owned(), entry)),
                     Err(fault) => Err(fault.within(section, name)),

@@ -4,6 +4,7 @@ use serde_json::value::RawValue;
 
 use super::dispatchers::Dispatched;
 use super::{Admitted, Denial, Permit, Step, Trace};
+use crate::message::Message;
 use crate::policy::arguments::{Arguments, Outcome, Rule, Rules, demands};
 use crate::policy::blocklist::{Blocked, dispatch};
 use crate::policy::catalog::{Action, Case, Catalog, MAX_ACTION_NAME, Needs, Source, UnknownActions};
@@ -24,7 +25,7 @@ impl Admitted {
     /// Blocklist, action known, case, level and scope, toolset, arguments, and then the same for what a dispatcher runs.
     pub fn permit(&self, catalog: &Catalog, request: Request<'_>, trace: &mut Trace) -> Result<Permit, Denial> {
         trace.begin(Step::Blocklist, || {
-            "No key or token can do what the blocklist names, by a tool or through one.".into()
+            t!("No key or token can do what the blocklist names, by a tool or through one.")
         });
         let action = unblocked(catalog, request.action)?;
         let dispatched = Dispatched::by(catalog, request)?;
@@ -58,7 +59,7 @@ impl Admitted {
     ) -> Result<Permit, Denial> {
         trace.begin(Step::Catalog, || match listed {
             Some(action) => catalog.state_in_words(name, action),
-            None => format!("{name} is not listed, so unknown_actions and the server's list of tools decide."),
+            None => t!("{name} is not listed, so unknown_actions and the server's list of tools decide.", name),
         });
         let action = enabled(catalog, name, listed)?;
         self.permit_enabled(catalog, name, action, || arguments.map(Arguments::read), cost, trace)
@@ -87,7 +88,9 @@ impl Admitted {
         let permit = self.permit_needs(catalog, name, action, needs, cost, trace);
         let permit = permit.map_err(|denial| self.with_alternatives(catalog, name, action, denial))?;
         if is_judged {
-            trace.begin(Step::Arguments, || format!("Calls are limited: {}.", self.limits_in_words(&action.arguments)));
+            trace.begin(Step::Arguments, || {
+                t!("Calls are limited: {limits}.", limits = self.limits_in_words(&action.arguments))
+            });
             self.require_parameters(catalog, action)?;
             self.require_arguments(&action.arguments, &arguments.ok_or_else(unsent)?)?;
         }
@@ -117,19 +120,23 @@ impl Admitted {
             extras: action.scope.iter().cloned().collect(),
         };
         trace.begin(Step::Level, || {
-            format!("It needs \"{needed}\", and the credential has \"{}\".", self.authority.scope)
+            t!("It needs \"{needed}\", and the credential has \"{held}\".", needed, held = self.authority.scope)
         });
         self.require(needed, action.toolset.as_deref())?;
 
         trace.begin(Step::Toolset, || {
-            let place = action.toolset.as_ref().map_or("no toolset".into(), |name| format!("the toolset {name}"));
-            let narrowed =
-                self.authority.actions.as_ref().map(|names| format!(", narrowed to {} actions", names.len()));
-            format!(
-                "It is in {place}. The credential's toolsets: {}{}.",
-                self.authority.toolsets,
-                narrowed.unwrap_or_default()
-            )
+            let toolsets = match &self.authority.actions {
+                Some(names) => t!(
+                    "{toolsets}, narrowed to {count} actions",
+                    toolsets = self.authority.toolsets,
+                    count = names.len()
+                ),
+                None => self.authority.toolsets.in_words(),
+            };
+            match &action.toolset {
+                Some(name) => t!("It is in the toolset {name}. The credential's toolsets: {toolsets}.", name, toolsets),
+                None => t!("It is in no toolset. The credential's toolsets: {toolsets}.", toolsets),
+            }
         });
         self.require_toolset(action.toolset.as_deref())?;
         if !self.authority.holds_action(name) {
@@ -173,14 +180,14 @@ impl Admitted {
         Err(Denial::ArgumentNotAllowed(format!("{fault}. The limits: {}", self.limits_in_words(rules))))
     }
 
-    fn limits_in_words(&self, rules: &Rules) -> String {
+    fn limits_in_words(&self, rules: &Rules) -> Message {
         let only = &self.authority.only;
         let parts = [
             (!rules.is_empty()).then(|| demands(rules)),
-            (!only.is_empty()).then(|| format!("this credential works only where {only}")),
+            (!only.is_empty()).then(|| t!("this credential works only where {only}", only)),
         ];
-        let parts: Vec<String> = parts.into_iter().flatten().collect();
-        if parts.is_empty() { "only by the cases".into() } else { parts.join("; ") }
+        let parts: Vec<Message> = parts.into_iter().flatten().collect();
+        if parts.is_empty() { t!("only by the cases") } else { Message::join(parts, "; ") }
     }
 
     /// Tells a model which operations of a mixed tool it may use.
@@ -228,12 +235,12 @@ pub(super) fn unsent() -> Denial {
     Denial::ArgumentNotAllowed("there are rules on them, and none were sent; send {} if there are none".into())
 }
 
-fn cases_in_words(possible: &[Option<&Case>]) -> String {
-    let said: Vec<String> = possible.iter().map(|case| case.map_or("in no case".into(), Case::describe)).collect();
+fn cases_in_words(possible: &[Option<&Case>]) -> Message {
+    let cases = Message::join(possible.iter().map(|case| case.map_or_else(|| t!("in no case"), Case::describe)), "; ");
     match possible {
-        [] => "The arguments choose among its cases.".into(),
-        [None] => "No case matches, so the action's own entry applies.".into(),
-        [Some(_)] => format!("This case applies, {}.", said.concat()),
-        _ => format!("It is unclear which case applies, so the strictest counts of: {}.", said.join("; ")),
+        [] => t!("The arguments choose among its cases."),
+        [None] => t!("No case matches, so the action's own entry applies."),
+        [Some(_)] => t!("This case applies, {cases}.", cases),
+        _ => t!("It is unclear which case applies, so the strictest counts of: {cases}.", cases),
     }
 }

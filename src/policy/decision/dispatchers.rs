@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 
 use super::actions::{UNLISTED, unblocked};
 use super::{Admitted, Denial, Permit, Request, Step, Trace};
+use crate::message::Message;
 use crate::policy::blocklist::Blocked;
 use crate::policy::blocklist::dispatch::{self, Inner, Kind, MAX_CALLS, MAX_DEPTH, Refused};
 use crate::policy::catalog::{Action, Catalog, MAX_ACTION_NAME, UnknownActions};
@@ -15,7 +16,8 @@ use crate::policy::spelling::skeleton;
 
 /// For each of these the whole call is searched.
 const MAX_RULED: usize = 8;
-const ANYTHING_COUNTS: &str = "Anything in the call that could be that tool's arguments must keep its rules.";
+const ANYTHING_COUNTS: &str =
+    translatable!("Anything in the call that could be that tool's arguments must keep its rules.");
 
 /// The calls of tools inside another call.
 #[derive(Default)]
@@ -119,15 +121,15 @@ impl Admitted {
         trace: &mut Trace,
     ) -> Result<(), Denial> {
         if dispatched.has_unlisted {
-            let note = "The call runs a tool that the catalog does not list.";
+            let note = t!("The call runs a tool that the catalog does not list.");
             trace.begin(Step::Dispatch, || {
-                format!("{note} That needs create and all toolsets, unless unknown_actions denies it.")
+                t!("{note} That needs create and all toolsets, unless unknown_actions denies it.", note)
             });
             permit.require_too(self.permit_unlisted(catalog).map_err(|denial| denial.noted(note.into()))?);
         }
         let mut searched = BTreeSet::new();
         for (name, arguments) in &dispatched.listed {
-            trace.begin(Step::Dispatch, || format!("The call runs {name}, and so needs what that tool needs."));
+            trace.begin(Step::Dispatch, || t!("The call runs {name}, and so needs what that tool needs.", name));
             let mut inner = self.permit_inner(catalog, name, arguments.as_deref(), trace)?;
             let ruled = catalog.actions.get(*name).filter(|action| action.has_rules() && searched.insert(name));
             if searched.len() > MAX_RULED {
@@ -135,7 +137,7 @@ impl Admitted {
                 return Err(Denial::ArgumentNotAllowed(limit));
             }
             if let Some((action, outer)) = ruled.zip(request.arguments) {
-                trace.begin(Step::Dispatch, || ANYTHING_COUNTS.into());
+                trace.begin(Step::Dispatch, || Message::new(ANYTHING_COUNTS));
                 for other in dispatched.other_arguments(catalog, action, outer)? {
                     let other = self.permit_inner(catalog, name, Some(&other), &mut Trace::default());
                     let other =

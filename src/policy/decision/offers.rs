@@ -2,6 +2,7 @@
 
 use super::actions::{enabled, unblocked};
 use super::{Access, Admitted, Authority, Denial, Trace};
+use crate::message::Message;
 use crate::policy::arguments::{Rule, SchemaLimits, conditions, demands};
 use crate::policy::catalog::{Action, Case, Catalog};
 
@@ -58,15 +59,16 @@ impl Admitted {
     }
 
     /// "only when ..." or "except when ...", if the credential may use some of an action's operations and not all.
-    pub(super) fn usable_cases_in_words(&self, catalog: &Catalog, name: &str, action: &Action) -> Option<String> {
+    pub(super) fn usable_cases_in_words(&self, catalog: &Catalog, name: &str, action: &Action) -> Option<Message> {
         let (usable, refused) = self.sort_operations(catalog, name, action);
         let said = |cases: &[Option<&Case>]| {
-            cases.iter().flatten().map(|case| conditions(&case.when)).collect::<Vec<_>>().join(", or when ")
+            let each = cases.iter().flatten().map(|case| conditions(&case.when));
+            each.reduce(|first, second| t!("{first}, or when {second}", first, second)).unwrap_or_default()
         };
         match usable.last()? {
             None if refused.is_empty() => None,
-            None => Some(format!("except when {}", said(&refused))),
-            Some(_) => Some(format!("only when {}", said(&usable))),
+            None => Some(t!("except when {conditions}", conditions = said(&refused))),
+            Some(_) => Some(t!("only when {conditions}", conditions = said(&usable))),
         }
     }
 
@@ -101,19 +103,19 @@ pub fn preview<'a>(given: &Authority, access: &Access, catalog: &'a Catalog) -> 
 }
 
 /// The limits on the arguments of what [`preview`] finds, as sentences for the credential's owner.
-pub fn argument_limits(given: &Authority, access: &Access, catalog: &Catalog) -> Vec<String> {
+pub fn argument_limits<T: From<Message>>(given: &Authority, access: &Access, catalog: &Catalog) -> Vec<T> {
     let Some(admitted) = Admitted::within(given, access, catalog) else {
         return Vec::new();
     };
     let only = &admitted.authority.only;
-    let mut sentences = Vec::from_iter((!only.is_empty()).then(|| format!("It works only where {only}.")));
+    let mut sentences = Vec::from_iter((!only.is_empty()).then(|| t!("It works only where {only}.", only)));
     for (name, action) in catalog.actions.iter().filter(|(_, action)| action.has_rules()) {
         if admitted.offers(catalog, name).is_ok() {
             let cases = admitted.usable_cases_in_words(catalog, name, action);
-            sentences.extend(cases.map(|cases| format!("It can call {name} {cases}.")));
+            sentences.extend(cases.map(|cases| t!("It can call {name} {cases}.", name, cases)));
             let rules = Some(&action.arguments).filter(|rules| !rules.is_empty());
-            sentences.extend(rules.map(|rules| format!("In {name}, {}.", demands(rules))));
+            sentences.extend(rules.map(|rules| t!("In {name}, {demands}.", name, demands = demands(rules))));
         }
     }
-    sentences
+    sentences.into_iter().map(T::from).collect()
 }

@@ -5,6 +5,7 @@ use serde_json::value::RawValue;
 use super::actions::{UNLISTED, enabled};
 use super::dispatchers::Dispatched;
 use super::{Admitted, Denial, Permit, Request, Step, Trace};
+use crate::message::Message;
 use crate::policy::arguments::{Arguments, Parameters};
 use crate::policy::blocklist::{Blocked, dispatch};
 use crate::policy::catalog::{Catalog, Needs, Reached, Routed, UnknownActions};
@@ -23,7 +24,7 @@ impl Admitted {
         let request = routed.request.as_ref().map_err(|fault| Denial::AmbiguousRequest(fault.clone()))?;
         let (own, others) = routed.reached.split_first().ok_or(Denial::NoRoute)?;
 
-        trace.begin(Step::Blocklist, || "No key or token can do what the blocklist names, by name or by path.".into());
+        trace.begin(Step::Blocklist, || t!("No key or token can do what the blocklist names, by name or by path."));
         if let Some(entry) = routed.reached.iter().find_map(|reached| blocked(catalog, request, reached)) {
             return Err(Denial::Blocked(entry));
         }
@@ -67,7 +68,7 @@ impl Admitted {
         trace: &mut Trace,
     ) -> Result<Permit, Denial> {
         let Some((name, listed)) = reached.action.as_ref().and_then(|name| catalog.actions.get_key_value(name)) else {
-            trace.begin(Step::Catalog, || "No route is listed, so unknown_actions decides.".into());
+            trace.begin(Step::Catalog, || t!("No route is listed, so unknown_actions decides."));
             return self.permit_unrouted(catalog, cost, trace);
         };
         let declared = listed.query.as_deref().unwrap_or_default();
@@ -122,12 +123,15 @@ fn route_of(catalog: &Catalog, reached: &Reached) -> Option<String> {
     Some(catalog.actions.get(reached.action.as_ref()?)?.route.as_ref()?.to_string())
 }
 
-fn reached_in_words(catalog: &Catalog, routed: &Routed) -> String {
-    let route = |reached| route_of(catalog, reached).unwrap_or_else(|| "no route".into());
+fn reached_in_words(catalog: &Catalog, routed: &Routed) -> Message {
+    let route = |reached| route_of(catalog, reached).map_or_else(|| t!("no route"), Message::from);
     match &routed.reached.iter().filter(|it| !it.is_shortened).map(route).collect::<Vec<_>>()[..] {
-        [] => "A request must have one reading.".into(),
-        [own] => format!("It fits {own}."),
-        [own, others @ ..] => format!("It fits {own}, and for some servers {}. Each counts.", others.join(" or ")),
+        [] => t!("A request must have one reading."),
+        [own] => t!("It fits {own}.", own),
+        [own, others @ ..] => {
+            let others = others.iter().cloned().reduce(|others, last| t!("{others} or {last}", others, last));
+            t!("It fits {own}, and for some servers {others}. Each counts.", own, others = others.unwrap_or_default())
+        }
     }
 }
 

@@ -5,14 +5,15 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
+use crate::message::Message;
 use crate::policy::text::without_bom;
 
-pub fn parse(bytes: &[u8]) -> Result<Value, String> {
+pub fn parse(bytes: &[u8]) -> Result<Value, Message> {
     let text = str::from_utf8(without_bom(bytes)).ok().filter(|text| !text.contains('\0'));
-    let text = text.ok_or("the text is not UTF-8; save the file as UTF-8")?;
+    let text = text.ok_or(t!("the text is not UTF-8; save the file as UTF-8"))?;
     // As YAML, a large JSON document would take many times as long.
     if text.trim_start().starts_with('{') {
-        return serde_json::from_str(text).map_err(|error| format!("not valid JSON: {error}"));
+        return serde_json::from_str(text).map_err(|error| t!("not valid JSON: {error}", error));
     }
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! { max_events: 4_000_000, max_nodes: 2_000_000, enforce_alias_anchor_ratio: false },
@@ -23,9 +24,9 @@ pub fn parse(bytes: &[u8]) -> Result<Value, String> {
     let read = serde_saphyr::from_str_with_options(text, options).map(|Yaml(value)| value);
     // The rest is advice for whoever calls the library.
     read.map_err(|error| {
-        format!(
-            "not valid YAML: {}",
-            error.to_string().replace(", set DuplicateKeyPolicy in Options if acceptable", "")
+        t!(
+            "not valid YAML: {error}",
+            error = error.to_string().replace(", set DuplicateKeyPolicy in Options if acceptable", "")
         )
     })
 }

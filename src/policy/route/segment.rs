@@ -2,6 +2,7 @@
 
 use percent_encoding::percent_decode_str;
 
+use crate::message::Message;
 use crate::policy::arguments::check_name;
 use crate::policy::request::{Segment as Given, folded};
 
@@ -25,12 +26,12 @@ pub struct Pattern {
 }
 
 impl Segment {
-    pub fn parse(written: &str) -> Result<Self, String> {
+    pub fn parse(written: &str) -> Result<Self, Message> {
         if written.starts_with([':', '<']) || written.contains('*') {
-            return Err("write a parameter as {NAME}, or as {NAME...} if it takes slashes".into());
+            return Err(t!("write a parameter as {{NAME}}, or as {{NAME...}} if it takes slashes"));
         }
         let named = |name: &str| match name.contains([':', '{']) {
-            true => Err("write a parameter as {NAME}, with no type or pattern".to_owned()),
+            true => Err(t!("write a parameter as {{NAME}}, with no type or pattern")),
             false => check_name(name).map(|()| name.to_owned()),
         };
         if let Some(name) = written.strip_prefix('{').and_then(|rest| rest.strip_suffix("...}")) {
@@ -40,15 +41,15 @@ impl Segment {
         let mut pieces = written.split('{');
         let mut pattern = Pattern { texts: Vec::from_iter(pieces.next().map(decoded)), names: Vec::new() };
         for piece in pieces {
-            let (name, text) = piece.split_once('}').ok_or("a { lacks its }")?;
+            let (name, text) = piece.split_once('}').ok_or(t!("a {{ lacks its }}"))?;
             pattern.names.push(named(name)?);
             pattern.texts.push(decoded(text));
         }
         match &pattern.texts[..] {
-            texts if texts.iter().any(|text| text.contains('}')) => Err("a } lacks its {".into()),
+            texts if texts.iter().any(|text| text.contains('}')) => Err(t!("a }} lacks its {{")),
             [text] => Ok(Self::Text { folded: folded(text), text: text.clone() }),
             [_, between @ .., _] if between.contains(&String::new()) => {
-                Err("two parameters need some text between them".into())
+                Err(t!("two parameters need some text between them"))
             }
             _ => Ok(Self::Pattern(pattern)),
         }

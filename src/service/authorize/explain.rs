@@ -5,9 +5,11 @@ use serde_json::value::RawValue;
 
 use super::Authorizer;
 use crate::error::{Error, Result, at};
+use crate::message::Message;
 use crate::policy::catalog::Routed;
 use crate::policy::decision::{Denial, GET_PROMPT, Permit, READ_RESOURCE, Step, Trace};
 use crate::policy::json;
+use crate::policy::settings::Settings;
 use crate::service::caller::{Call, Caller, check_action_name};
 use crate::service::model::{InPerson, Listed, Status};
 
@@ -27,8 +29,10 @@ pub struct Explanation {
 #[derive(Serialize)]
 pub struct ExplainedStep {
     pub step: &'static str,
+    #[serde(skip)]
+    pub title: Message,
     pub passed: bool,
-    pub rule: String,
+    pub rule: Message,
 }
 
 /// The `params` of `resources/read` or `prompts/get`.
@@ -62,8 +66,9 @@ impl Authorizer {
         };
         let steps = trace.into_steps();
         let passed = steps.len() - usize::from(denial.is_some());
-        let explained = |(number, (step, rule)): (usize, (Step, String))| ExplainedStep {
+        let explained = |(number, (step, rule)): (usize, (Step, Message))| ExplainedStep {
             step: step.as_str(),
+            title: step.title(),
             passed: number < passed,
             rule,
         };
@@ -94,25 +99,20 @@ impl Authorizer {
         };
         let Listed { user_name, resource_name, .. } = listed;
         trace.begin(Step::Credential, || match (credential.revoked_at, credential.ends_at()) {
-            (Some(at), _) => format!("It was revoked at {at}."),
-            (None, Some(at)) => format!("It is for {resource_name}, until {at}."),
-            (None, None) => format!("It is for {resource_name}, and does not expire."),
+            (Some(at), _) => t!("It was revoked at {at}.", at),
+            (None, Some(at)) => t!("It is for {resource_name}, until {at}.", resource_name, at),
+            (None, None) => t!("It is for {resource_name}, and does not expire.", resource_name),
         });
         if !matches!(admitted, Err(Denial::Revoked | Denial::Expired | Denial::BindingRequired)) {
             trace.begin(Step::Access, || match &admitted {
                 Ok(caller) => {
                     let access = caller.owner.access(&caller.resource);
                     let level = access.level.unwrap_or_default();
-                    let creates = access.creates_in.map(|toolsets| format!(" Their groups create only in: {toolsets}."));
-                    format!(
-                        "{user_name} has the access {level} at {resource_name}, with the toolsets: {}.{}",
-                        access.toolsets,
-                        creates.unwrap_or_default()
-                    )
+                    let has = t!("{user_name} has the access {level} at {resource_name}, with the toolsets: {toolsets}.", user_name, level, resource_name, toolsets = access.toolsets);
+let creates = access.creates_in.map(|toolsets| t!("Their groups create only in: {toolsets}.", toolsets));
+Message::join([has].into_iter().chain(creates), " ")
                 }
-                Err(_) => format!(
-                    "{user_name} must be enabled and have access, with no pause of theirs or of {resource_name}, and no hold."
-                ),
+                Err(_) => t!("{user_name} must be enabled and have access, with no pause of theirs or of {resource_name}, and no hold.", user_name, resource_name),
             });
         }
         Ok(admitted)
@@ -132,7 +132,7 @@ impl Authorizer {
         let permit = match caller.admitted().require_connection(decided) {
             Ok(permit) => permit,
             Err(denial @ Denial::ConnectionRequired(_)) => {
-                trace.begin(Step::Connection, || "The server needs the owner's own account.".into());
+                trace.begin(Step::Connection, || t!("The server needs the owner's own account."));
                 return Ok(Some(denial));
             }
             Err(denial) => return Ok(Some(denial)),
@@ -143,7 +143,8 @@ impl Authorizer {
             Some(Denial::OverMaxPrice { .. } | Denial::OverBudget { .. }) => Step::Spending,
             _ => Step::Approval,
         };
-        for (step, rule) in rules_with_state(caller, &permit, denial.is_none()) {
+        let config = self.cache.config().await?;
+        for (step, rule) in rules_with_state(&config.settings, caller, &permit, denial.is_none()) {
             trace.begin(step, || rule);
             if step == last {
                 break;
@@ -153,13 +154,13 @@ impl Authorizer {
     }
 }
 
-fn read_arguments(typed: &str) -> Result<Box<RawValue>, String> {
+fn read_arguments(typed: &str) -> Result<Box<RawValue>, Message> {
     let typed = Some(typed.trim_start_matches('\u{FEFF}').trim()).filter(|text| !text.is_empty()).unwrap_or("{}");
     let unfit =
-        |cause: String| format!("the arguments must be a JSON object, such as {{\"path\": \"/srv/a\"}}: {cause}");
-    json::check(typed.as_bytes()).map_err(unfit)?;
+        |cause: Message| t!("the arguments must be a JSON object, such as {{\"path\": \"/srv/a\"}}: {cause}", cause);
+    json::check(typed.as_bytes()).map_err(|cause| unfit(cause.into()))?;
     let json = RawValue::from_string(typed.to_owned()).ok().filter(|json| json.get().starts_with('{'));
-    json.ok_or_else(|| unfit("this is another kind of value".into()))
+    json.ok_or_else(|| unfit(t!("this is another kind of value")))
 }
 
 fn permit_reading(
@@ -185,37 +186,48 @@ fn permit_reading(
         }
     };
     trace.begin(Step::Catalog, || {
-        let entries: std::collections::BTreeSet<String> = members.all().map(|member| member.describe()).collect();
-        let entries = if entries.is_empty() { "none".into() } else { Vec::from_iter(entries).join("; ") };
-        format!("Its entries: {entries}. The credential's toolsets: {}.", caller.authority().toolsets)
+        let mut entries: Vec<Message> = members.all().map(|member| member.describe()).collect();
+        entries.sort_by(|one, other| one.as_str().cmp(other));
+        entries.dedup();
+        let entries = if entries.is_empty() { t!("none") } else { Message::join(entries, "; ") };
+        t!(
+            "Its entries: {entries}. The credential's toolsets: {toolsets}.",
+            entries,
+            toolsets = caller.authority().toolsets
+        )
     });
     Ok(decided)
 }
 
-fn rules_with_state(caller: &Caller, permit: &Permit, is_allowed: bool) -> [(Step, String); 3] {
+fn rules_with_state(settings: &Settings, caller: &Caller, permit: &Permit, is_allowed: bool) -> [(Step, Message); 3] {
     let limits = &caller.credential().limits;
-    let rates = [("the credential", limits.rate), ("the resource", caller.resource.rate)];
+    let rates = [(t!("the credential"), limits.rate), (t!("the resource"), caller.resource.rate)];
     let rates = rates.into_iter().filter_map(|(whose, rate)| Some((whose, rate?)));
-    let rates = rates.chain(permit.rates().iter().map(|(name, rate)| (name.as_str(), *rate)));
-    let rates: Vec<String> = rates.map(|(whose, rate)| format!("{rate} for {whose}")).collect();
-    let or_none = |amount: Option<i64>| amount.map_or("none".into(), |amount| amount.to_string());
-    let spending = permit.price().map_or("It costs nothing.".into(), |price| {
-        format!(
-            "It costs {price}. The most for one call: {}. The budget: {}.",
-            or_none(limits.max_price),
-            or_none(limits.budget)
+    let rates = rates.chain(permit.rates().iter().map(|(name, rate)| (name.into(), *rate)));
+    let rates: Vec<Message> = rates.map(|(whose, rate)| t!("{rate} for {whose}", rate, whose)).collect();
+    let or_none =
+        |amount: Option<i64>| amount.map_or_else(|| t!("none").meaning("limit"), |amount| settings.amount(amount));
+    let spending = permit.price().map_or(t!("It costs nothing."), |price| {
+        t!(
+            "It costs {price}. The most for one call: {max}. The budget: {budget}.",
+            price = settings.amount(price),
+            max = or_none(limits.max_price),
+            budget = or_none(limits.budget)
         )
     });
     let approval = match (
         permit.needs_approval(),
         permit.price().is_some_and(|price| price > caller.resource.approved_in_advance(limits)),
     ) {
-        (false, false) => "It needs no approval.",
-        _ if is_allowed => "It needs approval, which has been given.",
-        (true, _) => "The catalog asks for a person's approval.",
-        (false, true) => "It costs more than was approved in advance.",
+        (false, false) => t!("It needs no approval."),
+        _ if is_allowed => t!("It needs approval, which has been given."),
+        (true, _) => t!("The catalog asks for a person's approval."),
+        (false, true) => t!("It costs more than was approved in advance."),
     };
-    let rate =
-        if rates.is_empty() { "There is no limit.".into() } else { format!("Calls a minute: {}.", rates.join(", ")) };
-    [(Step::Rate, rate), (Step::Spending, spending), (Step::Approval, approval.into())]
+    let rate = if rates.is_empty() {
+        t!("There is no limit.")
+    } else {
+        t!("Calls a minute: {rates}.", rates = Message::join(rates, ", "))
+    };
+    [(Step::Rate, rate), (Step::Spending, spending), (Step::Approval, approval)]
 }

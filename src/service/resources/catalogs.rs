@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{FIXED_CATALOG, ResourceEdit, Resources, refuse_built_in};
 use crate::crypto::secret::Fingerprint;
 use crate::error::{Error, Result, at};
+use crate::message::{Argument, Message, Translatable};
 use crate::policy::catalog::{Catalog, Item, differences};
 use crate::policy::catalog_file::{self, toolset_name};
 use crate::service::change::Change;
@@ -27,18 +28,18 @@ pub enum Confirmed<'a> {
 }
 
 pub struct CatalogChange {
-    pub changes: Vec<String>,
+    pub changes: Vec<Message>,
     /// The limits that are lifted, and the held toolsets that are emptied, filled again or taken for renamed.
-    pub cautions: Vec<String>,
+    pub cautions: Vec<Message>,
     /// Those of the changes that rename a toolset.
-    pub renamed: Vec<String>,
+    pub renamed: Vec<Message>,
     /// False if the cautions have yet to be confirmed.
     pub is_saved: bool,
 }
 
 impl CatalogChange {
     pub fn digest(&self) -> String {
-        hex::encode(Fingerprint::of(self.cautions.join("\n")).0)
+        hex::encode(Fingerprint::of(Message::join(&self.cautions, "\n").as_str()).0)
     }
 }
 
@@ -56,6 +57,7 @@ struct Holders {
     credentials: i64,
     owners: BTreeSet<String>,
     exceptions: BTreeSet<String>,
+    groups: BTreeSet<String>,
 }
 
 impl Resources {
@@ -173,13 +175,18 @@ impl Resources {
             before.rename_toolset(&from, &to);
             toolsets::rename(&mut change.tx, &row.id, &from, &to).await?;
             change.evict(Subject::AllCredentialsUsersAndClients);
-            let followers = holders.get(&from).map(|holders| format!(", followed by {holders}"));
-            renamed.push(format!("toolset {from}: renamed to {to}{}", followers.unwrap_or_default()));
+            renamed.push(match holders.get(&from) {
+                Some(holders) => t!("toolset {from}: renamed to {to}, followed by {holders}", from, to, holders),
+                None => t!("toolset {from}: renamed to {to}", from, to),
+            });
             // The admin may have moved its tools in order to take them from its holders.
             guessed.extend(holders.get(&from).filter(|_| kind != Kind::Rename).map(|holders| {
-                format!(
+                t!(
                     "toolset {from}: counts as renamed, which opens {to} to {holders}. To take its tools from them \
-                     instead, first save the tools with no toolset"
+                     instead, first save the tools with no toolset",
+                    from,
+                    to,
+                    holders
                 )
             }));
         }
@@ -225,7 +232,7 @@ pub(super) fn stored_catalog(row: &ResourceRow) -> Catalog {
     catalog
 }
 
-pub(super) fn changes_in(before: &Catalog, after: &Catalog) -> Vec<String> {
+pub(super) fn changes_in(before: &Catalog, after: &Catalog) -> Vec<Message> {
     differences(before, after, &BTreeSet::new()).into_iter().map(|difference| difference.text).collect()
 }
 
@@ -235,7 +242,7 @@ pub(super) fn put_catalog(
     actor: &Actor,
     row: &mut ResourceRow,
     catalog: Catalog,
-    changes: &[String],
+    changes: &[Message],
     event: Event,
 ) -> Result<Event> {
     let mut parts = changes.chunks(CHANGES_PER_RECORD);
@@ -290,7 +297,7 @@ async fn holders_at(change: &mut Change, resource_id: &str) -> Result<BTreeMap<S
     }
     for given in groups::access_at(&mut change.tx, resource_id).await? {
         for name in given.access.toolsets.names().unwrap_or_default() {
-            holders.entry(name).or_default().exceptions.insert(format!("the group {}", given.group));
+            holders.entry(name).or_default().groups.insert(given.group.clone());
         }
     }
     Ok(holders)
@@ -314,28 +321,44 @@ fn filled_only_in<'a>(
     holders.iter().filter(|(name, _)| differs(name)).collect()
 }
 
-fn reused_names(before: &Catalog, after: &Catalog, holders: &BTreeMap<String, Holders>) -> Vec<String> {
-    let say = |(name, holders)| format!("toolset {name}: filled again, which opens it to {holders}");
+fn reused_names(before: &Catalog, after: &Catalog, holders: &BTreeMap<String, Holders>) -> Vec<Message> {
+    let say = |(name, holders): (&String, &Holders)| {
+        t!("toolset {name}: filled again, which opens it to {holders}", name, holders)
+    };
     filled_only_in(after, before, holders).into_iter().map(say).collect()
 }
 
-fn emptied_toolsets(before: &Catalog, after: &Catalog, holders: &BTreeMap<String, Holders>) -> Vec<String> {
-    let say = |(name, holders)| format!("toolset {name}: emptied, which takes its tools from {holders}");
+fn emptied_toolsets(before: &Catalog, after: &Catalog, holders: &BTreeMap<String, Holders>) -> Vec<Message> {
+    let say = |(name, holders): (&String, &Holders)| {
+        t!("toolset {name}: emptied, which takes its tools from {holders}", name, holders)
+    };
     filled_only_in(before, after, holders).into_iter().map(say).collect()
 }
 
-impl std::fmt::Display for Holders {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let names = |all: &BTreeSet<String>| {
-            let shown: Vec<_> = all.iter().take(NAMES_SHOWN).map(String::as_str).collect();
-            let more = all.len() - shown.len();
-            shown.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }
+impl Translatable for Holders {
+    fn to_argument(&self) -> Argument {
+        let names = |all: Vec<Message>| {
+            let names = Message::join(all.iter().take(NAMES_SHOWN), ", ");
+            match all.len().saturating_sub(NAMES_SHOWN) {
+                0 => names,
+                more => t!("{names} and {more} more", names, more),
+            }
         };
-        let kind = if self.credentials == 1 { "key or grant" } else { "keys and grants" };
+        let owners = names(self.owners.iter().map(Message::from).collect());
+        let groups = self.groups.iter().map(|group| t!("the group {group}", group).meaning("dative"));
+        let given: Vec<Message> = self.exceptions.iter().map(Message::from).chain(groups).collect();
         let parts = [
-            (self.credentials > 0).then(|| format!("{} {kind} of {}", self.credentials, names(&self.owners))),
-            (!self.exceptions.is_empty()).then(|| format!("the access of {}", names(&self.exceptions))),
+            (self.credentials > 0).then(|| {
+                plural!(self.credentials, "{n} key or grant of {owners}", "{n} keys and grants of {owners}", owners)
+            }),
+            (!given.is_empty()).then(|| t!("the access of {names}", names = names(given))),
         ];
-        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", and "))
+        Argument::Message(
+            parts
+                .into_iter()
+                .flatten()
+                .reduce(|first, second| t!("{first}, and {second}", first, second))
+                .unwrap_or_default(),
+        )
     }
 }
