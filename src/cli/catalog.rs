@@ -11,6 +11,7 @@ use clap::Subcommand;
 
 use super::output::{Output, note, table};
 use super::{Context, input};
+use crate::message::Message;
 use crate::policy::catalog::import::Import;
 use crate::policy::catalog::{Action, Catalog};
 use crate::policy::catalog_file;
@@ -119,7 +120,7 @@ impl Command {
 async fn with_confirmation(
     yes: bool,
     change: impl AsyncFn(Confirmed<'_>) -> crate::error::Result<CatalogChange>,
-) -> Result<Vec<String>> {
+) -> Result<Vec<Message>> {
     let mut outcome = change(if yes { Confirmed::Anything } else { Confirmed::Nothing }).await?;
     while !outcome.is_saved {
         note(format_args!("This would change:{}\n", listed(&outcome.changes)));
@@ -136,11 +137,11 @@ async fn with_confirmation(
     Ok(outcome.changes)
 }
 
-fn in_words(changes: &[String]) -> String {
+fn in_words(changes: &[Message]) -> String {
     if changes.is_empty() { "Nothing was changed.".into() } else { format!("Changed:{}", listed(changes)) }
 }
 
-fn listed(lines: &[String]) -> String {
+fn listed(lines: &[Message]) -> String {
     lines.iter().map(|line| format!("\n  {line}")).collect()
 }
 

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::output::print;
 use super::{Context, input};
+use crate::message::Message;
 use crate::policy::config_file::{self, Reference};
 use crate::service::configuration::{self, Applied, Commit, MAX_FILE};
 
@@ -87,9 +88,9 @@ fn report(applied: &Applied) -> String {
     let parts = [
         Some(applied.changes.join("\n")),
         indented("The file leaves these out, and only --prune removes them:", applied.kept.clone()),
-        Some(applied.notes.join("\n")),
+        Some(Message::join(&applied.notes, "\n").into()),
         indented("These secrets are shown only now:", secrets.collect()),
-        Some(applied.consequences().into_iter().chain([outcome.to_owned()]).collect::<Vec<_>>().join("\n")),
+        Some(Message::join(applied.consequences().into_iter().chain([outcome.into()]), "\n").into()),
     ];
     parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }

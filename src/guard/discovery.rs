@@ -26,7 +26,7 @@ pub(super) struct Discovery {
 
 impl Discovery {
     pub fn new(issuer: &str, resource_uri: &str) -> Result<Self, Error> {
-        let audience = audience::canonical(resource_uri).map_err(Error::Config)?;
+        let audience = audience::canonical(resource_uri).map_err(|fault| Error::Config(fault.into()))?;
         let origin = audience::origin(&audience);
         Ok(Self {
             issuer: issuer.to_owned(),

@@ -224,7 +224,12 @@ impl Action {
     }
 
     /// Its rules on arguments and its cases, for people.
-    pub fn rules_in_words(&self) -> Vec<Message> {
+    pub fn rules_in_words(&self) -> Vec<String> {
+        self.rule_messages().into_iter().map(String::from).collect()
+    }
+
+    /// The same for a page.
+    pub fn rule_messages(&self) -> Vec<Message> {
         let limits = (!self.arguments.is_empty()).then(|| demands(&self.arguments));
         limits.into_iter().chain(self.cases.iter().map(Case::describe)).collect()
     }

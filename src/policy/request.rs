@@ -11,6 +11,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::blocklist::plain;
 use super::catalog::uris::lenient_reading;
 use super::json;
+use crate::message::Message;
 
 pub const MAX_TARGET: usize = 16 * 1024;
 pub const MAX_BODY: usize = 256 * 1024;
@@ -189,21 +190,23 @@ pub fn takes_body(method: &str) -> bool {
 }
 
 /// Refuses what could lead anywhere. An error completes "... because".
-pub fn check_path(path: &str) -> Result<(), String> {
+pub fn check_path(path: &str) -> Result<(), Message> {
     let decoded = if is_plain(path) { Some(Cow::from(path)) } else { lenient_reading(path).map(Cow::from) };
     let fault = match decoded {
         None => {
-            "its path has a . or .. segment, a doubled slash, a backslash, an invisible character or a faulty encoding"
+            t!(
+                "its path has a . or .. segment, a doubled slash, a backslash, an invisible character or a faulty encoding"
+            )
         }
-        Some(decoded) if decoded.contains("//") => "its path has a doubled slash",
-        Some(decoded) if decoded.contains(';') => "its path has a semicolon",
+        Some(decoded) if decoded.contains("//") => t!("its path has a doubled slash"),
+        Some(decoded) if decoded.contains(';') => t!("its path has a semicolon"),
         Some(decoded) if decoded.split('/').any(|name| !name.is_empty() && name.trim().is_empty()) => {
-            "its path has a blank segment"
+            t!("its path has a blank segment")
         }
-        Some(decoded) if decoded.matches('/').count() > MAX_SEGMENTS => "its path has too many segments",
+        Some(decoded) if decoded.matches('/').count() > MAX_SEGMENTS => t!("its path has too many segments"),
         Some(_) => return Ok(()),
     };
-    Err(fault.into())
+    Err(fault)
 }
 
 /// What is left of a segment for a server that ignores case and the width of letters, and trims as Windows does.

@@ -23,6 +23,7 @@ pub use self::grouping::toolsets;
 use self::name::Says;
 pub use self::name::{destroys, writes};
 use self::vocabulary::Act;
+use crate::message::Message;
 use crate::policy::catalog::Hint;
 use crate::policy::scope::Level;
 
@@ -42,16 +43,16 @@ pub struct Suggestion {
     pub level: Level,
     pub approval: bool,
     /// One sentence for an admin. Of the server's text it quotes only single words of letters and digits.
-    pub reason: String,
+    pub reason: Message,
 }
 
 pub fn suggest(tool: &Described<'_>) -> Suggestion {
     let name = name::says(tool.name);
     match tool.hint {
-        Some(Hint::Destructive) => Suggestion::approved("its server marks it as destructive"),
+        Some(Hint::Destructive) => Suggestion::approved(t!("Its server marks it as destructive")),
         Some(Hint::ReadOnly) => despite_hint(&name, tool.schema),
         Some(Hint::Writes) => {
-            deletion(&name, tool).unwrap_or_else(|| Suggestion::create("its server says that it writes"))
+            deletion(&name, tool).unwrap_or_else(|| Suggestion::create(t!("Its server says that it writes")))
         }
         None => deletion(&name, tool).unwrap_or_else(|| without_hint(&name, tool)),
     }
@@ -73,13 +74,13 @@ pub fn read_without(tool: &Described<'_>) -> Vec<String> {
 
 /// Only a plain sign overrules the server: it may well run its queries in a read-only transaction.
 fn despite_hint(name: &Says, schema: &Value) -> Suggestion {
-    let but = |sign: &str| format!("its server marks it as read-only, but {sign}");
+    let but = |sign: &Message| t!("Its server marks it as read-only, but {sign}", sign);
     match (name, schema::sign(schema)) {
-        (Says::Does(Act::Destroy, word), _) => Suggestion::approved(&but(&named(word))),
-        (_, Some(sign)) if sign.act == Act::Destroy => Suggestion::approved(&but(&sign.clause)),
-        (Says::Does(Act::Write, word), _) => Suggestion::create(&but(&named(word))),
-        (_, Some(sign)) if sign.act == Act::Write => Suggestion::create(&but(&sign.clause)),
-        _ => Suggestion::read("its server marks it as read-only"),
+        (Says::Does(Act::Destroy, word), _) => Suggestion::approved(but(&name_says(word))),
+        (_, Some(sign)) if sign.act == Act::Destroy => Suggestion::approved(but(&sign.clause)),
+        (Says::Does(Act::Write, word), _) => Suggestion::create(but(&name_says(word))),
+        (_, Some(sign)) if sign.act == Act::Write => Suggestion::create(but(&sign.clause)),
+        _ => Suggestion::read(t!("Its server marks it as read-only")),
     }
 }
 
@@ -87,35 +88,35 @@ fn deletion(name: &Says, tool: &Described<'_>) -> Option<Suggestion> {
     let clause = match (name, Description::new(tool.description).opening()) {
         (Says::Does(Act::Destroy, word), _) => named(word),
         (_, Opening::Does(Act::Destroy, word)) => described(&word),
-        _ => schema::sign(tool.schema).filter(|sign| sign.act == Act::Destroy)?.clause,
+        _ => schema::sign(tool.schema).filter(|sign| sign.act == Act::Destroy)?.opening?,
     };
-    Some(Suggestion::approved(&clause))
+    Some(Suggestion::approved(clause))
 }
 
 fn without_hint(name: &Says, tool: &Described<'_>) -> Suggestion {
     let description = Description::new(tool.description);
     let computes = computation::verb(tool.name, name, &description);
     let reading = match computes {
-        Some(verb) => format!("it seems only to {verb} a value"),
+        Some(verb) => t!("It seems only to {verb} a value", verb),
         None => match sign_of_reading(name, &description.opening()) {
             Ok(reading) => reading,
-            Err(writing) => return Suggestion::create(&writing),
+            Err(writing) => return Suggestion::create(writing),
         },
     };
     let side_effect = || description.side_effects().find(|word| Some(words::singular(word).as_str()) != computes);
     let objection = schema::sign(tool.schema)
         .map(|sign| sign.clause)
-        .or_else(|| side_effect().map(|word| format!("its description also says \"{word}\"")))
+        .or_else(|| side_effect().map(|word| t!("its description also says \"{word}\"", word)))
         .or_else(|| query::open(tool.name, &description, tool.schema))
         .or_else(|| product::made(tool.name, &description));
     match objection {
-        Some(objection) => Suggestion::create(&format!("{reading}, but {objection}")),
-        None => Suggestion::read(&format!("{reading}, and nothing says that it writes")),
+        Some(objection) => Suggestion::create(t!("{reading}, but {objection}", reading, objection)),
+        None => Suggestion::read(t!("{reading}, and nothing says that it writes", reading)),
     }
 }
 
 /// A clear name decides, and the description decides for an unclear one. The error says why the tool is no read.
-fn sign_of_reading(name: &Says, opening: &Opening) -> Result<String, String> {
+fn sign_of_reading(name: &Says, opening: &Opening) -> Result<Message, Message> {
     match (name, opening) {
         (Says::Does(Act::Read, word), _) => Ok(named(word)),
         (Says::Does(_, word), _) => Err(named(word)),
@@ -124,30 +125,32 @@ fn sign_of_reading(name: &Says, opening: &Opening) -> Result<String, String> {
         (Says::Facts(word), Opening::Does(_, verb)) if description::is_mild(verb) => Ok(named(word)),
         (_, Opening::Does(_, word)) => Err(described(word)),
         (Says::Facts(word), Opening::Unclear) => Ok(named(word)),
-        (Says::Nothing, Opening::Unclear) => Err("nothing says that it only reads".into()),
+        (Says::Nothing, Opening::Unclear) => Err(t!("Nothing says that it only reads")),
     }
 }
 
-fn named(word: &str) -> String {
-    format!("its name says \"{word}\"")
+fn named(word: &str) -> Message {
+    t!("Its name says \"{word}\"", word)
 }
 
-fn described(word: &str) -> String {
-    format!("its description says \"{word}\"")
+fn name_says(word: &str) -> Message {
+    t!("its name says \"{word}\"", word)
+}
+
+fn described(word: &str) -> Message {
+    t!("Its description says \"{word}\"", word)
 }
 
 impl Suggestion {
-    fn read(clause: &str) -> Self {
+    fn read(clause: Message) -> Self {
         Self { level: Level::Read, ..Self::create(clause) }
     }
 
-    fn create(clause: &str) -> Self {
-        let mut letters = clause.chars();
-        let reason = letters.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(letters).chain(['.']);
-        Self { level: Level::Create, approval: false, reason: reason.collect() }
+    fn create(clause: Message) -> Self {
+        Self { level: Level::Create, approval: false, reason: Message::join([clause, ".".into()], "") }
     }
 
-    fn approved(clause: &str) -> Self {
+    fn approved(clause: Message) -> Self {
         Self { approval: true, ..Self::create(clause) }
     }
 }

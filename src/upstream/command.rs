@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::masking::{MASK, Secrets};
 use super::secret_values::{self, is_secret, names_secret};
+use crate::message::Message;
 use crate::policy::text;
 
 /// Of the words and variables together.
@@ -38,20 +39,25 @@ pub struct Variable {
 }
 
 impl Command {
-    pub fn check(&self) -> Result<(), String> {
-        let program = self.words.first().filter(|program| !program.trim().is_empty()).ok_or("the command is empty")?;
+    pub fn check(&self) -> Result<(), Message> {
+        let program =
+            self.words.first().filter(|program| !program.trim().is_empty()).ok_or(t!("the command is empty"))?;
         self.variables.keys().try_for_each(|name| Variable::check_name(name))?;
         let texts = || self.words.iter().chain(self.variables.iter().flat_map(|(name, it)| [name, &it.value]));
         if texts().any(|text| text.contains('\0')) {
-            return Err("a command and its variables cannot hold a NUL character".into());
+            return Err(t!("a command and its variables cannot hold a NUL character"));
         }
         if texts().map(|text| text.len() + 1).sum::<usize>() > MAX_SIZE {
-            return Err(format!("the command and its variables are larger than the limit of {} KiB", MAX_SIZE / 1024));
+            return Err(t!(
+                "the command and its variables are larger than the limit of {max} KiB",
+                max = MAX_SIZE / 1024
+            ));
         }
         let name = Path::new(program).file_name().and_then(|name| name.to_str()).unwrap_or_default();
         if ENGINES.contains(&name) && !self.is_unconfined {
-            return Err(format!(
-                "{name} starts the server outside valetkey's confinement; add --unconfined to allow that"
+            return Err(t!(
+                "{name} starts the server outside valetkey's confinement; add --unconfined to allow that",
+                name
             ));
         }
         Ok(())
@@ -114,11 +120,11 @@ impl Variable {
         self.is_secret || is_secret(name, &self.value) || !secret_values::within(&self.value).is_empty()
     }
 
-    pub fn check_name(name: &str) -> Result<(), String> {
+    pub fn check_name(name: &str) -> Result<(), Message> {
         let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
         if !is_plain || !(1..=128).contains(&name.len()) {
             // It may be a secret that was typed in the wrong place.
-            return Err("a variable's name is 1 to 128 letters, digits, _ - and .".into());
+            return Err(t!("a variable's name is 1 to 128 letters, digits, _ - and ."));
         }
         Ok(())
     }

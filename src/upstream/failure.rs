@@ -7,37 +7,39 @@ use super::masking::Secrets;
 use crate::error::Error;
 use crate::mcp::bridge;
 use crate::mcp::refusal::Refusal;
+use crate::message::Message;
 use crate::policy::text;
 
 /// Completes "The upstream ...". A caller may read it, so it never holds an address.
 #[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", self.summary())]
 pub enum Failure {
     /// No connection was made, so nothing was sent.
-    #[error("cannot be reached")]
-    Unreachable { cause: String, timed_out: bool },
-    #[error("broke off the connection")]
-    Broken { cause: String },
-    #[error("could not be started")]
-    NotStarted { cause: String },
+    Unreachable {
+        cause: String,
+        timed_out: bool,
+    },
+    Broken {
+        cause: String,
+    },
+    NotStarted {
+        cause: String,
+    },
     /// Its process or its one stream has ended, so nothing can be resumed.
-    #[error("stopped before it had answered")]
-    Stopped { cause: String },
-    #[error("was not started, because valetkey runs as many processes as the setting max_processes allows")]
+    Stopped {
+        cause: String,
+    },
     Full,
     /// By a shutdown, or because the resource or the user has changed.
-    #[error("was stopped by valetkey")]
     Closed,
-    #[error("has ended this user's connection")]
     Disconnected,
-    #[error("did not answer in time")]
     Slow,
-    #[error("answered with a redirect, which is not followed")]
-    Redirect { status: StatusCode, location: String },
-    #[error("refused valetkey itself (status {}); check the credential that is stored for it", .0.as_u16())]
+    Redirect {
+        status: StatusCode,
+        location: String,
+    },
     Refused(StatusCode),
-    #[error("sent a message that is larger than the limit of {} MiB", MAX_PARSED >> 20)]
     TooLarge,
-    #[error("{0}")]
     Unreadable(String),
 }
 
@@ -73,13 +75,43 @@ impl Failure {
 
     /// With what only an admin may see.
     pub fn in_full(&self) -> String {
+        self.with_cause().into()
+    }
+
+    /// [`Self::in_full`] for a page.
+    pub fn with_cause(&self) -> Message {
         match self {
             Self::Unreachable { cause, .. }
             | Self::Broken { cause }
             | Self::NotStarted { cause }
-            | Self::Stopped { cause } => format!("{self}: {cause}"),
-            Self::Redirect { location, .. } => format!("{self}; if {location:?} is its URL, use that"),
-            _ => self.to_string(),
+            | Self::Stopped { cause } => Message::join([self.summary(), cause.into()], ": "),
+            Self::Redirect { location, .. } => {
+                t!("{failure}; if {location:?} is its URL, use that", failure = self.summary(), location)
+            }
+            _ => self.summary(),
+        }
+    }
+
+    fn summary(&self) -> Message {
+        match self {
+            Self::Unreachable { .. } => t!("cannot be reached"),
+            Self::Broken { .. } => t!("broke off the connection"),
+            Self::NotStarted { .. } => t!("could not be started"),
+            Self::Stopped { .. } => t!("stopped before it had answered"),
+            Self::Full => {
+                t!("was not started, because valetkey runs as many processes as the setting max_processes allows")
+            }
+            Self::Closed => t!("was stopped by valetkey"),
+            Self::Disconnected => t!("has ended this user's connection"),
+            Self::Slow => t!("did not answer in time"),
+            Self::Redirect { .. } => t!("answered with a redirect, which is not followed"),
+            Self::Refused(status) => t!(
+                "refused valetkey itself (status {status}); check the credential that is stored for it",
+                status = status.as_u16()
+            ),
+            Self::TooLarge => t!("sent a message that is larger than the limit of {max} MiB", max = MAX_PARSED >> 20),
+            // It is English, so a translation puts its own verb in front.
+            Self::Unreadable(fault) => t!("{fault}", fault).meaning("what an upstream did, in English"),
         }
     }
 }

@@ -23,9 +23,10 @@ use crate::console::form::{Form, Query};
 use crate::console::page::{Page, sentence};
 use crate::console::reply::{Reply, done};
 use crate::console::routes::Routes;
-use crate::console::words::{counted, link, thousands};
+use crate::console::words::link;
 use crate::crypto::secret::Fingerprint;
 use crate::error::{Error, Result, at};
+use crate::message::Message;
 use crate::policy::blocklist::Blocked;
 use crate::policy::catalog::{Action, Catalog, Hint, UnknownActions};
 use crate::policy::catalog_file::{self, toolset_name};
@@ -124,28 +125,28 @@ impl ToolsPage<'_> {
         digest(&self.changeable)
     }
 
-    fn toolsets(&self, blank: &str) -> Options {
+    fn toolsets(&self, blank: &'static str) -> Options {
         let names = self.resource.catalog.toolsets().into_iter().map(|name| (name.into(), name.into()));
-        [(String::new(), blank.into())].into_iter().chain(names).collect()
+        [(String::new(), Message::new(blank))].into_iter().chain(names).collect()
     }
 
     /// The value, the label and the count of each sort that has any actions.
     fn sorts(&self) -> Vec<(&'static str, &'static str, usize)> {
         let Tally { all, awaiting, read, create, disabled, blocked } = self.tally;
         let sorts = [
-            ("", "All", all),
-            ("review", "Await review", awaiting),
-            ("read", "Read", read),
-            ("create", "Create", create),
-            ("disabled", "Disabled", disabled),
-            ("blocked", "Blocked", blocked),
+            ("", translatable!("All"), all),
+            ("review", translatable!("Await review"), awaiting),
+            ("read", translatable!("Read"), read),
+            ("create", translatable!("Create"), create),
+            ("disabled", translatable!("Disabled"), disabled),
+            ("blocked", translatable!("Blocked"), blocked),
         ];
         sorts.into_iter().filter(|(sort, _, count)| *count > 0 || self.form.is("show", sort)).collect()
     }
 
     fn blocklist(&self) -> Options {
-        let entries = Blocked::ALL.map(|entry| (entry.id().into(), format!("They {}", entry.deed()).into()));
-        [(String::new(), "Choose what they do".into())].into_iter().chain(entries).collect()
+        let entries = Blocked::ALL.map(|entry| (entry.id().into(), t!("They {deed}", deed = entry.deed())));
+        [(String::new(), t!("Choose what they do"))].into_iter().chain(entries).collect()
     }
 }
 
@@ -177,32 +178,32 @@ fn tools_page(admin: &Admin, resource: &Resource, form: Form) -> Reply {
 async fn change(State(app): State<App>, Path(name): Path<String>, Upload { admin, form, .. }: Upload) -> Reply {
     let resource = find(&app, &name).await?;
     let (service, actor, answer) = (&app.service, admin.session.person(), confirm::answer(&form));
-    let mut notice = String::new();
+    let mut notice = None;
     let changed = if form.is("do", "rename") {
         service.resources.rename_toolset(actor, &resource.id, answer, form.text("from"), form.text("to")).await
     } else {
         service
             .resources
-            .edit_catalog(actor, &resource.id, answer, |catalog| apply(catalog, &form).map(|said| notice = said))
+            .edit_catalog(actor, &resource.id, answer, |catalog| apply(catalog, &form).map(|said| notice = Some(said)))
             .await
     };
     match changed {
         Ok(change) if !change.is_saved => confirm::ask(&admin.page, &resource, &change, &form),
-        Ok(change) if change.renamed.is_empty() => done(&tools_link(&resource, &form, form.text("after")), notice),
+        Ok(change) if change.renamed.is_empty() => {
+            done(&tools_link(&resource, &form, form.text("after")), notice.unwrap_or_default())
+        }
         // The list may be filtered by the old name.
         Ok(change) => {
-            let renamed = format!(
-                "{notice} {} A client whose URL has ?toolsets= needs the new name there.",
-                sentence(&change.renamed.join("; "))
-            );
-            done(&path(&resource, "/tools"), renamed.trim())
+            let renamed = sentence(&admin.page.locale.say(&Message::join(change.renamed, "; ")));
+            let said = [renamed.into(), t!("A client whose URL has ?toolsets= needs the new name there.")];
+            done(&path(&resource, "/tools"), Message::join(notice.into_iter().chain(said), " "))
         }
         Err(error) => tools_page(&admin, &*find(&app, &name).await?, form.rejected(error)?),
     }
 }
 
 /// Does what the form's button says, and says what it did.
-fn apply(catalog: &mut Catalog, form: &Form) -> Result<String> {
+fn apply(catalog: &mut Catalog, form: &Form) -> Result<Message> {
     match form.text("do") {
         "add" => {
             let names = fields::lines(form, "names").flat_map(|line| line.split(',')).map(str::trim);
@@ -210,37 +211,48 @@ fn apply(catalog: &mut Catalog, form: &Form) -> Result<String> {
             let names: BTreeSet<_> = names.filter(|name| !name.is_empty()).collect();
             let added = edit::add(catalog, &names, level)?;
             let kept = names.len() - added;
-            let kept = (kept > 0).then(|| format!(" Left unchanged, as already listed: {}.", counted(kept, "tool")));
-            Ok(format!("Added {}.{}", counted(added, "tool"), kept.unwrap_or_default()))
+            let kept = (kept > 0).then(|| {
+                plural!(
+                    kept,
+                    "Left unchanged, as already listed: {n} tool.",
+                    "Left unchanged, as already listed: {n} tools."
+                )
+            });
+            Ok(Message::join([plural!(added, "Added {n} tool.", "Added {n} tools.")].into_iter().chain(kept), " "))
         }
-        "unknown" if !form.is_edited("unknown_actions") => Ok("Nothing was changed.".into()),
+        "unknown" if !form.is_edited("unknown_actions") => Ok(t!("Nothing was changed.")),
         "unknown" => {
             let allowed = form.is("unknown_actions", "create");
             catalog.unknown_actions = if allowed { UnknownActions::Create } else { UnknownActions::Deny };
-            Ok(format!("Tools that are not listed {}.", if allowed { "need create" } else { "are refused" }))
+            Ok(if allowed {
+                t!("Tools that are not listed need create.")
+            } else {
+                t!("Tools that are not listed are refused.")
+            })
         }
-        "follow" if !form.is_edited("follow_upstream") => Ok("Nothing was changed.".into()),
+        "follow" if !form.is_edited("follow_upstream") => Ok(t!("Nothing was changed.")),
         "follow" => {
             catalog.follow_upstream = form.is("follow_upstream", "yes");
-            Ok(format!(
-                "New and changed tools {}.",
-                if catalog.follow_upstream { "need no review" } else { "await review" }
-            ))
+            Ok(if catalog.follow_upstream {
+                t!("New and changed tools need no review.")
+            } else {
+                t!("New and changed tools await review.")
+            })
         }
         "member" => {
             let members = if form.is("kind", "prompt") { &mut catalog.prompts } else { &mut catalog.resources };
             edit::limit_member(members, form.text("member"), fields::access(form, "needs")?);
             catalog_file::validate(catalog).map_err(at("member"))?;
-            Ok("Saved. It applies now.".into())
+            Ok(t!("Saved. It applies now."))
         }
         "remove" => {
             let names = selection(catalog, form)?;
             edit::remove(catalog, &names)?;
-            refuse_unused(form, EDITED.into_iter().chain(["blocked"]), "Remove from the list")?;
-            Ok(format!("Removed {}.", counted(names.len(), "tool")))
+            refuse_unused(form, EDITED.into_iter().chain(["blocked"]), t!("Remove from the list"))?;
+            Ok(plural!(names.len(), "Removed {n} tool.", "Removed {n} tools."))
         }
         "block" => {
-            refuse_unused(form, EDITED, "Block")?;
+            refuse_unused(form, EDITED, t!("Block"))?;
             let entry = Blocked::ALL.into_iter().find(|entry| form.is("blocked", entry.id()));
             let entry = entry.ok_or_else(|| Error::invalid("blocked", t!("choose what these tools do")))?;
             if form.is("apply_to", "matching") {
@@ -248,10 +260,10 @@ fn apply(catalog: &mut Catalog, form: &Form) -> Result<String> {
             }
             let names = selection(catalog, form)?;
             edit::block(catalog, &names, entry)?;
-            Ok(format!("Blocked {}.", counted(names.len(), "tool")))
+            Ok(plural!(names.len(), "Blocked {n} tool.", "Blocked {n} tools."))
         }
         _ => {
-            refuse_unused(form, ["blocked"], "Save as reviewed")?;
+            refuse_unused(form, ["blocked"], t!("Save as reviewed"))?;
             let (names, bulk) = (selection(catalog, form)?, bulk(form)?);
             let sweeps_to_read = form.is("apply_to", "matching") && bulk.level == Some(Level::Read);
             let (writers, names): (Vec<_>, Vec<_>) =
@@ -259,9 +271,13 @@ fn apply(catalog: &mut Catalog, form: &Form) -> Result<String> {
             bulk.apply(catalog, &names)?;
             let left = (!writers.is_empty()).then(|| {
                 let listed = excerpt(&writers.join(", "), 400);
-                format!(" Left unchanged, as their names suggest that they write: {listed}. Tick any that only reads.")
+                t!(
+                    "Left unchanged, as their names suggest that they write: {listed}. Tick any that only reads.",
+                    listed
+                )
             });
-            Ok(format!("Saved {} as reviewed.{}", counted(names.len(), "tool"), left.unwrap_or_default()))
+            let saved = plural!(names.len(), "Saved {n} tool as reviewed.", "Saved {n} tools as reviewed.");
+            Ok(Message::join([saved].into_iter().chain(left), " "))
         }
     }
 }
@@ -275,10 +291,11 @@ fn seems_to_write(catalog: &Catalog, name: &str) -> bool {
 }
 
 /// Three buttons share one form, and a choice that the pressed one has no use for must not be lost without a word.
-fn refuse_unused(form: &Form, fields: impl IntoIterator<Item = &'static str>, button: &str) -> Result<()> {
+fn refuse_unused(form: &Form, fields: impl IntoIterator<Item = &'static str>, button: Message) -> Result<()> {
     fields.into_iter().find(|field| form.optional(field).is_some()).map_or(Ok(()), |field| {
-        let own = if field == "blocked" { "Block" } else { "Save as reviewed" };
-        let message = format!("nothing was changed: “{button}” does not use this choice. Press “{own}”, or clear it");
+        let own = if field == "blocked" { t!("Block") } else { t!("Save as reviewed") };
+        let message =
+            t!("nothing was changed: “{button}” does not use this choice. Press “{own}”, or clear it", button, own);
         Err(Error::invalid(field, message))
     })
 }
@@ -315,18 +332,18 @@ fn bulk(form: &Form) -> Result<Bulk> {
     })
 }
 
-fn limits_of(action: &Action) -> String {
+fn limits_of(page: &Page, action: &Action) -> Message {
     let limits = [
-        action.rate.map(|rate| format!("{} a minute", thousands(rate))),
-        action.price.map(|price| format!("costs {}", thousands(price))),
-        action.approval.then(|| "needs approval".to_owned()),
-        action.rules_out_standing_approval.then(|| "no standing approval".to_owned()),
-        action.scope.as_ref().map(|scope| format!("scope {scope}")),
+        action.rate.map(|rate| t!("{rate} a minute", rate = page.number(rate))),
+        action.price.map(|price| t!("costs {price}", price = page.config.settings.amount(price))),
+        action.approval.then(|| t!("needs approval")),
+        action.rules_out_standing_approval.then(|| t!("no standing approval")),
+        action.scope.as_ref().map(|scope| t!("scope {scope}", scope)),
         action.hint.filter(|_| action.awaits_review).and_then(|hint| match hint {
-            Hint::ReadOnly if action.level == Level::Create => Some("read-only, says the server".into()),
-            Hint::Destructive => Some("destructive, says the server".into()),
+            Hint::ReadOnly if action.level == Level::Create => Some(t!("read-only, says the server")),
+            Hint::Destructive => Some(t!("destructive, says the server")),
             Hint::ReadOnly | Hint::Writes => None,
         }),
     ];
-    limits.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    Message::join(limits.into_iter().flatten(), ", ")
 }

@@ -8,7 +8,7 @@ use axum::routing::get;
 
 use super::upload::Upload;
 use crate::app::App;
-use crate::console::extractors::{Admin, FreshAdmin, detour};
+use crate::console::extractors::{Admin, FreshAdmin};
 use crate::console::form::Form;
 use crate::console::page::Page;
 use crate::console::reply::{Reply, show};
@@ -51,11 +51,9 @@ async fn schema(_: Admin) -> Reply {
 
 /// An admin is not the operator, so no variable or file of the server is read. Stored secrets stay.
 async fn apply(State(app): State<App>, Upload { admin, form, file }: Upload<MAX_FILE>) -> Reply {
-    if !app.service.accounts.is_fresh(&admin.session) {
-        return Err(detour("/login", PATH));
-    }
+    let pasted = admin.page.locale.say(&t!("the text"));
     let (file_name, bytes) =
-        file.as_ref().map_or(("the text", form.exact("text").as_bytes()), |file| (&file.name, &file.bytes));
+        file.as_ref().map_or((pasted.as_str(), form.exact("text").as_bytes()), |file| (&file.name, &file.bytes));
     let commit = form.optional("seen").map_or(Commit::Never, Commit::IfSeen);
     let apply = Apply { file_name, bytes, secrets: &|_| Ok(None), prune: form.has("prune", "yes"), commit };
     let outcome = match (&file, form.optional("text")) {

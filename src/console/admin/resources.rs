@@ -16,12 +16,13 @@ use super::fields::{self, beside};
 use crate::app::App;
 use crate::console::extractors::{Admin, Posted};
 use crate::console::form::{Form, Query};
-use crate::console::page::{Page, sentence};
+use crate::console::page::Page;
 use crate::console::reply::{Reply, show};
 use crate::console::routes::Routes;
 use crate::console::trial::try_import;
 use crate::crypto::secret::Secret;
 use crate::error::{Error, Result};
+use crate::message::Message;
 use crate::service::model::Resource;
 use crate::service::reports::Health;
 use crate::service::resources::{Location, ResourceEdit, Snippet, proxies, snippets};
@@ -61,7 +62,7 @@ struct SecretPage<'a> {
     proxies: Vec<Snippet>,
     is_new: bool,
     /// For a new upstream, how many tools it has or why it did not say.
-    trial: Option<Result<usize, String>>,
+    trial: Option<Result<usize, Message>>,
 }
 
 #[derive(Template)]
@@ -154,10 +155,13 @@ async fn show_secret(app: &App, admin: &Admin, resource: &Resource, secret: &Sec
     show(SecretPage { page: &admin.page, resource, secret: secret.expose(), snippets, proxies, is_new, trial })
 }
 
-async fn try_upstream(app: &App, admin: &Admin, resource: &Resource) -> Result<usize, String> {
+async fn try_upstream(app: &App, admin: &Admin, resource: &Resource) -> Result<usize, Message> {
     match try_import(&app.service, Some(admin.session.person().clone()), None, resource.clone().into()).await {
-        Some(import) => import.map(|import| import.listed).map_err(|unread| sentence(&unread.error.public_message())),
-        None => Err("The server has not answered yet.".into()),
+        Some(import) => import.map(|import| import.listed).map_err(|unread| match unread.error {
+            outage @ Error::Unavailable(_) => outage.public_message().into(),
+            error => error.message(),
+        }),
+        None => Err(t!("The server has not answered yet.")),
     }
 }
 

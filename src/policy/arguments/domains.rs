@@ -13,8 +13,8 @@ pub fn domain_name(text: &str) -> Result<String, Message> {
         Ok(Host::Domain(name)) if is_host(&name) => Ok(format!("{wildcard}{name}")),
         Ok(Host::Ipv4(address)) if wildcard.is_empty() => Ok(address.to_string()),
         _ => Err(t!(
-            "{policy:?} is no domain: write it as example.com, or as *.example.com for the hosts below that",
-            policy = crate::policy::text::excerpt(text, 80)
+            "{text:?} is no domain: write it as example.com, or as *.example.com for the hosts below that",
+            text = crate::policy::text::excerpt(text, 80)
         )),
     }
 }

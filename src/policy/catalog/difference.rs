@@ -189,9 +189,7 @@ fn query_of(action: &Action) -> Option<String> {
 }
 
 fn rules_of(action: &Action) -> Option<Message> {
-    action
-        .has_rules()
-        .then(|| Message::join(["(".into(), Message::join(action.rules_in_words(), "; "), ")".into()], ""))
+    action.has_rules().then(|| Message::join(["(".into(), Message::join(action.rule_messages(), "; "), ")".into()], ""))
 }
 
 fn summary(action: &Action) -> Message {

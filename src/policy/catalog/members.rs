@@ -63,6 +63,6 @@ impl Member {
             (!self.arguments.is_empty()).then(|| demands(&self.arguments)),
         ];
         let parts: Vec<Message> = parts.into_iter().flatten().collect();
-        if parts.is_empty() { t!("open").meaning(t!("not limited")) } else { Message::join(parts, ", ") }
+        if parts.is_empty() { t!("open").meaning("not limited") } else { Message::join(parts, ", ") }
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::import::Tool;
 use super::{Action, Catalog};
+use crate::message::Message;
 use crate::policy::arguments::{MAX_RULES, check_name};
 use crate::policy::blocklist::Blocked;
 use crate::policy::definition::Definition;
@@ -19,15 +20,18 @@ pub struct Suggested {
     pub approval: bool,
     pub toolset: Option<String>,
     pub blocked: Option<Blocked>,
-    pub reason: String,
+    pub reason: Message,
 }
 
 impl Suggested {
     /// For an entry that nobody has confirmed. What an admin has given it stays.
     pub fn for_unconfirmed(name: &str, action: &Action, definition: Option<&Definition>) -> Self {
         if let Some(route) = &action.route {
-            let stray = action.stray_rule().map(|name| format!(", which lacks the parameter {name} that a rule names"));
-            return Self { reason: format!("{route}{}", stray.unwrap_or_default()), ..Self::as_it_is(action) };
+            let reason = match action.stray_rule() {
+                Some(name) => t!("{route}, which lacks the parameter {name} that a rule names", route, name),
+                None => route.to_string().into(),
+            };
+            return Self { reason, ..Self::as_it_is(action) };
         }
         let mut suggested = Self { toolset: action.toolset.clone(), ..Self::of(name, definition) };
         suggested.approval |= action.approval;
@@ -55,7 +59,24 @@ impl Suggested {
     pub fn as_it_is(action: &Action) -> Self {
         let (level, approval, toolset) = (action.level, action.approval, action.toolset.clone());
         let read_without = action.read_without().unwrap_or_default();
-        Self { level, read_without, approval, toolset, blocked: None, reason: "Its entry stays as it is.".into() }
+        Self { level, read_without, approval, toolset, blocked: None, reason: t!("Its entry stays as it is.") }
+    }
+
+    pub fn in_words(&self) -> Message {
+        if let Some(entry) = self.blocked {
+            return t!("blocked ({id})", id = entry.id());
+        }
+        let needs =
+            if self.approval { t!("{level}, with approval", level = self.level) } else { self.level.as_str().into() };
+        let names = self
+            .read_without
+            .iter()
+            .map(Message::from)
+            .reduce(|first, second| t!("{first} and {second}", first, second));
+        match names {
+            Some(names) => t!("{needs}, or read without {names}", needs, names),
+            None => needs,
+        }
     }
 
     fn of(name: &str, definition: Option<&Definition>) -> Self {
@@ -63,10 +84,11 @@ impl Suggested {
         let description = definition.map_or("", Definition::description);
         let schema = definition.map_or(&serde_json::Value::Null, |definition| &definition.as_json()["inputSchema"]);
         let tool = Described { name, description, schema, hint };
-        let Suggestion { level, approval, mut reason } = suggestion::suggest(&tool);
+        let Suggestion { level, approval, reason } = suggestion::suggest(&tool);
         // The schema has shown that a name with two meanings has the harmless one, and its description uses the same words.
         let blocked = Blocked::by_description(description).filter(|entry| Blocked::by_name(name) != Some(*entry));
-        reason.extend(blocked.map(|entry| format!(" It seems to {}, which no key may do.", entry.deed())));
+        let warning = blocked.map(|entry| t!("It seems to {deed}, which no key may do.", deed = entry.deed()));
+        let reason = Message::join([reason].into_iter().chain(warning), " ");
         let read_without = Some(suggestion::read_without(&tool))
             .filter(|all| all.len() <= MAX_RULES && all.iter().all(|it| check_name(it).is_ok()));
         Self { level, read_without: read_without.unwrap_or_default(), approval, toolset: None, blocked, reason }
@@ -75,15 +97,7 @@ impl Suggested {
 
 impl fmt::Display for Suggested {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(entry) = self.blocked {
-            return write!(f, "blocked ({})", entry.id());
-        }
-        write!(f, "{}{}", self.level, if self.approval { ", with approval" } else { "" })?;
-        if self.read_without.is_empty() {
-            Ok(())
-        } else {
-            write!(f, ", or read without {}", self.read_without.join(" and "))
-        }
+        self.in_words().fmt(f)
     }
 }
 

@@ -125,15 +125,9 @@ pub enum Denial {
     ConnectionRequired(String),
     #[error("The limit of {limit} calls a minute is used up. Retry in {retry_after} seconds.")]
     RateLimited { limit: u32, retry_after: u64 },
-    #[error(
-        "This call costs {total}, and the most for one call is {max}. Nothing was charged. Do not retry; \
-         choose something cheaper or tell the user."
-    )]
+    #[error("{}", over_max_price(*total, *max, None))]
     OverMaxPrice { total: i64, max: i64 },
-    #[error(
-        "This call costs {total}, and {remaining} is left of the budget. Nothing was charged. Do not retry; \
-         tell the user."
-    )]
+    #[error("{}", over_budget(*total, *remaining, None))]
     OverBudget { total: i64, remaining: i64 },
     #[error(
         "This call needs a person's approval. Nothing was done or charged. Give the user the approval link, which \
@@ -232,6 +226,15 @@ impl Denial {
         if let Self::NonceRequired(nonce) = self { Some(nonce) } else { None }
     }
 
+    /// Its text, with the operator's unit after each amount.
+    pub fn priced_in(&self, unit: Option<&str>) -> String {
+        match *self {
+            Self::OverMaxPrice { total, max } => over_max_price(total, max, unit),
+            Self::OverBudget { total, remaining } => over_budget(total, remaining, unit),
+            _ => self.to_string(),
+        }
+    }
+
     /// In seconds, if waiting would help.
     pub fn retry_after(&self) -> Option<u64> {
         match self {
@@ -239,4 +242,24 @@ impl Denial {
             _ => None,
         }
     }
+}
+
+/// "40 credits", as a model reads it.
+pub fn with_unit(amount: i64, unit: Option<&str>) -> String {
+    unit.map_or_else(|| amount.to_string(), |unit| format!("{amount} {unit}"))
+}
+
+fn over_max_price(total: i64, max: i64, unit: Option<&str>) -> String {
+    let [total, max] = [total, max].map(|amount| with_unit(amount, unit));
+    format!(
+        "This call costs {total}, and the most for one call is {max}. Nothing was charged. Do not retry; \
+         choose something cheaper or tell the user."
+    )
+}
+
+fn over_budget(total: i64, remaining: i64, unit: Option<&str>) -> String {
+    let [total, remaining] = [total, remaining].map(|amount| with_unit(amount, unit));
+    format!(
+        "This call costs {total}, and {remaining} is left of the budget. Nothing was charged. Do not retry; tell the user."
+    )
 }

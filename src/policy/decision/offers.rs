@@ -103,7 +103,7 @@ pub fn preview<'a>(given: &Authority, access: &Access, catalog: &'a Catalog) -> 
 }
 
 /// The limits on the arguments of what [`preview`] finds, as sentences for the credential's owner.
-pub fn argument_limits<T: From<Message>>(given: &Authority, access: &Access, catalog: &Catalog) -> Vec<T> {
+pub fn argument_limits(given: &Authority, access: &Access, catalog: &Catalog) -> Vec<Message> {
     let Some(admitted) = Admitted::within(given, access, catalog) else {
         return Vec::new();
     };
@@ -117,5 +117,5 @@ pub fn argument_limits<T: From<Message>>(given: &Authority, access: &Access, cat
             sentences.extend(rules.map(|rules| t!("In {name}, {demands}.", name, demands = demands(rules))));
         }
     }
-    sentences.into_iter().map(T::from).collect()
+    sentences
 }

@@ -2,6 +2,7 @@
 
 use super::description::Description;
 use super::words;
+use crate::message::Message;
 use crate::policy::text::is_among;
 
 /// Pairs of words that name such a thing.
@@ -14,7 +15,7 @@ const PRODUCTS: &[(&str, &str)] = &[
 const EXISTING: &str = "list search check validate verify decode inspect info details status metadata balance usage";
 
 /// Why the tool seems to make something.
-pub fn made(name: &str, description: &Description) -> Option<String> {
+pub fn made(name: &str, description: &Description) -> Option<Message> {
     let name = words::of_name(name);
     if name.iter().any(|word| is_among(EXISTING, word)) {
         return None;
@@ -23,10 +24,10 @@ pub fn made(name: &str, description: &Description) -> Option<String> {
         |pair: &&[String]| PRODUCTS.iter().any(|(kind, thing)| is_among(kind, &pair[0]) && is_among(thing, &pair[1]));
     // Alone, as in `access_token`, the words name the one in use.
     if let Some(pair) = name.windows(2).skip(1).find(is_product) {
-        return Some(format!("it seems to make a new \"{}\"", pair[1]));
+        return Some(t!("it seems to make a new \"{thing}\"", thing = pair[1]));
     }
     let grants_upload = |sentence: &[String]| {
         sentence.windows(3).any(|it| it[0] == "url" && is_among("for to", &it[1]) && it[2].starts_with("upload"))
     };
-    description.sentences().any(grants_upload).then(|| "it hands out a link to upload with".into())
+    description.sentences().any(grants_upload).then(|| t!("it hands out a link to upload with"))
 }

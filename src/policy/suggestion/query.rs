@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::description::Description;
 use super::{schema, words};
+use crate::message::Message;
 use crate::policy::text::is_among;
 
 const LANGUAGES: &str = "sql cypher graphql gql sparql gremlin cql aql n1ql partiql surrealql dql";
@@ -13,10 +14,10 @@ const QUERIES: &str = "query abfrage abfragen";
 
 /// Why the tool seems to take any query. A description that promises `SELECT` only is not believed: servers tend to
 /// check that by the first word.
-pub fn open(name: &str, description: &Description, schema: &Value) -> Option<String> {
+pub fn open(name: &str, description: &Description, schema: &Value) -> Option<Message> {
     let name = words::of_name(name);
     if let Some(language) = schema::statement(schema, LANGUAGES) {
-        return Some(format!("it takes a statement in \"{language}\", which can write"));
+        return Some(t!("it takes a statement in \"{language}\", which can write", language));
     }
     let first = description.first();
     let is_given_one = |words: &[String]| {
@@ -24,7 +25,7 @@ pub fn open(name: &str, description: &Description, schema: &Value) -> Option<Str
     };
     // Explaining or timing a statement may run it.
     if first.windows(3).any(is_given_one) {
-        return Some("it takes a database query, which can write".into());
+        return Some(t!("it takes a database query, which can write"));
     }
     let runs_one = |sentence: &[String]| {
         sentence.first().is_some_and(|word| is_among("execute executes run runs", word))
@@ -33,7 +34,7 @@ pub fn open(name: &str, description: &Description, schema: &Value) -> Option<Str
     let searches_by_one =
         name.iter().any(|word| word == "search") && name.last().is_some_and(|word| is_among(LANGUAGES, word));
     if searches_by_one || description.sentences().any(runs_one) {
-        return Some("it runs a database query, which can write".into());
+        return Some(t!("it runs a database query, which can write"));
     }
     let is_about_queries = name.iter().any(|word| is_among("get list describe explain validate search show", word));
     if is_about_queries || !name.iter().any(|word| is_among(QUERIES, word) || is_among(LANGUAGES, word)) {
@@ -43,5 +44,5 @@ pub fn open(name: &str, description: &Description, schema: &Value) -> Option<Str
     let mut words = name.iter().chain(first);
     let is_open =
         is_bare || words.any(|word| [LANGUAGES, DATABASES, "raw arbitrary"].iter().any(|list| is_among(list, word)));
-    is_open.then(|| "a database query can write".to_owned())
+    is_open.then(|| t!("a database query can write"))
 }

@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 use super::name::{self, Says};
 use super::vocabulary::{Act, verb};
 use super::words;
+use crate::message::Message;
 use crate::policy::text::is_among;
 
 const MAX_NODES: usize = 512;
@@ -27,7 +28,9 @@ const PLACES: &str = "path file filename filepath dir directory folder pfad date
 pub struct Sign {
     pub act: Act,
     /// For the reason: `it takes "sql"`.
-    pub clause: String,
+    pub clause: Message,
+    /// The same at the start of a sentence, for a sign that can be a reason by itself.
+    pub opening: Option<Message>,
 }
 
 /// The worst sign of writing among the arguments.
@@ -90,7 +93,7 @@ fn judge(name: &str, argument: &Value, schema: &Value) -> Option<Sign> {
     let words = words::of_name(name);
     let last = words.last()?.as_str();
     let whole = words.join("_");
-    let takes = |word: &str| Some(Sign { act: Act::Run, clause: format!("it takes \"{word}\"") });
+    let takes = |word: &str| Some(Sign { act: Act::Run, opening: None, clause: t!("it takes \"{word}\"", word) });
 
     if is_among(SELECTORS, &whole) {
         return selector(last, &note(argument), &choices(argument, schema));
@@ -100,9 +103,13 @@ fn judge(name: &str, argument: &Value, schema: &Value) -> Option<Sign> {
     }
     if is_switch(argument) {
         let verb = words.iter().find(|word| *word != "auto").filter(|word| is_among(SWITCHES, word))?;
-        return Some(Sign { act: Act::Run, clause: format!("it has a switch that says \"{verb}\"") });
+        return Some(Sign { act: Act::Run, opening: None, clause: t!("it has a switch that says \"{verb}\"", verb) });
     }
-    is_output(&words, argument).then(|| Sign { act: Act::Write, clause: "it takes a path to write to".into() })
+    is_output(&words, argument).then(|| Sign {
+        act: Act::Write,
+        opening: None,
+        clause: t!("it takes a path to write to"),
+    })
 }
 
 fn is_output(name: &[String], argument: &Value) -> bool {
@@ -122,14 +129,24 @@ fn selector(name: &str, note: &[String], choices: &[&str]) -> Option<Sign> {
     if note.iter().take(3).any(|word| is_among("filter filters", word)) {
         return None;
     }
-    let can_be = |act, word| Sign { act, clause: format!("its argument \"{name}\" can be \"{word}\"") };
+    let can_be = |act, word: String| Sign {
+        act,
+        opening: Some(t!("Its argument \"{name}\" can be \"{word}\"", name, word)),
+        clause: t!("its argument \"{name}\" can be \"{word}\"", name, word),
+    };
     if !choices.is_empty() {
         let operations = choices.iter().filter_map(|choice| operation(name, choice));
         return operations.rev().max_by_key(|(act, _)| *act).map(|(act, word)| can_be(act, word));
     }
     // Prose is no list of choices, so what it mentions is never a plain sign.
     let mentioned = note.iter().filter_map(|word| operation(name, word)).find(|(act, _)| *act > Act::Run);
-    let open = || (name != "mode").then(|| Sign { act: Act::Run, clause: format!("its caller chooses the {name}") });
+    let open = || {
+        (name != "mode").then(|| Sign {
+            act: Act::Run,
+            opening: None,
+            clause: t!("its caller chooses the {name}", name),
+        })
+    };
     mentioned.map(|(_, word)| can_be(Act::Run, word)).or_else(open)
 }
 

@@ -64,7 +64,7 @@ impl Authorizer {
             Ok(caller) => self.decide_traced(&caller, call, &arguments, &mut trace).await?,
             Err(denial) => Some(denial),
         };
-        let steps = trace.into_steps();
+        let (config, steps) = (self.cache.config().await?, trace.into_steps());
         let passed = steps.len() - usize::from(denial.is_some());
         let explained = |(number, (step, rule)): (usize, (Step, Message))| ExplainedStep {
             step: step.as_str(),
@@ -75,7 +75,7 @@ impl Authorizer {
         Ok(Explanation {
             allowed: denial.is_none(),
             reason: denial.as_ref().map(Denial::reason),
-            message: denial.as_ref().map(Denial::to_string),
+            message: denial.as_ref().map(|denial| denial.priced_in(config.settings.price_unit.as_deref())),
             steps: steps.into_iter().enumerate().map(explained).collect(),
         })
     }

@@ -25,7 +25,7 @@ impl Run<'_> {
         for (name, entry) in &self.source.file.groups {
             let path = ["groups", name.as_str()];
             if entry.provider.is_some() && !entry.members.is_empty() {
-                return Err(self.fault(&["groups", name, "members"], "its provider decides who is in this group"));
+                return Err(self.fault(&["groups", name, "members"], t!("its provider decides who is in this group")));
             }
             let source = Source::of(entry.provider.as_deref(), entry.claim.as_deref()).map_err(self.at(&path))?;
             let edit = GroupEdit { name: Some(name), source: Some(source), makes_admins: Some(entry.admins) };
@@ -81,10 +81,10 @@ impl Run<'_> {
             found => found?,
         };
         if role.is_some_and(|role| role != if user.admin_by_group { Role::Member } else { user.role }) {
-            self.applied.notes.push(format!(
-                "{} keeps the role {}; `valetkey user role` changes it.",
-                quoted(&user.name),
-                user.role.as_str()
+            self.applied.notes.push(t!(
+                "{name} keeps the role {role}; `valetkey user role` changes it.",
+                name = quoted(&user.name),
+                role = user.role.as_str()
             ));
         }
         let stored = users::access_exceptions(&mut self.change.tx, &user.id).await?;
@@ -152,7 +152,9 @@ impl Run<'_> {
         known: &mut Known,
     ) -> Result<()> {
         if let Some((resource, _)) = wanted.iter().find(|(_, access)| !access.only.is_empty()) {
-            return Err(self.fault(&["groups", name, "access", resource], "only a user's exception can have `only`"));
+            return Err(
+                self.fault(&["groups", name, "access", resource], t!("only a user's exception can have `only`"))
+            );
         }
         let stored = store::groups::access_of(&mut self.change.tx, &group.id).await?;
         let stored = stored.into_iter().map(|given| (given.resource_id, given.access.0)).collect();
@@ -179,8 +181,9 @@ impl Run<'_> {
         let mut changes = Vec::new();
         for (resource_name, entry) in wanted {
             let path = [section, name, "access", resource_name];
-            let resource =
-                known.get(&users::fold(resource_name)).ok_or_else(|| self.fault(&path, "there is no such resource"))?;
+            let resource = known
+                .get(&users::fold(resource_name))
+                .ok_or_else(|| self.fault(&path, t!("there is no such resource")))?;
             let old = stored.remove(&resource.id);
             // Before it is checked: a toolset that the catalog has lost since must not stop an export from applying.
             if old.as_ref().is_some_and(|old| access_entry(old) == *entry) {

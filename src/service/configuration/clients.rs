@@ -111,7 +111,7 @@ impl Run<'_> {
         let (client, secret) =
             add_client(self.change, self.actor, client, resource.as_ref(), entry.service_account.as_deref()).await?;
         if secret.is_none() && entry.id.is_none() {
-            self.applied.notes.push(format!("`valetkey client list` shows the id that {} gets.", quoted(name)));
+            self.applied.notes.push(t!("`valetkey client list` shows the id that {name} gets.", name = quoted(name)));
         }
         self.show_secret(&["clients", name], Some(&client.id), secret);
         Ok(())

@@ -27,6 +27,7 @@ use super::resources::Resources;
 use super::signing_keys::SigningKeys;
 use crate::crypto::secret::Fingerprint;
 use crate::error::{Result, at};
+use crate::message::Message;
 use crate::policy::config_file::{self, Source};
 
 pub const MAX_FILE: usize = 16 * 1024 * 1024;
@@ -62,7 +63,7 @@ pub struct Applied {
     pub changes: Vec<String>,
     /// What the file leaves out, and only pruning removes.
     pub kept: Vec<String>,
-    pub notes: Vec<String>,
+    pub notes: Vec<Message>,
     /// The keys and grants that are revoked or deleted with their client or resource.
     pub credentials_ended: i64,
     /// Those that stay, and whose owners lose all access at their resource.
@@ -87,12 +88,12 @@ impl Applied {
     }
 
     /// What it does to keys and grants, if anything.
-    pub fn consequences(&self) -> Vec<String> {
-        let counts = [
-            (self.credentials_ended, "Keys and grants that this ends"),
-            (self.credentials_without_access, "Keys and grants that stop because their owner loses access"),
-        ];
-        counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{what}: {count}.")).collect()
+    pub fn consequences(&self) -> Vec<Message> {
+        let (ended, stopped) = (self.credentials_ended, self.credentials_without_access);
+        let ended = (ended > 0).then(|| t!("Keys and grants that this ends: {ended}.", ended));
+        let stopped = (stopped > 0)
+            .then(|| t!("Keys and grants that stop because their owner loses access: {stopped}.", stopped));
+        ended.into_iter().chain(stopped).collect()
     }
 }
 

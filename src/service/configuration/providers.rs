@@ -46,7 +46,7 @@ impl Run<'_> {
             return self.parts.providers.add_in(self.change, self.actor, written, kind, edit).await.map(drop);
         };
         if old.kind != kind {
-            return Err(self.fault(&at("kind"), "a provider's kind cannot change; add one of another name"));
+            return Err(self.fault(&at("kind"), t!("a provider's kind cannot change; add one of another name")));
         }
         let (records, mut secrets) = (self.change.records(), [Hidden::default(), Hidden::default()]);
         let new = self.parts.providers.edit_in(self.change, self.actor, &old, edit).await?;
@@ -70,8 +70,10 @@ impl Run<'_> {
             if let Some((group, _)) =
                 groups.find(|(_, it)| it.provider.as_deref().map(users::fold).as_ref() == Some(&provider.name))
             {
-                return Err(self
-                    .fault(&["groups", group, "provider"], "this provider is not in the file, and would be removed"));
+                return Err(self.fault(
+                    &["groups", group, "provider"],
+                    t!("this provider is not in the file, and would be removed"),
+                ));
             }
             remove_provider(self.change, self.actor, &provider).await.map_err(self.at(&path))?;
         }

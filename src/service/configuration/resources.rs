@@ -114,8 +114,10 @@ impl Run<'_> {
             ("upstream_client_secret", &entry.upstream_client_secret, &after.upstream_client_secret),
         ] {
             if given.is_some() && stored.is_none() {
-                return Err(self
-                    .fault(&path(key), "a stored secret never follows to another server or client, so give it again"));
+                return Err(self.fault(
+                    &path(key),
+                    t!("a stored secret never follows to another server or client, so give it again"),
+                ));
             }
         }
         if entry.catalog.is_some() { self.catalog(name, &mut row).await } else { Ok(()) }
@@ -133,18 +135,18 @@ impl Run<'_> {
         let is_for_command = entry.directory.is_some() || !entry.env.is_empty() || entry.unconfined;
         let is_built_in = users::fold(name) == BUILT_IN;
         let faults = [
-            (is_built_in && places > 0, "this resource is built in, and has no uri, upstream or command"),
-            (!is_built_in && places != 1, "give exactly one of uri, upstream and command"),
-            (is_for_command && entry.command.is_empty(), "directory, env and unconfined go with a command"),
+            (is_built_in && places > 0, t!("this resource is built in, and has no uri, upstream or command")),
+            (!is_built_in && places != 1, t!("give exactly one of uri, upstream and command")),
+            (is_for_command && entry.command.is_empty(), t!("directory, env and unconfined go with a command")),
             (
                 entry.directory.as_ref().is_some_and(|it| Path::new(it).is_relative()),
-                "directory must be an absolute path",
+                t!("directory must be an absolute path"),
             ),
-            (kinds > 1, "give at most one of user_env, user_header and upstream_oauth"),
-            (entry.upstream_scope.is_some() && !entry.upstream_oauth, "upstream_scope goes with upstream_oauth"),
+            (kinds > 1, t!("give at most one of user_env, user_header and upstream_oauth")),
+            (entry.upstream_scope.is_some() && !entry.upstream_oauth, t!("upstream_scope goes with upstream_oauth")),
             (
                 entry.upstream_client_secret.is_some() && entry.upstream_client_id.is_none(),
-                "a secret goes with upstream_client_id",
+                t!("a secret goes with upstream_client_id"),
             ),
         ];
         faults
@@ -174,7 +176,7 @@ impl Run<'_> {
             command.variables.insert(key.clone(), Variable { value, is_secret: matches!(text, Text::Secret(_)) });
         }
         if keeps_a_word && old.as_ref().is_some_and(|old| old.words != command.words) {
-            let fault = "the command changes, so its stored secrets may be for other places in it; give them again";
+            let fault = t!("the command changes, so its stored secrets may be for other places in it; give them again");
             return Err(self.fault(&["resources", name, "command"], fault));
         }
         let is_stored = old.is_some_and(|old| is_same_command(&old, &command));
@@ -213,12 +215,12 @@ impl Run<'_> {
                 *action = Action { disabled: action.disabled || old.disabled, ..old.clone() };
                 self.applied
                     .notes
-                    .push(format!("{} stays as it is, since its server has changed its hint.", dotted(&path)));
+                    .push(t!("{path} stays as it is, since its server has changed its hint.", path = dotted(&path)));
             } else if old.disabled && !self.source.has(&key("disabled")) {
                 action.disabled = true;
                 self.applied
                     .notes
-                    .push(format!("{} stays disabled, unless you write disabled = false.", dotted(&path)));
+                    .push(t!("{path} stays disabled, unless you write disabled = false.", path = dotted(&path)));
             }
         }
     }

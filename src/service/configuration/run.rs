@@ -8,6 +8,7 @@ use super::export::Export;
 use super::{Applied, Apply, Configuration, NewSecret, SecretReader};
 use crate::crypto::secret::Secret;
 use crate::error::{Error, Result};
+use crate::message::Message;
 use crate::policy::config_file::{Named, Source, differences, dotted};
 use crate::policy::settings::Setting;
 use crate::service::change::Change;
@@ -97,9 +98,8 @@ impl Run<'_> {
         for (table, names) in tables {
             let mut seen = HashSet::new();
             if let Some(twin) = names.into_iter().find(|name| !seen.insert(users::fold(name))) {
-                return Err(
-                    self.fault(&[&table[..], &[twin]].concat(), "this is in the file twice, in another letter case")
-                );
+                return Err(self
+                    .fault(&[&table[..], &[twin]].concat(), t!("this is in the file twice, in another letter case")));
             }
         }
         Ok(())
@@ -151,13 +151,17 @@ impl Run<'_> {
         self.applied.secrets.extend(secret.map(new));
     }
 
-    pub fn fault(&self, path: &[&str], fault: &str) -> Error {
+    pub fn fault(&self, path: &[&str], fault: impl Into<Message>) -> Error {
         Error::invalid("file", self.source.fault(path, fault))
     }
 
     /// One of a type's words.
-    pub fn word<T: std::str::FromStr<Err = String>>(&self, path: &[&str], text: Option<&String>) -> Result<Option<T>> {
-        text.map(|text| text.parse()).transpose().map_err(|fault: String| self.fault(path, &fault))
+    pub fn word<T: std::str::FromStr<Err: Into<Message>>>(
+        &self,
+        path: &[&str],
+        text: Option<&String>,
+    ) -> Result<Option<T>> {
+        text.map(|text| text.parse()).transpose().map_err(|fault| self.fault(path, fault))
     }
 }
 
@@ -170,7 +174,7 @@ impl<'a> Run<'a> {
             Error::Invalid { field, message } if !field.is_empty() => {
                 Error::invalid("file", source.fault(&[path, &[field]].concat(), &message))
             }
-            other => Error::invalid("file", source.fault(path, &other.to_string())),
+            other => Error::invalid("file", source.fault(path, other.message())),
         }
     }
 }

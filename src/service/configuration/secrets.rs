@@ -59,10 +59,14 @@ impl Run<'_> {
         let (Reference::Env(name) | Reference::File(name)) = reference;
         if self.stored_secret(path).is_none() {
             return Err(
-                self.fault(path, &format!("{name:?} gives no value here, and no secret is stored that could stay"))
+                self.fault(path, t!("{name:?} gives no value here, and no secret is stored that could stay", name))
             );
         }
-        self.applied.notes.push(format!("{} stays as it is stored, since {name:?} gives no value here.", dotted(path)));
+        self.applied.notes.push(t!(
+            "{path} stays as it is stored, since {name:?} gives no value here.",
+            path = dotted(path),
+            name
+        ));
         Ok(None)
     }
 
@@ -71,7 +75,7 @@ impl Run<'_> {
         match text {
             None => Ok(None),
             Some(Text::Plain(_)) => {
-                Err(self.fault(path, "write a secret as { env = \"VARIABLE\" } or { file = \"PATH\" }"))
+                Err(self.fault(path, t!("write a secret as {{ env = \"VARIABLE\" }} or {{ file = \"PATH\" }}")))
             }
             Some(text) => self.text(path, text),
         }

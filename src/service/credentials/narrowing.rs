@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::Credentials;
 use crate::error::{Error, Result};
+use crate::message::Message;
 use crate::policy::decision::argument_limits;
 use crate::policy::scope::Level;
 use crate::service::caller::authority_of;
@@ -16,7 +17,7 @@ use crate::store::credentials;
 
 impl Credentials {
     /// Its own limits on arguments, its owner's and the catalog's, as sentences.
-    pub async fn argument_limits(&self, credential: &Credential) -> Result<Vec<String>> {
+    pub async fn argument_limits(&self, credential: &Credential) -> Result<Vec<Message>> {
         let view = self.cache.view().await?;
         let known = view.resources.by_id(&credential.resource_id).zip(view.owner(&credential.user_id).await?);
         Ok(known.map_or(Vec::new(), |(resource, owner)| {

@@ -248,7 +248,7 @@ impl ActionRecord {
             approval: action.approval,
             disabled: action.disabled,
             withheld: catalog.withholds(action),
-            rules: action.rules_in_words().into_iter().map(String::from).collect(),
+            rules: action.rules_in_words(),
             blocked: catalog.blocked(name).map(|entry| entry.id().to_owned()),
         }
     }

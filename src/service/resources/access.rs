@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Resources;
 use crate::error::{Error, Result, at};
+use crate::message::Message;
 use crate::policy::arguments::Only;
 use crate::policy::catalog::Action;
 use crate::policy::catalog_file::toolset_name;
@@ -43,7 +44,7 @@ impl Resources {
     }
 
     /// Admins get exceptions at the servers that start closed, and those outlast the role.
-    pub async fn access_kept_by(&self, actor: &Actor, user: &User) -> Result<Option<String>> {
+    pub async fn access_kept_by(&self, actor: &Actor, user: &User) -> Result<Option<Message>> {
         actor.require_admin()?;
         let view = self.cache.view().await?;
         let Some(owner) = view.owner(&user.id).await?.filter(|_| user.role == Role::Member) else {
@@ -52,10 +53,10 @@ impl Resources {
         let beyond = view.resources.iter().filter(|resource| owner.access(resource).level > resource.default_access);
         let names: Vec<_> = beyond.map(|resource| resource.name.as_str()).collect();
         Ok((!names.is_empty()).then(|| {
-            format!(
-                "By an exception or a group, {} still has more access than other members at: {}.",
-                user.name,
-                names.join(", ")
+            t!(
+                "By an exception or a group, {user} still has more access than other members at: {resources}.",
+                user = user.name,
+                resources = names.join(", ")
             )
         }))
     }
@@ -112,8 +113,8 @@ pub fn check_only(only: &Only, resource: &Resource) -> Result<()> {
         Err(Error::invalid(
             "only",
             t!(
-                "no tool of {name2} has an argument {name:?} that a value could be tied to",
-                name2 = resource.name,
+                "no tool of {resource} has an argument {name:?} that a value could be tied to",
+                resource = resource.name,
                 name
             ),
         ))
@@ -137,7 +138,7 @@ pub fn known_toolsets(names: Option<&[String]>, resource: &Resource) -> Result<T
         let known = Toolsets::Only(known.iter().map(|name| (*name).to_owned()).collect());
         Err(Error::invalid(
             "toolsets",
-            t!("{name2} has no toolset {name:?}; it has: {known}", name2 = resource.name, name, known),
+            t!("{resource} has no toolset {name:?}; it has: {known}", resource = resource.name, name, known),
         ))
     };
     names.iter().map(known_name).collect::<Result<_>>().map(Toolsets::Only)

@@ -8,6 +8,7 @@ use http::HeaderName;
 use super::{ResourceEdit, Resources};
 use crate::crypto::random;
 use crate::error::{Error, Result, at};
+use crate::message::Message;
 use crate::policy::text;
 use crate::service::change::Change;
 use crate::service::model::{Actor, COMMAND_PREFIX, ConnectionKind, Event, Resource, names_command};
@@ -92,7 +93,7 @@ impl Resources {
             if !signs_in {
                 return Err(Error::invalid("upstream", t!("a client id goes with --upstream-oauth")));
             }
-            let id = text::label(id, "a client id", 2_000).map_err(at("upstream"))?;
+            let id = text::label(id, &t!("a client id"), 2_000).map_err(at("upstream"))?;
             event = event.with("upstream_client_id", &id).with("upstream_secrets", "changed");
             let client = Client::given(id, secret.map(|secret| secret.trim().to_owned()));
             row.sealed_oauth_client = Some(self.master_key.seal_json(&oauth_client_place(&row.id), &client)?);
@@ -121,31 +122,32 @@ pub(in crate::service) async fn forget_connections(change: &mut Change, resource
 }
 
 pub(super) fn check_command(command: &Command) -> Result<()> {
-    let confinement = || if command.is_unconfined { Ok(()) } else { process::check_confinement() };
+    let confinement =
+        || if command.is_unconfined { Ok(()) } else { process::check_confinement().map_err(Message::from) };
     command.check().and_then(|()| confinement()).map_err(at("command"))
 }
 
 fn check_kind(kind: &ConnectionKind, row: &ResourceRow) -> Result<()> {
     let checked = match (kind, names_command(row.upstream.as_deref())) {
-        _ if row.upstream.is_none() => Err("only a server behind the gateway has connections".into()),
-        _ if kind.fields().len() > MAX_FIELDS => Err(format!("each user can give at most {MAX_FIELDS} values")),
+        _ if row.upstream.is_none() => Err(t!("only a server behind the gateway has connections")),
+        _ if kind.fields().len() > MAX_FIELDS => Err(t!("each user can give at most {max} values", max = MAX_FIELDS)),
         (ConnectionKind::Variables(names), true) => names.iter().try_for_each(|name| Variable::check_name(name)),
         (ConnectionKind::Headers(names), false) => names.iter().try_for_each(|name| check_header(name)),
         (ConnectionKind::OAuth(_), false) => Ok(()),
         (ConnectionKind::Variables(_), false) => {
-            Err("only a command takes --user-env; --no-connections removes it".into())
+            Err(t!("only a command takes --user-env; --no-connections removes it"))
         }
-        (_, true) => Err("a command takes no --user-header or --upstream-oauth; --no-connections removes them".into()),
+        (_, true) => Err(t!("a command takes no --user-header or --upstream-oauth; --no-connections removes them")),
     };
     checked.map_err(at("connection"))
 }
 
-fn check_header(name: &str) -> Result<(), String> {
-    let parsed: HeaderName = name.parse().map_err(|_| "give only the name of the header, such as Authorization")?;
+fn check_header(name: &str) -> Result<(), Message> {
+    let parsed: HeaderName = name.parse().map_err(|_| t!("give only the name of the header, such as Authorization"))?;
     if text::is_among(RESERVED_HEADERS, parsed.as_str())
         || RESERVED_PREFIXES.iter().any(|it| parsed.as_str().starts_with(it))
     {
-        return Err(format!("the header {name} is the gateway's own, and no user can set it"));
+        return Err(t!("the header {name} is the gateway's own, and no user can set it", name));
     }
     Ok(())
 }
@@ -178,9 +180,13 @@ impl ConnectionKind {
     }
 
     pub fn describe(&self) -> String {
+        self.in_words().into()
+    }
+
+    pub fn in_words(&self) -> Message {
         match self {
-            Self::OAuth(_) => "OAuth sign-in".into(),
-            _ => self.fields().join(", "),
+            Self::OAuth(_) => t!("OAuth sign-in"),
+            _ => self.fields().join(", ").into(),
         }
     }
 }

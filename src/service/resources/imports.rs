@@ -85,9 +85,9 @@ impl Resources {
         let (mut change, mut row) = self.begin_change(admin, reference).await?;
         refuse_built_in(&row, "catalog", FIXED_CATALOG)?;
         if row.upstream.is_some() {
-            let message = format!(
-                "{} is behind the gateway, which carries only MCP. Add an HTTP API with `valetkey resource add NAME --uri URL`",
-                row.name
+            let message = t!(
+                "{name} is behind the gateway, which carries only MCP. Add an HTTP API with `valetkey resource add NAME --uri URL`",
+                name = row.name
             );
             return Err(Error::invalid("catalog", message));
         }

@@ -41,6 +41,7 @@ use crate::crypto::new_id;
 use crate::crypto::secret::{Secret, SecretKind};
 pub use crate::crypto::signing::Algorithm;
 use crate::error::{Error, Result, at};
+use crate::message::Message;
 use crate::policy::audience;
 use crate::policy::catalog::Catalog;
 use crate::policy::decision::Access;
@@ -54,7 +55,7 @@ use crate::store::{Conn, approvals, instance, users};
 pub use crate::upstream::{Command, Variable};
 
 const MAX_NAME: usize = 64;
-const FIXED_CATALOG: &str = "its catalog cannot be changed";
+const FIXED_CATALOG: &str = translatable!("its catalog cannot be changed");
 pub const MAX_OVERLAP: Duration = Duration::from_secs(30 * DAY.as_secs());
 
 #[derive(Clone, Copy)]
@@ -76,14 +77,15 @@ pub enum Opening {
 }
 
 impl std::str::FromStr for Opening {
-    type Err = String;
-    fn from_str(text: &str) -> Result<Self, String> {
+    type Err = Message;
+    fn from_str(text: &str) -> Result<Self, Message> {
         match text.trim().to_ascii_lowercase().as_str() {
             "admins" | "admin" => Ok(Self::Admins),
             "none" => Ok(Self::Everybody(None)),
-            level => {
-                level.parse().map(|level| Self::Everybody(Some(level))).map_err(|fault| fault + ", or admins or none")
-            }
+            level => level
+                .parse()
+                .map(|level| Self::Everybody(Some(level)))
+                .map_err(|fault| t!("{fault}, or admins or none", fault)),
         }
     }
 }
@@ -155,7 +157,7 @@ impl Resources {
         location: Location<'a>,
         edit: ResourceEdit<'a>,
     ) -> Result<(Resource, Secret)> {
-        actor.require_admin()?;
+        actor.require_fresh_admin()?;
         self.signing_keys.prepare_first(edit.algorithm).await?;
         let mut change = self.db.exclusive_change().await?;
         let added = self.add_in(&mut change, actor, name, location, edit).await?;
@@ -211,7 +213,8 @@ impl Resources {
         let (mut admins, mut admin_groups) =
             (resources::admin_ids(&mut change.tx).await?, resources::admin_group_ids(&mut change.tx).await?);
         if edit.admits_admins && admins.is_empty() && admin_groups.is_empty() {
-            let message = "there is no admin yet who could be given access; add one first, or choose another access";
+            let message =
+                t!("there is no admin yet who could be given access; add one first, or choose another access");
             return Err(Error::invalid("access", message));
         }
         if edit.default_access.is_none() && resources::may_reach_members(&mut change.tx).await? {
@@ -261,8 +264,11 @@ impl Resources {
         row: &mut ResourceRow,
         edit: ResourceEdit<'_>,
     ) -> Result<()> {
-        let moves = edit.uri.is_some();
+        let (moves, before) = (edit.uri.is_some(), destination(row));
         self.apply_edit(change, actor, row, edit, Event::new("resource.changed")).await?;
+        if destination(row) != before {
+            actor.require_fresh()?;
+        }
         if moves { check_audiences_differ(&mut change.tx, "uri").await } else { Ok(()) }
     }
 
@@ -270,7 +276,8 @@ impl Resources {
     pub async fn rotate_secret(&self, actor: &InPerson, reference: &str, overlap: Duration) -> Result<Secret> {
         check_overlap(overlap)?;
         let (mut change, row) = self.begin_change(actor, reference).await?;
-        refuse_built_in(&row, "", "it has no secret")?;
+        refuse_built_in(&row, "", translatable!("it has no secret"))?;
+        actor.require_fresh()?;
         let secret = Secret::generate(SecretKind::Resource)?;
         let old_ends = secrets::end_of_overlap(change.now, overlap);
         secrets::replace(&mut change.tx, Holder::Resource(&row.id), secret.fingerprint(), old_ends).await?;
@@ -344,7 +351,7 @@ impl Resources {
         row.paused = edit.paused.unwrap_or(row.paused);
         row.requires_dpop = edit.requires_dpop.unwrap_or(row.requires_dpop);
         if edit.records_arguments == Some(true) {
-            refuse_built_in(row, "record_arguments", "the audit log has what its calls change")?;
+            refuse_built_in(row, "record_arguments", translatable!("the audit log has what its calls change"))?;
         }
         row.records_arguments = edit.records_arguments.unwrap_or(row.records_arguments);
         if let Some(group) = edit.approvers {
@@ -411,7 +418,7 @@ async fn set_approvers(change: &mut Change, actor: &Actor, row: &mut ResourceRow
 }
 
 pub(super) async fn delete_resource(change: &mut Change, actor: &InPerson, row: &ResourceRow) -> Result<()> {
-    refuse_built_in(row, "", "it cannot be deleted; pausing turns it off")?;
+    refuse_built_in(row, "", translatable!("it cannot be deleted; pausing turns it off"))?;
     let filter = CredentialFilter { resource_id: Some(row.id.clone()), ..CredentialFilter::default() };
     record_deletion(change, actor, filter).await?;
     resources::delete(&mut change.tx, &row.id).await?;
@@ -448,11 +455,15 @@ pub(super) fn check_overlap(overlap: Duration) -> Result<()> {
     Ok(())
 }
 
-fn refuse_built_in(row: &ResourceRow, field: &'static str, consequence: &str) -> Result<()> {
+fn refuse_built_in(row: &ResourceRow, field: &'static str, consequence: &'static str) -> Result<()> {
     if row.name == BUILT_IN {
         return Err(Error::invalid(
             field,
-            t!("the resource {built_in} is built in, so {consequence}", built_in = BUILT_IN, consequence),
+            t!(
+                "the resource {built_in} is built in, so {consequence}",
+                built_in = BUILT_IN,
+                consequence = Message::new(consequence)
+            ),
         ));
     }
     Ok(())
@@ -468,8 +479,9 @@ pub fn resource_name(text: &str) -> Result<String> {
         && name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
     if !well_formed {
-        let message = format!(
-            "a resource's name is up to {MAX_NAME} letters, digits, - _ and . and begins with a letter or digit"
+        let message = t!(
+            "a resource's name is up to {max} letters, digits, - _ and . and begins with a letter or digit",
+            max = MAX_NAME
         );
         return Err(Error::invalid("name", message));
     }
@@ -487,4 +499,11 @@ fn resource_uri(text: &str) -> Result<String> {
         ));
     }
     Ok(uri.to_owned())
+}
+
+/// Where calls and tokens go, and what is sent with them. Secrets are compared sealed, so giving one again counts as a
+/// change, and an old session cannot test guesses at it.
+fn destination(row: &ResourceRow) -> impl PartialEq + use<> {
+    let sealed = [&row.sealed_upstream_url, &row.sealed_upstream_header, &row.sealed_command, &row.sealed_oauth_client];
+    (row.uri.clone(), row.upstream.clone(), row.connection_kind.clone(), sealed.map(Clone::clone))
 }

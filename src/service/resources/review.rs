@@ -99,8 +99,8 @@ impl Resources {
         accepted.retain(|item| !item.is_private && chosen.contains_key(&item.id));
         if accepted.len() < chosen.len() {
             let message =
-                "nothing was accepted, because the server or another admin has changed some of this; look again";
-            return Err(Error::Conflict(message.into()));
+                t!("nothing was accepted, because the server or another admin has changed some of this; look again");
+            return Err(Error::Conflict(message));
         }
         for ReviewItem { id, state, suggested, name, after, is_withheld, mut rows, .. } in accepted {
             let is_removed = state == ReviewState::Removed;

@@ -145,7 +145,7 @@ impl Resources {
         }
         let stored = self.open_headers(&row.id, row.sealed_upstream_header.as_deref())?;
         if has_user_part(&url) && stored.contains_key(AUTHORIZATION) {
-            let message = "the URL's user part is sent as Authorization: give either it or that header";
+            let message = t!("the URL's user part is sent as Authorization: give either it or that header");
             return Err(Error::invalid("upstream", message));
         }
         Ok((event.with("upstream", &row.upstream), has_moved))
@@ -194,7 +194,8 @@ fn unmasked(mut typed: Url, stored: &Url) -> Result<Url> {
     let (keeps_query, keeps_user) = (typed.query() == Some(MASK), typed.username() == MASK);
     let is_partly_masked = !keeps_query && typed.query().is_some_and(|query| query.split('&').any(|pair| pair == MASK));
     if is_partly_masked || (keeps_query || keeps_user) && typed.origin() != stored.origin() {
-        let message = format!("{MASK} stands for a stored secret, which stays with its server: write the URL in full");
+        let message =
+            t!("{mask} stands for a stored secret, which stays with its server: write the URL in full", mask = MASK);
         return Err(Error::invalid("upstream", message));
     }
     if keeps_query {

@@ -79,10 +79,15 @@ impl Upstreams {
             let fault = text::excerpt(&secrets.hide(&failure.to_string()), 250);
             self.resources.note_import(resource, Some((&fault, &cause))).await?;
         }
-        let mut message = format!("the tools of {} were not imported: its upstream {cause}", resource.name);
+        let cause = failure.clone().without(&secrets).with_cause();
+        let mut message =
+            t!("the tools of {name} were not imported: its upstream {cause}", name = resource.name, cause);
         if matches!(failure, Failure::Unreadable(_)) && !resource.has_catalog && !resource.is_command() {
-            message += ". The gateway carries only MCP. If this is an HTTP API, delete the resource and add it by its own \
-                        address (--uri): its page then has the forward-auth lines for nginx, Caddy and Traefik";
+            message = t!(
+                "{message}. The gateway carries only MCP. If this is an HTTP API, delete the resource and add it by its own \
+                        address (--uri): its page then has the forward-auth lines for nginx, Caddy and Traefik",
+                message
+            );
         }
         Err(Unread { error: Error::invalid("upstream", message), failure: Some(failure) })
     }

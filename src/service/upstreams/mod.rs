@@ -100,7 +100,10 @@ impl Upstreams {
     ) -> Result<Upstream> {
         let connection = connection_of(resource, owner);
         if resource.connection_kind.is_some() && connection.is_none() {
-            let message = format!("the server needs a connection, which a person makes at {}", resource.connection_url);
+            let message = t!(
+                "the server needs a connection, which a person makes at {connection_url}",
+                connection_url = resource.connection_url
+            );
             return Err(Error::invalid("upstream", message));
         }
         if protocol.is_none() && !resource.is_command() {

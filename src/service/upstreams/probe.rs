@@ -18,8 +18,8 @@ impl Upstreams {
                 break;
             };
             let Some(next) = self.redirected(&tried, &failure, redirects)? else {
-                let cause = failure.without(&self.secrets_with(resource, None)?).in_full();
-                self.connections.note_fault(resource, Some(cause.clone())).await?;
+                let cause = failure.without(&self.secrets_with(resource, None)?).with_cause();
+                self.connections.note_fault(resource, Some(cause.to_string())).await?;
                 return Err(Error::invalid(
                     "upstream",
                     t!("the upstream of {name} {cause}", name = resource.name, cause),

@@ -39,7 +39,7 @@ impl Bulk {
                 action.set_read_without(&[]);
             }
             if action.level == Level::Read && action.price.is_some() {
-                let message = format!("{name} would be a read tool with a price, and a read credential never spends");
+                let message = t!("{name} would be a read tool with a price, and a read credential never spends", name);
                 return Err(Error::invalid("price", message));
             }
         }
@@ -60,16 +60,18 @@ pub fn remove(catalog: &mut Catalog, names: &[String]) -> Result<()> {
     let unlisted_pass = catalog.unknown_actions == UnknownActions::Create;
     for name in names {
         if let Some(limit) = unblocked(catalog, name)?.limit().filter(|_| unlisted_pass) {
-            let message = format!(
+            let message = t!(
                 "nothing was removed: {name} {limit}, and off the list any credential with create could call it \
-                 freely. Keep it listed and disabled, or first have tools that are not listed refused"
+                 freely. Keep it listed and disabled, or first have tools that are not listed refused",
+                name,
+                limit
             );
             return Err(Error::invalid("tool", message));
         }
         let action = unblocked(catalog, name)?.clone();
         if catalog.has_route_around(name, &action) {
             let message =
-                format!("nothing was removed: another route would take the requests of {name}. Disable it instead");
+                t!("nothing was removed: another route would take the requests of {name}. Disable it instead", name);
             return Err(Error::invalid("tool", message));
         }
         keep_blocked_cases(name, &action, None)?;
@@ -107,9 +109,11 @@ pub fn replacement(catalog: &Catalog, mut file: Catalog) -> Result<Catalog> {
     if file.unknown_actions == UnknownActions::Create
         && let Some((name, limit)) = left_out.find_map(|(name, action)| Some((name, action.limit()?)))
     {
-        let message = format!(
+        let message = t!(
             "{name} {limit}, and off the list any credential with create could call it freely. \
-             List it in the file, or write unknown_actions = \"deny\""
+             List it in the file, or write unknown_actions = \"deny\"",
+            name,
+            limit
         );
         return Err(Error::invalid("catalog", message));
     }
@@ -117,7 +121,7 @@ pub fn replacement(catalog: &Catalog, mut file: Catalog) -> Result<Catalog> {
         let kept = file.actions.entry(name.clone()).or_insert_with(|| action.clone().into_blocked(entry));
         if kept.blocked.is_none() {
             let message =
-                format!("{name} is blocked, so the file must leave it out or say blocked = \"{}\"", entry.id());
+                t!("{name} is blocked, so the file must leave it out or say blocked = \"{id}\"", name, id = entry.id());
             return Err(Error::invalid("catalog", message));
         }
         kept.route = action.route.clone().or(kept.route.take());
@@ -134,8 +138,11 @@ pub fn keep_blocked_cases(name: &str, before: &Action, after: Option<&Action>) -
     if after.is_some_and(|after| after.blocked.is_some() || after.cases.starts_with(&before.cases[..=last])) {
         return Ok(());
     }
-    let message =
-        format!("case {} of {name} is blocked, so it and the cases in front of it stay as they are", last + 1);
+    let message = t!(
+        "case {case} of {name} is blocked, so it and the cases in front of it stay as they are",
+        case = last + 1,
+        name
+    );
     Err(Error::invalid("catalog", message))
 }
 

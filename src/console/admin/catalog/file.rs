@@ -16,8 +16,8 @@ use crate::console::form::Form;
 use crate::console::page::Page;
 use crate::console::reply::{Reply, done, show};
 use crate::console::routes::Routes;
-use crate::console::words::counted;
 use crate::error::{Error, Result, at};
+use crate::message::Message;
 use crate::offload;
 use crate::policy::catalog::Catalog;
 use crate::policy::catalog_file;
@@ -42,6 +42,13 @@ struct ImportPage<'a> {
     resource: &'a Resource,
 }
 
+impl ImportPage<'_> {
+    fn usual_prefix(&self) -> String {
+        let stored = self.resource.catalog.path_prefix.clone();
+        stored.unwrap_or_else(|| self.page.locale.say(&t!("As the document says")))
+    }
+}
+
 async fn ask(State(app): State<App>, admin: Admin, Path(name): Path<String>) -> Reply {
     show(ImportPage { page: &admin.page, form: &Form::default(), resource: &*find(&app, &name).await? })
 }
@@ -49,7 +56,7 @@ async fn ask(State(app): State<App>, admin: Admin, Path(name): Path<String>) -> 
 async fn import(State(app): State<App>, Path(name): Path<String>, Upload { admin, form, file }: Upload) -> Reply {
     let resource = find(&app, &name).await?;
     let replaced = async {
-        let read = read(&form, file.as_ref(), &resource.catalog)?;
+        let read = read(&admin.page, &form, file.as_ref(), &resource.catalog)?;
         let replace = |stored: &Catalog| edit::replacement(stored, read.clone());
         let change = app.service.resources.replace_catalog(
             admin.session.person(),
@@ -65,16 +72,22 @@ async fn import(State(app): State<App>, Path(name): Path<String>, Upload { admin
         }
         Ok((change, read)) => {
             let changes = match change.changes.len() {
-                0 => "Nothing was changed.".to_owned(),
-                count => format!(
-                    "{}, all in the audit log: {}",
-                    counted(count, "change"),
-                    excerpt(&change.changes.join("; "), 400)
+                0 => t!("Nothing was changed."),
+                count => plural!(
+                    count,
+                    "{n} change, all in the audit log: {changes}",
+                    "{n} changes, all in the audit log: {changes}",
+                    changes = excerpt(&admin.page.locale.say(&Message::join(change.changes, "; ")), 400)
                 ),
             };
             done(
                 &path(&resource, "/tools"),
-                format!("Imported a catalog of {}. {changes}", counted(read.actions.len(), "tool")),
+                plural!(
+                    read.actions.len(),
+                    "Imported a catalog of {n} tool. {changes}",
+                    "Imported a catalog of {n} tools. {changes}",
+                    changes
+                ),
             )
         }
         Err(error) => {
@@ -84,11 +97,12 @@ async fn import(State(app): State<App>, Path(name): Path<String>, Upload { admin
     }
 }
 
-fn read(form: &Form, file: Option<&File>, stored: &Catalog) -> Result<Catalog> {
+fn read(page: &Page, form: &Form, file: Option<&File>, stored: &Catalog) -> Result<Catalog> {
+    let pasted = page.locale.say(&t!("the pasted text"));
     let (name, bytes) = match (file, form.optional("catalog")) {
         (Some(_), Some(_)) => return Err(Error::invalid("file", t!("choose a file or paste a catalog, not both"))),
         (Some(file), None) => (file.name.as_str(), &file.bytes[..]),
-        (None, _) => ("the pasted text", form.exact("catalog").as_bytes()),
+        (None, _) => (pasted.as_str(), form.exact("catalog").as_bytes()),
     };
     // An empty file is a valid catalog that refuses everything, and hardly ever what was meant.
     if bytes.trim_ascii().is_empty() {
@@ -109,7 +123,10 @@ async fn import_openapi(State(app): State<App>, Path(name): Path<String>, upload
             .await
     };
     match merged.await {
-        Ok(merged) => done(&path(&resource, "/tools"), excerpt(&merged.in_words().join(" "), 1_000)),
+        Ok(merged) => done(
+            &path(&resource, "/tools"),
+            excerpt(&admin.page.locale.say(&Message::join(merged.in_words(), " ")), 1_000),
+        ),
         Err(error) => {
             let form = form.rejected(beside("document")(error))?;
             form.show(ImportPage { page: &admin.page, form: &form, resource: &resource })
@@ -137,18 +154,35 @@ async fn fetch_tools(State(app): State<App>, Path(name): Path<String>, Posted(ad
             return tools_page(&admin, &resource, Form::default().rejected(beside("upstream")(unread.error))?);
         }
     };
-    let mut notice = match import.added.len() {
-        0 => "The server has no tool that is not listed.".to_owned(),
-        added => format!("Imported {}. Check the level of each.", counted(added, "new tool")),
-    };
-    if !import.tightened.is_empty() {
-        notice += &format!(" Tightened {} that it now calls less safe.", counted(import.tightened.len(), "tool"));
+    let mut notice = vec![match import.added.len() {
+        0 => t!("The server has no tool that is not listed."),
+        added => plural!(
+            added,
+            "Imported {n} new tool. Check the level of each.",
+            "Imported {n} new tools. Check the level of each."
+        ),
+    }];
+    if let count @ 1.. = import.tightened.len() {
+        notice.push(plural!(
+            count,
+            "Tightened {n} tool that it now calls less safe.",
+            "Tightened {n} tools that it now calls less safe."
+        ));
     }
-    if !import.changed.is_empty() {
-        notice += &format!(" {} changed, which awaits review.", counted(import.changed.len(), "definition"));
+    if let count @ 1.. = import.changed.len() {
+        notice.push(plural!(
+            count,
+            "{n} definition changed, which awaits review.",
+            "{n} definitions changed, which awaits review."
+        ));
     }
-    if !import.skipped.is_empty() {
-        notice += &format!(" Left out {}: {}", counted(import.skipped.len(), "tool"), import.skipped.join(", "));
+    if let count @ 1.. = import.skipped.len() {
+        notice.push(plural!(
+            count,
+            "Left out {n} tool: {names}",
+            "Left out {n} tools: {names}",
+            names = import.skipped.join(", ")
+        ));
     }
-    done(&path(&resource, "/tools"), notice)
+    done(&path(&resource, "/tools"), Message::join(notice, " "))
 }

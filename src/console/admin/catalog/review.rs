@@ -15,8 +15,8 @@ use crate::console::form::Form;
 use crate::console::page::Page;
 use crate::console::reply::{Reply, done};
 use crate::console::routes::Routes;
-use crate::console::words::counted;
 use crate::error::{Error, Result, at};
+use crate::message::Message;
 use crate::policy::catalog::{Action, Suggested};
 use crate::policy::catalog_file::toolset_name;
 use crate::policy::definition::Mark;
@@ -26,11 +26,11 @@ use crate::service::resources::{ReviewItem, ReviewState};
 
 const ROWS: usize = 500;
 /// Value, level, need for approval and label.
-const CLASSES: [(&str, Level, bool, &str); 4] = [
-    ("read", Level::Read, false, "read"),
-    ("read_approved", Level::Read, true, "read, with approval"),
-    ("create", Level::Create, false, "create"),
-    ("create_approved", Level::Create, true, "create, with approval"),
+const CLASSES: [(&str, Level, bool); 4] = [
+    ("read", Level::Read, false),
+    ("read_approved", Level::Read, true),
+    ("create", Level::Create, false),
+    ("create_approved", Level::Create, true),
 ];
 
 pub fn routes() -> Routes {
@@ -102,7 +102,9 @@ async fn accept(State(app): State<App>, Path(name): Path<String>, Upload { admin
     };
     match accepted.await {
         Ok((change, _)) if !change.is_saved => confirm::ask(&admin.page, &resource, &change, &form),
-        Ok((_, count)) => done(&path(&resource, "/review"), format!("Accepted {}.", counted(count, "tool"))),
+        Ok((_, count)) => {
+            done(&path(&resource, "/review"), plural!(count, "Accepted {n} tool.", "Accepted {n} tools."))
+        }
         Err(error) => review_page(&app, &admin, &resource, form.rejected(error)?).await,
     }
 }
@@ -118,12 +120,17 @@ fn choices(form: &Form, items: &[ReviewItem]) -> Result<BTreeMap<String, Option<
             continue;
         };
         let toolset = form.optional(&field("toolset", item)).map(toolset_name).transpose();
-        let toolset = toolset.map_err(|fault| format!("{}: {fault}", item.name())).map_err(at("item"))?;
+        let toolset = toolset.map_err(|fault| Message::join([item.name().into(), fault], ": ")).map_err(at("item"))?;
         let class = form.text(&field("class", item));
         *choice = Some(match CLASSES.into_iter().find(|known| known.0 == class) {
-            Some((_, level, approval, _)) => {
-                Suggested { level, read_without: Vec::new(), approval, toolset, blocked: None, reason: String::new() }
-            }
+            Some((_, level, approval)) => Suggested {
+                level,
+                read_without: Vec::new(),
+                approval,
+                toolset,
+                blocked: None,
+                reason: Message::default(),
+            },
             None if class == "suggested" => Suggested { toolset, ..suggested.clone() },
             None => return Err(Error::invalid("item", t!("choose what {name} needs", name = item.name()))),
         });

@@ -20,6 +20,7 @@ use crate::console::routes::Routes;
 use crate::console::words::link;
 use crate::crypto::secret::Fingerprint;
 use crate::error::{Error, Result, at};
+use crate::message::Message;
 use crate::policy::arguments::MAX_RULES;
 use crate::policy::blocklist::Blocked;
 use crate::policy::catalog::{Action, Case, Catalog};
@@ -56,11 +57,8 @@ impl RulesPage<'_> {
 
     fn states(&self) -> Options {
         let blocked =
-            Blocked::ALL.map(|entry| (entry.id().into(), format!("Blocked for good: would {}", entry.deed()).into()));
-        [(String::new(), "As the tool".into()), ("disabled".into(), "Disabled".into())]
-            .into_iter()
-            .chain(blocked)
-            .collect()
+            Blocked::ALL.map(|entry| (entry.id().into(), t!("Blocked for good: would {deed}", deed = entry.deed())));
+        [(String::new(), t!("As the tool")), ("disabled".into(), t!("Disabled"))].into_iter().chain(blocked).collect()
     }
 }
 
@@ -120,7 +118,7 @@ async fn save(State(app): State<App>, Path(name): Path<String>, Upload { admin, 
     let (resource, tool) = (find(&app, &name).await?, form.text("tool").to_owned());
     let edit = |catalog: &mut Catalog| apply(&form, &tool, catalog);
     match app.service.resources.edit_catalog(admin.session.person(), &resource.id, confirm::answer(&form), edit).await {
-        Ok(_) => done(&path_of(&resource, &tool), "The rules are saved, and apply now."),
+        Ok(_) => done(&path_of(&resource, &tool), t!("The rules are saved, and apply now.")),
         Err(error) => rules_page(&admin, &resource, &tool, Some(form.rejected(error)?)),
     }
 }
@@ -129,12 +127,12 @@ fn apply(form: &Form, tool: &str, catalog: &mut Catalog) -> Result<()> {
     let action = edit::unblocked(catalog, tool)?;
     if !form.is("seen", &digest(action)) {
         let message =
-            "nothing was saved, because these rules have been changed since you opened the page; open it again";
-        return Err(Error::Conflict(message.into()));
+            t!("nothing was saved, because these rules have been changed since you opened the page; open it again");
+        return Err(Error::Conflict(message));
     }
     let cases = sent_cases(form).filter(|(_, prefix)| is_filled(form, prefix));
-    let cases =
-        cases.map(|(number, prefix)| read_case(form, &prefix).map_err(|fault| format!("case {number}: {fault}")));
+    let cases = cases
+        .map(|(number, prefix)| read_case(form, &prefix).map_err(|fault| t!("case {number}: {fault}", number, fault)));
     let edited = Action {
         arguments: rows::read(form, ARGUMENTS).map_err(at("rules"))?,
         cases: cases.collect::<Result<_, _>>().map_err(at("rules"))?,
@@ -146,14 +144,14 @@ fn apply(form: &Form, tool: &str, catalog: &mut Catalog) -> Result<()> {
     Ok(())
 }
 
-fn read_case(form: &Form, prefix: &str) -> Result<Case, String> {
+fn read_case(form: &Form, prefix: &str) -> Result<Case, Message> {
     let [level, approval, price, state] = EFFECTS.map(|name| form.optional(&format!("{prefix}_{name}")));
     let blocked = Blocked::ALL.into_iter().find(|entry| state == Some(entry.id()));
     Ok(Case {
         when: rows::read(form, prefix)?,
         level: level.map(str::parse).transpose()?,
         approval: approval.map(|needed| needed != "false"),
-        price: price.map(str::parse).transpose().map_err(|_| "write the price as a whole number")?,
+        price: price.map(str::parse).transpose().map_err(|_| t!("write the price as a whole number"))?,
         disabled: state.is_some() && blocked.is_none(),
         blocked,
     })

@@ -16,6 +16,7 @@ use crate::console::reply::{Reply, done};
 use crate::console::routes::Routes;
 use crate::console::terms::{only_as_typed, read_only_where, read_toolsets};
 use crate::error::{Error, Result};
+use crate::message::Message;
 use crate::policy::decision::Access;
 use crate::policy::scope::Level;
 use crate::service::model::{AccessException, GroupAccess, Resource};
@@ -93,47 +94,55 @@ async fn change(State(app): State<App>, Path(name): Path<String>, Posted(admin, 
     access_page(&app, &admin, &resource, exceptions, form.rejected(error)?).await
 }
 
-async fn apply(app: &App, admin: &Admin, resource: &Resource, form: &Form) -> Result<String> {
+async fn apply(app: &App, admin: &Admin, resource: &Resource, form: &Form) -> Result<Message> {
     let (service, actor) = (&app.service, admin.session.person());
     if form.is("do", "default") {
         if !form.is_edited("default_access") {
-            return Ok("Nothing was changed.".into());
+            return Ok(t!("Nothing was changed."));
         }
         let default_access = Some(fields::access(form, "default_access")?);
         service.resources.edit(actor, &resource.id, ResourceEdit { default_access, ..ResourceEdit::default() }).await?;
-        return Ok("Saved the default. It binds existing keys and grants too.".into());
+        return Ok(t!("Saved the default. It binds existing keys and grants too."));
     }
     if form.is("do", "approvers") {
         if !form.is_edited("approvers") {
-            return Ok("Nothing was changed.".into());
+            return Ok(t!("Nothing was changed."));
         }
         let approvers = Some(form.optional("approvers").filter(|_| !form.is("approvers", "none")));
         service.resources.edit(actor, &resource.id, ResourceEdit { approvers, ..ResourceEdit::default() }).await?;
-        return Ok("Saved who approves. Earlier approvals that have not been used no longer count.".into());
+        return Ok(t!("Saved who approves. Earlier approvals that have not been used no longer count."));
     }
     let user = service.users.by_name(actor, form.text("user")).await.map_err(fields::beside("user"))?;
     if form.is("do", "remove") {
         service.resources.reset_access(actor, &user.id, &resource.id).await?;
-        return Ok(format!("{} has no exception now.", user.name));
+        return Ok(t!("{name} has no exception now.", name = user.name));
     }
     service
         .resources
         .edit_access(actor, &user.id, &resource.id, |stored| edited(stored, form, resource).map(Some))
         .await?;
-    Ok(format!("Saved the exception for {}. It binds their existing keys and grants too.", user.name))
+    Ok(t!("Saved the exception for {name}. It binds their existing keys and grants too.", name = user.name))
 }
 
 /// A form never replaces what it did not show.
 fn edited(stored: Option<Access>, form: &Form, resource: &Resource) -> Result<Access> {
-    let conflict = |what: &str| Err(Error::Conflict(t!("nothing was saved, because {what}", what)));
+    let conflict = |message| Err(Error::Conflict(message));
     let level = fields::access(form, "level")?;
     let ticked = || known_toolsets(read_toolsets(form).as_deref(), resource);
     let mut access = match (stored, form.is("do", "edit")) {
         (None, false) => {
             return Ok(Access { toolsets: ticked()?, only: read_only_where(form)?, ..Access::up_to(level) });
         }
-        (None, true) => return conflict("this exception has been removed. Save again to make it anew"),
-        (Some(_), false) => return conflict("this user has an exception already. The form now shows it"),
+        (None, true) => {
+            return conflict(t!(
+                "nothing was saved, because this exception has been removed. Save again to make it anew"
+            ));
+        }
+        (Some(_), false) => {
+            return conflict(t!(
+                "nothing was saved, because this user has an exception already. The form now shows it"
+            ));
+        }
         (Some(access), true) => access,
     };
     if form.is_edited("level") {
@@ -145,7 +154,9 @@ fn edited(stored: Option<Access>, form: &Form, resource: &Resource) -> Result<Ac
     let [shown, sent] = ["was_toolsets", "toolsets"].map(|name| BTreeSet::from_iter(form.all(name)));
     if sent != shown {
         if shown != BTreeSet::from_iter(access.toolsets.names().unwrap_or_default()) {
-            return conflict("the toolsets have been changed since you opened the page. The form now shows them");
+            return conflict(t!(
+                "nothing was saved, because the toolsets have been changed since you opened the page. The form now shows them"
+            ));
         }
         access.toolsets = ticked()?;
     }

@@ -64,7 +64,7 @@ async fn save(State(app): State<App>, Path(name): Path<String>, Posted(admin, fo
     let resource = find(&app, &name).await?;
     let form = with_kept_header(&app, &admin, form, |form| !form.has("remove_header", "yes"))?;
     match apply(&app, &admin, &resource, &form).await {
-        Ok(()) => done(&path(&resource, "/settings"), "Saved."),
+        Ok(()) => done(&path(&resource, "/settings"), t!("Saved.")),
         Err(error) => settings_page(&app, &admin, &resource, &form.rejected(error)?),
     }
 }
@@ -105,7 +105,8 @@ async fn pause(State(app): State<App>, Path(name): Path<String>, Posted(admin, f
     let paused = !form.is("paused", "no");
     let edit = ResourceEdit { paused: Some(paused), ..ResourceEdit::default() };
     app.service.resources.edit(admin.session.person(), &resource.id, edit).await?;
-    done(&path(&resource, ""), format!("{} {}.", if paused { "Paused" } else { "Resumed" }, resource.name))
+    let name = &resource.name;
+    done(&path(&resource, ""), if paused { t!("Paused {name}.", name) } else { t!("Resumed {name}.", name) })
 }
 
 async fn ask_rotate(State(app): State<App>, admin: Admin, Path(name): Path<String>) -> Reply {
@@ -133,12 +134,12 @@ async fn deletion_page(app: &App, admin: &Admin, resource: &Resource, form: &For
     let filter = CredentialFilter { resource_id: Some(resource.id.clone()), ..CredentialFilter::default() };
     let active = count_active(app, admin, filter).await?;
     let question = Question {
-        title: format!("Delete {}?", resource.name).into(),
-        consequence: format!(
-            "Its catalog, its secret and {active} are deleted with it. This cannot be undone; pausing can."
-        )
-        .into(),
-        button: "Delete the resource",
+        title: t!("Delete {name}?", name = resource.name),
+        consequence: t!(
+            "Its catalog, its secret and {active} are deleted with it. This cannot be undone; pausing can.",
+            active
+        ),
+        button: translatable!("Delete the resource"),
         back: path(resource, "/settings"),
         name_to_type: Some(resource.name.clone()),
         ..Question::default()

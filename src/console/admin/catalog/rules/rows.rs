@@ -3,18 +3,19 @@
 use serde_json::{Number, Value};
 
 use crate::console::form::Form;
+use crate::message::Message;
 use crate::policy::arguments::{Pattern, Rule, Rules, domain_name, folder_name};
 use crate::policy::text::excerpt;
 
 /// Key and label.
 pub const TESTS: [(&str, &str); 7] = [
-    ("one_of", "is one of"),
-    ("min", "is at least"),
-    ("max", "is at most"),
-    ("under", "is a path under"),
-    ("domains", "is an address or URL at"),
-    ("matches", "matches the pattern"),
-    ("absent", "is left out"),
+    ("one_of", translatable!("is one of")),
+    ("min", translatable!("is at least")),
+    ("max", translatable!("is at most")),
+    ("under", translatable!("is a path under")),
+    ("domains", translatable!("is an address or URL at")),
+    ("matches", translatable!("matches the pattern")),
+    ("absent", translatable!("is left out")),
 ];
 
 #[derive(Clone, Default)]
@@ -66,46 +67,46 @@ pub fn put(mut form: Form, prefix: &str, rules: &Rules) -> Form {
     form
 }
 
-pub fn read(form: &Form, prefix: &str) -> Result<Rules, String> {
+pub fn read(form: &Form, prefix: &str) -> Result<Rules, Message> {
     let mut rules = Rules::new();
     for row in filled(form, prefix) {
         if row.name.is_empty() {
-            return Err(format!("name the argument for {:?}, or clear that row", excerpt(row.value, 80)));
+            return Err(t!("name the argument for {value:?}, or clear that row", value = excerpt(row.value, 80)));
         }
         let rule = rules.entry(row.name.to_owned()).or_insert(Rule { optional: true, ..Rule::default() });
-        add_test(rule, &row).map_err(|fault| format!("the rule on {}: {fault}", excerpt(row.name, 80)))?;
+        add_test(rule, &row).map_err(|fault| t!("the rule on {name}: {fault}", name = excerpt(row.name, 80), fault))?;
     }
     Ok(rules)
 }
 
-fn add_test(rule: &mut Rule, row: &Row<'_>) -> Result<(), String> {
+fn add_test(rule: &mut Rule, row: &Row<'_>) -> Result<(), Message> {
     let value = row.value.trim();
-    let number = || value.parse::<Number>().map_err(|_| "write a number, such as 3 or 0.5");
+    let number = || value.parse::<Number>().map_err(|_| t!("write a number, such as 3 or 0.5"));
     let domains = || value.split([',', ' ']).filter(|name| !name.is_empty()).map(domain_name).collect::<Result<_, _>>();
     let is_repeated = match row.test {
         "absent" if value.is_empty() => std::mem::replace(&mut rule.absent, true),
-        "absent" => return Err("“is left out” takes no value".into()),
-        _ if value.is_empty() => return Err("give its test a value, or clear the row".into()),
+        "absent" => return Err(t!("“is left out” takes no value")),
+        _ if value.is_empty() => return Err(t!("give its test a value, or clear the row")),
         "one_of" => rule.one_of.replace(list(value)?).is_some(),
         "min" => rule.min.replace(number()?).is_some(),
         "max" => rule.max.replace(number()?).is_some(),
         "under" => rule.under.replace(folder_name(value)?).is_some(),
         "domains" => rule.domains.replace(domains()?).is_some(),
         "matches" => rule.matches.replace(Pattern::try_from(row.value.to_owned())?).is_some(),
-        _ => return Err("choose a test".into()),
+        _ => return Err(t!("choose a test")),
     };
     rule.optional &= row.is_optional && !rule.absent;
-    if is_repeated { Err("it has the same test twice".into()) } else { Ok(()) }
+    if is_repeated { Err(t!("it has the same test twice")) } else { Ok(()) }
 }
 
 /// Words between commas, or values as JSON writes them.
-fn list(typed: &str) -> Result<Vec<Value>, String> {
+fn list(typed: &str) -> Result<Vec<Value>, Message> {
     let bare = typed.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(typed);
     let is_scalar = |value: &Value| value.is_string() || value.is_number() || value.is_boolean();
     if bare.contains(['"', '“', '”']) {
         let values =
             serde_json::from_str::<Vec<Value>>(&format!("[{bare}]")).ok().filter(|all| all.iter().all(is_scalar));
-        return values.ok_or_else(|| "put every text in straight quotes, or none".into());
+        return values.ok_or_else(|| t!("put every text in straight quotes, or none"));
     }
     let words = bare.split(',').map(str::trim).filter(|word| !word.is_empty());
     Ok(words.map(|word| word.parse().ok().filter(is_scalar).unwrap_or_else(|| word.into())).collect())
