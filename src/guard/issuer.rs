@@ -34,7 +34,7 @@ struct Problem {
 
 impl Issuer {
     pub fn new(url: &str) -> Result<Self, Error> {
-        let url = audience::issuer(url).map_err(Error::Config)?;
+        let url = audience::issuer(url).map_err(|fault| Error::Config(fault.into()))?;
         // A redirect, or a proxy on the way to plain HTTP, would be handed the credentials.
         let mut client = reqwest::Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
         if Url::parse(&url).is_ok_and(|url| audience::is_loopback(&url)) {

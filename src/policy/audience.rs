@@ -27,11 +27,7 @@ pub fn origin(canonical: &str) -> &str {
 }
 
 /// The one spelling of the issuer, which clients compare as a string.
-pub fn issuer(text: &str) -> Result<String, String> {
-    Ok(origin_of_issuer(text)?)
-}
-
-fn origin_of_issuer(text: &str) -> Result<String, Message> {
+pub fn issuer(text: &str) -> Result<String, Message> {
     let url = web_url(text, t!("the issuer"))?;
     if url.path() != "/" {
         return Err(t!("the issuer must not have a path: give valetkey a host of its own"));

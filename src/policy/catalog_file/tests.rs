@@ -38,7 +38,7 @@ toolset = "film"
 "#;
 
 fn read(text: &str) -> Result<Catalog, String> {
-    parse("studio.toml", text.as_bytes())
+    Ok(parse("studio.toml", text.as_bytes())?)
 }
 
 fn with_action(name: &str, action: Action) -> Catalog {

@@ -212,7 +212,7 @@ fn references_are_followed_and_may_loop() {
         "$defs": {"Action": {"enum": ["list", "delete"]}},
     });
     let suggestion = suggest(&Described { name: "list_parcels", description: "", schema: &schema, hint: None });
-    assert_eq!(suggestion, Suggestion::approved("its argument \"action\" can be \"delete\""));
+    assert_eq!(suggestion, Suggestion::approved("Its argument \"action\" can be \"delete\"".into()));
 }
 
 #[test]

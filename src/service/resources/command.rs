@@ -58,7 +58,7 @@ impl Resources {
         command: &Command,
         event: Event,
     ) -> Result<Event> {
-        actor.require_operator("set a command")?;
+        actor.require_operator(&t!("set a command"))?;
         check_command(command)?;
         row.sealed_command = Some(self.master_key.seal_json(&command_place(&row.id), command)?);
         // Any argument may be a secret, so none is stored in plain text. What depends on the upstream sees a new one.
@@ -93,7 +93,7 @@ impl Resources {
             if !signs_in {
                 return Err(Error::invalid("upstream", t!("a client id goes with --upstream-oauth")));
             }
-            let id = text::label(id, &t!("a client id"), 2_000).map_err(at("upstream"))?;
+            let id = text::label(id, t!("a client id"), 2_000).map_err(at("upstream"))?;
             event = event.with("upstream_client_id", &id).with("upstream_secrets", "changed");
             let client = Client::given(id, secret.map(|secret| secret.trim().to_owned()));
             row.sealed_oauth_client = Some(self.master_key.seal_json(&oauth_client_place(&row.id), &client)?);
