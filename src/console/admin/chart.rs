@@ -165,7 +165,6 @@ fn short(count: i64, locale: &Locale) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::locale::find_zone;
 
     #[test]
     fn bars_are_to_scale_and_one_call_still_shows() {
@@ -183,7 +182,7 @@ mod tests {
         let last = Time::from_millis("2030-10-28T22:00:00Z".parse::<jiff::Timestamp>().unwrap().as_millisecond());
         let hours = (0..721).rev().map(|ago| Calls { start: last - HOUR * ago, allowed: 1, refused: 0, failed: 0 });
         let chart = Chart { range: &RANGES[2], hours: hours.collect() };
-        let plot = chart.plot(&Locale { zone: find_zone(zone).unwrap(), ..Locale::default() });
+        let plot = chart.plot(&Locale { zone: TimeZone::get(zone).unwrap(), ..Locale::default() });
         (plot.zone, plot.bars.into_iter().map(|bar| (bar.label, bar.calls.allowed)).collect())
     }
 

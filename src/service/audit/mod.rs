@@ -15,6 +15,7 @@ pub use self::described::{Described, Names};
 use self::journal::Journal;
 pub use self::journal::{REFUSAL_EVENT, REFUSALS_KEPT};
 pub(super) use self::refusals::without_secrets;
+pub(super) use self::sentences::chosen_name;
 pub use self::sentences::{Sentence, kind_of_credential};
 use super::cache::Cache;
 use super::change::Database;

@@ -10,7 +10,7 @@ use super::described::Names;
 use super::wording::{CLAUSES, SENTENCES};
 use crate::locale::Locale;
 use crate::message::{Argument, Message};
-use crate::policy::text::{excerpt, mention};
+use crate::policy::text::{excerpt, mention, quotation};
 use crate::policy::time::Time;
 
 use crate::service::credentials::why;
@@ -63,10 +63,10 @@ pub(super) fn sentence(record: &AuditRecord, names: &Names, via: Option<&str>) -
         None => t!("{actor} caused {event}", actor = actor(record, names), event = record.event),
     };
     if let Some(id) = record.text("via").filter(|id| record.credential_id.as_deref() != Some(id)) {
-        let name = via.unwrap_or(id);
+        let name = chosen_name(via.unwrap_or(id));
         deed = match is_key(id) {
-            true => t!("{deed}, using the key {name:?}", deed, name),
-            false => t!("{deed}, using the grant {name:?}", deed, name),
+            true => t!("{deed}, using the key {name}", deed, name),
+            false => t!("{deed}, using the grant {name}", deed, name),
         };
     }
     deed = match Message::join(changes(record), ", ") {
@@ -87,6 +87,12 @@ pub fn kind_of_credential(credential_id: &str) -> &'static str {
     if is_key(credential_id) { translatable!("key") } else { translatable!("grant") }
 }
 
+/// As `{:?}` in English. A stranger may have chosen it, so it must not seem to end early in any language.
+pub(in crate::service) fn chosen_name(name: &str) -> Message {
+    let (words, escaped) = (quotation(name), format!("{name:?}"));
+    if words == escaped.as_str() { words } else { escaped.into() }
+}
+
 fn is_key(credential_id: &str) -> bool {
     credential_id.starts_with("key_")
 }
@@ -97,7 +103,7 @@ fn changes_nothing(record: &AuditRecord) -> bool {
 }
 
 fn placeholders(pattern: &'static str) -> impl Iterator<Item = &'static str> {
-    pattern.split(['{', '}']).skip(1).step_by(2).map(|name| name.trim_end_matches(":?"))
+    pattern.split(['{', '}']).skip(1).step_by(2)
 }
 
 fn fill(pattern: &'static str, record: &AuditRecord, names: &Names) -> Message {
@@ -131,7 +137,7 @@ fn actor(record: &AuditRecord, names: &Names) -> Message {
         "(valetkey)" => "valetkey".into(),
         "(scim)" => t!("A provider's SCIM client"),
         "(client)" => match named(&names.client_name, &record.client_id) {
-            Some(name) => t!("The client {name:?}", name),
+            Some(name) => t!("The client {name}", name = chosen_name(name)),
             None => t!("A client"),
         },
         name => mention(name),
@@ -143,16 +149,18 @@ fn subject(which: &str, record: &AuditRecord, names: &Names) -> Option<Message> 
         "actor" => Some(actor(record, names)),
         "user" => named(&names.username, &record.user_id).map(mention),
         "resource" => named(&names.resource, &record.resource_id).map(Message::from),
-        "client" => named(&names.client_name, &record.client_id).map(|name| t!("the client {name:?}", name)),
+        "client" => {
+            named(&names.client_name, &record.client_id).map(|name| t!("the client {name}", name = chosen_name(name)))
+        }
         "credential" => {
             let is_own = record.actor_id.is_some() && record.actor_id == record.user_id;
-            let name = named(&names.credential_name, &record.credential_id)?;
+            let name = chosen_name(named(&names.credential_name, &record.credential_id)?);
             let [of_user, at_resource] = ["{of_user}", "{at_resource}"].map(|clause| fill(clause, record, names));
             Some(match (is_key(record.credential_id.as_ref()?), is_own) {
-                (true, true) => t!("their key {name:?}{at_resource}", name, at_resource),
-                (false, true) => t!("their grant {name:?}{at_resource}", name, at_resource),
-                (true, false) => t!("the key {name:?}{of_user}{at_resource}", name, of_user, at_resource),
-                (false, false) => t!("the grant {name:?}{of_user}{at_resource}", name, of_user, at_resource),
+                (true, true) => t!("their key {name}{at_resource}", name, at_resource),
+                (false, true) => t!("their grant {name}{at_resource}", name, at_resource),
+                (true, false) => t!("the key {name}{of_user}{at_resource}", name, of_user, at_resource),
+                (false, false) => t!("the grant {name}{of_user}{at_resource}", name, of_user, at_resource),
             })
         }
         _ => None,

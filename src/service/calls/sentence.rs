@@ -5,6 +5,7 @@ use crate::message::{Argument, Message};
 use crate::policy::blocklist::Blocked;
 use crate::policy::decision::{READ_RESOURCE, REASONS};
 use crate::policy::text::mention;
+use crate::service::audit::chosen_name;
 use crate::service::model::{ALLOWED, Cause, FAILED, OK, TOOL_ERROR};
 use crate::service::usage::{OTHER_ACTIONS, UpstreamFault};
 use crate::store::calls::{CallRow, Class};
@@ -59,10 +60,10 @@ pub(super) fn sentence(row: &CallRow) -> Message {
 }
 
 fn deed_of(row: &CallRow) -> Message {
-    let (name, user) = (&row.credential_name, mention(&row.username));
+    let (name, user) = (chosen_name(&row.credential_name), mention(&row.username));
     let who = match row.client_id {
-        Some(_) => t!("The application {name:?} of {user}", name, user),
-        None => t!("The key {name:?} of {user}", name, user),
+        Some(_) => t!("The application {name} of {user}", name, user),
+        None => t!("The key {name} of {user}", name, user),
     };
     let (deed, what) = match (row.action.as_str(), &row.uri, &row.prompt) {
         (NO_CALL, ..) => (CONNECT, Message::default()),
