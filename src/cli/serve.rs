@@ -65,8 +65,13 @@ impl Serve {
             "--user-env is for a command, which goes after --"
         );
         let shutdown = shutdown_signal()?;
+        let warning = match self.issuer.as_deref() {
+            Some(issuer) => service.instance.passkeys_ending(operator, Some(issuer)).await?,
+            None => None,
+        };
         let options = Options { listen: self.listen, issuer: self.issuer, trusted_proxies: self.trusted_proxy };
         let mut server = Server::bind(service.clone(), operator, options).await?;
+        warning.into_iter().for_each(note);
         let mut lines =
             vec![format!("Listening on {}", server.address()?), format!("Issuer: {}", service.config().await?.issuer)];
         if let Some(address) = &self.metrics_listen {

@@ -5,7 +5,7 @@ use clap::{Args, Subcommand};
 use serde_json::{Map, Value};
 
 use super::Context;
-use super::output::table;
+use super::output::{note, table};
 use crate::policy::settings::Setting;
 
 #[derive(Args)]
@@ -38,16 +38,17 @@ enum Command {
 }
 
 impl Settings {
-    pub async fn run(self, Context { service, operator, out }: &Context) -> Result<()> {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let Context { service, operator, out } = context;
         let name = match self.command {
             None | Some(Command::List) => None,
             Some(Command::Show { name }) => Some(name),
             Some(Command::Set { name, value }) => {
-                service.instance.change_settings(operator, &[(&name, Some(&value))]).await?;
+                change(context, &name, Some(&value)).await?;
                 Some(name)
             }
             Some(Command::Reset { name }) => {
-                service.instance.change_settings(operator, &[(&name, None)]).await?;
+                change(context, &name, None).await?;
                 Some(name)
             }
         };
@@ -63,4 +64,14 @@ impl Settings {
         }
         out.result(values, text)
     }
+}
+
+async fn change(Context { service, operator, .. }: &Context, name: &str, value: Option<&str>) -> Result<()> {
+    let warning = match Setting::named(name) {
+        Ok(setting) if setting.name == "issuer" => service.instance.passkeys_ending(operator, value).await?,
+        _ => None,
+    };
+    service.instance.change_settings(operator, &[(name, value)]).await?;
+    warning.into_iter().for_each(note);
+    Ok(())
 }

@@ -66,8 +66,13 @@ pub enum Command {
         #[arg(long)]
         password_stdin: bool,
     },
-    /// Remove a person's authenticator app and recovery codes
+    /// Remove a person's authenticator app, and their recovery codes unless they have a passkey
     ResetTotp {
+        /// The user's name or id
+        name: String,
+    },
+    /// Remove a person's passkeys, and their recovery codes unless they have an authenticator app
+    ResetPasskeys {
         /// The user's name or id
         name: String,
     },
@@ -159,6 +164,9 @@ impl Command {
             }
             Self::ResetTotp { name } => {
                 done(service.accounts.reset_totp(operator, &name).await?, "has no authenticator now")
+            }
+            Self::ResetPasskeys { name } => {
+                done(service.accounts.reset_passkeys(operator, &name).await?, "has no passkey now")
             }
             Self::Access { name, resource, level, toolset, all_toolsets, only, .. } => {
                 let resource = service.config().await?.resources.find(&resource)?.clone();

@@ -11,7 +11,8 @@ use super::reply::{Reply, done, show};
 use super::routes::Routes;
 use super::sign_in::{browser, signed_out, with_session};
 use crate::app::App;
-use crate::service::accounts::{Session, SessionRow};
+use crate::message::Message;
+use crate::service::accounts::{Factors, MAX_PASSKEYS, RelyingParty, Session, SessionRow};
 use crate::service::model::{Group, Identity, Provider};
 use crate::service::reports::AccessAt;
 use crate::service::users::MIN_PASSWORD;
@@ -31,7 +32,7 @@ pub fn routes() -> Routes {
 struct AccountPage {
     page: Page,
     session: Session,
-    recovery_codes_left: Option<i64>,
+    factors: Factors,
     browsers: Vec<SessionRow>,
     uses_password: bool,
     identities: Vec<(Provider, Option<Identity>)>,
@@ -57,7 +58,7 @@ struct ChangePage<'a> {
 }
 
 async fn overview(State(App { service, .. }): State<App>, Person { session, page }: Person) -> Reply {
-    let recovery_codes_left = service.accounts.totp_status(session.person(), &session.user.id).await?;
+    let factors = service.accounts.factors(session.person(), &session.user.id).await?;
     let identities = service.providers.identities(session.person(), &session.user.id).await?;
     let (browsers, uses_password) =
         (service.accounts.browsers(&session).await?, service.accounts.uses_password(&session).await?);
@@ -68,7 +69,7 @@ async fn overview(State(App { service, .. }): State<App>, Person { session, page
     show(AccountPage {
         page,
         session,
-        recovery_codes_left,
+        factors,
         browsers,
         uses_password,
         identities,
@@ -104,7 +105,7 @@ async fn change_email(Posted(fresh, form): Posted<Fresh>) -> Reply {
 
 async fn delete(Posted(fresh, form): Posted<Fresh>) -> Reply {
     match fresh.visit.service.accounts.delete_account(&fresh.session, form.text("username")).await {
-        Ok(()) => signed_out(&fresh.visit, "Your account is deleted, with its keys and grants."),
+        Ok(()) => signed_out(&fresh.visit, t!("Your account is deleted, with its keys and grants.")),
         Err(error) => change_page(&fresh, Change::Deletion, &form.rejected(error)?),
     }
 }
@@ -124,7 +125,7 @@ fn change_page(Fresh { session, visit }: &Fresh, change: Change, form: &Form) ->
 }
 
 /// "Firefox on Linux". Browsers name each other, so the order of the tables matters.
-fn describe(user_agent: &str) -> String {
+fn describe(user_agent: &str) -> Message {
     let find = |table: &[(&str, &'static str)]| {
         table.iter().find(|(sign, _)| user_agent.contains(sign)).map(|(_, name)| *name)
     };
@@ -145,8 +146,8 @@ fn describe(user_agent: &str) -> String {
         ("Linux", "Linux"),
     ]);
     match (browser, system) {
-        (Some(browser), Some(system)) => format!("{browser} on {system}"),
-        _ if user_agent.is_empty() => "Unknown browser".into(),
+        (Some(browser), Some(system)) => t!("{browser} on {system}", browser, system),
+        _ if user_agent.is_empty() => t!("Unknown browser"),
         _ => user_agent.into(),
     }
 }

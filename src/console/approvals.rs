@@ -7,13 +7,17 @@ use axum::routing::get;
 use super::extractors::{Person, Posted};
 use super::form::Form;
 use super::page::Page;
+use super::passkeys::confirmed;
 use super::reply::{Reply, see_other, show};
 use super::routes::Routes;
 use crate::app::App;
-use crate::error::Error;
+use crate::error::{Error, Result};
+use crate::message::Message;
 use crate::policy::decision::Denial;
 use crate::policy::time::{DAY, HOUR};
 use crate::service::Service;
+use crate::service::accounts::Prompt;
+use crate::service::model::CredentialKind;
 use crate::service::spending::{ApprovalRequest, ApprovalState, Standing, StandingApproval};
 
 pub fn routes() -> Routes {
@@ -37,20 +41,30 @@ struct ApprovalPage<'a> {
     standing: Vec<StandingApproval>,
     /// Whether the person may open that credential's page.
     is_theirs: bool,
+    /// Whether the person could allow it, but only with one.
+    needs_passkey: bool,
+    prompt: Option<Prompt>,
 }
 
 impl ApprovalPage<'_> {
     /// A denial's own words are for a model.
-    fn obstacle(&self) -> Option<String> {
+    fn obstacle(&self) -> Option<Message> {
+        let amount = |amount: &i64| self.page.config.settings.amount(amount);
         Some(match self.request.obstacle.as_ref()?.cause() {
             Denial::OverBudget { total, remaining } => {
-                format!("it costs {total}, and {remaining} is left of the budget")
+                t!(
+                    "it costs {total}, and {left} is left of the budget",
+                    total = amount(total),
+                    left = amount(remaining)
+                )
             }
-            Denial::OverMaxPrice { total, max } => format!("it costs {total}, and the most for one call is {max}"),
-            Denial::ApprovalRequired => "its price has changed, so the application has to ask again".into(),
-            Denial::ResourcePaused => "the resource is paused".into(),
-            Denial::ArgumentNotAllowed(_) => "its arguments are no longer allowed".into(),
-            _ => "the credential may no longer call this action".into(),
+            Denial::OverMaxPrice { total, max } => {
+                t!("it costs {total}, and the most for one call is {max}", total = amount(total), max = amount(max))
+            }
+            Denial::ApprovalRequired => t!("its price has changed, so the application has to ask again"),
+            Denial::ResourcePaused => t!("the resource is paused"),
+            Denial::ArgumentNotAllowed(_) => t!("its arguments are no longer allowed"),
+            _ => t!("the credential may no longer call this action"),
         })
     }
 }
@@ -67,7 +81,8 @@ async fn decide(State(app): State<App>, Path(id): Path<String>, Posted(person, f
     let (spending, actor) = (&app.service.spending, person.session.person());
     let standing = |is_for_all, lasts| spending.approve_standing(actor, &id, Standing { is_for_all, lasts });
     let decided = match form.text("decision") {
-        decision @ ("allow" | "deny") => spending.decide_approval(actor, &id, decision == "allow").await,
+        "allow" => allow(&app.service, &person, &id, &form).await,
+        "deny" => spending.decide_approval(actor, &id, false).await,
         "tool_hour" => standing(false, HOUR).await,
         "tool_day" => standing(false, DAY).await,
         "all_hour" => standing(true, HOUR).await,
@@ -80,9 +95,22 @@ async fn decide(State(app): State<App>, Path(id): Path<String>, Posted(person, f
     }
 }
 
+async fn allow(service: &Service, person: &Person, id: &str, form: &Form) -> Result<ApprovalRequest> {
+    let deed = service.spending.approval(person.session.person(), id).await?.deed();
+    let session = confirmed(service, &person.session, deed, form).await?;
+    service.spending.decide_approval(session.person(), id, true).await
+}
+
 async fn approval_page(service: &Service, person: &Person, id: &str, form: &Form) -> Reply {
     let request = service.spending.approval(person.session.person(), id).await?;
     let is_theirs = person.page.is_admin() || person.session.user.id == request.asker.credential.user_id;
     let standing = service.spending.standing_approvals(person.session.person(), &request.asker.credential.id).await?;
-    form.show(ApprovalPage { page: &person.page, form, request, standing, is_theirs })
+    let needs_passkey = request.state == ApprovalState::Pending
+        && request.may_allow
+        && request.is_above(person.page.config.settings.passkey_above);
+    let prompt = match needs_passkey {
+        true => service.accounts.prompt_for(&person.session, &request.deed()).await?,
+        false => None,
+    };
+    form.show(ApprovalPage { page: &person.page, form, request, standing, is_theirs, needs_passkey, prompt })
 }

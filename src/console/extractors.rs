@@ -87,7 +87,7 @@ impl Principal for Newcomer {
 impl Principal for Person {
     fn admit(visit: &Arc<Visit>, back: &str) -> Result<Self, Failure> {
         let Newcomer { session, .. } = Newcomer::admit(visit, back)?;
-        if visit.config.settings.require_totp && !session.has_totp {
+        if visit.config.settings.require_totp && !session.has_second_step {
             return Err(detour("/account/two-step", back));
         }
         Ok(Self { session, page: visit.page.clone() })

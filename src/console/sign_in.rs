@@ -9,10 +9,12 @@ use super::extractors::{Newcomer, Posted, Stranger, detour};
 use super::form::{Form, Query};
 use super::frame::Visit;
 use super::page::Page;
+use super::passkeys::answer;
 use super::reply::{Reply, done, see_other};
 use super::routes::Routes;
+use crate::message::Message;
 use crate::policy::redirect;
-use crate::service::accounts::{Browser, SignIn, SignedIn};
+use crate::service::accounts::{Browser, Factors, Prompt, SignIn, SignedIn};
 use crate::service::grants::SIGN_IN_ASKED;
 use crate::service::model::Provider;
 
@@ -33,6 +35,7 @@ struct LoginPage<'a> {
     passwords: bool,
     sends_mail: bool,
     providers: Vec<Provider>,
+    prompt: Option<Prompt>,
 }
 
 #[derive(Template)]
@@ -40,6 +43,8 @@ struct LoginPage<'a> {
 struct CodePage<'a> {
     page: &'a Page,
     form: &'a Form,
+    factors: Factors,
+    prompt: Option<Prompt>,
 }
 
 impl LoginPage<'_> {
@@ -64,7 +69,12 @@ async fn ask(Stranger(visit): Stranger, Query(query): Query) -> Reply {
 }
 
 async fn sign_in(Posted(Stranger(visit), form): Posted<Stranger>) -> Reply {
-    match visit.service.accounts.sign_in(form.text("username"), form.exact("password"), browser(&visit)).await {
+    let accounts = &visit.service.accounts;
+    let step = match answer(&form) {
+        Some(answer) => accounts.sign_in_with_passkey(answer, browser(&visit)).await.map(SignIn::Done),
+        None => accounts.sign_in(form.text("username"), form.exact("password"), browser(&visit)).await,
+    };
+    match step {
         Ok(step) => go_on(&visit, &step, next(&form)),
         Err(error) => login_page(&visit, &form.rejected(error)?).await,
     }
@@ -76,7 +86,11 @@ async fn ask_for_code(Stranger(visit): Stranger, Query(query): Query) -> Reply {
 
 async fn give_code(Posted(Stranger(visit), form): Posted<Stranger>) -> Reply {
     let ticket = visit.cookies.get(cookies::SECOND_STEP).unwrap_or_default();
-    match visit.service.accounts.finish_sign_in(ticket, form.text("code"), browser(&visit)).await {
+    let finished = match answer(&form) {
+        Some(answer) => visit.service.accounts.finish_sign_in_with_passkey(ticket, answer, browser(&visit)).await,
+        None => visit.service.accounts.finish_sign_in(ticket, form.text("code"), browser(&visit)).await,
+    };
+    match finished {
         Ok(signed_in) => {
             let mut response = with_session(&visit, &signed_in, see_other(next(&form)));
             visit.cookies.remove(&mut response, cookies::SECOND_STEP);
@@ -88,27 +102,29 @@ async fn give_code(Posted(Stranger(visit), form): Posted<Stranger>) -> Reply {
 
 async fn sign_out(Posted(Newcomer { session, visit }, _): Posted<Newcomer>) -> Reply {
     visit.service.accounts.sign_out(&session, &session.id).await?;
-    signed_out(&visit, "You are signed out.")
+    signed_out(&visit, t!("You are signed out."))
 }
 
-pub fn signed_out(visit: &Visit, notice: &str) -> Reply {
+pub fn signed_out(visit: &Visit, notice: impl Into<Message>) -> Reply {
     let mut response = done("/login", notice)?;
     visit.cookies.remove(&mut response, cookies::SESSION);
     Ok(response)
 }
 
 async fn code_page(visit: &Visit, form: &Form) -> Reply {
-    if !visit.service.accounts.awaits_code(visit.cookies.get(cookies::SECOND_STEP).unwrap_or_default()).await? {
+    let ticket = visit.cookies.get(cookies::SECOND_STEP).unwrap_or_default();
+    let Some((factors, prompt)) = visit.service.accounts.second_step(ticket, browser(visit)).await? else {
         return Err(detour("/login", next(form)));
-    }
-    show_to_stranger(visit, form, CodePage { page: &visit.page, form })
+    };
+    show_to_stranger(visit, form, CodePage { page: &visit.page, form, factors, prompt })
 }
 
 pub async fn login_page(visit: &Visit, form: &Form) -> Reply {
     let awaits_setup = visit.service.accounts.awaits_setup().await?;
     let sends_mail = visit.service.accounts.sends_mail().await?;
     let (passwords, providers) = (visit.config.settings.passwords, visit.service.providers.list_enabled().await?);
-    show_to_stranger(visit, form, LoginPage { page: &visit.page, form, awaits_setup, passwords, sends_mail, providers })
+    let (page, prompt) = (&visit.page, visit.service.accounts.sign_in_prompt(browser(visit)).await?);
+    show_to_stranger(visit, form, LoginPage { page, form, awaits_setup, passwords, sends_mail, providers, prompt })
 }
 
 /// Shows a form that needs no session, with the cookie that its token is bound to.
@@ -133,7 +149,7 @@ pub fn browser(visit: &Visit) -> Browser<'_> {
     }
 }
 
-/// After the password or the provider: on to `next`, by way of the code if the person has an authenticator.
+/// After the password or the provider: on to `next`, by way of the second step if the person has one.
 pub fn go_on(visit: &Visit, step: &SignIn, next: &str) -> Reply {
     match step {
         SignIn::Done(signed_in) => Ok(with_session(visit, signed_in, see_other(next))),

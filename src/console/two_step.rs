@@ -13,7 +13,7 @@ use super::reply::{Reply, done, show};
 use super::routes::Routes;
 use crate::crypto::secret::Secret;
 use crate::policy::redirect;
-use crate::service::accounts::Enrolment;
+use crate::service::accounts::{Enrolment, Factors, RelyingParty};
 
 const PATH: &str = "/account/two-step";
 /// The blank modules that a scanner needs around a QR code.
@@ -32,6 +32,7 @@ struct EnrolPage<'a> {
     page: &'a Page,
     form: &'a Form,
     required: bool,
+    offers_passkey: bool,
     qr: Option<Qr>,
     enrolment: &'a Enrolment,
 }
@@ -41,7 +42,7 @@ struct EnrolPage<'a> {
 struct ManagePage<'a> {
     page: &'a Page,
     required: bool,
-    codes_left: i64,
+    factors: Factors,
 }
 
 #[derive(Template)]
@@ -49,6 +50,7 @@ struct ManagePage<'a> {
 struct CodesPage<'a> {
     page: &'a Page,
     codes: String,
+    has_passkey: bool,
     next: &'a str,
 }
 
@@ -61,19 +63,21 @@ struct Qr {
 async fn open(newcomer: Newcomer, Query(query): Query) -> Reply {
     let fresh = newcomer.fresh(&own_address(&query))?;
     let Fresh { session, visit } = &fresh;
-    match visit.service.accounts.totp_status(session.person(), &session.user.id).await? {
-        Some(codes_left) => {
-            show(ManagePage { page: &visit.page, required: visit.config.settings.require_totp, codes_left })
-        }
-        None => enrol_page(&fresh, &Form::default().with("next", next(&query))).await,
+    let factors = visit.service.accounts.factors(session.person(), &session.user.id).await?;
+    if factors.has_app || (factors.is_on() && !query.is("app", "new")) {
+        return show(ManagePage { page: &visit.page, required: visit.config.settings.require_totp, factors });
     }
+    enrol_page(&fresh, &Form::default().with("next", next(&query))).await
 }
 
 async fn enable(Posted(newcomer, form): Posted<Newcomer>) -> Reply {
     let fresh = newcomer.fresh(&own_address(&form))?;
     match fresh.visit.service.accounts.enable_totp(&fresh.session, form.text("ticket"), form.text("code")).await {
         Ok(codes) => {
-            let mut response = codes_page(&fresh.visit.page, &codes, next(&form))?;
+            let mut response = match codes.is_empty() {
+                true => done(next(&form), t!("Your authenticator app is set up."))?,
+                false => codes_page(&fresh.visit.page, &codes, false, next(&form))?,
+            };
             fresh.visit.cookies.remove(&mut response, cookies::ENROLMENT);
             still_known(&fresh, response).await
         }
@@ -82,17 +86,23 @@ async fn enable(Posted(newcomer, form): Posted<Newcomer>) -> Reply {
 }
 
 async fn renew_codes(Posted(Fresh { session, visit }, form): Posted<Fresh>) -> Reply {
+    let has_app = visit.service.accounts.factors(session.person(), &session.user.id).await?.has_app;
     let codes = form.once(&visit.service, visit.service.accounts.renew_recovery_codes(&session)).await?;
-    codes_page(&visit.page, &codes, "/account")
+    codes_page(&visit.page, &codes, !has_app, "/account")
 }
 
 async fn disable(Posted(fresh, _): Posted<Fresh>) -> Reply {
-    fresh.visit.service.accounts.disable_totp(&fresh.session).await?;
-    still_known(&fresh, done("/account", t!("Your authenticator app and recovery codes are removed."))?).await
+    let Fresh { session, visit } = &fresh;
+    let notice = match visit.service.accounts.factors(session.person(), &session.user.id).await?.passkeys.len() {
+        0 => t!("Your authenticator app and recovery codes are removed."),
+        _ => t!("Your authenticator app is removed."),
+    };
+    visit.service.accounts.disable_totp(session).await?;
+    still_known(&fresh, done("/account", notice)?).await
 }
 
 /// The change has ended every browser's mark, and this one gets another. Its page must be shown either way.
-async fn still_known(Fresh { session, visit }: &Fresh, mut response: Response) -> Reply {
+pub async fn still_known(Fresh { session, visit }: &Fresh, mut response: Response) -> Reply {
     if let Ok(mark) = visit.service.accounts.renew_mark(session).await {
         visit.cookies.set(&mut response, cookies::MARK, &mark);
     }
@@ -105,17 +115,19 @@ async fn enrol_page(Fresh { session, visit }: &Fresh, form: &Form) -> Reply {
         .accounts
         .begin_totp(session, form.optional("ticket").or(visit.cookies.get(cookies::ENROLMENT)))
         .await?;
-    let (required, qr) = (visit.config.settings.require_totp, Qr::of(enrolment.uri.expose()));
-    let mut response = form.show(EnrolPage { page: &visit.page, form, required, qr, enrolment: &enrolment })?;
+    let required = visit.config.settings.require_totp && !session.has_second_step;
+    let offers_passkey = !session.has_second_step && RelyingParty::of(&visit.config.issuer).is_some();
+    let (page, qr) = (&visit.page, Qr::of(enrolment.uri.expose()));
+    let mut response = form.show(EnrolPage { page, form, required, offers_passkey, qr, enrolment: &enrolment })?;
     visit.cookies.set(&mut response, cookies::ENROLMENT, &enrolment.ticket);
     Ok(response)
 }
 
-fn codes_page(page: &Page, codes: &[Secret], next: &str) -> Reply {
-    show(CodesPage { page, codes: codes.iter().map(Secret::expose).collect::<Vec<_>>().join("\n"), next })
+pub fn codes_page(page: &Page, codes: &[Secret], has_passkey: bool, next: &str) -> Reply {
+    show(CodesPage { page, codes: codes.iter().map(Secret::expose).collect::<Vec<_>>().join("\n"), has_passkey, next })
 }
 
-fn next(form: &Form) -> &str {
+pub fn next(form: &Form) -> &str {
     redirect::local_path(form.exact("next")).unwrap_or("/account")
 }
 

@@ -1,12 +1,16 @@
 //! Reading and changing the instance's settings.
 
+mod issuer;
 mod logo;
 
 use std::sync::Arc;
 
+use self::issuer::check_passkeys_may_end;
+pub(super) use self::issuer::issuer_warning;
 pub use self::logo::MAX_LOGO;
+use super::accounts::{lifts_passkey_rule, passkey_above, require_admins_passkey};
 use super::change::{Change, Database};
-use super::model::{Actor, BUILT_IN, Event, InPerson, LISTENING_ADDRESS};
+use super::model::{Actor, BUILT_IN, Deed, Event, InPerson, LISTENING_ADDRESS};
 use super::node::Node;
 use super::resources::check_audiences_differ;
 use super::signing_keys::SigningKeys;
@@ -15,7 +19,7 @@ use crate::crypto::signing::Algorithm;
 use crate::error::{Error, Result, at};
 use crate::policy::settings::{SETTINGS, Setting, check_agreement};
 use crate::store::changes::Subject;
-use crate::store::{instance, resources, users};
+use crate::store::{instance, passkeys, resources, users};
 
 pub struct Instance {
     db: Database,
@@ -85,6 +89,17 @@ pub(super) async fn set_all(change: &mut Change, actor: &InPerson, values: &[(&s
         }
         if setting.name == "issuer" {
             require_way_back(&mut change.tx, actor, setting.name).await?;
+            check_passkeys_may_end(&mut change.tx, actor, &value).await?;
+        }
+        if setting.name == "passkey_above" {
+            match passkey_above(&mut change.tx).await? {
+                None => passkeys::let_all_lift_rule(&mut change.tx).await?,
+                above if lifts_passkey_rule(above, &value) => {
+                    actor.require_fresh()?;
+                    require_admins_passkey(&mut change.tx, actor, &Deed::SetPasskeyAbove(value.clone())).await?;
+                }
+                Some(_) => {}
+            }
         }
         let must_keep_an_admin =
             setting.name == "passwords" && users::has_admin_who_can_sign_in(&mut change.tx).await?;
@@ -92,7 +107,7 @@ pub(super) async fn set_all(change: &mut Change, actor: &InPerson, values: &[(&s
         instance::set_setting(&mut change.tx, setting.name, differs_from_default).await?;
         if must_keep_an_admin && !users::has_admin_who_can_sign_in(&mut change.tx).await? {
             let message =
-                "setting passwords: no admin could sign in; first an admin must link a provider on the Account page";
+                setting.fault(t!("no admin could sign in; first an admin must link a provider on the Account page"));
             return Err(Error::invalid(setting.name, message));
         }
         if setting.name == "issuer" {
@@ -103,13 +118,12 @@ pub(super) async fn set_all(change: &mut Change, actor: &InPerson, values: &[(&s
         }
         if setting.name == "default_resource" && !value.is_empty() {
             if value == BUILT_IN {
-                let message =
-                    format!("setting default_resource: {BUILT_IN} is never a default; clients ask for its URI");
+                let message = setting.fault(t!("{name} is never a default; clients ask for its URI", name = BUILT_IN));
                 return Err(Error::invalid(setting.name, message));
             }
             let resources = resources::addresses(&mut change.tx).await?;
             if !resources.iter().any(|(name, _)| *name == value) {
-                let message = format!("setting default_resource: there is no resource {value:?}");
+                let message = setting.fault(t!("there is no resource {name:?}", name = value));
                 return Err(Error::invalid(setting.name, message));
             }
         }

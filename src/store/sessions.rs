@@ -3,9 +3,18 @@
 pub mod submissions;
 
 use super::statement::sql;
+use super::values::words;
 use super::{Conn, Result};
 use crate::crypto::secret::Fingerprint;
 use crate::policy::time::Time;
+
+words! {
+    PasskeyUse {
+        Alone = "alone",
+        /// After a password or a provider.
+        SecondStep = "second_step",
+    }
+}
 
 #[derive(Clone, sqlx::FromRow)]
 pub struct SessionRow {
@@ -17,18 +26,20 @@ pub struct SessionRow {
     /// When the person last proved who they are. At a provider that may be long before the sign-in.
     pub proved_at: Time,
     pub provider_id: Option<String>,
-    /// Whether the second step was part of it.
+    /// Whether a code was its second step.
     pub gave_code: bool,
+    pub passkey_use: Option<PasskeyUse>,
     pub expires_at: Time,
 }
 
-const SELECT: &str = "SELECT id, user_id, address, user_agent, signed_in_at, proved_at, provider_id, gave_code, expires_at FROM sessions";
+const SELECT: &str = "SELECT id, user_id, address, user_agent, signed_in_at, proved_at, provider_id, gave_code,
+    passkey_use, expires_at FROM sessions";
 
 pub async fn insert(tx: &mut Conn, session: &SessionRow, fingerprint: Fingerprint) -> Result<()> {
     sql!(
         "INSERT INTO sessions (id, fingerprint, user_id, address, user_agent, signed_in_at, proved_at, provider_id,
-                               expires_at, gave_code)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+                               expires_at, gave_code, passkey_use)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
         session.id,
         fingerprint,
         session.user_id,
@@ -38,9 +49,24 @@ pub async fn insert(tx: &mut Conn, session: &SessionRow, fingerprint: Fingerprin
         session.proved_at,
         session.provider_id,
         session.expires_at,
-        session.gave_code
+        session.gave_code,
+        session.passkey_use
     )
     .run(tx)
+    .await
+}
+
+/// For a person who has just given a passkey. The session gets a new cookie, and ends when it would have.
+pub async fn refresh(tx: &mut Conn, id: &str, fingerprint: Fingerprint, now: Time) -> Result<bool> {
+    sql!(
+        "UPDATE sessions SET fingerprint = $2, signed_in_at = $3, proved_at = $3, passkey_use = COALESCE(passkey_use, $4)
+         WHERE id = $1",
+        id,
+        fingerprint,
+        now,
+        PasskeyUse::SecondStep
+    )
+    .took_effect(tx)
     .await
 }
 

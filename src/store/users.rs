@@ -203,6 +203,15 @@ pub async fn who_can_sign_in(conn: &mut Conn, ids: &[&str]) -> Result<Vec<String
     sql!(CAN_SIGN_IN).then("AND id IN").tuples([ids.iter().map(Bind::arg).collect()]).column(conn).await
 }
 
+/// Whether the user has an authenticator app or a passkey.
+pub async fn has_second_step(conn: &mut Conn, id: &str) -> Result<bool> {
+    let factors = sql!(
+        "SELECT user_id FROM authenticators WHERE user_id = $1 UNION SELECT user_id FROM passkeys WHERE user_id = $1",
+        id
+    );
+    Ok(!factors.column::<String>(conn).await?.is_empty())
+}
+
 pub async fn mark_generation(conn: &mut Conn, id: &str) -> Result<Option<i64>> {
     Ok(sql!("SELECT mark_generation FROM users WHERE id = $1", id).column(conn).await?.pop())
 }

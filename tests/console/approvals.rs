@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 use crate::console::studio::{Studio, assert_says, leads_to, text, texts};
 use crate::harness::{APPROVAL_LIFETIME, Choice, Level, Limits, Reply, Role, outcome, send};
 
-async fn render(studio: &Studio, token: &str, amount: i64) -> Value {
+pub async fn render(studio: &Studio, token: &str, amount: i64) -> Value {
     let cost = json!({ "items": [{ "label": "<b>Film</b>", "amount": amount }], "balance": 900 });
     let call = json!({ "token": token, "action": "draw_image", "arguments": { "title": "<b>Dawn</b>" }, "cost": cost });
     studio.app.check(&studio.resource, call).await
 }
 
-async fn approval_url(studio: &Studio, token: &str, amount: i64) -> String {
+pub async fn approval_url(studio: &Studio, token: &str, amount: i64) -> String {
     render(studio, token, amount).await["approval"]["url"].as_str().unwrap().into()
 }
 

@@ -9,6 +9,7 @@ mod fresh;
 mod guards;
 mod keys;
 mod language;
+mod passkeys;
 mod providers;
 mod sign_in;
 pub mod studio;

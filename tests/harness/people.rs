@@ -96,9 +96,16 @@ impl Instance {
         self.service.accounts.reset_totp(&self.actor, user).await.map(drop)
     }
 
-    /// `None` without an authenticator.
+    /// `None` without a second step.
     pub async fn recovery_codes_left(&self, user: &str) -> Option<i64> {
-        self.service.accounts.totp_status(&self.actor, user).await.unwrap()
+        let factors = self.service.accounts.factors(&self.actor, user).await.unwrap();
+        factors.is_on().then_some(factors.recovery_codes)
+    }
+
+    /// Oldest first.
+    pub async fn passkey_ids(&self, user: &str) -> Vec<String> {
+        let factors = self.service.accounts.factors(&self.actor, user).await.unwrap();
+        factors.passkeys.into_iter().map(|passkey| passkey.id).collect()
     }
 
     pub async fn set_access(&self, user: &str, resource: &str, level: Option<Level>, toolsets: Option<&[String]>) {

@@ -51,6 +51,11 @@ impl Person {
         inbox.iter().rev().map(|received| received.notice.kind.as_str()).collect()
     }
 
+    /// The `amr` of their ID tokens.
+    pub fn methods(&self) -> Vec<&'static str> {
+        self.session.methods()
+    }
+
     pub async fn try_change_email(&self, email: &str) -> Result<()> {
         self.service.accounts.change_email(&self.session, Some(email)).await
     }

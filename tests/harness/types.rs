@@ -14,8 +14,9 @@ pub use valetkey::policy::settings::{SETTINGS, Settings};
 pub use valetkey::policy::time::{DAY, HOUR, MINUTE, Time, parse_moment};
 pub use valetkey::server::{Limits as ConnectionLimits, console_paths};
 pub use valetkey::service::Options;
-pub use valetkey::service::accounts::FRESH_FOR;
-pub use valetkey::service::accounts::SECOND_STEP_LIFETIME;
+pub use valetkey::service::accounts::{
+    CHALLENGE_LIFETIME, FRESH_FOR, MAX_PASSKEYS, SECOND_STEP_LIFETIME, SESSION_LIFETIME,
+};
 pub use valetkey::service::audit::{REFUSAL_EVENT, REFUSALS_KEPT};
 pub use valetkey::service::clients::NEVER_GRANTED_KEPT;
 pub use valetkey::service::clients::{ClientAuth, NewClient};

@@ -20,6 +20,7 @@ pub fn restored(out: &Output, file: &Path, restored: &Restored) -> Result<()> {
         "brought_back": merged.brought_back,
         "dropped": merged.dropped,
         "unknown_authenticators": merged.unknown_authenticators,
+        "unknown_passkeys": merged.unknown_passkeys,
         "held": counts(held),
     });
     let mut lines = vec![format!("Restored {}.", file.display())];
@@ -35,6 +36,7 @@ pub fn restored(out: &Output, file: &Path, restored: &Restored) -> Result<()> {
         ("Brought back (a resource that was gone is paused until you have checked its access)", &merged.brought_back),
         ("Made since the backup, and now gone", &merged.dropped),
         ("Their authenticator is not known, so they need `valetkey user reset-totp`", &merged.unknown_authenticators),
+        ("Their passkeys are not known, so they need `valetkey user reset-passkeys`", &merged.unknown_passkeys),
     ] {
         lines.extend((!subjects.is_empty()).then(|| format!("{heading}:\n{}", names(subjects))));
     }

@@ -29,6 +29,10 @@ pub async fn run(context: &Context, name: &str) -> Result<()> {
         identities.iter().filter_map(|(provider, it)| Some(format!("{} as {}", provider.name, it.as_ref()?.label)));
     let linked: Vec<_> = linked.collect();
     let groups: Vec<_> = service.groups.of_user(operator, &user).await?.into_iter().map(|group| group.name).collect();
+    let factors = service.accounts.factors(operator, &user.id).await?;
+    let passkeys = factors.passkeys.iter().map(|passkey| format!("the passkey {:?}", passkey.name));
+    let second_step: Vec<_> =
+        factors.has_app.then(|| "an authenticator app".into()).into_iter().chain(passkeys).collect();
 
     let details = facts([
         ("Name", Some(user.name.clone())),
@@ -44,9 +48,11 @@ pub async fn run(context: &Context, name: &str) -> Result<()> {
         ("Groups", Some(groups.join(", ")).filter(|all| !all.is_empty())),
         ("E-mail", user.email.clone()),
         ("Linked to", Some(linked.join(", ")).filter(|all| !all.is_empty())),
+        ("Second step", Some(second_step.join(", ")).filter(|all| !all.is_empty())),
         ("Added", Some(user.created_at.to_string())),
     ]);
-    let access_rows = access.iter().map(|at| [at.resource.clone(), at.level.into(), at.source(), at.limits()]);
+    let access_rows =
+        access.iter().map(|at| [at.resource.clone(), at.level.into(), at.source(), at.limits().to_string()]);
     let credential_rows = credentials.iter().map(|CredentialRecord { summary: it, scope, last_used_at, .. }| {
         [&it.id, &it.name, &it.resource, scope, it.state.as_str(), &or_dash(*last_used_at)].map(String::from)
     });

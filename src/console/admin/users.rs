@@ -15,9 +15,10 @@ use crate::console::paging::{List, Paged, ROWS_TO_READ, or_rejected};
 use crate::console::reply::{Reply, done, show};
 use crate::console::routes::Routes;
 use crate::error::{Error, Result};
+use crate::policy::decision::Pause;
 use crate::policy::time::Time;
-use crate::service::accounts::PASSWORD_LINK_LIFETIME;
-use crate::service::model::{CredentialFilter, Group, Identity, Provider, Role, Status, User};
+use crate::service::accounts::{Factors, PASSWORD_LINK_LIFETIME};
+use crate::service::model::{CredentialFilter, CredentialKind, Group, Identity, Provider, Role, Status, User};
 use crate::service::reports::Profile;
 use crate::service::users::{ListedUser, NewUser, UserFilter};
 
@@ -65,7 +66,7 @@ struct UserPage<'a> {
     listed: ListedUser,
     can_sign_in: Vec<String>,
     is_self: bool,
-    has_totp: bool,
+    factors: Factors,
     identities: Vec<(Provider, Option<Identity>)>,
     groups: Vec<Group>,
     active_credentials: i64,
@@ -75,19 +76,21 @@ struct UserPage<'a> {
 /// Whether a user can act, and the tone of the badge.
 fn state_of(listed: &ListedUser, can_sign_in: &[String], page: &Page) -> (&'static str, &'static str) {
     match listed {
-        _ if listed.user.disabled => ("Disabled", "bad"),
-        _ if listed.user.pause(page.now).is_some() => ("Paused", "warn"),
-        _ if can_sign_in.contains(&listed.user.id) || listed.user.role == Role::Service => ("Active", "good"),
-        ListedUser { link_expires_at: Some(_), .. } => ("Link not used yet", "warn"),
-        ListedUser { link_expires_at: None, .. } => ("No way to sign in", ""),
+        _ if listed.user.disabled => (translatable!("Disabled"), "bad"),
+        _ if listed.user.pause(page.now).is_some() => (translatable!("Paused"), "warn"),
+        _ if can_sign_in.contains(&listed.user.id) || listed.user.role == Role::Service => {
+            (translatable!("Active"), "good")
+        }
+        ListedUser { link_expires_at: Some(_), .. } => (translatable!("Link not used yet"), "warn"),
+        ListedUser { link_expires_at: None, .. } => (translatable!("No way to sign in"), ""),
     }
 }
 
 fn role_of(user: &User) -> &'static str {
     match user.role {
-        Role::Admin => "Admin",
-        Role::Member => "Member",
-        Role::Service => "Service account",
+        Role::Admin => translatable!("Admin"),
+        Role::Member => translatable!("Member"),
+        Role::Service => translatable!("Service account"),
     }
 }
 
@@ -124,7 +127,7 @@ async fn add(State(app): State<App>, Posted(FreshAdmin(admin), form): Posted<Fre
     };
     match added.await {
         Ok(user) if user.role == Role::Service => {
-            done(&path(&user), format!("Added the service account {}.", user.name))
+            done(&path(&user), t!("Added the service account {name}.", name = user.name))
         }
         Ok(user) => show_link(&app, &admin, &user).await,
         Err(error) => {
@@ -162,7 +165,7 @@ async fn user_page(app: &App, admin: &Admin, user: &User, form: &Form) -> Reply 
         listed: found.into_iter().next().ok_or_else(|| Error::NotFound(t!("that user has just been deleted")))?,
         can_sign_in: app.service.users.who_can_sign_in(actor, &[&user.id]).await?,
         is_self: actor.is(&user.id),
-        has_totp: app.service.accounts.totp_status(actor, &user.id).await?.is_some(),
+        factors: app.service.accounts.factors(actor, &user.id).await?,
         identities: app.service.providers.identities(actor, &user.id).await?,
         groups: app.service.groups.of_user(actor, user).await?,
         profile: app.service.reports.profile(actor, user).await?,

@@ -105,12 +105,13 @@ impl Accounts {
         let user = insert_user(&mut change, &new, Some(&hash)).await?;
         let actor = Actor::as_user(user.clone(), Some(browser.address));
         change.record(&actor, user_event("user.added", &user).with("role", user.role))?;
-        let signed_in = self.open_session(&mut change, &user, &FirstStep::password(self.clock.now()), browser).await?;
+        let signed_in =
+            self.open_session(&mut change, &user, &FirstStep::password(self.clock.now()), None, browser).await?;
         change.commit().await?;
         Ok(signed_in)
     }
 
-    /// A link stands in for the password alone, so a person with an authenticator still needs its code.
+    /// A link stands in for the password alone, so a person with an authenticator app or a passkey still needs it.
     pub async fn set_password_by_link(&self, token: &str, password: &str, browser: Browser<'_>) -> Result<SignIn> {
         self.require_passwords().await?;
         let user = self.link_user(token).await?.ok_or_else(spent)?;

@@ -1,8 +1,10 @@
-//! How people get in: sessions, one-time links and authenticators, and changes to one's own account.
+//! How people get in: sessions, one-time links, authenticator apps and passkeys, and changes to one's own account.
 
 mod links;
 mod mail;
 mod own;
+mod passkeys;
+mod second_step;
 mod sessions;
 mod totp;
 
@@ -10,6 +12,9 @@ use std::sync::Arc;
 
 pub use self::links::PASSWORD_LINK_LIFETIME;
 pub(super) use self::links::{link_fingerprint, spent};
+pub use self::passkeys::{Answer, CHALLENGE_LIFETIME, MAX_PASSKEYS, Passkey, Prompt, RelyingParty, lifts_passkey_rule};
+pub(super) use self::passkeys::{passkey_above, require_admins_passkey};
+pub use self::second_step::Factors;
 pub use self::sessions::{
     Browser, FRESH_FOR, SECOND_STEP_LIFETIME, SESSION_LIFETIME, Session, SessionRow, SignIn, SignedIn,
 };

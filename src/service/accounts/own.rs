@@ -4,7 +4,7 @@
 use serde_json::json;
 
 use super::Accounts;
-use super::sessions::{Browser, FRESH_FOR, FirstStep, Session, SignedIn};
+use super::sessions::{Browser, FRESH_FOR, FirstStep, Session, SignedIn, signed_out};
 use crate::error::{Error, Result};
 use crate::service::change::Change;
 use crate::service::limiter::Quota;
@@ -35,8 +35,9 @@ impl Accounts {
         let mut change = self.account_change(session).await?;
         replace_password(&mut change, &session.user, Some(&hash)).await?;
         change.record(session.person(), user_event("user.password_set", &session.user))?;
-        let signed_in =
-            self.open_session(&mut change, &session.user, &FirstStep::password(self.clock.now()), browser).await?;
+        let signed_in = self
+            .open_session(&mut change, &session.user, &FirstStep::password(self.clock.now()), None, browser)
+            .await?;
         change.commit().await?;
         Ok(signed_in)
     }
@@ -107,13 +108,15 @@ impl Accounts {
         let mut change = self.db.exclusive_change().await?;
         users::lock_enabled(&mut change.tx, &session.user.id).await?;
         if !sessions::exists(&mut change.tx, &session.id).await? {
-            return Err(Error::Forbidden(t!("this browser has been signed out")));
+            return Err(signed_out());
         }
         Ok(change)
     }
 
     fn count_attempt(&self, what: &str, session: &Session) -> Result<()> {
         let quota = Quota::per_minute(&[what, &session.user.id], ATTEMPTS_A_MINUTE);
-        self.call_limiter.take(&[quota], self.clock.now()).map_err(|exceeded| exceeded.of("too many attempts"))
+        self.call_limiter
+            .take(&[quota], self.clock.now())
+            .map_err(|exceeded| exceeded.of(translatable!("too many attempts")))
     }
 }

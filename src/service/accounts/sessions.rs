@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use super::Accounts;
+use super::{Accounts, Passkey};
 use crate::crypto::secret::{Secret, SecretKind};
 use crate::crypto::{new_id, random};
 use crate::error::{Error, Result};
@@ -11,11 +11,12 @@ use crate::policy::text;
 use crate::policy::time::{DAY, Time};
 use crate::service::change::Change;
 use crate::service::limiter::{Quota, source};
-use crate::service::model::{Actor, Event, InPerson, User};
+use crate::service::model::{Actor, Confirmation, Event, InPerson, User};
 use crate::service::users::vouching;
 use crate::store::instance::hold;
+use crate::store::sessions::PasskeyUse;
 pub use crate::store::sessions::SessionRow;
-use crate::store::{Conn, identities, sessions, totp, users};
+use crate::store::{Conn, identities, sessions, users};
 
 pub const SESSION_LIFETIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 /// How long a person has to give their code after the password.
@@ -39,6 +40,12 @@ pub struct Browser<'a> {
     pub mark: Option<&'a str>,
     /// The session that it has now, which a new one replaces.
     pub session: Option<&'a Session>,
+}
+
+impl Browser<'_> {
+    pub(super) fn actor(&self, user: &User) -> Actor {
+        Actor::as_user(user.clone(), Some(self.address))
+    }
 }
 
 /// How a person has shown who they are.
@@ -80,9 +87,11 @@ pub struct Session {
     /// When the person last proved who they are.
     pub proved_at: Time,
     pub signed_in_at: Time,
-    pub has_totp: bool,
+    /// Whether they have an authenticator app or a passkey.
+    pub has_second_step: bool,
     is_through_provider: bool,
     gave_code: bool,
+    passkey_use: Option<PasskeyUse>,
     person: InPerson,
 }
 
@@ -92,10 +101,20 @@ impl Session {
         &self.person
     }
 
-    /// The claim `amr`. RFC 8176 has no word for a provider, and `fed` is the usual one.
+    /// The claim `amr`. RFC 8176 has no word for a provider, and `fed` is the usual one. A passkey is `pop`, since
+    /// nothing shows whether hardware holds it, and it always has a PIN or the like as a second factor.
     pub fn methods(&self) -> Vec<&'static str> {
         let first = if self.is_through_provider { "fed" } else { "pwd" };
-        if self.gave_code { vec![first, "otp", "mfa"] } else { vec![first] }
+        match (self.passkey_use, self.gave_code) {
+            (Some(PasskeyUse::Alone), _) => vec!["pop", "mfa"],
+            (Some(PasskeyUse::SecondStep), _) => vec![first, "pop", "mfa"],
+            (None, true) => vec![first, "otp", "mfa"],
+            (None, false) => vec![first],
+        }
+    }
+
+    pub(super) fn confirmed(&self, confirmation: Confirmation, now: Time) -> Self {
+        Self { person: self.person.confirmed(confirmation), proved_at: now, ..self.clone() }
     }
 }
 
@@ -116,7 +135,7 @@ impl Accounts {
         };
         self.stranger_limiter
             .take(&quotas, self.clock.now())
-            .map_err(|exceeded| exceeded.of("too many failed sign-ins"))?;
+            .map_err(|exceeded| exceeded.of(translatable!("too many failed sign-ins")))?;
 
         let wrong = || Error::invalid("password", t!("the name or the password is wrong"));
         let hash = match &user {
@@ -129,9 +148,7 @@ impl Accounts {
 
         let mut change = self.db.change().await?;
         match users::lock_enabled(&mut change.tx, &user.id).await? {
-            None => {
-                return Err(Error::Forbidden(t!("this account is disabled; ask an administrator")));
-            }
+            None => return Err(disabled()),
             // The password was reset while the old one was being verified.
             Some((current,)) if current != hash => return Err(wrong()),
             Some(_) => {}
@@ -142,32 +159,40 @@ impl Accounts {
     /// The second step. Only somebody who knows the password can use up a person's guesses, and even they
     /// cannot lock out a browser that has signed in before.
     pub async fn finish_sign_in(&self, ticket: &str, code: &str, browser: Browser<'_>) -> Result<SignedIn> {
-        let (user, provider_id) = self.open_ticket(&mut self.db.reader(), ticket).await?.ok_or_else(start_again)?;
-        if provider_id.is_none() {
-            self.require_passwords().await?;
-        }
+        let (user, provider_id) = self.ticket_holder(ticket).await?;
         let guesser = self.good_mark(browser, Some(&user)).await?.unwrap_or(&user.id);
         let quotas = [
             Quota::per_minute(&["code", guesser], WRONG_CODES_A_MINUTE),
             Quota::per_minute(&["codes of a day", guesser], WRONG_CODES_A_DAY).per(DAY),
         ];
-        self.call_limiter.take(&quotas, self.clock.now()).map_err(|exceeded| exceeded.of("too many wrong codes"))?;
+        self.call_limiter
+            .take(&quotas, self.clock.now())
+            .map_err(|exceeded| exceeded.of(translatable!("too many wrong codes")))?;
 
-        // Exclusive, so that it does not overlap the disabling of a provider.
-        let mut change = self.db.exclusive_change().await?;
-        users::lock_enabled(&mut change.tx, &user.id).await?.ok_or_else(start_again)?;
-        self.open_ticket(&mut change.tx, ticket).await?.ok_or_else(start_again)?;
-        self.spend_code(&mut change, &Actor::as_user(user.clone(), Some(browser.address)), &user, code).await?;
+        let mut change = self.second_step_change(ticket, &user).await?;
+        self.spend_code(&mut change, &browser.actor(&user), &user, code).await?;
         let first_step = FirstStep { provider_id, proved_at: change.now, gave_code: true };
-        let signed_in = self.open_session(&mut change, &user, &first_step, browser).await?;
+        let signed_in = self.open_session(&mut change, &user, &first_step, None, browser).await?;
         change.commit().await?;
         self.call_limiter.give_back(&quotas);
         Ok(signed_in)
     }
 
-    /// Whether a ticket still leads to the second step.
-    pub async fn awaits_code(&self, ticket: &str) -> Result<bool> {
-        Ok(self.open_ticket(&mut self.db.reader(), ticket).await?.is_some())
+    /// As [`Self::open_ticket`], for a first step that is still allowed.
+    pub(super) async fn ticket_holder(&self, ticket: &str) -> Result<(User, Option<String>)> {
+        let (user, provider_id) = self.open_ticket(&mut self.db.reader(), ticket).await?.ok_or_else(start_again)?;
+        if provider_id.is_none() {
+            self.require_passwords().await?;
+        }
+        Ok((user, provider_id))
+    }
+
+    /// Exclusive, so that it does not overlap the disabling of a provider.
+    pub(super) async fn second_step_change(&self, ticket: &str, user: &User) -> Result<Change> {
+        let mut change = self.db.exclusive_change().await?;
+        users::lock_enabled(&mut change.tx, &user.id).await?.ok_or_else(start_again)?;
+        self.open_ticket(&mut change.tx, ticket).await?.ok_or_else(start_again)?;
+        Ok(change)
     }
 
     /// Read from the database each time, so that signing out, a reset or a new role counts at once.
@@ -180,14 +205,15 @@ impl Accounts {
             return Ok(None);
         };
         let user = users::by_id(&mut conn, &row.user_id).await?.filter(|user| !user.disabled);
-        let has_totp = totp::sealed_seed(&mut conn, &row.user_id).await?.is_some();
+        let has_second_step = users::has_second_step(&mut conn, &row.user_id).await?;
         Ok(user.map(|user| Session {
-            has_totp,
+            has_second_step,
             id: row.id,
             proved_at: row.proved_at,
             signed_in_at: row.signed_in_at,
             is_through_provider: row.provider_id.is_some(),
             gave_code: row.gave_code,
+            passkey_use: row.passkey_use,
             person: InPerson::signed_in(user.clone(), address, self.clock.now() < row.proved_at + FRESH_FOR),
             user,
         }))
@@ -226,7 +252,7 @@ impl Accounts {
     }
 
     /// Commits a change in which the user's row is locked. A provider stands in for the password alone, so a
-    /// person with an authenticator needs its code either way.
+    /// person with an authenticator app or a passkey needs it either way.
     pub(in crate::service) async fn after_first_step(
         &self,
         mut change: Change,
@@ -234,21 +260,21 @@ impl Accounts {
         first_step: &FirstStep,
         browser: Browser<'_>,
     ) -> Result<SignIn> {
-        let step = if totp::sealed_seed(&mut change.tx, &user.id).await?.is_some() {
+        let step = if users::has_second_step(&mut change.tx, &user.id).await? {
             let provider_id = first_step.provider_id.as_deref().unwrap_or_default();
             let basis = basis(&mut change.tx, &user.id, provider_id).await?.ok_or_else(start_again)?;
             let signed = format!("{}.{provider_id}.{}", user.id, (change.now + SECOND_STEP_LIFETIME).seconds());
             let tag = self.mac_key.tag_hex(SECOND_STEP, &[signed.as_bytes(), basis.as_bytes()]);
             SignIn::NeedsCode(format!("{signed}.{tag}").into())
         } else {
-            SignIn::Done(self.open_session(&mut change, user, first_step, browser).await?)
+            SignIn::Done(self.open_session(&mut change, user, first_step, None, browser).await?)
         };
         change.commit().await?;
         Ok(step)
     }
 
     /// Returns the user, and the id of the provider that they came through, if any.
-    async fn open_ticket(&self, conn: &mut Conn, ticket: &str) -> Result<Option<(User, Option<String>)>> {
+    pub(super) async fn open_ticket(&self, conn: &mut Conn, ticket: &str) -> Result<Option<(User, Option<String>)>> {
         let (signed, tag) = ticket.rsplit_once('.').unwrap_or_default();
         let [id, provider_id, expiry] = signed.split('.').collect::<Vec<_>>()[..] else {
             return Ok(None);
@@ -266,6 +292,7 @@ impl Accounts {
         change: &mut Change,
         user: &User,
         first_step: &FirstStep,
+        passkey: Option<(PasskeyUse, &Passkey)>,
         browser: Browser<'_>,
     ) -> Result<SignedIn> {
         refuse_held(&mut change.tx, &user.id, first_step.provider_id.as_deref()).await?;
@@ -287,17 +314,18 @@ impl Accounts {
             proved_at: first_step.proved_at,
             provider_id: first_step.provider_id.clone(),
             gave_code: first_step.gave_code,
+            passkey_use: passkey.map(|(how, _)| how),
             expires_at: change.now + SESSION_LIFETIME,
         };
         sessions::insert(&mut change.tx, &row, cookie.fingerprint()).await?;
-        let actor = Actor::as_user(user.clone(), Some(browser.address));
+        let actor = browser.actor(user);
         vouching::admit(change, &actor, &user.id).await?;
-        change
-            .record(&actor, Event::new("user.signed_in").user(&user.id).with("provider_id", &first_step.provider_id))?;
+        let event = Event::new("user.signed_in").user(&user.id).with("provider_id", &first_step.provider_id);
+        change.record(&actor, event.with("passkey_id", passkey.map(|(_, passkey)| &passkey.id)))?;
         Ok(SignedIn { cookie, mark: self.new_mark(&mut change.tx, user).await? })
     }
 
-    async fn new_mark(&self, conn: &mut Conn, user: &User) -> Result<String> {
+    pub(super) async fn new_mark(&self, conn: &mut Conn, user: &User) -> Result<String> {
         let generation = users::mark_generation(conn, &user.id).await?.unwrap_or_default().to_be_bytes();
         let nonce = hex::encode(random::<16>()?);
         let tag = self.mac_key.tag_hex(KNOWN_BROWSER, &[user.id.as_bytes(), &generation, nonce.as_bytes()]);
@@ -327,6 +355,14 @@ async fn basis(conn: &mut Conn, user_id: &str, provider_id: &str) -> Result<Opti
     Ok(identity.zip(generation).map(|(identity, generation)| format!("{generation} {}", identity.subject)))
 }
 
+pub(super) fn disabled() -> Error {
+    Error::Forbidden(t!("this account is disabled; ask an administrator"))
+}
+
+pub(super) fn signed_out() -> Error {
+    Error::Forbidden(t!("this browser has been signed out"))
+}
+
 fn start_again() -> Error {
     Error::Forbidden(t!("this sign-in has expired; start again"))
 }
@@ -334,9 +370,10 @@ fn start_again() -> Error {
 /// For whatever lets a person in: a session, or a grant on a provider's word.
 pub(in crate::service) async fn refuse_held(conn: &mut Conn, user_id: &str, provider_id: Option<&str>) -> Result<()> {
     if hold::is_sign_in_held(conn, user_id, provider_id).await? {
-        let message = "this sign-in is on hold, because the service was restored from a backup; \
-                       its operator decides with `valetkey held`";
-        return Err(Error::Forbidden(message.into()));
+        return Err(Error::Forbidden(t!(
+            "this sign-in is on hold, because the service was restored from a backup; its operator decides with \
+             `valetkey held`"
+        )));
     }
     Ok(())
 }

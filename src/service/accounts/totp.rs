@@ -1,9 +1,10 @@
-//! Authenticator apps (RFC 6238) and recovery codes.
+//! Authenticator apps (RFC 6238).
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use totp_rs::{Builder, Totp};
 
 use super::Accounts;
+use super::second_step::{Factors, after_lost_factor, bare, not_on};
 use super::sessions::Session;
 use crate::crypto::random;
 use crate::crypto::secret::Secret;
@@ -14,10 +15,6 @@ use crate::service::change::Change;
 use crate::service::model::{Actor, InPerson, User};
 use crate::service::users::user_event;
 use crate::store::{sessions, totp, users};
-
-const RECOVERY_CODES: usize = 10;
-/// No letter that looks like a digit or another letter. Ten of them are 50 bits.
-const ALPHABET: &[u8; 32] = b"23456789abcdefghijkmnpqrstuvwxyz";
 
 /// A seed on its way into an app. Nothing is stored until a code shows that it arrived.
 pub struct Enrolment {
@@ -41,15 +38,16 @@ impl Accounts {
         };
         let ticket = hex::encode(self.master_key.seal(&place, &seed)?);
         let seed = authenticator(seed)?.secret().to_base32();
-        let host = redirect::host(&self.cache.config().await?.issuer).unwrap_or_default();
+        let config = self.cache.config().await?;
+        let host = redirect::host(&config.issuer).unwrap_or_default();
         // A colon would end the label's issuer.
-        let account = format!("{} ({host})", session.user.name).replace(':', " ");
-        let account = utf8_percent_encode(&account, NON_ALPHANUMERIC);
-        let uri = format!("otpauth://totp/valetkey:{account}?secret={seed}&issuer=valetkey");
+        let encode = |text: &str| utf8_percent_encode(&text.replace(':', " "), NON_ALPHANUMERIC).to_string();
+        let (issuer, account) = (encode(&config.settings.name), encode(&format!("{} ({host})", session.user.name)));
+        let uri = format!("otpauth://totp/{issuer}:{account}?secret={seed}&issuer={issuer}");
         Ok(Enrolment { ticket, seed: seed.into(), uri: uri.into() })
     }
 
-    /// Returns the recovery codes. Other browsers, which gave no code, are signed out.
+    /// Returns recovery codes, unless the person has some.
     pub async fn enable_totp(&self, session: &Session, ticket: &str, code: &str) -> Result<Vec<Secret>> {
         let user = &session.user;
         let seed = self.open_enrolment(&self.enrolment_place(session).await?, ticket).ok_or_else(|| {
@@ -60,23 +58,12 @@ impl Accounts {
             Error::invalid("code", t!("that is not the code that the app shows now; check the device's clock"))
         })?;
         let mut change = self.account_change(session).await?;
+        let before = Factors::of(&mut change.tx, &user.id).await?;
         if !totp::insert(&mut change.tx, &user.id, &sealed, step).await? {
             return Err(on_already());
         }
-        let codes = self.make_recovery_codes(&mut change, user).await?;
-        users::forget_browsers(&mut change.tx, &user.id).await?;
-        sessions::delete_others(&mut change.tx, &user.id, &session.id).await?;
+        let codes = self.after_new_factor(&mut change, session, &before).await?;
         change.record(session.person(), user_event("user.totp_enabled", user))?;
-        change.commit().await?;
-        Ok(codes)
-    }
-
-    /// The earlier codes stop working.
-    pub async fn renew_recovery_codes(&self, session: &Session) -> Result<Vec<Secret>> {
-        let mut change = self.account_change(session).await?;
-        totp::sealed_seed(&mut change.tx, &session.user.id).await?.ok_or_else(not_on)?;
-        let codes = self.make_recovery_codes(&mut change, &session.user).await?;
-        change.record(session.person(), user_event("user.recovery_codes_renewed", &session.user))?;
         change.commit().await?;
         Ok(codes)
     }
@@ -87,7 +74,7 @@ impl Accounts {
         if !totp::delete(&mut change.tx, &session.user.id).await? {
             return Err(not_on());
         }
-        users::forget_browsers(&mut change.tx, &session.user.id).await?;
+        after_lost_factor(&mut change.tx, &session.user.id).await?;
         change.record(session.person(), user_event("user.totp_disabled", &session.user))?;
         change.commit().await
     }
@@ -96,56 +83,32 @@ impl Accounts {
     pub async fn reset_totp(&self, actor: &InPerson, reference: &str) -> Result<User> {
         actor.require_fresh_admin()?;
         let user = self.users.other_user(actor, reference).await?;
-        let mut change = self.db.change().await?;
-        users::forget_browsers(&mut change.tx, &user.id).await?;
+        let mut change = self.db.exclusive_change().await?;
+        users::lock_enabled(&mut change.tx, &user.id).await?;
         totp::delete(&mut change.tx, &user.id).await?;
+        after_lost_factor(&mut change.tx, &user.id).await?;
         sessions::delete_all(&mut change.tx, &user.id).await?;
         change.record(actor, user_event("user.totp_reset", &user))?;
         change.commit().await?;
         Ok(user)
     }
 
-    /// How many recovery codes a person has left, or `None` if they have no authenticator.
-    pub async fn totp_status(&self, actor: &Actor, reference: &str) -> Result<Option<i64>> {
-        let user = self.users.get(actor, reference).await?;
-        let mut conn = self.db.reader();
-        if totp::sealed_seed(&mut conn, &user.id).await?.is_none() {
-            return Ok(None);
-        }
-        Ok(Some(totp::recovery_codes_left(&mut conn, &user.id).await?))
-    }
-
     /// Uses up an app's code or a recovery code.
     pub(super) async fn spend_code(&self, change: &mut Change, actor: &Actor, user: &User, code: &str) -> Result<()> {
-        let sealed = totp::sealed_seed(&mut change.tx, &user.id).await?.ok_or_else(not_on)?;
-        if let Some(step) = step_of(self.master_key.open(&seed_place(user), &sealed)?, code, change.now)? {
+        if let Some(sealed) = totp::sealed_seed(&mut change.tx, &user.id).await?
+            && let Some(step) = step_of(self.master_key.open(&seed_place(user), &sealed)?, code, change.now)?
+        {
             let unused = totp::use_step(&mut change.tx, &user.id, step).await?;
             return unused
                 .then_some(())
                 .ok_or(Error::invalid("code", t!("that code has been used; wait for the next")));
         }
-        if !totp::use_recovery_code(&mut change.tx, &user.id, &self.recovery_tag(user, code)).await? {
-            return Err(Error::invalid("code", t!("that code is wrong")));
-        }
-        change.record(actor, user_event("user.recovery_code_used", user))
-    }
-
-    async fn make_recovery_codes(&self, change: &mut Change, user: &User) -> Result<Vec<Secret>> {
-        let half = || Ok::<_, Error>(String::from_iter(random::<5>()?.map(|n| ALPHABET[usize::from(n % 32)] as char)));
-        let code = |_| Ok(Secret::from(format!("{}-{}", half()?, half()?)));
-        let codes = (0..RECOVERY_CODES).map(code).collect::<Result<Vec<_>>>()?;
-        let tags: Vec<_> = codes.iter().map(|code| self.recovery_tag(user, code.expose())).collect();
-        totp::replace_recovery_codes(&mut change.tx, &user.id, &tags).await?;
-        Ok(codes)
-    }
-
-    fn recovery_tag(&self, user: &User, typed: &str) -> [u8; 32] {
-        self.mac_key.tag("recovery code", &[user.id.as_bytes(), bare(typed).as_bytes()])
+        self.spend_recovery_code(change, actor, user, code).await
     }
 
     /// The generation moves when an authenticator is added or removed, so a seed that was used never comes back.
     async fn enrolment_place(&self, session: &Session) -> Result<String> {
-        if session.has_totp {
+        if totp::sealed_seed(&mut self.db.reader(), &session.user.id).await?.is_some() {
             return Err(on_already());
         }
         let generation = users::mark_generation(&mut self.db.reader(), &session.user.id).await?.unwrap_or_default();
@@ -168,20 +131,12 @@ fn step_of(seed: Vec<u8>, code: &str, now: Time) -> Result<Option<i64>> {
     Ok(step.and_then(|step| step.try_into().ok()))
 }
 
-/// Without the spaces, dashes and capitals that people add.
-fn bare(code: &str) -> String {
-    code.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
-}
-
 fn seed_place(user: &User) -> String {
     format!("authenticator {}", user.id)
 }
 
 fn on_already() -> Error {
-    let message = "two-step sign-in is on already. If you have no recovery codes, make new ones on the Account page";
-    Error::Forbidden(message.into())
-}
-
-fn not_on() -> Error {
-    Error::Forbidden(t!("two-step sign-in is off for this account"))
+    Error::Forbidden(t!(
+        "two-step sign-in is on already. If you have no recovery codes, make new ones on the Account page"
+    ))
 }

@@ -12,6 +12,7 @@ use crate::policy::json;
 use crate::policy::settings::Settings;
 use crate::service::caller::{Call, Caller, check_action_name};
 use crate::service::model::{InPerson, Listed, Status};
+use crate::service::spending::approved_in_advance;
 
 #[derive(Serialize)]
 pub struct Explanation {
@@ -217,7 +218,7 @@ fn rules_with_state(settings: &Settings, caller: &Caller, permit: &Permit, is_al
     });
     let approval = match (
         permit.needs_approval(),
-        permit.price().is_some_and(|price| price > caller.resource.approved_in_advance(limits)),
+        permit.price().is_some_and(|price| price > approved_in_advance(&caller.resource, limits, settings)),
     ) {
         (false, false) => t!("It needs no approval."),
         _ if is_allowed => t!("It needs approval, which has been given."),

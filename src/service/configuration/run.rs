@@ -12,7 +12,7 @@ use crate::message::Message;
 use crate::policy::config_file::{Named, Source, differences, dotted};
 use crate::policy::settings::Setting;
 use crate::service::change::Change;
-use crate::service::instance::set_all;
+use crate::service::instance::{issuer_warning, set_all};
 use crate::service::model::{CredentialFilter, CredentialState, InPerson, Status};
 use crate::service::users::keep_an_admin;
 use crate::store::{instance, reports, users};
@@ -123,6 +123,9 @@ impl Run<'_> {
             }
         }
         let values: Vec<_> = values.iter().map(|(name, value)| (*name, value.as_deref())).collect();
+        if let Some((_, issuer)) = values.iter().find(|(name, _)| *name == "issuer") {
+            self.applied.notes.extend(issuer_warning(&mut self.change.tx, *issuer).await?);
+        }
         set_all(self.change, self.actor, &values).await.map_err(self.at(&["settings"]))
     }
 

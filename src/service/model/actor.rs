@@ -3,8 +3,11 @@
 use std::net::IpAddr;
 use std::ops::Deref;
 
+use serde::Serialize;
+
 use super::{Role, User};
 use crate::error::{Error, Result};
+use crate::message::Message;
 
 #[derive(Clone, Debug)]
 pub struct Actor {
@@ -36,15 +39,47 @@ pub struct InPerson {
     actor: Actor,
     /// Whether the person has only just proved who they are.
     is_fresh: bool,
+    confirmation: Option<Confirmation>,
+}
+
+/// What a person can be asked to confirm with a passkey.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub enum Deed {
+    Approve {
+        id: String,
+        total: i64,
+    },
+    AddPasskey,
+    /// The passkey with this id.
+    RemovePasskey(String),
+    /// Those of the user with this id.
+    ResetPasskeys(String),
+    SetPasskeyAbove(String),
+}
+
+/// A passkey's assertion for one deed, which came with this request.
+#[derive(Clone, Debug)]
+pub(in crate::service) struct Confirmation {
+    pub deed: Deed,
+    pub passkey_id: String,
+    pub may_lift_rule: bool,
 }
 
 impl InPerson {
     pub(in crate::service) fn operator() -> Self {
-        Self { actor: Actor { who: Who::Operator, address: None, via: None }, is_fresh: true }
+        Self { actor: Actor { who: Who::Operator, address: None, via: None }, is_fresh: true, confirmation: None }
     }
 
     pub(in crate::service) fn signed_in(user: User, address: IpAddr, is_fresh: bool) -> Self {
-        Self { actor: Actor::as_user(user, Some(address)), is_fresh }
+        Self { actor: Actor::as_user(user, Some(address)), is_fresh, confirmation: None }
+    }
+
+    pub(in crate::service) fn confirmed(&self, confirmation: Confirmation) -> Self {
+        Self { actor: self.actor.clone(), is_fresh: true, confirmation: Some(confirmation) }
+    }
+
+    pub(in crate::service) fn confirmation_of(&self, deed: &Deed) -> Option<&Confirmation> {
+        self.confirmation.as_ref().filter(|confirmation| confirmation.deed == *deed)
     }
 
     /// For what gives lasting power, so that a browser left open is not enough to stay in.
@@ -119,12 +154,13 @@ impl Actor {
     }
 
     /// `deed` completes "can ...".
-    pub(in crate::service) fn require_operator(&self, deed: &str) -> Result<()> {
+    pub(in crate::service) fn require_operator(&self, deed: impl Into<Message>) -> Result<()> {
         match self.who {
             Who::Operator => Ok(()),
-            _ => {
-                Err(Error::Forbidden(t!("only the operator can {deed}, with `valetkey resource` on the server", deed)))
-            }
+            _ => Err(Error::Forbidden(t!(
+                "only the operator can {deed}, with `valetkey resource` on the server",
+                deed = deed.into()
+            ))),
         }
     }
 

@@ -9,7 +9,8 @@ mod resource;
 mod resource_index;
 mod signing_key;
 
-pub use self::actor::{Actor, InPerson};
+pub(super) use self::actor::Confirmation;
+pub use self::actor::{Actor, Deed, InPerson};
 pub use self::attempt::{ALLOWED, Asked, Attempt, Cause, Ending, FAILED, INVALID_REQUEST, OK, TOOL_ERROR, Target};
 pub(super) use self::attempt::{Progress, Running};
 pub use self::config::Config;

@@ -58,7 +58,7 @@ impl Resources {
         command: &Command,
         event: Event,
     ) -> Result<Event> {
-        actor.require_operator(&t!("set a command"))?;
+        actor.require_operator(t!("set a command"))?;
         check_command(command)?;
         row.sealed_command = Some(self.master_key.seal_json(&command_place(&row.id), command)?);
         // Any argument may be a secret, so none is stored in plain text. What depends on the upstream sees a new one.

@@ -110,7 +110,7 @@ impl Resources {
                 Ok((self.set_command(actor, row, command, event)?, !was_command))
             }
             (None, Some(url)) if was_command => {
-                actor.require_operator(&t!("replace a command"))?;
+                actor.require_operator(t!("replace a command"))?;
                 (row.upstream, row.sealed_command) =
                     (Some(seal_url(&self.master_key, &row.id, &parse_new_url(url)?)?.0), None);
                 Ok((self.edit_url(row, edit, event)?.0, true))

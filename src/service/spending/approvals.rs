@@ -6,19 +6,21 @@ use serde_json::value::RawValue;
 
 use super::denied::Denied;
 use super::standing::{self, Standing};
-use super::{PaidCall, Spending, within_limits};
+use super::{PaidCall, Spending, approved_in_advance, within_limits};
 use crate::crypto::new_id;
 use crate::error::{Error, Result};
+use crate::message::Message;
 use crate::offload;
 use crate::policy::catalog::{Action, Routed};
 use crate::policy::decision::Denial;
 use crate::policy::json;
 use crate::policy::request::HttpRequest;
 use crate::policy::time::{HOUR, Time};
+use crate::service::accounts::passkey_above;
 use crate::service::caller::{Call, Caller};
 use crate::service::change::Change;
 use crate::service::groups::approvers_name;
-use crate::service::model::{Actor, Credential, CredentialState, Event, InPerson, Listed, Notice, NoticeType};
+use crate::service::model::{Actor, Credential, CredentialState, Deed, Event, InPerson, Listed, Notice, NoticeType};
 pub use crate::store::approvals::ApprovalState;
 use crate::store::approvals::{self, ApprovalRow};
 use crate::store::{Conn, Json, charges, groups, resources};
@@ -49,7 +51,7 @@ pub struct ApprovalRequest {
     /// The actions for which the person can give a standing approval with this one.
     pub standing_actions: Vec<String>,
     /// The catalog's limits on its arguments, in words.
-    pub rules: Vec<String>,
+    pub rules: Vec<Message>,
     /// The call was made, and never reached the resource.
     pub was_undone: bool,
     /// What stands of the charge of the call that used it.
@@ -58,6 +60,17 @@ pub struct ApprovalRequest {
     pub approvers: Option<String>,
     /// False for its owner there, who can only deny it.
     pub may_allow: bool,
+}
+
+impl ApprovalRequest {
+    /// What a passkey confirms.
+    pub fn deed(&self) -> Deed {
+        Deed::Approve { id: self.id.clone(), total: self.quote.as_ref().map_or(0, |quote| quote.total) }
+    }
+
+    pub fn is_above(&self, amount: Option<u64>) -> bool {
+        self.quote.as_ref().zip(amount).is_some_and(|(quote, amount)| quote.total.unsigned_abs() > amount)
+    }
 }
 
 /// With what using it has dropped from its row.
@@ -121,13 +134,18 @@ impl Spending {
             (_, false) => approvals::deny(&mut change.tx, &request.id, change.now).await?,
         };
         if decided {
+            let passkey_id = person.confirmation_of(&request.deed()).map(|confirmation| &confirmation.passkey_id);
+            if allow && passkey_id.is_none() && request.is_above(passkey_above(&mut change.tx).await?) {
+                return Err(Error::Forbidden(t!("a call of this price can be allowed only with a passkey")));
+            }
             if let Some(standing) = standing {
                 standing::grant(&mut change, person, &request, standing).await?;
             }
             let event = Event::new(if allow { "approval.allowed" } else { "approval.denied" });
             let event =
                 event.credential(&request.asker.credential).with("id", &request.id).with("action", &request.action);
-            change.record(person, event.with("total", request.quote.map(|quote| quote.total)))?;
+            let event = event.with("total", request.quote.map(|quote| quote.total));
+            change.record(person, event.with("passkey_id", passkey_id))?;
         }
         change.commit().await?;
 
@@ -137,11 +155,11 @@ impl Spending {
             (ApprovalState::Approved | ApprovalState::Used, true) | (ApprovalState::Denied, false) => {
                 return Ok(request);
             }
-            (ApprovalState::Used, false) => "this call was approved and has been made",
-            (ApprovalState::Denied, true) => "this call was denied",
-            _ => "this request has ended; the application must ask again",
+            (ApprovalState::Used, false) => t!("this call was approved and has been made"),
+            (ApprovalState::Denied, true) => t!("this call was denied"),
+            _ => t!("this request has ended; the application must ask again"),
         };
-        Err(Error::Conflict(obstacle.into()))
+        Err(Error::Conflict(obstacle))
     }
 
     /// Waits until an approval is no longer pending, and says whether that happened in time. The call must
@@ -198,10 +216,7 @@ impl Spending {
             return withheld(Denial::ApprovalRequired);
         }
         let arguments = paid.arguments.as_ref().ok_or_else(|| {
-            Error::invalid(
-                "arguments",
-                t!("this call needs approval, so arguments is required; send {{}} if there are none"),
-            )
+            Error::invalid("arguments", "this call needs approval, so arguments is required; send {} if there are none")
         })?;
         let pending = approvals::pending_expiries(&mut change.tx, &credential.id, now).await?;
         if let Some(soonest) = pending.first().filter(|_| pending.len() >= MAX_PENDING) {
@@ -277,7 +292,7 @@ impl Spending {
         let config = self.cache.config().await?;
         let listed =
             config.resources.by_id(&asker.credential.resource_id).and_then(|it| it.catalog.actions.get(&row.action));
-        let rules = listed.map(Action::rules_in_words).unwrap_or_default();
+        let rules = listed.map(Action::rule_messages).unwrap_or_default();
         let charge = match row.used_by.as_ref().filter(|_| row.state == ApprovalState::Used) {
             Some(id) => charges::by_id(&mut self.db.reader(), id, &asker.credential.resource_id).await?,
             None => None,
@@ -339,7 +354,9 @@ impl Spending {
             judged => judged.and_then(|permit| {
                 let price = permit.price().unwrap_or(total);
                 within(price)?;
-                if price != total && (permit.needs_approval() || price > resource.approved_in_advance(limits)) {
+                if price != total
+                    && (permit.needs_approval() || price > approved_in_advance(resource, limits, &view.settings))
+                {
                     return Err(Denial::ApprovalRequired);
                 }
                 Ok(permit.standing_approvals().filter(|_| total == 0).into_iter().flatten().cloned().collect())

@@ -27,7 +27,7 @@ use super::caller::{Call, Caller};
 use super::change::{Change, Database};
 use super::credentials::Credentials;
 use super::limiter::{Limiter, Quota};
-use super::model::{Credential, CredentialState};
+use super::model::{Config, Credential, CredentialState, Resource};
 use super::node::Node;
 use super::users::Users;
 use crate::clock::Clock;
@@ -36,7 +36,8 @@ use crate::crypto::new_id;
 use crate::error::{Error, Result};
 use crate::offload;
 use crate::policy::decision::{Denial, Permit};
-use crate::policy::limits::{MAX_AMOUNT, Period};
+use crate::policy::limits::{Limits, MAX_AMOUNT, Period};
+use crate::policy::settings::Settings;
 use crate::policy::text;
 use crate::policy::time::DAY;
 use crate::service::model::{Notice, NoticeType};
@@ -136,10 +137,10 @@ impl Spending {
             return Ok(Err(full.into()));
         }
         let paid = PaidCall { record, ..self.paid_call(caller, call, permit).await? };
-        let issuer = self.cache.config().await?.issuer.clone();
+        let config = self.cache.config().await?;
         let user_lock = self.user_locks.lock(&caller.owner.user.id).await;
         let mut change = self.db.grouped_change().await?;
-        let outcome = self.spend(&mut change, caller, &paid, quotas, &issuer).await;
+        let outcome = self.spend(&mut change, caller, &paid, quotas, &config).await;
         // The user's next call may share this commit.
         drop(user_lock);
         caller.note_writing(record.filter(|_| matches!(outcome, Ok(Outcome::Repeated(_) | Outcome::Allowed(..)))));
@@ -169,7 +170,7 @@ impl Spending {
         caller: &Caller,
         paid: &PaidCall<'_>,
         quotas: &[Quota],
-        issuer: &str,
+        config: &Config,
     ) -> Result<Outcome> {
         let call = paid.call;
         let credential = match reread(change, caller).await? {
@@ -204,8 +205,9 @@ impl Spending {
         }
 
         let mut approval = None;
-        if paid.permit.needs_approval() || paid.total > caller.resource.approved_in_advance(limits) {
-            match self.use_approval(change, caller, paid, quote.as_ref(), issuer).await? {
+        if paid.permit.needs_approval() || paid.total > approved_in_advance(&caller.resource, limits, &config.settings)
+        {
+            match self.use_approval(change, caller, paid, quote.as_ref(), &config.issuer).await? {
                 Ok(used) => approval = used,
                 Err(denied) if call.dry_run => return Ok(Outcome::Answered(Err(denied.quoting(quote)))),
                 Err(denied) => return Ok(Outcome::Withheld(denied.quoting(quote))),
@@ -284,6 +286,12 @@ impl PaidCall<'_> {
     fn payment(&self, charge: Option<Charge>) -> Payment {
         Payment { round: Some(self.first_round(charge.as_ref())), charge, ..Payment::default() }
     }
+}
+
+/// The price up to which a call needs no approval. A limit that a browser can set is no way round `passkey_above`.
+pub(super) fn approved_in_advance(resource: &Resource, limits: &Limits, settings: &Settings) -> i64 {
+    let without_passkey = settings.passkey_above.and_then(|above| above.try_into().ok());
+    resource.approved_in_advance(limits).min(without_passkey.unwrap_or(i64::MAX))
 }
 
 fn within_limits(total: i64, max_price: Option<i64>, remaining: i64) -> Result<(), Denial> {

@@ -86,7 +86,7 @@ impl Spending {
         let is_plain = call.len() <= MAX_CALL && call.bytes().all(|byte| byte.is_ascii_graphic());
         let parts = call.split_once('.').filter(|_| is_plain);
         let (request, charge_id) =
-            parts.ok_or_else(|| Error::invalid("call", t!("call must be the round.call of a check's answer")))?;
+            parts.ok_or_else(|| Error::invalid("call", "call must be the round.call of a check's answer"))?;
         let charge_id = Some(charge_id).filter(|id| !id.is_empty());
         let secret = self.allow_round(&same_call(resource, request, inner), charge_id).await?;
         Ok(format!("{WRAPPED}{secret}{}", inner.map(|inner| format!(".{inner}")).unwrap_or_default()))

@@ -24,7 +24,7 @@ const CHARGES_SHOWN: i64 = 50;
 impl Spending {
     /// Lowers a charge, once. An `amount` of 0 releases it. The approval that it used stays used.
     pub async fn settle_charge(&self, resource: &Resource, id: &str, amount: i64) -> Result<Charge> {
-        let unknown = || Error::NotFound(t!("this resource has no charge with that id"));
+        let unknown = || Error::NotFound("this resource has no charge with that id".into());
         let mut change = self.db.change().await?;
         let lineage = charges::by_id(&mut change.tx, id, &resource.id).await?.ok_or_else(unknown)?.lineage;
         charges::lock(&mut change.tx, &lineage).await?;
@@ -32,14 +32,11 @@ impl Spending {
         if !(0..=charge.quoted).contains(&amount) {
             return Err(Error::invalid(
                 "amount",
-                t!("amount must be a whole number from 0 to the {charge} charged", charge = charge.quoted),
+                format!("amount must be a whole number from 0 to the {} charged", charge.quoted),
             ));
         }
         if charge.settled && charge.amount != amount {
-            return Err(Error::Conflict(t!(
-                "this charge has been settled at {amount} already",
-                amount = charge.amount
-            )));
+            return Err(Error::Conflict(format!("this charge has been settled at {} already", charge.amount).into()));
         }
         if !charge.settled {
             lower(&mut change, &charge, amount).await?;

@@ -4,7 +4,7 @@ use crate::crypto::keys::MasterKey;
 use crate::error::Result;
 use crate::policy::time::Time;
 use crate::service::change::Change;
-use crate::service::credentials::revoke_in;
+use crate::service::credentials::{revoke_in, why};
 use crate::service::model::{CredentialFilter, Event, InPerson, Listed};
 use crate::service::node::Node;
 use crate::service::signing_keys::replace_signing_keys;
@@ -90,7 +90,7 @@ pub(super) async fn decide(node: &Node, decision: Option<Decision>, limit: i64) 
         is_done = ids.is_empty();
         if decision != Decision::Release && !is_done {
             let batch = CredentialFilter { ids: Some(ids), ..CredentialFilter::default() };
-            revoke_in(&mut change, &operator, &batch, Some("it came back from a backup")).await?;
+            revoke_in(&mut change, &operator, &batch, Some(why::RESTORED)).await?;
         }
         change.evict(Subject::Everything);
         change.commit_without_waiting().await?;

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::crypto::keys::{MacKey, MasterKey};
 use crate::service::change::Change;
-use crate::service::credentials::revoke_in;
+use crate::service::credentials::{revoke_in, why};
 use crate::service::model::{CredentialFilter, InPerson};
 use crate::service::signing_keys::replace_signing_keys;
 use crate::service::spending::lower;
@@ -59,7 +59,7 @@ pub(super) async fn replace_leaked(change: &mut Change, master_key: &MasterKey) 
         let Some(last) = ids.last() else { break };
         after.clone_from(last);
         let batch = CredentialFilter { ids: Some(ids), ..CredentialFilter::default() };
-        revoked_grants += revoke_in(change, &operator, &batch, Some("the MAC key was replaced")).await?;
+        revoked_grants += revoke_in(change, &operator, &batch, Some(why::MAC_KEY_REPLACED)).await?;
     }
     change.evict(Subject::Everything);
     Ok(Replaced { revoked_grants, released_charges: unfinished.len(), exposed: exposed(&mut change.tx).await? })

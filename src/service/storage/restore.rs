@@ -57,6 +57,8 @@ pub struct Merged {
     pub dropped: Vec<Named>,
     /// The users whose authenticator has to be reset.
     pub unknown_authenticators: Vec<Named>,
+    /// The same for their passkeys.
+    pub unknown_passkeys: Vec<Named>,
 }
 
 /// A replaced database of the same instance, which can be read.
@@ -214,6 +216,7 @@ async fn merged_with(
             merge.missing_from_result(Side::Replaced).await?
         },
         unknown_authenticators: merge.unknown_authenticators().await?,
+        unknown_passkeys: merge.unknown_passkeys().await?,
     };
     merge.commit().await?;
     Ok(merged)

@@ -4,6 +4,7 @@ use url::Host;
 
 use super::user_event;
 use crate::error::{Error, Result, at};
+use crate::message::Message;
 use crate::policy::text;
 use crate::service::change::Change;
 use crate::service::model::Actor;
@@ -35,8 +36,8 @@ pub(in crate::service) async fn reclaim(change: &mut Change, actor: &Actor, emai
     change.record(actor, user_event("user.email_reclaimed", &holder).with("email", removed))
 }
 
-pub(in crate::service) fn parse(typed: &str) -> Result<String, String> {
-    let email = text::label(typed, "an e-mail address", MAX_EMAIL)?;
+pub(in crate::service) fn parse(typed: &str) -> Result<String, Message> {
+    let email = text::label(typed, t!("an e-mail address"), MAX_EMAIL)?;
     let is_domain = |domain: &str| {
         !domain.contains('%')
             && matches!(Host::parse(domain), Ok(Host::Domain(_)))
@@ -44,13 +45,13 @@ pub(in crate::service) fn parse(typed: &str) -> Result<String, String> {
     };
     let fault = match email.split('@').collect::<Vec<_>>()[..] {
         _ if email.contains(|c: char| c.is_whitespace() || "<>()[],;:\\\"".contains(c)) => {
-            "write one address alone, with no spaces, brackets or quotes"
+            t!("write one address alone, with no spaces, brackets or quotes")
         }
-        [_] => "it has no @",
-        ["", _] => "nothing stands before the @",
-        [_, domain] if !is_domain(domain) => "what follows the @ is no domain",
+        [_] => t!("it has no @"),
+        ["", _] => t!("nothing stands before the @"),
+        [_, domain] if !is_domain(domain) => t!("what follows the @ is no domain"),
         [_, _] => return Ok(email),
-        _ => "it has more than one @",
+        _ => t!("it has more than one @"),
     };
-    Err(format!("{email:?} is not an e-mail address: {fault}"))
+    Err(t!("{email:?} is not an e-mail address: {fault}", email, fault))
 }

@@ -8,8 +8,8 @@ use crate::store::{Conn, instance, providers, scim, users};
 /// `had_admin` is whether one could sign in when the change, which must be exclusive, began.
 pub(in crate::service) async fn keep_an_admin(tx: &mut Conn, had_admin: bool) -> Result<()> {
     if had_admin && !users::has_admin_who_can_sign_in(tx).await? {
-        let message = "this would shut out the last admin who can sign in; first make sure that another admin can";
-        return Err(Error::Forbidden(message.into()));
+        let message = t!("this would shut out the last admin who can sign in; first make sure that another admin can");
+        return Err(Error::Forbidden(message));
     }
     Ok(())
 }

@@ -165,7 +165,11 @@ impl Users {
         }
         let makes_admins = groups::of_user(&mut change.tx, &user.id).await?.into_iter().find(|it| it.makes_admins);
         if let Some(group) = makes_admins.filter(|_| user.role == Role::Member && role == Role::Admin) {
-            let message = format!("the group {} makes {} an admin; take them out of it first", group.name, user.name);
+            let message = t!(
+                "the group {group} makes {name} an admin; take them out of it first",
+                group = group.name,
+                name = user.name
+            );
             return Err(Error::invalid("role", message));
         }
         store_user(&mut change, &user).await?;
@@ -196,7 +200,8 @@ impl Users {
 
     pub(super) async fn hash_new_password(&self, password: &str) -> Result<String> {
         if !(MIN_PASSWORD..=MAX_PASSWORD).contains(&password.chars().count()) {
-            let message = format!("a password must be {MIN_PASSWORD} to {MAX_PASSWORD} characters long");
+            let message =
+                t!("a password must be {min} to {max} characters long", min = MIN_PASSWORD, max = MAX_PASSWORD);
             return Err(Error::invalid("password", message));
         }
         Ok(self.passwords.hash(password).await?)
@@ -222,7 +227,7 @@ impl Users {
 
 /// The change must be exclusive: a name may not be another user's e-mail address, which no index says.
 pub(super) async fn insert_user(change: &mut Change, new: &NewUser<'_>, password_hash: Option<&str>) -> Result<User> {
-    let name = text::label(new.name, "a user name", MAX_NAME).map_err(at("username"))?;
+    let name = text::label(new.name, t!("a user name"), MAX_NAME).map_err(at("username"))?;
     // The audit log writes actors that are not users in brackets, and commands take ids for names.
     if name.starts_with('(') || name.starts_with("usr_") {
         return Err(Error::invalid("username", t!("a user name must not begin with ( or usr_")));
@@ -319,5 +324,5 @@ fn refuse_address(user: User, reference: &str) -> Result<User> {
 }
 
 fn no_such_user(reference: &str) -> Error {
-    Error::NotFound(t!("there is no user {max:?}", max = text::excerpt(reference, MAX_NAME)))
+    Error::NotFound(t!("there is no user {name:?}", name = text::excerpt(reference, MAX_NAME)))
 }

@@ -13,6 +13,7 @@ const NOT_FOR_ADMINS_ONLY: &str = "/ /setup /password /two-step /logout /authori
     /login /login/{name} /login/{name}/callback /login/{name}/link /login/{name}/invitation
     /account /account/password /account/email /account/delete /account/sign-out /account/sign-out-others
     /account/unlink/{name} /account/two-step /account/two-step/recovery-codes /account/two-step/off
+    /account/passkeys/new /account/passkeys/{id} /account/passkeys/{id}/remove /assets/passkeys.js
     /connections /connections/{name} /connections/{name}/callback /connections/{name}/skip /connections/{name}/remove
     /connections/{name}/client.json
     /activity /activity/export /keys /keys/new /approvals /approvals/{id} /notices /forgot /account/email/confirm

@@ -15,6 +15,7 @@ mod logout;
 mod managing;
 mod mock;
 mod oidc;
+mod passkeys;
 mod relying_parties;
 mod scim;
 mod upgrade;

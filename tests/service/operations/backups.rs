@@ -4,6 +4,7 @@ mod carrying;
 pub(super) mod env;
 mod holds;
 mod mistakes;
+mod passkeys;
 mod requirements;
 
 use std::cell::Cell;

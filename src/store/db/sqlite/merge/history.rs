@@ -81,6 +81,9 @@ impl Merge {
                  FROM replaced.credentials AS theirs WHERE theirs.id = ours.id AND theirs.generation > ours.generation;
              UPDATE main.authenticators AS ours SET last_step = MAX(ours.last_step, theirs.last_step)
                  FROM replaced.authenticators AS theirs WHERE theirs.user_id = ours.user_id;
+             UPDATE main.passkeys AS ours SET credential = theirs.credential, last_used_at = theirs.last_used_at
+                 FROM replaced.passkeys AS theirs
+                 WHERE theirs.id = ours.id AND theirs.last_used_at > COALESCE(ours.last_used_at, 0);
 
              UPDATE main.resources AS ours SET paused = TRUE WHERE EXISTS (SELECT 1 FROM replaced.audit
                  WHERE resource_id = ours.id AND event = 'resource.changed' AND id NOT IN (SELECT id FROM backup.audit)
@@ -117,6 +120,10 @@ impl Merge {
         let other_password = since("user_id", "'user.password_set', 'user.password_link_made'");
         let other_authenticator = since("user_id", "'user.totp_enabled', 'user.totp_disabled', 'user.totp_reset'");
         let other_codes = since("user_id", "'user.recovery_code_used', 'user.recovery_codes_renewed'");
+        let passkeys_reset = since("user_id", "'user.passkeys_reset'");
+        let fewer_passkeys = since("user_id", "'user.passkey_removed', 'user.passkeys_reset'");
+        // Their removed passkeys stay as empty rows, or the password alone would let them in.
+        let newer_factor = since("user_id", "'user.passkey_added', 'user.totp_enabled'");
         let unlinked = since("user_id", "'user.unlinked'");
         let other_client_secret = since("client_id", "'client.secret_rotated'");
         let other_client_keys = since("client_id", "'client.keys_replaced'");
@@ -146,7 +153,12 @@ impl Merge {
                  WHERE event = 'group.member_removed' AND id NOT IN (SELECT id FROM backup.audit));
              UPDATE main.users SET password_hash = NULL WHERE id IN {other_password};
              UPDATE main.authenticators SET sealed_seed = x'' WHERE user_id IN {other_authenticator};
-             DELETE FROM main.recovery_codes WHERE user_id IN {other_codes} OR user_id IN {other_authenticator};
+             UPDATE main.passkeys SET rp_id = '', credential = '', credential_id = CAST(id AS BLOB)
+                 WHERE user_id IN {passkeys_reset} OR user_id IN back AND id IN (
+                     SELECT detail ->> 'id' FROM replaced.audit WHERE event = 'user.passkey_removed');
+             DELETE FROM main.passkeys WHERE rp_id = '' AND user_id IN {fewer_passkeys} AND user_id NOT IN {newer_factor};
+             DELETE FROM main.recovery_codes
+                 WHERE user_id IN {other_codes} OR user_id IN {other_authenticator} OR user_id IN {fewer_passkeys};
              DELETE FROM main.connections WHERE {disconnected};
              UPDATE main.connections SET has_ended = TRUE WHERE {other_connection};
              DELETE FROM main.identities WHERE user_id IN {unlinked};

@@ -65,4 +65,13 @@ impl Merge {
         )
         .await
     }
+
+    /// The users whose passkeys were all replaced by something that is not known.
+    pub async fn unknown_passkeys(&mut self) -> Result<Vec<Named>> {
+        self.all(
+            "SELECT 'user' AS kind, id, name FROM main.users
+             WHERE id IN (SELECT user_id FROM main.passkeys GROUP BY user_id HAVING MAX(rp_id) = '') ORDER BY folded_name",
+        )
+        .await
+    }
 }

@@ -178,6 +178,7 @@ impl Stricter for Settings {
                 "registration_rate" | "max_request_kib" => {
                     (theirs.parse::<u32>().ok() < ours.parse().ok()).then(|| theirs.to_owned())
                 }
+                "passkey_above" => lower(ours.parse::<u64>().ok(), theirs.parse().ok()).map(|above| above.to_string()),
                 "registration" => first_of(&["off", "listed"]),
                 "client_documents" => first_of(&["off"]),
                 "require_totp" => first_of(&["on"]),
@@ -224,6 +225,7 @@ mod tests {
             ("gateway_origins", "https://b.example, https://c.example"),
             ("issuer", "https://old.example"),
             ("require_totp", "on"),
+            ("passkey_above", "100"),
         ]);
         let expected = settings(&[
             ("access_token_lifetime", "5m"),
@@ -232,6 +234,7 @@ mod tests {
             ("gateway_origins", "https://b.example"),
             ("issuer", "https://new.example"),
             ("require_totp", "on"),
+            ("passkey_above", "100"),
         ]);
         assert_eq!(now.stricter(then), expected);
     }

@@ -34,6 +34,7 @@ pub const TABLES: &[(&str, Rule)] = &[
     ("pins", Rule::Belongs(PINNED)),
     ("secrets", Rule::Belongs("client_id IN back OR resource_id IN back")),
     ("authenticators", Rule::Belongs("user_id IN back")),
+    ("passkeys", Rule::Belongs("user_id IN back")),
     ("recovery_codes", Rule::Belongs("user_id IN back")),
     ("identities", Rule::Belongs(AT_A_PROVIDER)),
     ("scim_users", Rule::Belongs(AT_A_PROVIDER)),

@@ -1,0 +1,39 @@
+//! A passkey never stands in for a provider.
+
+use super::leavers::Employee;
+use super::{Team, usual};
+use crate::console::studio::{assert_says, is_signed_in, leads_to};
+use crate::harness::{DAY, PASSWORD, SESSION_LIFETIME};
+
+#[tokio::test]
+async fn without_a_password_a_passkey_is_the_second_step_and_makes_a_session_fresh_but_no_longer() {
+    let team = Team::open().await;
+    let (app, browser) = (&team.app, team.signed_in(usual()).await);
+    let mut key = browser.add_passkey().await;
+    assert_says(&app.browser().touch("/login", &mut key).await.expect(403), "only its second step");
+    let phone = app.browser();
+    phone.submit(&key.answer(&phone.follow(team.sign_in(&phone, usual()).await).await)).await.expect(303);
+    assert_eq!(app.person_at(&phone).await.methods(), ["fed", "pop", "mfa"]);
+
+    let (pauses_at, old_cookie) = (team.user("editor").await.pauses_at, browser.session_cookie().unwrap());
+    app.clock.advance(SESSION_LIFETIME - DAY);
+    assert_eq!(leads_to(&browser.get("/account/email").await), "/login");
+    browser.touch("/login", &mut key).await.expect(303);
+    browser.get("/account/email").await.expect(200);
+    assert!(app.try_session(&old_cookie).await.unwrap().is_none());
+    assert_eq!(team.user("editor").await.pauses_at, pauses_at);
+    app.clock.advance(DAY);
+    assert!(!is_signed_in(&browser).await);
+}
+
+#[tokio::test]
+async fn a_passkey_does_not_let_in_somebody_whom_the_provider_refuses() {
+    let employee = Employee::start(usual()).await;
+    let (app, mut key) = (&employee.team.app, employee.browser.add_passkey().await);
+    app.set_password("editor", PASSWORD).await;
+    app.browser().touch("/login", &mut key).await.expect(303);
+    employee.team.mock.revoke_refresh_tokens();
+    assert!(!employee.after_an_hour().await.may("list_media").await);
+    assert_says(&app.browser().touch("/login", &mut key).await.expect(403), "no longer vouches");
+    assert!(!employee.may("list_media").await);
+}
