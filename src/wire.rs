@@ -289,6 +289,9 @@ pub struct Quote {
     /// What is left of the credential's budget, if it has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub budget_remaining: Option<i64>,
+    /// What the amounts count, such as `credits`, if the operator has named it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unit: Option<String>,
 }
 
 /// What an allowed call took from the credential's budget.

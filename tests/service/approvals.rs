@@ -184,3 +184,23 @@ async fn waiting_for_approval_does_not_use_up_the_rate() {
     assert_eq!(studio.outcome(call(&key.secret, 10)).await, "allowed");
     assert_eq!(studio.outcome(call(&key.secret, 10)).await, "rate_limited");
 }
+
+#[tokio::test]
+async fn quotes_and_refusals_name_the_unit_of_prices_once_there_is_one() {
+    let studio = Studio::open().await;
+    let key = studio.key(Limits { max_price: Some(150), ..budget(100, 0) }).await;
+    for (unit, after) in [(None, ""), (Some("credits"), " credits")] {
+        if let Some(unit) = unit {
+            studio.app.set("price_unit", unit).await;
+        }
+        for (amount, sentence) in [
+            (40, format!("It would cost 40{after} of the 100{after} left in the budget.")),
+            (120, format!("This call costs 120{after}, and 100{after} is left of the budget.")),
+            (200, format!("This call costs 200{after}, and the most for one call is 150{after}.")),
+        ] {
+            let answer = studio.check(call(&key.secret, amount)).await;
+            assert!(answer["message"].as_str().unwrap().contains(&sentence), "{answer}");
+            assert_eq!(answer["quote"].get("unit"), unit.map(Value::from).as_ref());
+        }
+    }
+}

@@ -115,4 +115,6 @@ export interface Quote {
   affordable: boolean;
   balance?: number;
   budget_remaining?: number;
+  /** What the amounts count, such as `credits`, if the operator has named it. */
+  unit?: string;
 }

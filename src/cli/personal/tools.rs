@@ -164,7 +164,8 @@ fn offer(tool: &str, approval: &Approval, quote: Option<&Quote>) -> String {
         let items = quote.items.iter().map(|item| (text::line(&item.label), Some(item.amount)));
         let sums = [("Total", Some(quote.total)), ("Balance", quote.balance), ("Budget left", quote.budget_remaining)];
         let rows = items.chain(sums.map(|(label, amount)| (label.into(), amount)));
-        lines.push(table(["QUOTE", "AMOUNT"], rows.filter_map(|(label, amount)| Some([label, amount?.to_string()]))));
+        let heading = quote.unit.as_deref().map_or("AMOUNT".into(), |unit| text::line(unit).to_uppercase());
+        lines.push(table(["QUOTE", &heading], rows.filter_map(|(label, amount)| Some([label, amount?.to_string()]))));
     }
     lines.push(format!("Decide before {} at {}", text::line(&approval.expires_at), text::line(&approval.url)));
     lines.join("\n\n")

@@ -1,6 +1,6 @@
 //! A refusal, with what a person needs in order to lift it.
 
-use crate::policy::decision::Denial;
+use crate::policy::decision::{Denial, with_unit};
 use crate::wire::{Approval, Quote};
 
 pub struct Denied {
@@ -12,11 +12,17 @@ pub struct Denied {
 impl Denied {
     /// Why the call is refused and what to do, for a model that sees nothing but this text.
     pub fn message(&self) -> String {
-        let mut message = self.denial.to_string();
+        let unit = self.quote.as_ref().and_then(|quote| quote.unit.as_deref());
+        let mut message = self.denial.priced_in(unit);
         if let Some(approval) = &self.approval {
             if let Some(quote) = &self.quote {
-                let left = quote.budget_remaining.map(|left| format!(" of the {left} left in the budget"));
-                message.push_str(&format!(" It would cost {}{}.", quote.total, left.unwrap_or_default()));
+                let left =
+                    quote.budget_remaining.map(|left| format!(" of the {} left in the budget", with_unit(left, unit)));
+                message.push_str(&format!(
+                    " It would cost {}{}.",
+                    with_unit(quote.total, unit),
+                    left.unwrap_or_default()
+                ));
             }
             message.push_str(&format!(" Approval link: {}", approval.url));
         }

@@ -196,7 +196,7 @@ impl Spending {
             period => charges::spent_since(&mut change.tx, &credential.lineage, period.start(change.now)).await?,
         };
         let budget_remaining = limits.budget.map(|budget| (budget - spent).max(0));
-        let quote = paid.quote(budget_remaining);
+        let quote = paid.quote(budget_remaining, config.settings.price_unit.as_deref());
         let remaining = budget_remaining.unwrap_or(MAX_AMOUNT).min(MAX_EVER_SPENT - spent_in_all);
         if let Err(denial) =
             within_limits(paid.total, limits.max_price.into_iter().chain(call.max_price).min(), remaining)
@@ -266,7 +266,7 @@ impl Spending {
 }
 
 impl PaidCall<'_> {
-    fn quote(&self, budget_remaining: Option<i64>) -> Option<Quote> {
+    fn quote(&self, budget_remaining: Option<i64>, unit: Option<&str>) -> Option<Quote> {
         let item = |label: &str, amount| CostItem { label: text::excerpt(label, MAX_LABEL), amount };
         let items = match self.call.cost {
             Some(cost) => cost.items.iter().map(|given| item(&given.label, given.amount)).collect(),
@@ -280,6 +280,7 @@ impl PaidCall<'_> {
             affordable: [balance, budget_remaining].into_iter().flatten().all(|available| self.total <= available),
             balance,
             budget_remaining,
+            unit: unit.map(str::to_owned),
         })
     }
 

@@ -79,6 +79,7 @@ class Quote:
     affordable: bool
     balance: int | None
     budget_remaining: int | None
+    unit: str | None = None
 
     @classmethod
     def _read(cls, quote: Json) -> Self:
@@ -90,6 +91,7 @@ class Quote:
             affordable=required(quote, "affordable", bool),
             balance=optional(quote, "balance", int),
             budget_remaining=optional(quote, "budget_remaining", int),
+            unit=optional(quote, "unit", str),
         )
 
 
