@@ -119,3 +119,47 @@ pub fn argument_limits(given: &Authority, access: &Access, catalog: &Catalog) ->
     }
     sentences
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::locale::{Language, Locale};
+    use crate::policy::arguments::Only;
+    use crate::policy::catalog_file;
+    use crate::policy::scope::Level;
+    use crate::policy::toolsets::Toolsets;
+
+    const CATALOG: &str = r#"
+        [actions.files]
+        level = "create"
+        arguments = { path = { under = "/srv" }, count = { min = 1, max = 5, optional = true } }
+        [[actions.files.cases]]
+        when = { method = { one_of = ["get", "list"] } }
+        level = "read"
+    "#;
+
+    #[test]
+    fn limits_on_arguments_are_whole_sentences_in_each_language() {
+        let catalog = catalog_file::parse("files.toml", CATALOG.as_bytes()).unwrap();
+        let only = Only::parse(["repo=site", "repo=docs"]).unwrap();
+        let given = Authority { only, ..Authority::of(Level::Read.into(), Toolsets::All) };
+        let limits = argument_limits(&given, &Access::up_to(Some(Level::Create)), &catalog);
+        let said_in = |tag| {
+            let locale = Locale { language: Language::find(tag).unwrap(), ..Locale::default() };
+            Vec::from_iter(limits.iter().map(|limit| locale.say(limit)))
+        };
+        let english = [
+            r#"It works only where repo is "docs" or "site"."#,
+            r#"It can call files only when method is "get" or "list"."#,
+            "In files, count must be at least 1 and at most 5, or left out; path must be under /srv.",
+        ];
+        let german = [
+            r#"Der Zugang gilt nur für repo = "docs" oder "site"."#,
+            r#"Der Zugang kann files aufrufen, aber nur wenn method "get" oder "list" ist."#,
+            "Für files gilt: count muss mindestens 1 und höchstens 5 (oder nicht angegeben) sein; path muss ein Pfad \
+             unter /srv sein.",
+        ];
+        assert_eq!(said_in("en"), english);
+        assert_eq!(said_in("de"), german);
+    }
+}
