@@ -108,7 +108,7 @@ fn hint(text: &str) -> Result<Hint, Message> {
 }
 
 pub(super) fn level(text: &str) -> Result<Level, Message> {
-    excerpt(text.trim()).parse()
+    Ok(excerpt(text.trim()).parse::<Level>()?)
 }
 
 fn unknown_actions(text: &str) -> Result<UnknownActions, Message> {
