@@ -40,7 +40,7 @@ impl Providers {
     }
 
     /// Says so if the user, once deleted, could sign in through a provider and be a member again.
-    pub async fn rejoining_caveat(&self, actor: &Actor, user: &User) -> Result<Option<String>> {
+    pub async fn rejoining_caveat(&self, actor: &Actor, user: &User) -> Result<Option<Message>> {
         let identities = self.identities(actor, &user.id).await?.into_iter();
         let admits = |(provider, identity): &(Provider, Option<Identity>)| match provider.joining {
             Joining::Invited => false,
@@ -51,7 +51,7 @@ impl Providers {
         Ok(open.reduce(|first, second| t!("{first} or {second}", first, second)).map(|providers| {
             t!("Deleting does not keep {name} out: they can sign in with {providers} and join again, as a new member with the \
                  default access. Only a disabled user stays out.",
-                name = user.name, providers).into()
+                name = user.name, providers)
         }))
     }
 
