@@ -205,7 +205,7 @@ def configure(valetkey, **settings):
 
 def test_an_invitation_has_the_default_language_and_the_operators_name_and_links(valetkey, mailbox):
     name = "Müller & Söhne Schlüsseldienst für Köln und Düsseldorf"
-    configure(valetkey, language="de", name=name, imprint_url="https://corp.test/impressum")
+    configure(valetkey, language="de", display_name=name, imprint_url="https://corp.test/impressum")
     valetkey.cli("user", "add", "member", "--email", MEMBER)
     [text] = mailbox.wait(valetkey, f"Ihre Einladung zu {name}")
     assert text.startswith("Ein Admin hat für Sie das Konto member angelegt.") and "vk_link_" in link_in(text)

@@ -5,14 +5,12 @@ use std::str::FromStr;
 use crate::message::Message;
 use crate::policy::text::in_any_language;
 
-/// Reads `1000`, `1.000`, `1,000` or `1 000`, perhaps with the operator's `unit`.
+/// Reads `1000`, `1.000`, `1,000` or `1 000`, perhaps with the operator's `unit`, such as `EUR` or `credit/credits`.
 pub fn parse_amount(text: &str, unit: Option<&str>) -> Result<i64, Message> {
     let text = text.trim().to_lowercase();
-    let without_unit = unit.map(str::to_lowercase).and_then(|unit| {
-        let singular = unit.strip_suffix('s').unwrap_or(&unit);
-        text.strip_suffix(&unit).or_else(|| text.strip_suffix(singular)).or_else(|| text.strip_prefix(&unit))
-    });
-    whole_number(digits_of(&text).or_else(|| digits_of(without_unit?)))
+    let unit = unit.unwrap_or_default().to_lowercase();
+    let without = |name: &str| digits_of(text.strip_suffix(name).or_else(|| text.strip_prefix(name))?);
+    whole_number(digits_of(&text).or_else(|| unit.split('/').map(str::trim).find_map(without)))
 }
 
 /// Reads a number of calls a minute, such as `60`, `60/min` or `1,200 calls a minute`.
@@ -53,7 +51,7 @@ mod tests {
     fn an_amount_may_have_groups_and_its_unit() {
         let typed = "1000| 1.000 |1,000|1 000|1\u{202F}000|1’000|1.000 Credits|1000credits|1,000 credit|01000";
         for text in typed.split('|') {
-            assert_eq!(parse_amount(text, Some("credits")), Ok(1_000), "{text}");
+            assert_eq!(parse_amount(text, Some("credit/credits")), Ok(1_000), "{text}");
         }
         assert_eq!(parse_amount("€ 12.345.678", Some("€")), Ok(12_345_678));
     }
@@ -62,7 +60,10 @@ mod tests {
     fn what_could_be_another_amount_is_refused() {
         let typed = "1.5|1,50|0.500|1.000,00|1,000.000|1000.000|1.0000|.500|1.|1 5|-1|1e3|5k|5 cents|credits|";
         for text in typed.split('|') {
-            assert!(parse_amount(text, Some("credits")).is_err_and(|fault| fault.contains("whole number")), "{text}");
+            assert!(
+                parse_amount(text, Some("credit/credits")).is_err_and(|fault| fault.contains("whole number")),
+                "{text}"
+            );
         }
         assert!(parse_amount("40 credits", None).is_err());
         assert!(parse_amount("99.999.999.999.999.999.999", None).is_err_and(|fault| fault.contains("too large")));

@@ -6,6 +6,7 @@ pub const ROTATED: &str = translatable!("it was rotated with no overlap");
 pub const HOLDER_ASKED: &str = translatable!("its holder asked at /revoke");
 pub const CODE_REUSED: &str = translatable!("its authorization code was used twice");
 pub const CLIENT_DELETED: &str = translatable!("its client was deleted");
+pub const CLIENT_CHANGED: &str = translatable!("its client changed what the person had agreed to");
 pub const RESTORED: &str = translatable!("it came back from a backup");
 pub const MAC_KEY_REPLACED: &str = translatable!("the MAC key was replaced");
 pub const REUSED_AFTER_BINDING: &str =
@@ -15,11 +16,12 @@ pub const REUSED_AFTER_ROTATIONS: &str =
 pub const REUSED_LATE: &str =
     translatable!("a replaced refresh token was used again after more than {limit} (the setting refresh_reuse_window)");
 
-const ALL: [&str; 9] = [
+const ALL: [&str; 10] = [
     ROTATED,
     HOLDER_ASKED,
     CODE_REUSED,
     CLIENT_DELETED,
+    CLIENT_CHANGED,
     RESTORED,
     MAC_KEY_REPLACED,
     REUSED_AFTER_BINDING,
