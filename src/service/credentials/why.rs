@@ -1,4 +1,4 @@
-//! Why the service revoked a credential. It is stored in English, and recognised again to be translated.
+//! Why the service revoked or paused credentials. It is stored in English, and recognised again to be translated.
 
 use crate::message::{Argument, Message};
 
@@ -7,6 +7,7 @@ pub const HOLDER_ASKED: &str = translatable!("its holder asked at /revoke");
 pub const CODE_REUSED: &str = translatable!("its authorization code was used twice");
 pub const CLIENT_DELETED: &str = translatable!("its client was deleted");
 pub const CLIENT_CHANGED: &str = translatable!("its client changed what the person had agreed to");
+pub const NO_SIGN_IN: &str = translatable!("they have not signed in for too long");
 pub const RESTORED: &str = translatable!("it came back from a backup");
 pub const MAC_KEY_REPLACED: &str = translatable!("the MAC key was replaced");
 pub const REUSED_AFTER_BINDING: &str =
@@ -16,12 +17,13 @@ pub const REUSED_AFTER_ROTATIONS: &str =
 pub const REUSED_LATE: &str =
     translatable!("a replaced refresh token was used again after more than {limit} (the setting refresh_reuse_window)");
 
-const ALL: [&str; 10] = [
+const ALL: [&str; 11] = [
     ROTATED,
     HOLDER_ASKED,
     CODE_REUSED,
     CLIENT_DELETED,
     CLIENT_CHANGED,
+    NO_SIGN_IN,
     RESTORED,
     MAC_KEY_REPLACED,
     REUSED_AFTER_BINDING,

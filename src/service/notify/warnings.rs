@@ -4,6 +4,7 @@ use super::Notify;
 use crate::error::Result;
 use crate::policy::warnings;
 use crate::service::change::Change;
+use crate::service::credentials::why;
 use crate::service::model::{Actor, CredentialFilter, CredentialState, Notice, NoticeType};
 use crate::service::users::{find_user, user_event};
 use crate::store::users::vouching;
@@ -70,10 +71,7 @@ async fn warn_of_pauses(change: &mut Change) -> Result<()> {
                 let notice = Notice::new(NoticeType::UserPausing, change.now)?.with("pauses_at", end);
                 change.notify(Notice { user_id: Some(user.id), ..notice });
             }
-            None => change.record(
-                &Actor::system(),
-                user_event("user.paused", &user).with("why", "they have not signed in for too long"),
-            )?,
+            None => change.record(&Actor::system(), user_event("user.paused", &user).with("why", why::NO_SIGN_IN))?,
         }
     }
     Ok(())
