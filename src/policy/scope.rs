@@ -6,6 +6,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::message::Message;
+
 /// `Create` also edits and deletes, and includes `Read`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -31,12 +33,12 @@ impl fmt::Display for Level {
 }
 
 impl FromStr for Level {
-    type Err = String;
-    fn from_str(text: &str) -> Result<Self, String> {
+    type Err = Message;
+    fn from_str(text: &str) -> Result<Self, Message> {
         match text.trim().to_ascii_lowercase().as_str() {
             "read" => Ok(Self::Read),
             "create" => Ok(Self::Create),
-            _ => Err(format!("{:?} is not a level: use read or create", text.trim())),
+            _ => Err(t!("{text:?} is not a level: use read or create", text = text.trim())),
         }
     }
 }

@@ -103,7 +103,7 @@ fn wall_clock(text: &str, now: Time, zone: &TimeZone) -> Option<DateTime> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::locale::{LANGUAGES, Locale};
+    use crate::locale::{LANGUAGES, Language, Locale};
     use crate::policy::time::{DAY, HOUR};
 
     fn at(text: &str) -> Time {
@@ -159,6 +159,8 @@ mod tests {
     #[test]
     fn what_a_page_prints_can_be_pasted_back() {
         let now = at("2031-01-01");
+        let german = Locale { language: Language::find("de").unwrap(), zone: berlin() };
+        assert_eq!(german.clock(at("2027-01-31T13:00:09Z").millis()), "31.01.2027 14:00:09");
         for language in &LANGUAGES {
             for zone in ["UTC", "Europe/Berlin", "America/Sao_Paulo"].map(|name| TimeZone::get(name).unwrap()) {
                 let locale = Locale { language, zone: zone.clone() };
