@@ -108,7 +108,7 @@ fn hint(text: &str) -> Result<Hint, Message> {
 }
 
 pub(super) fn level(text: &str) -> Result<Level, Message> {
-    Ok(excerpt(text.trim()).parse::<Level>()?)
+    excerpt(text.trim()).parse()
 }
 
 fn unknown_actions(text: &str) -> Result<UnknownActions, Message> {
