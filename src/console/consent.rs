@@ -106,7 +106,7 @@ impl<'a> Consent<'a> {
         self.with_earlier_limits(service, session, self.with_requested_scopes(form)).await
     }
 
-    pub fn answer(&self, _page: &Page, form: &Form) -> Result<Answer<'a>> {
+    pub fn answer(&self, page: &Page, form: &Form) -> Result<Answer<'a>> {
         match form.text("decision") {
             "deny" => Ok(Answer::Deny),
             "" if form.optional("preview").is_some() => Ok(Answer::Preview),
@@ -117,7 +117,7 @@ impl<'a> Consent<'a> {
                     None => t!("choose one of these"),
                 };
                 let offer = self.picked(form).ok_or_else(|| Error::invalid("resource", message))?;
-                Ok(Answer::Allow(offer, read_choice(form, &offer.resource.catalog)?))
+                Ok(Answer::Allow(offer, read_choice(page, form, &offer.resource.catalog)?))
             }
             _ => Err(Error::invalid("decision", t!("choose Allow or Deny"))),
         }

@@ -9,7 +9,7 @@ use axum::extract::{Path, State};
 use axum::routing::{get, post};
 
 use super::extractors::{Person, Posted};
-use super::form::Form;
+use super::form::{Form, Query};
 use super::keys::{in_words, show_key};
 use super::page::Page;
 use super::reply::{Reply, done};
@@ -81,8 +81,9 @@ impl CredentialPage<'_> {
     }
 }
 
-async fn open(State(app): State<App>, person: Person, Path(id): Path<String>) -> Reply {
-    credential_page(&app.service, &person, &id, None, None).await
+async fn open(State(app): State<App>, person: Person, Path(id): Path<String>, Query(query): Query) -> Reply {
+    let form = Form::default().with("filled", query.text("filled"));
+    credential_page(&app.service, &person, &id, form, None).await
 }
 
 async fn revoke(State(app): State<App>, Path(id): Path<String>, Posted(person, form): Posted<Person>) -> Reply {
@@ -109,13 +110,13 @@ async fn rotate(State(app): State<App>, Path(id): Path<String>, Posted(person, f
     };
     match rotated {
         Ok((key, secret)) => show_key(&person.page, &key, narrowed, &secret, &resource),
-        Err(error) => credential_page(service, &person, &id, Some(form.rejected(error)?), None).await,
+        Err(error) => credential_page(service, &person, &id, form.rejected(error)?, None).await,
     }
 }
 
 async fn set_limits(State(app): State<App>, Path(id): Path<String>, Posted(person, form): Posted<Person>) -> Reply {
     let saved = async {
-        let typed = read_limits(&form)?;
+        let typed = read_limits(&person.page, &form)?;
         app.service
             .credentials
             .edit_limits(person.session.person(), &id, |stored| apply_edited_limits(&form, &typed, stored))
@@ -125,7 +126,7 @@ async fn set_limits(State(app): State<App>, Path(id): Path<String>, Posted(perso
         Ok(listed) => {
             done(&format!("/credentials/{}", listed.credential.id), t!("The limits are saved, and apply now."))
         }
-        Err(error) => credential_page(&app.service, &person, &id, Some(form.rejected(error)?), None).await,
+        Err(error) => credential_page(&app.service, &person, &id, form.rejected(error)?, None).await,
     }
 }
 
@@ -133,7 +134,7 @@ async fn credential_page(
     service: &Service,
     person: &Person,
     id: &str,
-    sent: Option<Form>,
+    sent: Form,
     explanation: Option<Explanation>,
 ) -> Reply {
     let actor = person.session.person();
@@ -144,7 +145,7 @@ async fn credential_page(
     let (credential, exists) = (&assessed.listed.credential, deletion.is_none());
     let lifetime =
         if assessed.can_be_rotated { Some(service.credentials.successors_lifetime(credential).await?) } else { None };
-    let form = sent.unwrap_or_default().over(limits_form(&credential.limits));
+    let form = sent.over(limits_form(&credential.limits));
     let is_live = exists && assessed.is_live();
     let speaks_for_owner = exists && actor.speaks_for(&service.users.get(actor, &credential.user_id).await?);
     let uses = if is_live && speaks_for_owner { service.reports.uses(actor, id).await? } else { None };
@@ -164,13 +165,7 @@ async fn credential_page(
         successors_lifetime: lifetime.map(|lifetime| in_words(roughly(lifetime))),
         events: service.audit.described(actor, concerning, None, EVENTS_SHOWN).await?,
         arguments_kept_for: resource.and_then(|resource| config.arguments_kept_for(resource)),
-        argument_limits: service
-            .credentials
-            .argument_limits(credential)
-            .await?
-            .into_iter()
-            .map(Message::from)
-            .collect(),
+        argument_limits: service.credentials.argument_limits(credential).await?,
         standing: if is_live { service.spending.standing_approvals(actor, id).await? } else { Vec::new() },
         uses: uses.filter(|uses| !uses.used.is_empty() && (uses.only_read || !uses.unused.is_empty())),
         explanation,

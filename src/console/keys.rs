@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::extractors::{Person, Posted};
 use super::form::{Form, Query};
+use super::get_connected::clients::{claude_code_command, name_in_client};
 use super::page::Page;
 use super::reply::{Reply, show};
 use super::routes::Routes;
@@ -29,7 +30,8 @@ use crate::service::model::{Listed, Resource, User};
 use crate::service::resources::known_toolsets;
 
 /// What a link may fill in. Approving in advance is not among it: that is for the person to think of.
-const LINK_FIELDS: [&str; 11] = [
+const LINK_FIELDS: [&str; 12] = [
+    "filled",
     "user",
     "resource",
     "name",
@@ -48,19 +50,19 @@ pub fn routes() -> Routes {
 }
 
 /// Whose key it will be, and for what.
-struct Target {
-    owner: User,
-    resource: Arc<Resource>,
-    access: Access,
-    ceiling: Level,
+pub struct Target {
+    pub owner: User,
+    pub resource: Arc<Resource>,
+    pub access: Access,
+    pub ceiling: Level,
 }
 
 #[derive(Template)]
 #[template(path = "key_target.html")]
-struct TargetPage<'a> {
+pub struct TargetPage<'a> {
     page: &'a Page,
     form: &'a Form,
-    resources: Vec<Arc<Resource>>,
+    pub resources: Vec<Arc<Resource>>,
     /// Value and label. Empty unless there is a choice.
     owners: Vec<(String, String)>,
 }
@@ -164,7 +166,7 @@ async fn create(State(App { service, .. }): State<App>, Posted(person, form): Po
         return form_page(&service, &person.page, &target, &form).await;
     }
     let created = async {
-        let choice = read_choice(&form, &target.resource.catalog)?;
+        let choice = read_choice(&person.page, &form, &target.resource.catalog)?;
         if let Some(scope) = form.all("scope").iter().find(|ticked| !choice.extra_scopes.contains(*ticked)) {
             return Err(Error::invalid(
                 "scope",
@@ -173,7 +175,7 @@ async fn create(State(App { service, .. }): State<App>, Posted(person, form): Po
         }
         let (name, expires) = (form.optional("name"), form.optional("expires"));
         let new = NewKey { user: &target.owner.id, resource: &target.resource.id, name, expires, choice };
-        service.credentials.create_key(person.session.person(), new).await
+        service.credentials.create_key_in(person.session.person(), new, &person.page.locale.zone).await
     };
     match form.once(&service, created).await {
         Ok((key, secret)) => show_key(&person.page, &key, None, &secret, &target.resource),
@@ -183,8 +185,7 @@ async fn create(State(App { service, .. }): State<App>, Posted(person, form): Po
 
 /// The only page that ever holds a key. It answers the POST itself, so the key is in no URL and no cookie.
 pub fn show_key(page: &Page, key: &Listed, narrowed: Option<Narrowed>, secret: &Secret, resource: &Resource) -> Reply {
-    let (secret, name) = (secret.expose(), &resource.name);
-    let uri = resource.uri.replace('\'', r"'\''");
+    let (secret, name) = (secret.expose(), &name_in_client(resource));
     let server =
         json!({ "type": "http", "url": resource.uri, "headers": { "Authorization": format!("Bearer {secret}") } });
     show(ShownPage {
@@ -195,12 +196,12 @@ pub fn show_key(page: &Page, key: &Listed, narrowed: Option<Narrowed>, secret: &
         is_successor: key.credential.lineage != key.credential.id,
         needs_connection: resource.needs_own_connection(),
         is_http_api: resource.catalog.has_routes(),
-        command: format!("claude mcp add --transport http {name} '{uri}' --header 'Authorization: Bearer {secret}'"),
+        command: format!("{} --header 'Authorization: Bearer {secret}'", claude_code_command(name, &resource.uri)),
         configuration: format!("{:#}", json!({ "mcpServers": { name: server } })),
     })
 }
 
-async fn target(service: &Service, Person { session, .. }: &Person, form: &Form) -> Result<Target> {
+pub async fn target(service: &Service, Person { session, .. }: &Person, form: &Form) -> Result<Target> {
     let beside = |field| move |error| if let Error::NotFound(why) = error { Error::invalid(field, why) } else { error };
     let owner = service.users.get(session.person(), form.optional("user").unwrap_or(&session.user.id)).await;
     let owner = owner.map_err(beside("user"))?;
@@ -221,7 +222,7 @@ async fn target(service: &Service, Person { session, .. }: &Person, form: &Form)
     Ok(Target { owner, resource, access, ceiling })
 }
 
-async fn choices<'a>(service: &Service, person: &'a Person, form: &'a Form) -> Result<TargetPage<'a>> {
+pub async fn choices<'a>(service: &Service, person: &'a Person, form: &'a Form) -> Result<TargetPage<'a>> {
     let user = &person.session.user;
     let accounts = service.users.service_accounts(person.session.person()).await?;
     let mut owners: Vec<_> = accounts
@@ -271,7 +272,7 @@ pub fn in_words(span: Duration) -> Message {
 }
 
 /// For a field, so in the reader's words only if those read back the same.
-fn as_typed(page: &Page, span: Duration) -> String {
+pub fn as_typed(page: &Page, span: Duration) -> String {
     let words = page.locale.say(&in_words(span));
     if parse_span(&words) == Some(span) { words } else { format_span(span) }
 }

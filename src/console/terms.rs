@@ -1,7 +1,6 @@
 //! The fields that the key form and consent share: level, scopes, toolsets and limits.
 
 use std::collections::BTreeSet;
-use std::str::FromStr;
 
 use super::form::Form;
 use super::page::Page;
@@ -10,7 +9,7 @@ use crate::message::Message;
 use crate::policy::arguments::Only;
 use crate::policy::catalog::{Catalog, UnknownActions};
 use crate::policy::decision::{Access, Authority, argument_limits, preview};
-use crate::policy::limits::{Limits, Period};
+use crate::policy::limits::{Limits, Period, parse_amount, parse_rate};
 use crate::policy::scope::{Level, Scope};
 use crate::policy::toolsets::Toolsets;
 use crate::service::credentials::Choice;
@@ -49,12 +48,7 @@ impl<'a> Options<'a> {
             let given =
                 Authority { only: read_only_where(form).unwrap_or_default(), ..Authority::of(scope, toolsets.clone()) };
             let (allowed, limits) = (preview(&given, access, catalog), argument_limits(&given, access, catalog));
-            LevelOption {
-                level,
-                available: level <= ceiling,
-                allowed,
-                limits: limits.into_iter().map(Message::from).collect(),
-            }
+            LevelOption { level, available: level <= ceiling, allowed, limits }
         };
         let scopes = catalog.scopes.iter().filter(|(_, scope)| scope.level <= ceiling);
         Self {
@@ -109,23 +103,25 @@ pub fn has_limits(form: &Form) -> bool {
     LIMIT_FIELDS.iter().chain(&["only"]).any(|field| form.optional(field).is_some())
 }
 
-pub fn read_choice(form: &Form, catalog: &Catalog) -> Result<Choice> {
+pub fn read_choice(page: &Page, form: &Form, catalog: &Catalog) -> Result<Choice> {
     let level = form.optional("level").ok_or_else(|| Error::invalid("level", t!("choose what it may do")))?;
     let level = level.parse().map_err(at("level"))?;
     let extra_scopes = read_scopes(form, catalog, level);
-    let limits = read_limits(form)?;
+    let limits = read_limits(page, form)?;
     limits.check_period(Period::Total).map_err(|(field, message)| Error::invalid(field, message))?;
     Ok(Choice { level, extra_scopes, toolsets: read_toolsets(form), limits })
 }
 
-pub fn read_limits(form: &Form) -> Result<Limits> {
+pub fn read_limits(page: &Page, form: &Form) -> Result<Limits> {
+    let unit = page.config.settings.price_unit.as_deref();
+    let amount = |field| form.optional(field).map(|text| parse_amount(text, unit)).transpose().map_err(at(field));
     let period = form.optional("budget_period").map(str::parse).transpose().map_err(at("budget_period"))?;
     Ok(Limits {
-        rate: whole_number(form, "rate")?,
-        max_price: whole_number(form, "max_price")?,
-        budget: whole_number(form, "budget")?,
+        rate: form.optional("rate").map(parse_rate).transpose().map_err(at("rate"))?,
+        max_price: amount("max_price")?,
+        budget: amount("budget")?,
         budget_period: period.unwrap_or_default(),
-        auto_approve: whole_number(form, "auto_approve")?.unwrap_or(0),
+        auto_approve: amount("auto_approve")?.unwrap_or(0),
         only: read_only_where(form)?,
         actions: None,
     })
@@ -174,15 +170,4 @@ fn read_scopes(form: &Form, catalog: &Catalog, level: Level) -> Vec<String> {
 /// With none ticked, the credential is not limited to toolsets.
 pub fn read_toolsets(form: &Form) -> Option<Vec<String>> {
     Some(form.all("toolsets")).filter(|names| !names.is_empty())
-}
-
-fn whole_number<T: FromStr>(form: &Form, field: &'static str) -> Result<Option<T>> {
-    let read = |text: &str| match text.parse() {
-        Ok(number) if !text.starts_with('-') => Ok(number),
-        _ if text.bytes().all(|byte| byte.is_ascii_digit()) => {
-            Err(Error::invalid(field, t!("this number is too large")))
-        }
-        _ => Err(Error::invalid(field, t!("write a whole number in digits alone, or leave this empty"))),
-    };
-    form.optional(field).map(read).transpose()
 }

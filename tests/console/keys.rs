@@ -266,3 +266,17 @@ async fn a_key_that_is_refused_is_not_called_active() {
     app.disable_user("robot").await;
     assert_eq!(shown().await, ("Owner disabled".into(), 0));
 }
+
+#[tokio::test]
+async fn limits_are_read_as_people_type_them_and_shown_in_the_operators_unit() {
+    let studio = Studio::open().await;
+    studio.app.set("price_unit", "credits").await;
+    let form = studio.browser.get("/keys/new").await.form("[name=level]");
+    let form = form.set("budget", "1.000").set("max_price", "40 credits").set("rate", "60/min");
+    studio.browser.submit(&form).await.expect(200);
+    let list = studio.browser.get("/keys").await;
+    let page = studio.browser.get(list.form("[action$=revoke]").action.path().trim_end_matches("/revoke")).await;
+    for words in ["1,000 credits total", "at most 40 credits a call", "60 a minute"] {
+        assert_says(&page, words);
+    }
+}

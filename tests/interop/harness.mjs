@@ -141,12 +141,12 @@ export async function serve(t, flags = [], env = {}, dataDir = join(temporaryFol
   };
 }
 
-export async function launchChromium(t) {
+export async function launchChromium(t, flags = []) {
   const folders = process.env.PATH.split(delimiter);
   const candidates = ["chromium", "chromium-browser"].flatMap((name) => folders.map((folder) => join(folder, name)));
   const executablePath = process.env.CHROMIUM ?? candidates.find(existsSync);
   assert(executablePath, "put chromium on PATH, or set CHROMIUM to the browser's path");
-  const browser = await chromium.launch({ executablePath, args: CHROMIUM_FLAGS });
+  const browser = await chromium.launch({ executablePath, args: [...CHROMIUM_FLAGS, ...flags] });
   defer(t, () => browser.close());
   return browser;
 }

@@ -23,8 +23,8 @@ async fn try_call(
     Posted(person, form): Posted<Person>,
 ) -> Reply {
     match service.authorizer.explain(person.session.person(), &id, form.text("action"), form.text("arguments")).await {
-        Ok(explanation) => credential_page(&service, &person, &id, Some(form), Some(explanation)).await,
-        Err(error) => credential_page(&service, &person, &id, Some(form.rejected(error)?), None).await,
+        Ok(explanation) => credential_page(&service, &person, &id, form, Some(explanation)).await,
+        Err(error) => credential_page(&service, &person, &id, form.rejected(error)?, None).await,
     }
 }
 
@@ -44,7 +44,7 @@ async fn narrow(
     };
     match changed {
         Ok(listed) => done(&format!("/credentials/{}", listed.credential.id), notice),
-        Err(error) => credential_page(&service, &person, &id, Some(form.rejected(error)?), None).await,
+        Err(error) => credential_page(&service, &person, &id, form.rejected(error)?, None).await,
     }
 }
 

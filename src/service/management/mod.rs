@@ -2,6 +2,7 @@
 //!
 //! An operation is handed an [`Actor`] and never an [`InPerson`], so none can mint, widen or approve.
 
+pub mod assistant;
 pub mod audit;
 pub mod calls;
 pub mod credentials;
@@ -238,7 +239,7 @@ async fn run<O: Operation>(management: &Management, actor: &Actor, arguments: Ar
     serde_json::to_value(output).map_err(|error| Error::Unavailable(error.into()))
 }
 
-fn input_of<T: DeserializeOwned>(arguments: Arguments) -> Result<T> {
+pub fn input_of<T: DeserializeOwned>(arguments: Arguments) -> Result<T> {
     serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|fault| {
         let fault = text::excerpt(&without_secrets(&fault.to_string()), 300);
         Error::invalid("", format!("the arguments are not valid: {fault}"))

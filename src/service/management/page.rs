@@ -45,7 +45,10 @@ pub(super) struct Pager {
 
 impl Pager {
     pub fn new<O: Operation>(actor: &Actor, cursor: Option<&str>) -> Result<Self> {
-        let operation = O::ABOUT.name;
+        Self::named(O::ABOUT.name, actor, cursor)
+    }
+
+    pub fn named(operation: &'static str, actor: &Actor, cursor: Option<&str>) -> Result<Self> {
         let read = |cursor: &str| {
             let text = String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(cursor.trim()).ok()?).ok()?;
             Some(text.strip_prefix(operation)?.strip_prefix(':')?.to_owned())

@@ -12,15 +12,19 @@ pub struct Snippet {
     pub text: String,
 }
 
+pub fn shell_quoted(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
 /// For a resource that validates credentials itself. Only the first snippet holds the secret.
 pub fn for_resource(issuer: &str, resource: &Resource, secret: &str) -> Vec<Snippet> {
     let Resource { id, name, uri, .. } = resource;
     let algorithm = resource.algorithm.as_str();
     let origin = url::Url::parse(uri).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
-    let shell_uri = uri.replace('\'', r"'\''");
+    let shell_uri = shell_quoted(uri);
     let environment = format!(
         "export VALETKEY_ISSUER={issuer}
-export VALETKEY_RESOURCE_URI='{shell_uri}'
+export VALETKEY_RESOURCE_URI={shell_uri}
 export VALETKEY_CLIENT_ID={id}
 export VALETKEY_CLIENT_SECRET={secret}"
     );

@@ -16,6 +16,7 @@ const NOT_FOR_ADMINS_ONLY: &str = "/ /setup /password /two-step /logout /authori
     /account/passkeys/new /account/passkeys/{id} /account/passkeys/{id}/remove /assets/passkeys.js
     /connections /connections/{name} /connections/{name}/callback /connections/{name}/skip /connections/{name}/remove
     /connections/{name}/client.json
+    /connect /assets/connect.css /assets/connect.js /webmcp /webmcp/{name} /assets/webmcp.js
     /activity /activity/export /keys /keys/new /approvals /approvals/{id} /notices /forgot /account/email/confirm
     /credentials/{id} /credentials/{id}/revoke /credentials/{id}/rotate /credentials/{id}/limits
     /credentials/{id}/try /credentials/{id}/narrow /credentials/{id}/take-back";
