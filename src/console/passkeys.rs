@@ -221,7 +221,7 @@ async fn lifting_page(app: &App, Admin { session, page }: &Admin, value: &str, f
             Ok(above) => t!("Only calls that cost more than {amount} will need one.", amount = settings.amount(above)),
             Err(_) => t!("None will need one, so whatever drives a signed-in browser can approve any call."),
         },
-        button: t!("Change the setting"),
+        button: t!("Save"),
         back: SETTINGS.into(),
         deed: lifts_passkey_rule(settings.passkey_above, value).then(|| Deed::SetPasskeyAbove(value.into())),
     };

@@ -123,7 +123,12 @@ pub async fn login_page(visit: &Visit, form: &Form) -> Reply {
     let awaits_setup = visit.service.accounts.awaits_setup().await?;
     let sends_mail = visit.service.accounts.sends_mail().await?;
     let (passwords, providers) = (visit.config.settings.passwords, visit.service.providers.list_enabled().await?);
-    let (page, prompt) = (&visit.page, visit.service.accounts.sign_in_prompt(browser(visit)).await?);
+    let prompt = match &visit.session {
+        // They have come to keep their keys from pausing, which only their provider can do.
+        Some(session) if next(form) == "/" && !visit.service.accounts.uses_password(session).await? => None,
+        _ => visit.service.accounts.sign_in_prompt(browser(visit)).await?,
+    };
+    let page = &visit.page;
     show_to_stranger(visit, form, LoginPage { page, form, awaits_setup, passwords, sends_mail, providers, prompt })
 }
 

@@ -102,7 +102,7 @@ test("a passkey is added, signs in, approves, and is lost", async (t) => {
     assert.equal((await render(400)).allowed, true);
     await page.goto(`${origin}/admin/passkey-above?to=100`);
     await inspect("raise");
-    await go(page, "Change the setting");
+    await go(page, "Save");
     assert.deepEqual(await valetkey.cli(["settings", "show", "passkey_above"]), { passkey_above: "100" });
   });
 

@@ -2,7 +2,7 @@
 
 use super::leavers::Employee;
 use super::{Team, usual};
-use crate::console::studio::{assert_says, is_signed_in, leads_to};
+use crate::console::studio::{assert_says, is_signed_in, leads_to, texts};
 use crate::harness::{DAY, PASSWORD, SESSION_LIFETIME};
 
 #[tokio::test]
@@ -18,7 +18,8 @@ async fn without_a_password_a_passkey_is_the_second_step_and_makes_a_session_fre
     let (pauses_at, old_cookie) = (team.user("editor").await.pauses_at, browser.session_cookie().unwrap());
     app.clock.advance(SESSION_LIFETIME - DAY);
     assert_eq!(leads_to(&browser.get("/account/email").await), "/login");
-    browser.touch("/login", &mut key).await.expect(303);
+    assert!(texts(&browser.get("/login").await, "[data-passkey]").is_empty(), "it would not keep their keys working");
+    browser.touch("/login?next=/account/email", &mut key).await.expect(303);
     browser.get("/account/email").await.expect(200);
     assert!(app.try_session(&old_cookie).await.unwrap().is_none());
     assert_eq!(team.user("editor").await.pauses_at, pauses_at);
