@@ -42,7 +42,7 @@ async fn the_owner_sees_the_call_and_allows_it_once() {
     assert_eq!(text(&browser.follow(browser.submit(&form.set("decision", "allow")).await).await, "h1"), "Approved");
     assert_eq!(outcome(&render(&studio, &key.secret, 40).await), "allowed");
     assert_says(&browser.get("/approvals").await, "Nothing is waiting");
-    assert_eq!(texts(&browser.get(&url).await, "h1, button, #arguments"), ["Approved and used"]);
+    assert_eq!(texts(&browser.get(&url).await, "h1, main button, #arguments"), ["Approved and used"]);
     assert_eq!(outcome(&render(&studio, &key.secret, 40).await), "approval_required");
 }
 
@@ -141,7 +141,7 @@ async fn the_page_says_when_nothing_ran_and_when_nothing_was_charged() {
     app.reserve(&caller, "draw_image", json!({ "title": "<b>Dawn</b>" }), Some(cost)).await.undo().await;
     let page = browser.get(&url).await;
     assert_says(&page, "Nothing ran and nothing was charged");
-    assert_eq!(texts(&page, ".good, #arguments, button"), [r#"{ "title": "<b>Dawn</b>" }"#, "Take it back"]);
+    assert_eq!(texts(&page, ".good, #arguments, main button"), [r#"{ "title": "<b>Dawn</b>" }"#, "Take it back"]);
 
     let charged = render(&studio, &key.secret, 40).await;
     assert_says(&browser.get(&url).await, "It was charged 40.");

@@ -79,7 +79,7 @@ async fn a_second_person_needs_one_too_and_is_told_how_to_get_it() {
         studio.app.command(command).await;
     }
     let url = approval_url(&studio, &key, 51).await;
-    assert_eq!(texts(&lead.get(&url).await, "#no-passkey a, button"), ["Add a passkey", "Deny"]);
+    assert_eq!(texts(&lead.get(&url).await, "#no-passkey a, main button"), ["Add a passkey", "Deny"]);
     assert_eq!(click_allow(&lead, &url, "allow").await, 403);
     lead.touch(&url, &mut lead.add_passkey().await).await.expect(303);
     assert_eq!(outcome(&render(&studio, &key, 51).await), "allowed");

@@ -203,7 +203,7 @@ struct DeletePage<'a> {
 }
 
 async fn delete_page(app: &App, admin: &Admin, user: &User, form: &Form) -> Reply {
-    let rejoining = app.service.providers.rejoining_caveat(admin.session.person(), user).await?.map(Message::from);
+    let rejoining = app.service.providers.rejoining_caveat(admin.session.person(), user).await?;
     form.show(DeletePage { page: &admin.page, form, user, rejoining })
 }
 
