@@ -38,12 +38,37 @@ export function watch(page, prefix = "") {
     for (const each of CHECKED) {
       await look(name, each);
       const { violations } = await page.evaluate(() => window.axe.run({ resultTypes: ["violations"], preload: false }));
-      const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
-      const found = serious.flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html}`));
+      const found = violations.flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html}`));
       assert.deepEqual([...found, ...faults.splice(0)], [], `${name}, ${each.colorScheme}`);
       assert(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${name} overflows ${each.width}`);
     }
   };
+}
+
+/** Tabs through the page, and returns each control that is not reached, shows no focus, or is hidden when it has it. */
+export async function keyboardFaults(page) {
+  const stops = await page.evaluate(() => {
+    const all = document.querySelectorAll("a[href], button, input, select, textarea, summary");
+    const isOffered = (control) => !control.disabled && control.checkVisibility({ visibilityProperty: true });
+    // Arrow keys move within a group of radio buttons.
+    const key = (control) => (control.type === "radio" ? control.name : control);
+    const unreached = new Map([...all].filter(isOffered).map((control) => [key(control), control]));
+    const faults = [];
+    const describe = (control) => control.outerHTML.slice(0, 160);
+    addEventListener("keyup", () => {
+      const control = document.activeElement;
+      if (!unreached.delete(key(control))) return;
+      if (getComputedStyle(control).outlineStyle === "none") faults.push(`no focus shows on ${describe(control)}`);
+      const isAt = (x, y) => control.contains(document.elementFromPoint(x, y));
+      const isSeen = ({ x, y, width, height }) => [0.1, 0.5, 0.9].some((part) => isAt(x + width * part, y + height * part));
+      if (![...control.getClientRects()].some(isSeen)) faults.push(`something hides ${describe(control)}`);
+    });
+    window.keyboardFaults = () => [...faults, ...[...unreached.values()].map((it) => `no key reaches ${describe(it)}`)];
+    return unreached.size;
+  });
+  // The window itself is a stop, and so is a region that scrolls.
+  for (let pressed = 0; pressed < stops + 5; pressed++) await page.keyboard.press("Tab");
+  return page.evaluate(() => window.keyboardFaults());
 }
 
 /** Presses a button or follows a link, and waits for the page that it leads to. */
