@@ -185,7 +185,7 @@ impl From<CryptoError> for Error {
 
 impl From<ParamError> for Error {
     fn from(error: ParamError) -> Self {
-        OAuthCode::InvalidRequest.because(error.to_string())
+        OAuthCode::InvalidRequest.because(error.message())
     }
 }
 

@@ -95,7 +95,7 @@ async fn asked_by_application(service: &Service, form: &Form) -> Result<Option<&
     let onward = form.text("next").split_once('?').map(|(_, query)| Form::parse(query.as_bytes()));
     let request = onward.as_ref().unwrap_or(form);
     Ok(match request.optional("request_uri") {
-        Some(_) => None,
+        Some(uri) => service.grants.pushed_ui_locales(uri).await?.as_deref().and_then(Language::first_of),
         None => Language::first_of(request.text("ui_locales")),
     })
 }

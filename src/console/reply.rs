@@ -77,7 +77,7 @@ impl From<Error> for Failure {
 
 impl From<BodyError> for Failure {
     fn from(error: BodyError) -> Self {
-        Self::new(error.status(), error.to_string())
+        Self::new(error.status(), error.message())
     }
 }
 
