@@ -62,7 +62,7 @@ impl Locale {
         let Some(source) = message.source() else {
             return message.to_string();
         };
-        source.fill(&self.language.pattern_of(source), |argument| match argument {
+        source.fill(self.language.pattern_of(source), |argument| match argument {
             Argument::Text(text) => text.clone(),
             Argument::Message(message) => self.say(message),
             Argument::Number(number) => self.grouped(*number),

@@ -1,10 +1,12 @@
 //! Each language's file against the messages in the source. `VALETKEY_WRITE_DOCS=1` brings the files up to date.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use polib::catalog::Catalog;
+use polib::message::{Message as Entry, MessageView};
+use polib::po_file;
 use regex::Regex;
-use rspolib::{POEntry, POFile, pofile};
 
 use super::*;
 use crate::message::number;
@@ -15,7 +17,7 @@ type Id = (Option<String>, String, Option<String>);
 const LITERAL: &str = r#""((?:[^"\\]|\\.)*)""#;
 /// Words in templates that are the same in every language.
 const NAMES: &str =
-    "valetkey DPoP PKCE SCIM OAuth OpenAPI TOML JSON Lines CSV URL URI ID KiB ms UTC GitHub nginx Caddy Traefik";
+    "valetkey DPoP PKCE SCIM OAuth OpenAPI TOML JSON Lines CSV URL URI ID JAG KiB ms UTC GitHub nginx Caddy Traefik";
 
 fn regex(pattern: &str) -> Regex {
     Regex::new(&format!("(?s){pattern}")).unwrap()
@@ -64,28 +66,37 @@ fn messages() -> Vec<Id> {
     ids
 }
 
-fn id_of(entry: &POEntry) -> Id {
-    (entry.msgctxt.clone(), entry.msgid.clone(), entry.msgid_plural.clone())
+fn id_of(entry: &dyn MessageView) -> Id {
+    (entry.msgctxt().map(String::from), entry.msgid().into(), entry.msgid_plural().ok().map(String::from))
 }
 
-fn translations(entry: &POEntry) -> Vec<&String> {
-    if entry.msgid_plural.is_some() { entry.msgstr_plural.iter().collect() } else { entry.msgstr.iter().collect() }
+fn translations(entry: &dyn MessageView) -> Vec<String> {
+    entry.msgstr_plural().cloned().unwrap_or_else(|_| vec![entry.msgstr().unwrap().into()])
 }
 
 fn path_of(language: &Language) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("src/locale/{}.po", language.tag))
 }
 
+fn catalog_of(language: &Language) -> Catalog {
+    po_file::parse(&path_of(language)).unwrap()
+}
+
 /// Drops what is unused, and adds what is missing without a translation.
-fn rewrite(language: &Language, mut file: POFile, wanted: &[Id]) -> POFile {
-    let mut known: BTreeMap<_, _> = file.entries.drain(..).map(|entry| (id_of(&entry), entry)).collect();
-    let new = |(msgctxt, msgid, msgid_plural): Id| {
-        let msgstr_plural = vec![String::new(); if msgid_plural.is_some() { 2 } else { 0 }];
-        POEntry { msgctxt, msgid, msgid_plural, msgstr_plural, ..POEntry::default() }
-    };
-    file.entries = wanted.iter().map(|id| known.remove(id).unwrap_or_else(|| new(id.clone()))).collect();
-    std::fs::write(path_of(language), file.to_string()).unwrap();
-    file
+fn rewrite(language: &Language, wanted: &[Id]) {
+    let old = catalog_of(language);
+    let mut new = Catalog::new(old.metadata.clone());
+    for (meaning, pattern, plural) in wanted {
+        let mut empty = if plural.is_some() { Entry::build_plural() } else { Entry::build_singular() };
+        empty.with_msgctxt(meaning.clone().unwrap_or_default()).with_msgid(pattern.clone());
+        if let Some(plural) = plural {
+            let forms = vec![String::new(); old.metadata.plural_rules.nplurals];
+            empty.with_msgid_plural(plural.clone()).with_msgstr_plural(forms);
+        }
+        let known = old.find_message(meaning.as_deref(), pattern, plural.as_deref());
+        new.append_or_update(known.map_or_else(|| empty.done(), ToOwned::to_owned));
+    }
+    po_file::write_to_file(&new, &path_of(language)).unwrap();
 }
 
 #[test]
@@ -93,18 +104,19 @@ fn no_message_is_missing_or_unused() {
     let wanted = messages();
     assert!(wanted.len() > 1_000 && LANGUAGES.len() > 1, "only {} messages were found", wanted.len());
     for language in &LANGUAGES[1..] {
-        let mut file = pofile((path_of(language).to_str().unwrap(), usize::MAX / 2)).unwrap();
         if std::env::var_os("VALETKEY_WRITE_DOCS").is_some() {
-            file = rewrite(language, file, &wanted);
+            rewrite(language, &wanted);
         }
-        let is_done = |entry: &&POEntry| {
-            let texts = translations(entry);
-            !entry.fuzzy() && !texts.is_empty() && texts.iter().all(|text| !text.is_empty())
+        let catalog = catalog_of(language);
+        let is_done = |entry: &&dyn MessageView| {
+            let (texts, forms) = (translations(*entry), catalog.metadata.plural_rules.nplurals);
+            !entry.is_fuzzy() && !texts.contains(&String::new()) && (entry.is_singular() || texts.len() == forms)
         };
-        let done: BTreeSet<_> = file.entries.iter().filter(is_done).map(id_of).collect();
+        let done: BTreeSet<_> = catalog.messages().filter(is_done).map(id_of).collect();
         let missing: Vec<_> = wanted.iter().filter(|id| !done.contains(id)).collect();
-        let unused: Vec<_> = file.entries.iter().map(id_of).filter(|id| !wanted.contains(id)).collect();
+        let unused: Vec<_> = catalog.messages().map(id_of).filter(|id| !wanted.contains(id)).collect();
         assert!(missing.is_empty() && unused.is_empty(), "{}: missing {missing:#?}, unused {unused:#?}", language.tag);
+        assert_ne!(language.name(), "English", "{} was not loaded", language.tag);
     }
 }
 
@@ -120,9 +132,10 @@ fn a_translation_has_the_placeholders_and_markup_of_its_message() {
         (names.filter(|name| name != "n").collect::<BTreeSet<_>>(), tags)
     };
     let mut faults = Vec::new();
-    for entry in LANGUAGES[1..].iter().flat_map(|language| pofile(path_of(language).as_path()).unwrap().entries) {
-        for (at, text) in translations(&entry).into_iter().enumerate() {
-            let english = entry.msgid_plural.as_ref().filter(|_| at > 0).unwrap_or(&entry.msgid);
+    let catalogs: Vec<_> = LANGUAGES[1..].iter().map(catalog_of).collect();
+    for entry in catalogs.iter().flat_map(Catalog::messages) {
+        for (at, text) in translations(entry).iter().enumerate() {
+            let english = entry.msgid_plural().ok().filter(|_| at > 0).unwrap_or(entry.msgid());
             if shape(text) != shape(english) || text.matches('"').count() > english.matches('"').count() {
                 faults.push(format!("{english} => {text}"));
             }

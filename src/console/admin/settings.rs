@@ -10,11 +10,13 @@ use crate::app::App;
 use crate::console::extractors::{Admin, Posted};
 use crate::console::form::Form;
 use crate::console::page::Page;
-use crate::console::reply::{Reply, done};
+use crate::console::reply::{Reply, done, see_other};
 use crate::console::routes::Routes;
 use crate::error::Error;
 use crate::locale::LANGUAGES;
+use crate::policy::redirect;
 use crate::policy::settings::{SETTINGS, Setting};
+use crate::service::accounts::lifts_passkey_rule;
 use crate::service::model::{Config, PublishedKey};
 
 const PATH: &str = "/admin/settings";
@@ -89,10 +91,22 @@ async fn settings_page(app: &App, admin: &Admin, form: &Form) -> Reply {
 }
 
 async fn save(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> Reply {
-    let edited = SETTINGS.iter().filter(|setting| form.is_edited(setting.name));
-    let values: Vec<_> = edited.map(|setting| (setting.name, form.optional(setting.name))).collect();
+    let (instance, actor) = (&app.service.instance, admin.session.person());
+    if form.is_edited("issuer")
+        && !form.has("ends_passkeys", form.text("issuer"))
+        && let Some(warning) = instance.passkeys_ending(actor, form.optional("issuer")).await?
+    {
+        let form = form.with("asks_about_passkeys", "yes").rejected(Error::invalid("issuer", warning))?;
+        return settings_page(&app, &admin, &form).await;
+    }
+    // That takes a passkey, and so a page of its own.
+    let above = form.optional("passkey_above").unwrap_or("off");
+    let lifts_rule = form.is_edited("passkey_above") && lifts_passkey_rule(admin.page.config.settings.passkey_above, above);
+    let is_saved = |setting: &&Setting| form.is_edited(setting.name) && !(lifts_rule && setting.name == "passkey_above");
+    let values: Vec<_> = SETTINGS.iter().filter(is_saved).map(|it| (it.name, form.optional(it.name))).collect();
     let names: Vec<_> = values.iter().map(|(name, _)| *name).collect();
-    match app.service.instance.change_settings(admin.session.person(), &values).await {
+    match instance.change_settings(actor, &values).await {
+        Ok(()) if lifts_rule => Ok(see_other(&redirect::with_params("/admin/passkey-above", &[("to", above)]))),
         Ok(()) if names.is_empty() => done(PATH, t!("Nothing was changed.")),
         Ok(()) => done(PATH, t!("Saved {names}.", names = names.join(", "))),
         Err(error) => settings_page(&app, &admin, &form.rejected(without_name(error))?).await,
