@@ -1,8 +1,8 @@
 //! Words for people. A message prints in English, and keeps its pattern and arguments so that a page or a mail can say
 //! it in the reader's language. As in gettext, the English pattern is its id.
 
-// The guard only ever prints them.
-#![cfg_attr(not(feature = "server"), allow(dead_code, unused_macros))]
+// The guard and the fuzz targets use only some.
+#![allow(unused_macros)]
 
 use std::fmt;
 use std::ops::Deref;

@@ -76,7 +76,9 @@ impl ResumePage<'_> {
         let labelled = LABELS.iter().map(|(name, label)| (Message::new(label), shown(&values(&form, name))));
         let mut facts: Vec<_> = labelled.collect();
         // The rest of an upstream's URL may be its key.
-        let upstream = url::Url::parse(form.optional("upstream").unwrap_or(form.text("address"))).ok().map(|url| url.origin().ascii_serialization());
+        let upstream = url::Url::parse(form.optional("upstream").unwrap_or(form.text("address")))
+            .ok()
+            .map(|url| url.origin().ascii_serialization());
         facts.extend(upstream.map(|origin| (t!("Upstream"), origin)));
         facts.extend(form.file().map(|file| (t!("File"), file.name.clone())));
         if self.sent.path() == "/admin/settings" {

@@ -1,28 +1,7 @@
-//! How pages write numbers, links and levels.
-
-use std::fmt::Display;
+//! How pages write links and levels.
 
 use crate::policy::scope::Level;
 use crate::service::reports::UpstreamState;
-
-/// `12,345`
-pub fn thousands(number: impl Display) -> String {
-    let digits = number.to_string();
-    let mut grouped = String::new();
-    for (position, digit) in digits.chars().enumerate() {
-        if position > 0 && (digits.len() - position).is_multiple_of(3) {
-            grouped.push(',');
-        }
-        grouped.push(digit);
-    }
-    grouped
-}
-
-/// `1 key` or `1,200 keys`
-pub fn counted(number: impl Display, noun: &str) -> String {
-    let number = thousands(number);
-    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
-}
 
 /// A path with those of the parameters that have a value.
 pub fn link<'a>(path: &str, params: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {

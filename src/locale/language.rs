@@ -74,7 +74,8 @@ struct Translations {
 
 impl Translations {
     fn read(tag: &str, file: &str) -> Option<Self> {
-        let language = LanguageIdentifier::from_parts(tag.parse::<LanguageIdentifier>().ok()?.language, None, None, &[]);
+        let language =
+            LanguageIdentifier::from_parts(tag.parse::<LanguageIdentifier>().ok()?.language, None, None, &[]);
         let rules = PluralRules::create(language, PluralRuleType::CARDINAL).ok()?;
         let forms: BTreeSet<_> = (0..200).filter_map(|count| form_of(&rules, count)).collect();
         Some(Self { catalog: po_file::parse_from_reader(file.as_bytes()).ok()?, rules, forms: Vec::from_iter(forms) })

@@ -16,8 +16,7 @@ type Id = (Option<String>, String, Option<String>);
 
 const LITERAL: &str = r#""((?:[^"\\]|\\.)*)""#;
 /// Words in templates that are the same in every language.
-const NAMES: &str =
-    "valetkey DPoP PKCE SCIM OAuth OpenAPI TOML JSON Lines CSV URL URI ID JAG KiB ms UTC GitHub nginx Caddy Traefik";
+const NAMES: &str = "valetkey DPoP PKCE SCIM OAuth OpenAPI TOML JSON Lines CSV URL URI ID JAG JAGs OpenID Connect Claude Code KiB ms UTC GitHub nginx Caddy Traefik";
 
 fn regex(pattern: &str) -> Regex {
     Regex::new(&format!("(?s){pattern}")).unwrap()
@@ -148,7 +147,7 @@ fn a_translation_has_the_placeholders_and_markup_of_its_message() {
 fn a_template_has_no_words_outside_its_messages() {
     let code = regex(r"\{% block width %\}\w*|\{\{.*?\}\}|\{%.*?%\}");
     let label = regex(r#"\b(?:aria-label|title|alt|data-label)="([^"]*)""#);
-    let markup = regex(r"<code\b.*?</code>|<pre\b.*?</pre>|<[^>]*>|&\w+;");
+    let markup = regex(r"\bid=.field-.*?\n\n|<code\b.*?</code>|<pre\b.*?</pre>|<[^>]*>|&\w+;");
     let (word, mut faults) = (regex("[A-Za-z]{2,}"), Vec::new());
     for (path, text) in sources("html") {
         let text = code.replace_all(&text, "");

@@ -26,6 +26,7 @@ pub mod suggestion;
 pub mod text;
 pub mod time;
 pub mod toolsets;
+mod typed;
 pub mod warnings;
 
 /// Property tests try the same cases on every run, and write no files.

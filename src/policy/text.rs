@@ -1,10 +1,8 @@
 //! Names and labels that somebody typed and somebody else will read.
 
 mod pasted;
-mod typed;
 
 pub use self::pasted::{hide_secrets, secret_in, secrets_in, shortened_keys_in, with_secrets_hidden};
-pub use self::typed::in_any_language;
 use crate::message::Message;
 
 /// Characters that move the cursor, break the line, or hide or reorder what is beside them.

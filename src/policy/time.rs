@@ -13,7 +13,7 @@ use serde::{Serialize, Serializer};
 
 pub use self::expiry::{Expiry, parse_expiry, parse_expiry_in};
 pub use self::window::Window;
-use super::text::in_any_language;
+use super::typed::in_any_language;
 use crate::locale::Locale;
 use crate::message::{Argument, Translatable};
 

@@ -101,8 +101,10 @@ async fn save(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> Rep
     }
     // That takes a passkey, and so a page of its own.
     let above = form.optional("passkey_above").unwrap_or("off");
-    let lifts_rule = form.is_edited("passkey_above") && lifts_passkey_rule(admin.page.config.settings.passkey_above, above);
-    let is_saved = |setting: &&Setting| form.is_edited(setting.name) && !(lifts_rule && setting.name == "passkey_above");
+    let lifts_rule =
+        form.is_edited("passkey_above") && lifts_passkey_rule(admin.page.config.settings.passkey_above, above);
+    let is_saved =
+        |setting: &&Setting| form.is_edited(setting.name) && !(lifts_rule && setting.name == "passkey_above");
     let values: Vec<_> = SETTINGS.iter().filter(is_saved).map(|it| (it.name, form.optional(it.name))).collect();
     let names: Vec<_> = values.iter().map(|(name, _)| *name).collect();
     match instance.change_settings(actor, &values).await {

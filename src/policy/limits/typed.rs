@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use crate::message::Message;
-use crate::policy::text::in_any_language;
+use crate::policy::typed::in_any_language;
 
 /// Reads `1000`, `1.000`, `1,000` or `1 000`, perhaps with the operator's `unit`, such as `EUR` or `credit/credits`.
 pub fn parse_amount(text: &str, unit: Option<&str>) -> Result<i64, Message> {

@@ -167,7 +167,9 @@ pub const SETTINGS: &[Setting] = &[
     Setting {
         name: "require_totp",
         default: "off",
-        description: translatable!("Everyone must set up a passkey or an authenticator app before doing anything else."),
+        description: translatable!(
+            "Everyone must set up a passkey or an authenticator app before doing anything else."
+        ),
         choices: ON_OFF,
         apply: |settings, text| switch(&mut settings.require_totp, text),
     },

@@ -7,7 +7,8 @@ use jiff::tz::TimeZone;
 use super::window::local_time;
 use super::{DAY, Time, days_meant_by, end_of, parse_moment, parse_span};
 use crate::message::Message;
-use crate::policy::text::{excerpt, in_any_language};
+use crate::policy::text::excerpt;
+use crate::policy::typed::in_any_language;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Expiry {

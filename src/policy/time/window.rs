@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 
 use super::{Time, days_meant_by, end_of, parse_moment, parse_span, start_of};
 use crate::message::Message;
-use crate::policy::text::in_any_language;
+use crate::policy::typed::in_any_language;
 
 /// From when and until when a list goes.
 pub struct Window {

@@ -16,7 +16,22 @@ pub mod policy {
     pub mod scope;
     pub mod spelling;
     pub mod text;
-    pub mod time;
+
+    /// All that the keys need of it. The real one brings every language along.
+    pub mod time {
+        #[derive(Clone, Copy, PartialEq, PartialOrd)]
+        pub struct Time(i64);
+
+        impl Time {
+            pub const fn from_millis(millis: i64) -> Self {
+                Self(millis)
+            }
+
+            pub const fn millis(self) -> i64 {
+                self.0
+            }
+        }
+    }
 }
 
 #[path = "../../../src/crypto"]
