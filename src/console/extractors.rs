@@ -176,11 +176,13 @@ impl<Who: Principal, const LIMIT: usize> FromRequest<App> for Posted<Who, LIMIT>
             (Ok(_), Some(session)) => Some(session.user.id.clone()),
             _ => visit.owner_of(form.text("csrf")).map(str::to_owned),
         };
-        let (form, back) = match form.optional("resume") {
-            Some(id) if who.is_ok() => resumed(&visit, id).await?,
+        let (form, back) = match (form.optional("resume"), &who) {
+            (Some(id), Ok(_)) => resumed(&visit, id).await?,
             // It is still kept.
-            Some(id) => return Err(detour("/login", &redirect::with_params("/resume", &[("form", id)]))),
-            None => (form, back),
+            (Some(id), Err(Failure::Detour { .. } | Failure::Outdated)) => {
+                return Err(detour("/login", &redirect::with_params("/resume", &[("form", id)])));
+            }
+            _ => (form, back),
         };
         note_pending(&parts, Pending { back, sent: owner.map(|owner| (owner, form.clone())) });
         Ok(Self(who?, form))

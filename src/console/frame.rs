@@ -21,9 +21,9 @@ use self::interrupted::Pending;
 use self::submission::{NotRepeated, Uninterrupted};
 use super::cookies::{self, Cookies};
 use super::form::Form;
-use super::language;
 use super::page::Page;
 use super::reply::{Failure, Notice};
+use super::{language, webmcp};
 use crate::app::App;
 use crate::app::address::ClientAddress;
 use crate::crypto::random;
@@ -131,6 +131,9 @@ async fn answer(mut request: Request, next: Next) -> Response {
         if let Some(submitted) = slot.submission.get() {
             response = submission::finish(&visit.service, submitted, response).await;
         }
+    }
+    if !slot.visit.get().is_some_and(|visit| webmcp::is_offered_on(&visit.page)) {
+        response.headers_mut().insert("permissions-policy", HeaderValue::from_static("tools=()"));
     }
     protect(response.headers_mut(), in_client_flow);
     response
@@ -246,6 +249,8 @@ fn protect(headers: &mut HeaderMap, in_client_flow: bool) {
         headers.entry(name).or_insert(HeaderValue::from_static(value));
     };
     set("x-frame-options", "DENY");
+    // WebMCP asks for it.
+    set("origin-agent-cluster", "?1");
     // `no-referrer` would make the browser send `Origin: null` with our own forms.
     set("referrer-policy", "same-origin");
     if in_client_flow {

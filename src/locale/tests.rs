@@ -83,7 +83,7 @@ fn catalog_of(language: &Language) -> Catalog {
 
 /// Drops what is unused, and adds what is missing without a translation.
 fn rewrite(language: &Language, wanted: &[Id]) {
-    let old = catalog_of(language);
+    let mut old = catalog_of(language);
     let mut new = Catalog::new(old.metadata.clone());
     for (meaning, pattern, plural) in wanted {
         let mut empty = if plural.is_some() { Entry::build_plural() } else { Entry::build_singular() };
@@ -92,8 +92,8 @@ fn rewrite(language: &Language, wanted: &[Id]) {
             let forms = vec![String::new(); old.metadata.plural_rules.nplurals];
             empty.with_msgid_plural(plural.clone()).with_msgstr_plural(forms);
         }
-        let known = old.find_message(meaning.as_deref(), pattern, plural.as_deref());
-        new.append_or_update(known.map_or_else(|| empty.done(), ToOwned::to_owned));
+        let known = old.detach_message(meaning.as_deref(), pattern, plural.as_deref());
+        new.append_or_update(known.unwrap_or_else(|| empty.done()));
     }
     po_file::write_to_file(&new, &path_of(language)).unwrap();
 }

@@ -118,8 +118,9 @@ async fn an_uploaded_file_survives_an_expired_session() {
 #[tokio::test]
 async fn consent_comes_back_with_its_choices_and_is_not_given() {
     let Studio { app, browser, .. } = Studio::open().await;
+    app.clock.advance(7 * DAY - Duration::from_secs(60));
     let form = browser.get(&app.authorize_path(&app.public_client().await, &[])).await.form("[name=decision]");
-    app.clock.advance(8 * DAY);
+    app.clock.advance(Duration::from_secs(60));
     let detour = browser.submit(&form.set("rate", "7").set("decision", "allow")).await;
     let form = go_on(&browser, detour, "member").await.expect(200).form("[name=decision]");
     assert_eq!(form.value("rate"), Some("7"));

@@ -48,6 +48,10 @@ impl Instance {
         self.try_set(setting, Some(value)).await.unwrap();
     }
 
+    pub async fn set_logo(&self, image: &[u8]) {
+        self.service.instance.set_logo(&self.actor, Some(image)).await.unwrap();
+    }
+
     /// `None` puts the default back.
     pub async fn try_set(&self, setting: &str, value: Option<&str>) -> Result<()> {
         self.service.instance.change_settings(&self.actor, &[(setting, value)]).await

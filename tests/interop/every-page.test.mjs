@@ -20,10 +20,12 @@ close_studio = { blocked = "account.delete" }
 const LOGO = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32"><script>document.title = "ran"</script>
 <path d="M16 3 30 28H2z" fill="#111"/><circle cx="16" cy="20" r="4" fill="#ffcc00"/></svg>`;
 /** Routes that answer a GET with a file, JSON or a redirect. */
-const NO_PAGES = /^\/(assets\/|webmcp\/|language$|$)|(export|\.toml|\.json|callback|\/status)$|^\/login\/\{name\}$/;
+const NO_PAGES = /^\/(assets\/|webmcp|language$|$)|(export|\.toml|\.json|callback)$|^\/login\/\{name\}$/;
 /** Pages that need a code, a ticket or a provider's answer. The tests of those inspect them. */
 const SEEN_ELSEWHERE = [
   "/account/email/confirm",
+  "/account/passkeys/{id}",
+  "/account/passkeys/{id}/remove",
   "/account/unlink/{name}",
   "/admin/users/{id}/unlink/{name}",
   "/two-step",

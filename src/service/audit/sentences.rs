@@ -13,8 +13,7 @@ use crate::message::{Argument, Message};
 use crate::policy::text::{excerpt, mention, quotation};
 use crate::policy::time::Time;
 
-use crate::service::credentials::why;
-use crate::service::model::AuditRecord;
+use crate::service::model::{AuditRecord, why};
 
 const MAX_VALUE: usize = 120;
 const MAX_SENTENCE: usize = 700;

@@ -13,9 +13,8 @@ use crate::error::{Error, OAuthCode, Result};
 use crate::policy::client_metadata::{ClientMetadata, Fields};
 use crate::policy::settings::Registration;
 use crate::service::change::Change;
-use crate::service::credentials::why;
 use crate::service::limiter::{Quota, source};
-use crate::service::model::{Actor, Client};
+use crate::service::model::{Actor, Client, why};
 use crate::store::{Json, clients, secrets};
 
 const WHY_ENDED: Option<&str> = Some(why::CLIENT_CHANGED);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 
 use super::choice::Choice;
-use super::{Credentials, revoke_in, why};
+use super::{Credentials, revoke_in};
 use crate::crypto::new_id;
 use crate::crypto::secret::{Secret, SecretKind};
 use crate::error::{Error, Result, at};
@@ -16,7 +16,7 @@ use crate::policy::text;
 use crate::policy::time::{Time, format_span, parse_expiry_in};
 use crate::service::change::Change;
 use crate::service::model::{
-    Credential, CredentialFilter, CredentialKind, CredentialState, Event, InPerson, Listed, Status,
+    Credential, CredentialFilter, CredentialKind, CredentialState, Event, InPerson, Listed, Status, why,
 };
 use crate::service::resources::check_overlap;
 use crate::service::users::allowance;

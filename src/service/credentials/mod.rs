@@ -6,7 +6,6 @@ mod narrowing;
 mod rotation;
 mod search;
 mod status;
-pub mod why;
 
 use std::sync::Arc;
 

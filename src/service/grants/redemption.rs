@@ -10,8 +10,8 @@ use crate::policy::client_metadata::{AuthMethod, GrantType};
 use crate::policy::params::ParamError;
 use crate::service::cache::View;
 use crate::service::clients::Authenticated;
-use crate::service::credentials::why;
 use crate::service::dpop::ClientProof;
+use crate::service::model::why;
 use crate::store::codes::{self, Code};
 
 pub struct Redemption<'a> {

@@ -15,10 +15,9 @@ use crate::policy::time::{Time, format_span};
 use crate::service::cache::{KnownCredential, View};
 use crate::service::caller::Caller;
 use crate::service::clients::Authenticated;
-use crate::service::credentials::why;
 use crate::service::dpop::ClientProof;
 use crate::service::limiter::Quota;
-use crate::service::model::{Credential, Event};
+use crate::service::model::{Credential, Event, why};
 use crate::store::credentials;
 
 /// A token that is more rotations old than this is reuse, whatever the window.

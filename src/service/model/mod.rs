@@ -8,6 +8,7 @@ mod notice;
 mod resource;
 mod resource_index;
 mod signing_key;
+pub mod why;
 
 pub(super) use self::actor::Confirmation;
 pub use self::actor::{Actor, Deed, InPerson};

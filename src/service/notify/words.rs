@@ -8,8 +8,7 @@ use crate::policy::settings::Settings;
 use crate::policy::text::{excerpt, mention, quotation};
 use crate::policy::time::{Time, parse_moment};
 use crate::service::audit::kind_of_credential;
-use crate::service::credentials::why;
-use crate::service::model::{Notice, NoticeType};
+use crate::service::model::{Notice, NoticeType, why};
 use crate::service::usage::UpstreamFault;
 
 const MAX_SENTENCE: usize = 1_500;

@@ -5,8 +5,8 @@ use serde::Serialize;
 
 use crate::crypto::keys::{MacKey, MasterKey};
 use crate::service::change::Change;
-use crate::service::credentials::{revoke_in, why};
-use crate::service::model::{CredentialFilter, InPerson};
+use crate::service::credentials::revoke_in;
+use crate::service::model::{CredentialFilter, InPerson, why};
 use crate::service::signing_keys::replace_signing_keys;
 use crate::service::spending::lower;
 use crate::store::Conn;
