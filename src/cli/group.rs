@@ -124,7 +124,13 @@ impl Command {
                     ["NAME", "MEMBERS", "CHOSEN BY", "MAKES ADMINS", "ID"],
                     |ListedGroup { group, members }| {
                         let admins = if group.makes_admins { "yes" } else { "no" };
-                        [group.name.clone(), members.to_string(), group.source(), admins.into(), group.id.clone()]
+                        [
+                            group.name.clone(),
+                            members.to_string(),
+                            group.source().into(),
+                            admins.into(),
+                            group.id.clone(),
+                        ]
                     },
                 )
             }
@@ -186,7 +192,7 @@ async fn show(Context { service, operator, out }: &Context, reference: &str) -> 
     let details = facts([
         ("Name", Some(group.name.clone())),
         ("Id", Some(group.id.clone())),
-        ("Chosen by", Some(group.source())),
+        ("Chosen by", Some(group.source().into())),
         ("Makes admins", group.makes_admins.then(|| "yes".into())),
         ("Approves at", Some(approves_at.join(", ")).filter(|all| !all.is_empty())),
     ]);

@@ -8,6 +8,7 @@ use super::statement::{ROWS_PER_INSERT, sql};
 use super::users::fold;
 use super::values::Bind;
 use super::{Conn, Json, Result};
+use crate::message::Message;
 use crate::policy::decision::Access;
 use crate::policy::time::Time;
 
@@ -67,11 +68,11 @@ impl Group {
     }
 
     /// Who chooses its members.
-    pub fn source(&self) -> String {
+    pub fn source(&self) -> Message {
         match (&self.provider, &self.claim) {
-            (None, _) => "admins".into(),
-            (Some(provider), None) => format!("{provider}, by SCIM"),
-            (Some(provider), Some(claim)) => format!("{provider} ({claim})"),
+            (None, _) => t!("admins"),
+            (Some(provider), None) => t!("{provider}, by SCIM", provider),
+            (Some(provider), Some(claim)) => format!("{provider} ({claim})").into(),
         }
     }
 }

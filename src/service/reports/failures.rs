@@ -14,8 +14,7 @@ use crate::store::reports::{self, Connection};
 pub struct Failure {
     /// The resource's name, or the name or id that the client gave. A stranger chose that.
     pub subject: Option<String>,
-    /// [`GATEWAY`], or the name of an OAuth endpoint.
-    pub endpoint: String,
+    pub endpoint: Message,
     pub error: String,
     /// In English if it was stored, and then without a source.
     pub cause: Message,
@@ -47,7 +46,6 @@ const fn remedy(advice: &'static str, place: Option<Place>) -> Remedy {
     Remedy { advice, place }
 }
 
-const GATEWAY: &str = "the gateway";
 const GIVE_ACCESS: &str = translatable!("Give this user access, if they should have it.");
 
 /// Words of a cause that say more than its error code does. The first that is found counts.
@@ -164,7 +162,7 @@ impl Reports {
                 Some(later) => later.times += hour.failed,
                 None => failures.push(Failure {
                     subject: Some(name.clone()),
-                    endpoint: GATEWAY.into(),
+                    endpoint: t!("the gateway"),
                     error: hour.last.fault.as_str().into(),
                     cause: format!("the upstream {}", hour.last.cause).into(),
                     remedy: remedy(hour.last.fault.remedy(), Some(Place::Resource(name.clone()))),
@@ -250,10 +248,6 @@ fn client_of(record: &AuditRecord) -> Option<&str> {
 }
 
 impl Failure {
-    pub fn is_at_gateway(&self) -> bool {
-        self.endpoint == GATEWAY
-    }
-
     fn of(record: &AuditRecord, times: i64, config: &Config, users: &HashMap<String, String>) -> Self {
         let [endpoint, error, cause] = ["endpoint", "error", "cause"].map(|key| record.text(key).unwrap_or_default());
         let by_cause = BY_CAUSE.iter().find(|(words, _)| cause.contains(words));
