@@ -15,7 +15,7 @@ use crate::remote::text;
 use crate::service::calls::CallRecord;
 use crate::service::management::calls::{EXPORT_PATH, ListCalls, RankedRow, SummarizeCalls};
 use crate::service::management::page::Page;
-use crate::service::reports::{CallQuery, SUMMARIZED};
+use crate::service::reports::CallQuery;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -80,9 +80,7 @@ async fn summarize(manager: &Manager<'_>, query: CallQuery) -> Result<()> {
     let (all, rows) = (&answer.summary, table(["USER", "RESOURCE", "ACTION", "CALLS", "ERRORS", "REFUSED"], rows));
     let mut text = format!("Calls: {}. With an error: {}. Refused: {}.", all.calls, all.errors, all.refused);
     let further = "With --level create or --outcome refused it looks further back.";
-    text.extend(
-        all.only_since.map(|time| format!(" These are the newest {SUMMARIZED} records, from {time} on. {further}")),
-    );
+    text.extend(all.only_since.map(|time| format!(" These are only the newest records, from {time} on. {further}")));
     text.extend((all.groups > 0).then(|| format!("\n\n{rows}")));
     let unlisted = all.groups - answer.page.records.len() as i64;
     text.extend((unlisted > 0).then(|| format!("\n\nRarer ones that are not listed: {unlisted}.")));

@@ -25,7 +25,7 @@ use crate::service::Service;
 use crate::service::accounts::Session;
 use crate::service::calls::{CallRecord, OUTCOMES};
 use crate::service::model::{ALLOWED, CallFilter, Config, FAILED, OK, TOOL_ERROR};
-use crate::service::reports::{CallQuery, SUMMARIZED, Summary, SummaryRow};
+use crate::service::reports::{CallQuery, Summary, SummaryRow};
 
 const FILTERS: [&str; 10] =
     ["user", "credential", "client", "resource", "action", "uri", "outcome", "level", "since", "until"];
@@ -157,8 +157,7 @@ async fn search_own(State(app): State<App>, Posted(person, form): Posted<Person>
 async fn show(service: &Service, session: &Session, page: &Page, form: Form, place: &List) -> Reply {
     let found = async {
         let (actor, filter) = (session.person(), filter(service, session, page, &form, place).await?);
-        let records = service.reports.calls(actor, &filter, form.optional("after"), ROWS_TO_READ).await?;
-        Ok::<_, Error>((service.reports.call_summary(actor, &filter).await?, records))
+        service.reports.summary_and_calls(actor, &filter, form.optional("after"), ROWS_TO_READ).await
     };
     let (form, ((summary, groups), records)) = match found.await {
         Ok(found) => (form, found),

@@ -7,14 +7,17 @@ use axum::routing::{get, post};
 use super::extractors::{Person, Posted};
 use super::form::{Form, Query};
 use super::page::Page;
+use super::paging::Unfinished;
 use super::reply::{Reply, done, show};
 use super::routes::Routes;
+use super::words::link;
 use crate::app::App;
 use crate::policy::redirect;
 use crate::service::Service;
 use crate::service::credentials::Assessed;
 use crate::service::grants::Disclosure;
 use crate::service::model::{CredentialFilter, CredentialKind, Status};
+use crate::service::reports::Found;
 
 const PAGE_SIZE: usize = 50;
 
@@ -34,6 +37,7 @@ struct ListPage {
     rows: Vec<Assessed>,
     /// The id after which the next page begins.
     more_after: Option<String>,
+    stopped: Option<Unfinished>,
     disclosures: Vec<Disclosure>,
 }
 
@@ -80,13 +84,15 @@ async fn list(service: &Service, Person { session, page }: Person, kind: Credent
         status: only_active.then_some(Status::Active),
         ..CredentialFilter::default()
     };
-    let mut rows =
-        service.credentials.list(session.person(), filter, query.optional("after"), PAGE_SIZE as i64 + 1).await?;
+    let Found { mut rows, stop } =
+        service.credentials.find(session.person(), filter, query.optional("after"), PAGE_SIZE as i64 + 1).await?;
+    let further = |after| link(page.path(), [("state", query.text("state")), ("after", after)]);
+    let stopped = stop.as_ref().map(|stop| Unfinished { at: stop.at, link: further(&stop.after) });
     let has_more = rows.len() > PAGE_SIZE;
     rows.truncate(PAGE_SIZE);
     let more_after = rows.last().filter(|_| has_more).map(|last| last.credential.id.clone());
     let rows = service.credentials.assess_all(rows).await?;
     let of_keys = kind == CredentialKind::Key;
     let disclosures = if of_keys { Vec::new() } else { service.grants.disclosures(&session).await? };
-    show(ListPage { page, of_keys, only_active, rows, more_after, disclosures })
+    show(ListPage { page, of_keys, only_active, rows, more_after, stopped, disclosures })
 }

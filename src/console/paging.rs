@@ -4,6 +4,8 @@ use super::words::link;
 use crate::console::form::Form;
 use crate::console::reply::Failure;
 use crate::error::Error;
+use crate::policy::time::Time;
+use crate::service::reports::Found;
 
 const ROWS: usize = 50;
 /// The extra row tells whether there is another page.
@@ -21,6 +23,14 @@ pub struct Paged<T> {
     /// The way back, on any page but the first.
     pub first: Option<String>,
     pub next: Option<String>,
+    /// In place of `next`. `unfinished.html` shows it.
+    pub unfinished: Option<Unfinished>,
+}
+
+/// A search that stopped before the page was full.
+pub struct Unfinished {
+    pub at: Time,
+    pub link: String,
 }
 
 impl List {
@@ -32,9 +42,11 @@ impl List {
         link(self.path, self.filters_in(form).chain([("after", after)]))
     }
 
-    pub fn page<T>(&self, form: &Form, rows: Vec<T>, cursor: fn(&T) -> &str) -> Paged<T> {
+    pub fn page<T>(&self, form: &Form, found: impl Into<Found<T>>, cursor: fn(&T) -> &str) -> Paged<T> {
+        let Found { rows, stop } = found.into();
+        let unfinished = stop.map(|stop| Unfinished { at: stop.at, link: self.link(form, &stop.after) });
         let is_filtered = self.filters_in(form).next().is_some();
-        Paged { is_filtered, ..Paged::linked_by(|after| self.link(form, after), form, rows, cursor) }
+        Paged { is_filtered, unfinished, ..Paged::linked_by(|after| self.link(form, after), form, rows, cursor) }
     }
 }
 
@@ -48,14 +60,14 @@ impl<T> Paged<T> {
         let has_more = rows.len() > ROWS;
         rows.truncate(ROWS);
         let next = rows.last().filter(|_| has_more).map(|last| link(cursor(last)));
-        Self { is_filtered: false, first: form.optional("after").map(|_| link("")), next, rows }
+        Self { is_filtered: false, first: form.optional("after").map(|_| link("")), next, unfinished: None, rows }
     }
 }
 
 /// The rows, or none and the form with its mistake.
-pub fn or_rejected<T>(form: Form, rows: Result<Vec<T>, Error>) -> Result<(Form, Vec<T>), Failure> {
+pub fn or_rejected<T: Default>(form: Form, rows: Result<T, Error>) -> Result<(Form, T), Failure> {
     match rows {
         Ok(rows) => Ok((form, rows)),
-        Err(error) => Ok((form.rejected(error)?, Vec::new())),
+        Err(error) => Ok((form.rejected(error)?, T::default())),
     }
 }

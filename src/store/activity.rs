@@ -1,7 +1,8 @@
 //! Reads back the counted uses of credentials. One that was no call has an empty action.
 
 use super::statement::sql;
-use super::{Conn, Result};
+use super::{Conn, Result, audit};
+use crate::crypto::first_id_at;
 use crate::policy::time::Time;
 
 /// Calls of one action with one outcome. `hour` is the latest in which there was one.
@@ -82,9 +83,9 @@ pub async fn of_lineage(conn: &mut Conn, lineage: &str, since: Time) -> Result<V
 pub async fn has_created(conn: &mut Conn, lineage: &str, since: Time) -> Result<bool> {
     let first = sql!(
         "SELECT id FROM audit WHERE credential_id IN (SELECT id FROM credentials WHERE lineage = $1)
-         AND event = 'action.called' AND at >= $2 LIMIT 1",
+         AND event || '' = 'action.called' AND id >= $2 LIMIT 1",
         lineage,
-        since
+        first_id_at(audit::ID_PREFIX, since)
     );
     Ok(!first.column::<String>(conn).await?.is_empty())
 }
@@ -111,7 +112,8 @@ pub struct Refusals {
     pub earlier: i64,
 }
 
-pub async fn refusals(conn: &mut Conn, since: Time, recently: Time) -> Result<Vec<Refusals>> {
+/// Of those that were blocked, were used after their revocation, or have been refused at least `often` times recently.
+pub async fn refusals(conn: &mut Conn, since: Time, recently: Time, often: i64) -> Result<Vec<Refusals>> {
     // The first condition is that of the index, and without `||` SQLite would read the primary key for its order.
     sql!(
         "SELECT credential_id || '' AS credential_id,
@@ -124,9 +126,12 @@ pub async fn refusals(conn: &mut Conn, since: Time, recently: Time) -> Result<Ve
          FROM usage
          WHERE outcome NOT IN ('allowed', 'expired', 'approval_required') AND hour >= $1
            AND outcome NOT LIKE 'upstream%' AND calls > 0
-         GROUP BY 1",
+         GROUP BY 1
+         HAVING MAX(CASE WHEN outcome IN ('blocked_action', 'revoked') THEN 1 ELSE 0 END) = 1
+             OR SUM(CASE WHEN hour >= $2 THEN calls ELSE 0 END) >= $3",
         since,
-        recently
+        recently,
+        often
     )
     .all(conn)
     .await

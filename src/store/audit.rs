@@ -3,7 +3,9 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::search::{Deadline, Found, Indexed, Range, SLICE, Search};
 use super::statement::{ROWS_PER_INSERT, sql};
+use super::users::fold;
 use super::values::Bind;
 use super::{Conn, Json, Result};
 use crate::crypto::first_id_at;
@@ -38,6 +40,14 @@ impl AuditRecord {
     pub fn text(&self, key: &str) -> Option<&str> {
         self.detail.get(key)?.as_str()
     }
+
+    fn deleted_name(&self) -> Option<String> {
+        self.deletes_credential().then(|| self.text("name").map(fold))?
+    }
+
+    fn deletes_credential(&self) -> bool {
+        matches!(self.event.as_str(), "key.deleted" | "grant.deleted")
+    }
 }
 
 /// Conditions that must all hold.
@@ -60,7 +70,7 @@ pub async fn insert(tx: &mut Conn, records: &[AuditRecord]) -> Result<()> {
     for chunk in records.chunks(ROWS_PER_INSERT) {
         let insert = sql!(
             "INSERT INTO audit (id, at, event, actor, actor_id, address, user_id, resource_id, client_id,
-                                credential_id, detail) VALUES"
+                                credential_id, detail, deleted_name) VALUES"
         );
         let insert = insert.tuples(chunk.iter().map(|record| {
             vec![
@@ -75,6 +85,7 @@ pub async fn insert(tx: &mut Conn, records: &[AuditRecord]) -> Result<()> {
                 record.client_id.arg(),
                 record.credential_id.arg(),
                 record.detail.arg(),
+                record.deleted_name().arg(),
             ]
         }));
         insert.run(tx).await?;
@@ -88,50 +99,82 @@ pub async fn by_id(conn: &mut Conn, id: &str) -> Result<Option<AuditRecord>> {
 
 /// Newest first, beginning after the id `after`.
 pub async fn list(conn: &mut Conn, filter: &AuditFilter, after: Option<&str>, limit: i64) -> Result<Vec<AuditRecord>> {
-    let all = sql!("SELECT * FROM audit WHERE TRUE");
-    let ids: Vec<_> = filter.credential_ids.iter().map(Bind::arg).collect();
-    if ids.is_empty() { all } else { all.then("AND credential_id IN").tuples([ids]) }
-        .and("event = ?", filter.event.as_ref())
-        .and("actor = ?", filter.actor.as_ref())
-        .and("actor_id = ?", filter.actor_id.as_ref())
-        .and("user_id = ?", filter.user_id.as_ref())
-        .and("resource_id = ?", filter.resource_id.as_ref())
-        .and("client_id = ?", filter.client_id.as_ref())
-        .and("id >= ?", filter.since.map(|time| first_id_at(ID_PREFIX, time)))
-        .and("id < ?", filter.until.map(|time| first_id_at(ID_PREFIX, time)))
-        .and("id < ?", after)
-        .with("ORDER BY id DESC LIMIT ?", limit)
-        .all(conn)
-        .await
+    Ok(find(conn, filter, after, limit, Deadline::NONE).await?.rows)
+}
+
+/// As [`list`].
+pub async fn find(
+    conn: &mut Conn,
+    filter: &AuditFilter,
+    after: Option<&str>,
+    limit: i64,
+    deadline: Deadline,
+) -> Result<Found<AuditRecord>> {
+    let credentials = Some(&filter.credential_ids).filter(|ids| !ids.is_empty());
+    let conditions = [
+        credentials.map(|ids| Indexed::OneOf("credential_id", ids.clone())),
+        Indexed::equal("user_id", filter.user_id.as_ref()),
+        Indexed::equal("actor_id", filter.actor_id.as_ref()),
+        Indexed::equal("actor", filter.actor.as_ref()),
+        Indexed::equal("client_id", filter.client_id.as_ref()),
+        Indexed::equal("event", filter.event.as_ref()),
+        Indexed::equal("resource_id", filter.resource_id.as_ref()),
+    ];
+    let [since, until] = [filter.since, filter.until].map(|time| time.map(|time| first_id_at(ID_PREFIX, time)));
+    let range = Range::of(ID_PREFIX).before(until.as_deref()).before(after);
+    let range = Range { from: since.unwrap_or(range.from), ..range };
+    let search = Search {
+        table: "audit",
+        select: &|| sql!("SELECT * FROM audit WHERE TRUE"),
+        indexed: &Vec::from_iter(conditions.into_iter().flatten()),
+        others: &|statement| statement,
+        id_of: |record: &AuditRecord| &record.id,
+        largest_slice: SLICE,
+    };
+    search.run(conn, vec![range], limit, deadline).await
 }
 
 /// The records that those of `ids` left which are deleted keys or grants.
 pub async fn deletions_of(conn: &mut Conn, ids: &[&str]) -> Result<Vec<AuditRecord>> {
-    if ids.is_empty() {
-        return Ok(Vec::new());
-    }
-    let deletions = sql!("SELECT * FROM audit WHERE event IN ('key.deleted', 'grant.deleted') AND credential_id IN");
-    deletions.tuples([ids.iter().map(Bind::arg).collect()]).all(conn).await
+    let last_words = last_words_of(conn, ids).await?.into_iter().map(|(_, record)| record);
+    Ok(last_words.filter(AuditRecord::deletes_credential).collect())
 }
 
-/// For each of `ids` that has gone, the record that says so and has its name.
+/// The ids of deleted keys and grants that had this very name, in any letter case.
+pub async fn deleted_named(conn: &mut Conn, name: &str, user_id: Option<&str>, limit: i64) -> Result<Vec<String>> {
+    sql!("SELECT credential_id FROM audit WHERE deleted_name = $1", fold(name))
+        .and("user_id = ?", user_id)
+        .with("LIMIT ?", limit)
+        .column(conn)
+        .await
+}
+
+/// For each of `ids` that has gone, the record that says so and has its name. The latest comes last.
 pub async fn last_words_of(conn: &mut Conn, ids: &[&str]) -> Result<Vec<(String, AuditRecord)>> {
     type Subject = fn(&AuditRecord) -> Option<String>;
+    // By the index of events, since what has gone may have left very many records.
     let kinds: [(&[&str], &str, Subject); 4] = [
-        (&["usr_"], "('user.deleted', 'restore.dropped') AND user_id", |record| record.user_id.clone()),
-        (&["res_"], "('resource.deleted', 'restore.dropped') AND resource_id", |record| record.resource_id.clone()),
-        (&["cli_", "http"], "('client.deleted', 'restore.dropped') AND client_id", |record| record.client_id.clone()),
-        (&["key_", "grt_"], "('key.deleted', 'grant.deleted', 'restore.dropped') AND credential_id", |record| {
-            record.credential_id.clone()
+        (&["usr_"], "event IN ('user.deleted', 'restore.dropped') AND user_id", |record| record.user_id.clone()),
+        (&["res_"], "event IN ('resource.deleted', 'restore.dropped') AND resource_id", |record| {
+            record.resource_id.clone()
         }),
+        (&["cli_", "http"], "event IN ('client.deleted', 'restore.dropped') AND client_id", |record| {
+            record.client_id.clone()
+        }),
+        // As audit_of_deleted_credentials has it.
+        (
+            &["key_", "grt_"],
+            "event || '' IN ('key.deleted', 'grant.deleted', 'restore.dropped') AND credential_id",
+            |record| record.credential_id.clone(),
+        ),
     ];
     let mut found = Vec::new();
     for (prefixes, condition, subject) in kinds {
         let of_kind = ids.iter().filter(|id| prefixes.iter().any(|prefix| id.starts_with(prefix)));
         let of_kind: Vec<_> = of_kind.map(Bind::arg).collect();
         if !of_kind.is_empty() {
-            let query = sql!("SELECT * FROM audit WHERE event IN").then(condition).then("IN").tuples([of_kind]);
-            let records: Vec<AuditRecord> = query.all(conn).await?;
+            let query = sql!("SELECT * FROM audit WHERE").then(condition).then("|| '' IN").tuples([of_kind]);
+            let records: Vec<AuditRecord> = query.then("ORDER BY at").all(conn).await?;
             found.extend(records.into_iter().filter_map(|record| Some((subject(&record)?, record))));
         }
     }

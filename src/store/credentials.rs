@@ -1,7 +1,11 @@
 //! Keys and grants.
 
+pub mod search;
+
 use serde::{Deserialize, Serialize};
 
+use self::search::{CLOSED_RESOURCES, Order, SHUT_OUT_USERS};
+use super::search::Deadline;
 use super::statement::{Statement, sql};
 use super::users::fold;
 use super::values::{Bind, words};
@@ -55,7 +59,7 @@ macro_rules! issuer {
 }
 
 /// The [`Status`] of a credential that has not ended, as SQL, so that what a list shows is what it is filtered by.
-/// `?` is the time.
+/// `?` is the time. A join of the groups would let a database begin with all that have access to the resource.
 macro_rules! status_if_live {
     () => {
         concat!(
@@ -65,9 +69,10 @@ macro_rules! status_if_live {
              WHEN COALESCE(
                  (SELECT access LIKE '%\"level\":null%' FROM access_exceptions AS own
                   WHERE own.user_id = credentials.user_id AND own.resource_id = credentials.resource_id),
-                 (SELECT MAX(CASE WHEN access LIKE '%\"level\":null%' THEN 0 ELSE 1 END) = 0
-                  FROM group_members AS own JOIN group_access AS theirs USING (group_id)
-                  WHERE own.user_id = credentials.user_id AND theirs.resource_id = credentials.resource_id),
+                 (SELECT MAX((SELECT CASE WHEN access LIKE '%\"level\":null%' THEN 0 ELSE 1 END
+                              FROM group_access AS theirs
+                              WHERE theirs.group_id = own.group_id AND theirs.resource_id = credentials.resource_id)) = 0
+                  FROM group_members AS own WHERE own.user_id = credentials.user_id),
                  (SELECT default_access IS NULL FROM resources WHERE resources.id = credentials.resource_id)
              ) THEN 'no_access'
              WHEN held THEN 'held'
@@ -255,27 +260,26 @@ impl CredentialFilter {
         }
     }
 
-    fn apply_status(&self, mut statement: Statement, now: Time) -> Statement {
-        // A cheap condition comes first, so that a rare status is not worked out for every row.
+    fn apply_status(&self, statement: Statement, now: Time) -> Statement {
+        // A cheap condition comes first, so that a rare status is not worked out for every row. It is to choose no index.
         let candidates = match self.status {
             None | Some(Status::Revoked | Status::Expired) => return statement,
-            Some(Status::ResourcePaused) => "AND resource_id IN (SELECT id FROM resources WHERE paused)",
-            Some(Status::OwnerDisabled) => "AND user_id IN (SELECT id FROM users WHERE disabled)",
-            Some(Status::NoAccess) => {
-                "AND (user_id IN (SELECT user_id FROM access_exceptions)
-                      OR resource_id IN (SELECT resource_id FROM group_access WHERE access LIKE '%\"level\":null%')
-                      OR resource_id IN (SELECT id FROM resources WHERE default_access IS NULL))"
+            Some(Status::ResourcePaused) => {
+                statement.then("AND resource_id || '' IN (SELECT id FROM resources WHERE paused)")
             }
-            Some(Status::Held) => "AND held",
-            Some(Status::IssuerChanged) => "AND issuer IS NOT NULL",
+            Some(Status::OwnerDisabled) => statement.then("AND user_id || '' IN (SELECT id FROM users WHERE disabled)"),
             Some(Status::OwnerPaused) => {
-                statement =
-                    statement.with("AND user_id IN (SELECT id FROM users WHERE refused OR pauses_at <= ?)", now);
-                ""
+                statement.with("AND user_id || '' IN (SELECT id FROM users WHERE refused OR pauses_at <= ?)", now)
             }
-            Some(Status::Active) => "",
+            Some(Status::NoAccess) => {
+                let shut_out = statement.then("AND (user_id || '' IN (").then(SHUT_OUT_USERS);
+                shut_out.then(") OR resource_id || '' IN (").then(CLOSED_RESOURCES).then("))")
+            }
+            Some(Status::Held) => statement.then("AND held"),
+            Some(Status::IssuerChanged) => statement.then(concat!("AND issuer <> ", issuer!())),
+            Some(Status::Active) => statement,
         };
-        statement.then(candidates).then("AND").with(status_if_live!(), now).with("= ?", self.status)
+        candidates.then("AND").with(status_if_live!(), now).with("= ?", self.status)
     }
 }
 
@@ -343,6 +347,9 @@ pub async fn list(
     limit: i64,
     now: Time,
 ) -> Result<Vec<Listed>> {
+    if filter.ids.is_none() {
+        return Ok(search::find(conn, filter, Order::KeysThenGrants, after, limit, now, Deadline::NONE).await?.rows);
+    }
     let select = select_listed(now);
     filter.apply(select, now).and("id < ?", after).with("ORDER BY id DESC LIMIT ?", limit).all(conn).await
 }

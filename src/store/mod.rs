@@ -34,6 +34,7 @@ pub mod reports;
 pub mod resources;
 pub mod scim;
 pub mod sealed;
+pub mod search;
 pub mod secrets;
 pub mod sessions;
 pub mod signing_keys;

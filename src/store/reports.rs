@@ -1,120 +1,17 @@
 //! What admins look up across all users: searches, counts and sums.
 
-use std::time::Duration;
-
 use super::clients::{Client, ClientOrigin};
-use super::credentials::{CredentialFilter, CredentialKind, Listed, containing, select_listed};
-use super::statement::{Statement, sql};
+pub use super::credentials::search::count as count_credentials;
+use super::credentials::{CredentialFilter, containing};
+use super::search::{Indexed, Range};
+use super::statement::sql;
 use super::usage::LastFailure;
 use super::users::{Role, User, fold};
 use super::values::Bind;
 use super::{Conn, Result, audit};
 use crate::crypto::first_id_at;
 use crate::crypto::secret::Fingerprint;
-use crate::policy::time::{DAY, Time};
-
-pub const EXPIRES_SOON: Duration = Duration::from_secs(14 * DAY.as_secs());
-pub const LIES_UNUSED: Duration = Duration::from_secs(30 * DAY.as_secs());
-
-/// Why an active key wants an admin's attention.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Concern {
-    /// It ends within [`EXPIRES_SOON`] and has no successor.
-    Expiring,
-    /// It has not been used, or made, within [`LIES_UNUSED`].
-    Unused,
-}
-
-impl Concern {
-    fn apply(self, statement: Statement, now: Time) -> Statement {
-        // Literals, because a partial index is not used for an argument.
-        let active_keys = statement.with("AND kind = 'key' AND revoked_at IS NULL AND expires_at > ?", now);
-        match self {
-            Self::Expiring => active_keys.with(
-                "AND expires_at <= ? AND NOT EXISTS (
-                     SELECT 1 FROM credentials AS later
-                     WHERE later.lineage = credentials.lineage AND later.created_at > credentials.created_at
-                     AND later.revoked_at IS NULL)",
-                now + EXPIRES_SOON,
-            ),
-            Self::Unused => active_keys.with("AND COALESCE(last_used_at, created_at) <= ?", now - LIES_UNUSED),
-        }
-    }
-}
-
-/// The part of an id that sorts by age whatever its kind.
-pub fn age_of(id: &str) -> &str {
-    id.split_once('_').map_or(id, |(_, age)| age)
-}
-
-/// Credentials of one kind, newest first, that are older than the one with the id `after`, of any kind.
-pub async fn credentials_of_kind(
-    conn: &mut Conn,
-    kind: CredentialKind,
-    filter: &CredentialFilter,
-    after: Option<&str>,
-    limit: i64,
-    now: Time,
-) -> Result<Vec<Listed>> {
-    let prefix = match kind {
-        CredentialKind::Key => "key_",
-        CredentialKind::Grant => "grt_",
-    };
-    // A range of ids needs no row to be read, as `kind` would. After its prefix an id is hexadecimal.
-    let end = format!("{prefix}{}", after.map_or("g", age_of));
-    let page = select_listed(now).then("AND id IN (SELECT id FROM credentials WHERE TRUE");
-    CredentialFilter { kind: None, ..filter.clone() }
-        .apply(page, now)
-        .with("AND id > ?", prefix)
-        .with("AND id < ?", end)
-        .with("ORDER BY id DESC LIMIT ?) ORDER BY id DESC", limit)
-        .all(conn)
-        .await
-}
-
-/// Those that expire first, or that fell out of use last, beginning after the key with the id `after`.
-pub async fn keys_of_concern(
-    conn: &mut Conn,
-    concern: Concern,
-    filter: &CredentialFilter,
-    after: Option<&str>,
-    limit: i64,
-    now: Time,
-) -> Result<Vec<Listed>> {
-    let select = concern.apply(filter.apply(select_listed(now), now), now);
-    let ordered = match concern {
-        Concern::Expiring => select
-            .and("(expires_at, id) > (SELECT expires_at, id FROM credentials WHERE id = ?)", after)
-            .then("ORDER BY expires_at, id"),
-        Concern::Unused => select
-            .and(
-                "COALESCE(last_used_at, created_at)
-                     <= (SELECT COALESCE(last_used_at, created_at) FROM credentials WHERE id = ?)
-                 AND (COALESCE(last_used_at, created_at), id)
-                     < (SELECT COALESCE(last_used_at, created_at), id FROM credentials WHERE id = ?)",
-                after,
-            )
-            .then("ORDER BY COALESCE(last_used_at, created_at) DESC, id DESC"),
-    };
-    ordered.with("LIMIT ?", limit).all(conn).await
-}
-
-/// Counts no further than `at_most`.
-pub async fn count_credentials(
-    conn: &mut Conn,
-    filter: &CredentialFilter,
-    concern: Option<Concern>,
-    at_most: i64,
-    now: Time,
-) -> Result<i64> {
-    let matching = filter.apply(sql!("SELECT COUNT(*) FROM (SELECT 1 FROM credentials WHERE TRUE"), now);
-    let matching = match concern {
-        Some(concern) => concern.apply(matching, now),
-        None => matching,
-    };
-    let (count,) = matching.with("LIMIT ?) AS counted", at_most).one(conn).await?;
-    Ok(count)
-}
+use crate::policy::time::Time;
 
 pub async fn older_credential_ids(conn: &mut Conn, filter: &CredentialFilter, now: Time) -> Result<Vec<String>> {
     filter.apply(sql!("SELECT id FROM credentials WHERE created_at < $1", now), now).column(conn).await
@@ -187,7 +84,7 @@ pub async fn connections(conn: &mut Conn, since: Time) -> Result<Vec<Connection>
     sql!(
         "SELECT client_id, clients.name AS client_name, address, MAX(at) AS at
          FROM audit JOIN clients ON clients.id = client_id
-         WHERE event = 'grant.created' AND actor = '(client)' AND audit.id >= $1
+         WHERE event = 'grant.created' AND actor || '' = '(client)' AND audit.id >= $1
          GROUP BY client_id, clients.name, address",
         first_id_at(audit::ID_PREFIX, since)
     )
@@ -195,14 +92,25 @@ pub async fn connections(conn: &mut Conn, since: Time) -> Result<Vec<Connection>
     .await
 }
 
-/// Whether one of these credentials has been used after `time`, or is a grant that a person has given since.
-pub async fn any_used_after(conn: &mut Conn, filter: &CredentialFilter, time: Time) -> Result<bool> {
-    let used = sql!(
-        "SELECT id FROM credentials
-         WHERE (last_used_at > $1 OR (kind = 'grant' AND expires_at IS NOT NULL AND created_at > $1))",
-        time
-    );
-    Ok(!filter.apply(used, time).then("LIMIT 1").column::<String>(conn).await?.is_empty())
+/// Whether one of a user's or a client's newest credentials has been used after `time`, or is a grant that a person has
+/// given since. Older ones are not read, since a page asks this for each of many failures.
+pub async fn any_used_after(conn: &mut Conn, holder: &CredentialFilter, time: Time) -> Result<bool> {
+    const NEWEST: i64 = 1_000;
+    let (column, id) =
+        if holder.user_id.is_some() { ("user_id", &holder.user_id) } else { ("client_id", &holder.client_id) };
+    let index = Indexed::OneOf(column, Vec::from_iter(id.clone()));
+    for prefix in ["grt", "key"] {
+        let theirs =
+            Range::of(prefix).apply(index.by_index(sql!("SELECT id FROM (SELECT * FROM credentials WHERE TRUE")));
+        let used = index
+            .newest_first(theirs)
+            .with("LIMIT ?) AS credentials", NEWEST)
+            .with("WHERE (last_used_at > ? OR (kind = 'grant' AND expires_at IS NOT NULL AND created_at > ?))", time);
+        if !holder.apply(used, time).then("LIMIT 1").column::<String>(conn).await?.is_empty() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 #[derive(Clone, Debug, Default)]

@@ -95,7 +95,7 @@ impl AuditPage<'_> {
 async fn list(State(app): State<App>, admin: Admin, Query(form): Query) -> Reply {
     let (service, actor) = (&app.service, admin.session.person());
     let found = async {
-        service.audit.described(actor, filter(&app, &admin, &form).await?, form.optional("after"), ROWS_TO_READ).await
+        service.audit.find(actor, filter(&app, &admin, &form).await?, form.optional("after"), ROWS_TO_READ).await
     };
     let found = found.await;
     let (form, rows) = or_rejected(form, found)?;

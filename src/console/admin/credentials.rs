@@ -19,11 +19,12 @@ use crate::message::Message;
 use crate::policy::redirect;
 use crate::service::credentials::{Assessed, Concern, MAX_SELECTION, what_still_works};
 use crate::service::model::{CredentialFilter, CredentialKind, CredentialState, Listed, Status};
+use crate::service::reports::Found;
 
 pub const LIST: List =
     List { path: "/admin/credentials", filters: &["q", "kind", "state", "user", "resource", "client"] };
 const MAX_SEARCH: usize = 200;
-const MAX_COUNTED: i64 = 10_000;
+const MAX_COUNTED: i64 = 1_000;
 
 pub fn routes() -> Routes {
     Routes::default()
@@ -57,8 +58,9 @@ async fn list(State(app): State<App>, admin: Admin, Query(form): Query) -> Reply
 
 pub async fn list_page(app: &App, admin: &Admin, form: Form) -> Reply {
     let found = search(app, admin, &form).await;
-    let (form, rows) = or_rejected(form, found)?;
-    let list = LIST.page(&form, app.service.credentials.assess_all(rows).await?, |row| &row.listed.credential.id);
+    let (form, Found { rows, stop }) = or_rejected(form, found)?;
+    let found = Found { rows: app.service.credentials.assess_all(rows).await?, stop };
+    let list = LIST.page(&form, found, |row| &row.listed.credential.id);
     let by_holder_alone = LIST.filters_in(&form).all(|(name, _)| ["user", "resource", "client"].contains(&name));
     form.show(CredentialsPage {
         page: &admin.page,
@@ -71,7 +73,7 @@ pub async fn list_page(app: &App, admin: &Admin, form: Form) -> Reply {
     })
 }
 
-async fn search(app: &App, admin: &Admin, form: &Form) -> Result<Vec<Listed>> {
+async fn search(app: &App, admin: &Admin, form: &Form) -> Result<Found<Listed>> {
     let mut filter = CredentialFilter { kind: word(form, "kind")?, ..holders(app, admin, form).await?.filter };
     let concerns = [("expiring", Concern::Expiring), ("unused", Concern::Unused)];
     let concern = concerns.into_iter().find(|(name, _)| form.is("state", name)).map(|(_, concern)| concern);

@@ -94,7 +94,7 @@ async fn keys(app: &App, admin: &Admin, concern: Concern) -> Result<Keys> {
     let count = app.service.credentials.count(actor, &all, Some(concern), COUNTED + 1).await?;
     let span = if concern == Concern::Expiring { EXPIRES_SOON } else { LIES_UNUSED };
     Ok(Keys {
-        first: app.service.credentials.search(actor, &all, Some(concern), None, SHOWN as i64).await?,
+        first: app.service.credentials.search(actor, &all, Some(concern), None, SHOWN as i64).await?.rows,
         count: if count > COUNTED { format!("{}+", admin.page.number(COUNTED)) } else { admin.page.number(count) },
         days: span.as_secs() / DAY.as_secs(),
     })

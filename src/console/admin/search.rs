@@ -159,7 +159,7 @@ async fn owner_of(app: &App, admin: &Admin, secret: &str) -> Result<Option<Findi
 async fn keys_ending_in(app: &App, admin: &Admin, hint: String) -> Result<Vec<Finding>> {
     let filter = CredentialFilter { text: Some(hint), ..CredentialFilter::default() };
     let candidates =
-        app.service.credentials.search(admin.session.person(), &filter, None, None, CANDIDATES_READ).await?;
+        app.service.credentials.list(admin.session.person(), filter.clone(), None, CANDIDATES_READ).await?;
     let possible = |listed: &Listed| {
         let finding = finding_of(listed, admin);
         Finding { owner: t!("perhaps {owner}, which ends alike", owner = finding.owner), to_revoke: None, ..finding }

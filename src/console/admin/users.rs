@@ -6,6 +6,7 @@ use askama::Template;
 use axum::extract::{Path, State};
 use axum::routing::get;
 
+use super::credentials::count_active;
 use super::fields;
 use crate::app::App;
 use crate::console::extractors::{Admin, FreshAdmin, Posted};
@@ -15,10 +16,11 @@ use crate::console::paging::{List, Paged, ROWS_TO_READ, or_rejected};
 use crate::console::reply::{Reply, done, show};
 use crate::console::routes::Routes;
 use crate::error::{Error, Result};
+use crate::message::Message;
 use crate::policy::decision::Pause;
 use crate::policy::time::Time;
 use crate::service::accounts::{Factors, PASSWORD_LINK_LIFETIME};
-use crate::service::model::{CredentialFilter, CredentialKind, Group, Identity, Provider, Role, Status, User};
+use crate::service::model::{CredentialFilter, CredentialKind, Group, Identity, Provider, Role, User};
 use crate::service::reports::Profile;
 use crate::service::users::{ListedUser, NewUser, UserFilter};
 
@@ -69,7 +71,7 @@ struct UserPage<'a> {
     factors: Factors,
     identities: Vec<(Provider, Option<Identity>)>,
     groups: Vec<Group>,
-    active_credentials: i64,
+    active_credentials: Message,
     profile: Profile,
 }
 
@@ -158,7 +160,7 @@ async fn user_page(app: &App, admin: &Admin, user: &User, form: &Form) -> Reply 
     let (actor, id) = (admin.session.person(), Some(user.id.clone()));
     let found =
         app.service.users.search(actor, &UserFilter { id: id.clone(), ..UserFilter::default() }, None, 1).await?;
-    let active = CredentialFilter { user_id: id, status: Some(Status::Active), ..CredentialFilter::default() };
+    let theirs = CredentialFilter { user_id: id, ..CredentialFilter::default() };
     form.show(UserPage {
         page: &admin.page,
         form,
@@ -169,6 +171,6 @@ async fn user_page(app: &App, admin: &Admin, user: &User, form: &Form) -> Reply 
         identities: app.service.providers.identities(actor, &user.id).await?,
         groups: app.service.groups.of_user(actor, user).await?,
         profile: app.service.reports.profile(actor, user).await?,
-        active_credentials: app.service.credentials.count(actor, &active, None, i64::MAX).await?,
+        active_credentials: count_active(app, admin, theirs).await?,
     })
 }

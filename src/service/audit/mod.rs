@@ -24,6 +24,7 @@ use super::node::Node;
 use crate::clock::Clock;
 use crate::error::{Error, Result};
 use crate::store::calls::Begun;
+use crate::store::search::{Deadline, Found};
 use crate::store::{Db, audit, users};
 
 const DELETIONS_READ: i64 = 1_000;
@@ -49,14 +50,24 @@ impl Audit {
     pub async fn records(
         &self,
         actor: &Actor,
-        mut filter: AuditFilter,
+        filter: AuditFilter,
         after: Option<&str>,
         limit: i64,
     ) -> Result<Vec<AuditRecord>> {
-        if let Some(own) = actor.limited_to()? {
-            filter.user_id = Some(own.to_owned());
-        }
-        Ok(audit::list(&mut self.db.reader(), &filter, after, limit).await?)
+        Ok(audit::list(&mut self.db.reader(), &within_reach(actor, filter)?, after, limit).await?)
+    }
+
+    /// As [`Self::described`], for somebody who waits.
+    pub async fn find(
+        &self,
+        actor: &Actor,
+        filter: AuditFilter,
+        after: Option<&str>,
+        limit: i64,
+    ) -> Result<Found<Described>> {
+        let filter = within_reach(actor, filter)?;
+        let Found { rows, stop } = audit::find(&mut self.db.reader(), &filter, after, limit, Deadline::soon()).await?;
+        Ok(Found { rows: self.describe(actor, rows).await?, stop })
     }
 
     /// To a member, a record that does not concern them does not exist.
@@ -80,33 +91,22 @@ impl Audit {
         if !actor.is_admin() || !matches!(found, Err(Error::NotFound(_))) {
             return found;
         }
-        self.deleted(actor, event, reference, id_of, 1).await?.pop().map_or(found, Ok)
-    }
-
-    /// The ids of what `event` has deleted under that id or name, the latest first.
-    pub(super) async fn deleted(
-        &self,
-        actor: &Actor,
-        event: &str,
-        reference: &str,
-        id_of: fn(AuditRecord) -> Option<String>,
-        at_most: usize,
-    ) -> Result<Vec<String>> {
-        let (wanted, mut after, mut ids) = (users::fold(reference), None, Vec::new());
+        let (wanted, mut after) = (users::fold(reference), None);
         let filter = AuditFilter { event: Some(event.into()), ..AuditFilter::default() };
-        while ids.len() < at_most {
+        loop {
             let records = self.records(actor, filter.clone(), after.as_deref(), DELETIONS_READ).await?;
             let Some(last) = records.last() else {
-                break;
+                return found;
             };
             after = Some(last.id.clone());
-            ids.extend(records.into_iter().filter_map(|record| {
+            let deleted = records.into_iter().find_map(|record| {
                 let has_the_name = record.text("name").is_some_and(|name| users::fold(name) == wanted);
                 id_of(record).filter(|id| has_the_name || *id == wanted)
-            }));
+            });
+            if let Some(id) = deleted {
+                return Ok(id);
+            }
         }
-        ids.truncate(at_most);
-        Ok(ids)
     }
 
     /// The events that the audit log holds.
@@ -119,4 +119,8 @@ impl Audit {
     pub(super) async fn append_call(&self, event: Option<AuditRecord>, call: Option<Begun>) -> Result<()> {
         self.journal.append(event, call).await
     }
+}
+
+fn within_reach(actor: &Actor, filter: AuditFilter) -> Result<AuditFilter> {
+    Ok(AuditFilter { user_id: actor.limited_to()?.map(str::to_owned).or(filter.user_id), ..filter })
 }

@@ -1,13 +1,28 @@
-//! Finding keys and grants across all users, for admins.
+//! Finding keys and grants for somebody who waits. Among very many, a search may stop early and say where.
 
-use super::Credentials;
+use super::{Credentials, limit_to_own};
 use crate::error::Result;
-use crate::service::model::{Actor, CredentialFilter, CredentialKind, Listed};
-use crate::store::reports;
-pub use crate::store::reports::{Concern, EXPIRES_SOON, LIES_UNUSED};
+use crate::service::model::{Actor, CredentialFilter, Listed};
+use crate::store::credentials::search::{self, Order};
+pub use crate::store::credentials::search::{Concern, EXPIRES_SOON, LIES_UNUSED};
+use crate::store::search::{Deadline, Found};
 
 impl Credentials {
-    /// Keys and grants together, newest first, beginning after the id `after`. With a concern, only keys,
+    /// As [`Self::list`].
+    pub async fn find(
+        &self,
+        actor: &Actor,
+        mut filter: CredentialFilter,
+        after: Option<&str>,
+        limit: i64,
+    ) -> Result<Found<Listed>> {
+        if !limit_to_own(actor, &mut filter)? {
+            return Ok(Found::default());
+        }
+        self.find_in(Order::KeysThenGrants, &filter, after, limit).await
+    }
+
+    /// For admins. Keys and grants together, newest first, beginning after the id `after`. With a concern, only keys,
     /// in that concern's order.
     pub async fn search(
         &self,
@@ -16,21 +31,9 @@ impl Credentials {
         concern: Option<Concern>,
         after: Option<&str>,
         limit: i64,
-    ) -> Result<Vec<Listed>> {
+    ) -> Result<Found<Listed>> {
         actor.require_admin()?;
-        let (mut conn, now) = (self.db.reader(), self.clock.now());
-        if let Some(concern) = concern {
-            return Ok(reports::keys_of_concern(&mut conn, concern, filter, after, limit, now).await?);
-        }
-        let mut found = Vec::new();
-        for kind in [CredentialKind::Key, CredentialKind::Grant] {
-            if filter.kind.is_none_or(|wanted| wanted == kind) {
-                found.extend(reports::credentials_of_kind(&mut conn, kind, filter, after, limit, now).await?);
-            }
-        }
-        found.sort_by(|a, b| reports::age_of(&b.credential.id).cmp(reports::age_of(&a.credential.id)));
-        found.truncate(usize::try_from(limit).unwrap_or(0));
-        Ok(found)
+        self.find_in(concern.map_or(Order::NewestFirst, Order::Of), filter, after, limit).await
     }
 
     /// Counts no further than `at_most`, so that a page need not wait for a million rows.
@@ -42,6 +45,16 @@ impl Credentials {
         at_most: i64,
     ) -> Result<i64> {
         actor.require_admin()?;
-        Ok(reports::count_credentials(&mut self.db.reader(), filter, concern, at_most, self.clock.now()).await?)
+        Ok(search::count(&mut self.db.reader(), filter, concern, at_most, self.clock.now()).await?)
+    }
+
+    async fn find_in(
+        &self,
+        order: Order,
+        filter: &CredentialFilter,
+        after: Option<&str>,
+        limit: i64,
+    ) -> Result<Found<Listed>> {
+        Ok(search::find(&mut self.db.reader(), filter, order, after, limit, self.clock.now(), Deadline::soon()).await?)
     }
 }

@@ -110,8 +110,8 @@ impl Operation for ListAuditEvents {
         let event = self.event.map(|event| event.trim().to_ascii_lowercase());
         let filter =
             AuditFilter { event, credential_ids, since, until, user_id, resource_id, ..AuditFilter::default() };
-        let records = management.audit.described(actor, filter, pager.after(), pager.wanted()).await?;
-        Ok(pager.fill(records.into_iter().map(AuditEvent::from), |event| &event.id))
+        let found = management.audit.find(actor, filter, pager.after(), pager.wanted()).await?;
+        Ok(pager.ending_at(found.stop).fill(found.rows.into_iter().map(AuditEvent::from), |event| &event.id))
     }
 }
 

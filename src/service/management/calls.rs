@@ -54,8 +54,8 @@ impl Operation for ListCalls {
     async fn run(self, management: &Management, actor: &Actor) -> Result<Self::Output> {
         let pager = Pager::new::<Self>(actor, self.0.cursor.as_deref())?;
         let filter = management.reports.call_filter(actor, &self.0).await?;
-        let records = management.reports.calls(actor, &filter, pager.after(), pager.wanted()).await?;
-        Ok(pager.fill(records, |record| &record.id))
+        let found = management.reports.find_calls(actor, &filter, pager.after(), pager.wanted()).await?;
+        Ok(pager.ending_at(found.stop).fill(found.rows, |record| &record.id))
     }
 }
 

@@ -149,10 +149,10 @@ impl Operation for ListCredentials {
         let text = self.search.map(|words| text::label(&words, "search", MAX_SEARCH)).transpose();
         let (kind, status, text) = (self.kind, self.state, text.map_err(at("search"))?);
         let filter = CredentialFilter { kind, status, text, user_id, resource_id, ..CredentialFilter::default() };
-        let listed = management.credentials.list(actor, filter, pager.after(), pager.wanted()).await?;
-        let assessed = management.credentials.assess_all(listed).await?;
+        let found = management.credentials.find(actor, filter, pager.after(), pager.wanted()).await?;
+        let assessed = management.credentials.assess_all(found.rows).await?;
         let records = assessed.iter().map(|assessed| CredentialRecord::assessed(assessed, management.clock.now()));
-        Ok(pager.fill(records, |record| &record.summary.id))
+        Ok(pager.ending_at(found.stop).fill(records, |record| &record.summary.id))
     }
 }
 

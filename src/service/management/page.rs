@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Operation;
 use crate::error::{Error, Result};
 use crate::service::model::Actor;
+use crate::store::search::Stop;
 
 pub const MAX_RECORDS: usize = 25;
 pub const MAX_ANSWER_BYTES: usize = 16 * 1024;
@@ -41,6 +42,7 @@ pub(super) struct Pager {
     after: Option<String>,
     max_records: usize,
     room: usize,
+    stop: Option<Stop>,
 }
 
 impl Pager {
@@ -59,7 +61,7 @@ impl Pager {
             true => (MAX_RECORDS, MAX_ANSWER_BYTES - ENVELOPE_BYTES),
             false => (OPERATORS_RECORDS, usize::MAX),
         };
-        Ok(Self { operation, after, max_records, room })
+        Ok(Self { operation, after, max_records, room, stop: None })
     }
 
     /// For an answer that holds `other` as well as the page.
@@ -98,14 +100,47 @@ impl Pager {
                 count => format!("There are more than these {count} records."),
             };
             let last = id(page.records.last().unwrap_or(&record));
-            page.next_cursor = Some(BASE64_URL_SAFE_NO_PAD.encode(format!("{}:{last}", self.operation)));
-            page.notice = Some(format!("{reason} For the rest, repeat the call with next_cursor as cursor."));
-            break;
+            (page.next_cursor, page.notice) = self.rest_after(last, &reason);
+            return page;
+        }
+        if let Some(Stop { after, at }) = &self.stop {
+            let reason = format!("The search has got as far as {at}, and there may be more.");
+            (page.next_cursor, page.notice) = self.rest_after(after, &reason);
         }
         page
+    }
+
+    /// For the records of a search that may have stopped early.
+    pub fn ending_at(self, stop: Option<Stop>) -> Self {
+        Self { stop, ..self }
+    }
+
+    /// The cursor and the notice.
+    fn rest_after(&self, id: &str, reason: &str) -> (Option<String>, Option<String>) {
+        let cursor = BASE64_URL_SAFE_NO_PAD.encode(format!("{}:{id}", self.operation));
+        (Some(cursor), Some(format!("{reason} For the rest, repeat the call with next_cursor as cursor.")))
     }
 }
 
 pub(super) fn size_of(value: &impl Serialize) -> usize {
     serde_json::to_vec(value).map_or(0, |json| json.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::policy::time::Time;
+    use crate::service::management::audit::ListAuditEvents;
+
+    #[test]
+    fn a_search_that_has_stopped_goes_on_from_there_unless_the_page_is_full_before() {
+        let pager = |cursor| Pager::new::<ListAuditEvents>(&Actor::system().through("key"), cursor).unwrap();
+        for (records, goes_on_after) in [(0, "far"), (MAX_RECORDS, "far"), (MAX_RECORDS + 1, "near")] {
+            let stop = Some(Stop { after: "far".into(), at: Time::from_millis(0) });
+            let page = pager(None).ending_at(stop).fill(vec!["near"; records], |id| id);
+            assert_eq!(page.notice.unwrap().contains("as far as 1970-01-01"), goes_on_after == "far");
+            let next = Pager::new::<ListAuditEvents>(&Actor::system(), page.next_cursor.as_deref()).unwrap();
+            assert_eq!(next.after(), Some(goes_on_after));
+        }
+    }
 }

@@ -17,9 +17,10 @@ use crate::policy::time::{Time, Window};
 use crate::service::calls::{CallRecord, OUTCOMES, masked_uri};
 use crate::service::model::{Actor, CallFilter, Class, INVALID_REQUEST};
 use crate::store::calls::{self, search};
+use crate::store::search::{Deadline, Found};
 
 /// A summary is of the newest records, so that its time does not grow with the database.
-pub const SUMMARIZED: i64 = 10_000;
+const SUMMARIZED: i64 = 10_000;
 const MAX_GROUPS: i64 = 200;
 
 #[derive(Args, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -68,7 +69,7 @@ pub struct Summary {
     pub refused: i64,
     /// How many users and actions there are, of which the 200 most frequent are listed.
     pub groups: i64,
-    /// Present if more than 10,000 records match. The summary is then of the newest, which begin here.
+    /// Present if there are too many records to sum up. The summary is then of the newest, which begin here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub only_since: Option<Time>,
 }
@@ -131,11 +132,47 @@ impl Reports {
         after: Option<&str>,
         limit: i64,
     ) -> Result<Vec<CallRecord>> {
+        Ok(self.calls_by(Deadline::NONE, actor, filter, after, limit).await?.rows)
+    }
+
+    /// As [`Self::calls`], for somebody who waits.
+    pub async fn find_calls(
+        &self,
+        actor: &Actor,
+        filter: &CallFilter,
+        after: Option<&str>,
+        limit: i64,
+    ) -> Result<Found<CallRecord>> {
+        self.calls_by(Deadline::soon(), actor, filter, after, limit).await
+    }
+
+    /// The two share the time that one would have.
+    pub async fn summary_and_calls(
+        &self,
+        actor: &Actor,
+        filter: &CallFilter,
+        after: Option<&str>,
+        limit: i64,
+    ) -> Result<((Summary, Vec<SummaryRow>), Found<CallRecord>)> {
+        let deadline = Deadline::soon();
+        let summary = self.call_summary(actor, filter).await?;
+        Ok((summary, self.calls_by(deadline, actor, filter, after, limit).await?))
+    }
+
+    async fn calls_by(
+        &self,
+        deadline: Deadline,
+        actor: &Actor,
+        filter: &CallFilter,
+        after: Option<&str>,
+        limit: i64,
+    ) -> Result<Found<CallRecord>> {
         if after.is_some_and(|id| time_of_id(id).is_none()) {
             return Err(Error::invalid("cursor", t!("that is no place in this list; begin again")));
         }
         let mut conn = self.db.reader();
-        let rows = search::list(&mut conn, &within_reach(actor, filter)?, after, limit).await?;
+        let Found { rows, stop } =
+            search::find(&mut conn, &within_reach(actor, filter)?, after, limit, deadline).await?;
         // Others' arguments are not for an assistant, and an admin's key is often in the hands of one.
         let may_have_arguments = rows.iter().filter(|row| row.class != Class::Read && !actor.is_bearer());
         let ids: Vec<_> = may_have_arguments.map(|row| row.id.as_str()).collect();
@@ -144,19 +181,19 @@ impl Reports {
             let arguments = sealed.get(&row.id).map(|sealed| self.open_arguments(&row.id, sealed)).transpose()?;
             Ok(CallRecord { arguments, ..row.into() })
         };
-        rows.into_iter().map(record).collect()
+        Ok(Found { rows: rows.into_iter().map(record).collect::<Result<_>>()?, stop })
     }
 
     /// By user and action, the most frequent first.
     pub async fn call_summary(&self, actor: &Actor, filter: &CallFilter) -> Result<(Summary, Vec<SummaryRow>)> {
-        let groups =
+        let (groups, only_since) =
             search::summarize(&mut self.db.reader(), &within_reach(actor, filter)?, SUMMARIZED, MAX_GROUPS).await?;
         let summary = groups.first().map(|any| Summary {
             calls: any.all_calls,
             errors: any.all_errors,
             refused: any.all_refused,
             groups: any.all_groups,
-            only_since: (any.all_rows == SUMMARIZED).then_some(any.first_at),
+            only_since,
         });
         let row = |search::Group { username, user_id, resource, action, calls, errors, refused, .. }| SummaryRow {
             username,
@@ -167,7 +204,7 @@ impl Reports {
             errors,
             refused,
         };
-        Ok((summary.unwrap_or_default(), groups.into_iter().map(row).collect()))
+        Ok((summary.unwrap_or(Summary { only_since, ..Summary::default() }), groups.into_iter().map(row).collect()))
     }
 
     /// On a full disk, what is there can still be read.

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::activity::{Activity, HOURS_CHARTED, Hour, MAX_ROWS};
-pub use self::calls::{CallQuery, SUMMARIZED, Summary, SummaryRow};
+pub use self::calls::{CallQuery, Summary, SummaryRow};
 pub use self::failures::{Failure, Place};
 pub use self::health::{Health, UpstreamState};
 pub use self::notices::{Notice, NoticeKind};
@@ -22,7 +22,7 @@ use super::audit::Audit;
 use super::cache::Cache;
 use super::change::Database;
 use super::credentials::Credentials;
-use super::model::{Actor, CredentialFilter};
+use super::model::Actor;
 use super::node::Node;
 use super::resources::Resources;
 use super::usage::Usage;
@@ -33,9 +33,10 @@ use crate::crypto::secret::SecretKind;
 use crate::crypto::time_of_id;
 use crate::error::{Error, Result};
 use crate::policy::text::excerpt;
-use crate::store::reports;
 pub use crate::store::reports::{Calls, SecretHolder};
+pub use crate::store::search::Found;
 use crate::store::users::fold;
+use crate::store::{audit, credentials, reports};
 
 /// Of credentials with one name.
 const MAX_NAMESAKES: usize = 500;
@@ -89,17 +90,16 @@ impl Reports {
         self.usage.flush().await?;
         let first = self.clock.now().floor(period) - period * periods.saturating_sub(1);
         let hours = reports::calls_by_hour(&mut self.db.reader(), resource_id, first).await?;
-        let sum = |number: u32| {
-            let start = first + period * number;
-            let within = || hours.iter().filter(move |hour| hour.start.floor(period) == start);
-            Calls {
-                start,
-                allowed: within().map(|hour| hour.allowed).sum(),
-                refused: within().map(|hour| hour.refused).sum(),
-                failed: within().map(|hour| hour.failed).sum(),
+        let idle = |number| Calls { start: first + period * number, allowed: 0, refused: 0, failed: 0 };
+        let mut sums: Vec<_> = (0..periods).map(idle).collect();
+        for hour in hours {
+            if let Ok(number) = sums.binary_search_by_key(&hour.start.floor(period), |sum| sum.start) {
+                sums[number].allowed += hour.allowed;
+                sums[number].refused += hour.refused;
+                sums[number].failed += hour.failed;
             }
-        };
-        Ok((0..periods).map(sum).collect())
+        }
+        Ok(sums)
     }
 
     /// Whether any call was allowed and did not fail, as far back as counts are kept.
@@ -137,14 +137,10 @@ impl Reports {
         if is_credentials_id(&wanted) {
             return Ok(vec![wanted]);
         }
-        let filter = CredentialFilter { text: Some(wanted.clone()), ..CredentialFilter::default() };
-        let similar = self.credentials.list(actor, filter, None, MAX_NAMESAKES as i64 + 1).await?;
-        let (has_more, living) = (similar.len() > MAX_NAMESAKES, similar.into_iter().map(|listed| listed.credential));
-        let mut ids: Vec<_> = living.filter(|it| fold(&it.name) == wanted).map(|it| it.id).collect();
-        for event in ["key.deleted", "grant.deleted"] {
-            ids.extend(self.audit.deleted(actor, event, reference, |it| it.credential_id, MAX_NAMESAKES + 1).await?);
-        }
-        if has_more || ids.len() > MAX_NAMESAKES {
+        let (mut conn, own, limit) = (self.db.reader(), actor.limited_to()?, MAX_NAMESAKES as i64 + 1);
+        let mut ids = credentials::search::named(&mut conn, reference, own, limit).await?;
+        ids.extend(audit::deleted_named(&mut conn, reference, own, limit).await?);
+        if ids.len() > MAX_NAMESAKES {
             let message = t!("more than {max} keys and grants have such a name; give an id", max = MAX_NAMESAKES);
             return Err(Error::invalid("credential", message));
         }

@@ -45,7 +45,8 @@ impl Reports {
         self.usage.flush().await?;
         let (now, mut notices) = (self.clock.now(), Vec::new());
         let recently = now.floor(HOUR) - DAY + HOUR;
-        let refusals = activity::refusals(&mut self.db.reader(), recently - (DAYS - 1) * DAY, recently).await?;
+        let refusals =
+            activity::refusals(&mut self.db.reader(), recently - (DAYS - 1) * DAY, recently, LEAST_SURGE).await?;
         for finding in [blocked, revoked, surge] {
             let mut found: Vec<_> = refusals.iter().filter_map(|it| Some((finding(it)?, &it.credential_id))).collect();
             found.sort_by_key(|((_, times, last_hour), id)| Reverse((*last_hour, *times, *id)));

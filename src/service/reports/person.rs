@@ -6,19 +6,23 @@ use serde::Serialize;
 
 use super::Reports;
 use crate::error::Result;
+use crate::message::Message;
 use crate::policy::text::quoted;
 use crate::policy::time::Time;
 use crate::service::calls::CallRecord;
 use crate::service::credentials::Assessed;
-use crate::service::model::{Actor, CallFilter, CredentialFilter, GroupAccess, Resource, Status, User};
+use crate::service::model::{
+    Actor, CallFilter, CredentialFilter, CredentialState, GroupAccess, Resource, Status, User,
+};
 use crate::store::{connections, groups, users};
 
 pub const CREDENTIALS_SHOWN: i64 = 20;
+const CREDENTIALS_READ: i64 = 200;
 const CALLS_SHOWN: i64 = 10;
 
 pub struct Profile {
     pub access: Vec<AccessAt>,
-    /// The first few that have not ended, those that work now first.
+    /// A few of the newest that have not ended, those that work now first.
     pub credentials: Vec<Assessed>,
     pub connections: Vec<ConnectionAt>,
     pub calls: Vec<CallRecord>,
@@ -50,11 +54,11 @@ pub struct ConnectionAt {
 }
 
 impl AccessAt {
-    pub fn limits(&self) -> String {
-        let toolsets = self.toolsets.iter().map(|names| format!("toolsets {}", names.join(", ")));
-        let creates = self.creates_in.iter().map(|names| format!("create only in {}", names.join(", ")));
-        let only = self.only.iter().map(|only| format!("only where {only}"));
-        toolsets.chain(creates).chain(only).collect::<Vec<_>>().join("; ")
+    pub fn limits(&self) -> Message {
+        let toolsets = self.toolsets.iter().map(|names| t!("toolsets {names}", names = names.join(", ")));
+        let creates = self.creates_in.iter().map(|names| t!("create only in {names}", names = names.join(", ")));
+        let only = self.only.iter().map(|condition| t!("only where {condition}", condition));
+        Message::join(toolsets.chain(creates).chain(only), "; ")
     }
 
     /// Where it comes from.
@@ -118,13 +122,11 @@ impl Reports {
     }
 
     async fn live_credentials(&self, actor: &Actor, user: &User) -> Result<Vec<Assessed>> {
-        use Status::{Active, Held, IssuerChanged, NoAccess, OwnerDisabled, OwnerPaused, ResourcePaused};
-        let mut listed = Vec::new();
-        for status in [Active, OwnerDisabled, OwnerPaused, ResourcePaused, NoAccess, Held, IssuerChanged] {
-            let (user_id, status) = (Some(user.id.clone()), Some(status));
-            let filter = CredentialFilter { user_id, status, ..CredentialFilter::default() };
-            listed.extend(self.credentials.list(actor, filter, None, CREDENTIALS_SHOWN - listed.len() as i64).await?);
-        }
+        let (user_id, state) = (Some(user.id.clone()), Some(CredentialState::Active));
+        let filter = CredentialFilter { user_id, state, ..CredentialFilter::default() };
+        let mut listed = self.credentials.list(actor, filter, None, CREDENTIALS_READ).await?;
+        listed.sort_by_key(|it| it.status_if_live != Status::Active);
+        listed.truncate(CREDENTIALS_SHOWN as usize);
         self.credentials.assess_all(listed).await
     }
 }

@@ -20,7 +20,9 @@ use crate::service::accounts::passkey_above;
 use crate::service::caller::{Call, Caller};
 use crate::service::change::Change;
 use crate::service::groups::approvers_name;
-use crate::service::model::{Actor, Credential, CredentialState, Deed, Event, InPerson, Listed, Notice, NoticeType};
+use crate::service::model::{
+    Actor, Credential, CredentialFilter, CredentialState, Deed, Event, InPerson, Listed, Notice, NoticeType,
+};
 pub use crate::store::approvals::ApprovalState;
 use crate::store::approvals::{self, ApprovalRow};
 use crate::store::{Conn, Json, charges, groups, resources};
@@ -87,9 +89,14 @@ impl Spending {
         let user_id = person.user().map_or("", |user| &user.id);
         let rows = approvals::open_for(&mut self.db.reader(), user_id, person.is_admin(), self.clock.now(), MAX_LISTED)
             .await?;
+        let ids = Some(rows.iter().map(|row| row.credential_id.clone()).collect());
+        let filter = CredentialFilter { ids, ..CredentialFilter::default() };
+        let askers = self.credentials.list(&Actor::system(), filter, None, MAX_LISTED).await?;
         let mut open = Vec::new();
         for row in rows {
-            open.push(self.describe(person, row).await?);
+            if let Some(asker) = askers.iter().find(|asker| asker.credential.id == row.credential_id) {
+                open.push(self.describe_for(person, row, asker.clone()).await?);
+            }
         }
         Ok(open)
     }
@@ -265,6 +272,10 @@ impl Spending {
             Err(Error::NotFound(_)) => Err(not_yours()),
             found => found,
         }?;
+        self.describe_for(person, row, asker).await
+    }
+
+    async fn describe_for(&self, person: &InPerson, row: ApprovalRow, asker: Listed) -> Result<ApprovalRequest> {
         let owner = self.users.get(&Actor::system(), &asker.credential.user_id).await?;
         let (approvers, is_approver) = who_decides(&mut self.db.reader(), person, &asker.credential).await?;
         if !person.speaks_for(&owner) && !is_approver {

@@ -3,6 +3,7 @@
 use super::{CallRow, Class, ID_PREFIX};
 use crate::crypto::{first_id_at, time_of_id};
 use crate::policy::time::Time;
+use crate::store::search::{Deadline, Found, SLICE, Stop};
 use crate::store::statement::{Statement, sql};
 use crate::store::users::fold;
 use crate::store::{Conn, Result};
@@ -71,16 +72,52 @@ impl CallFilter {
         conditions.into_iter().filter_map(|(column, value)| Some((column, value?)))
     }
 
-    /// Newest first. Only indexes of the first condition fit, so no plan depends much on statistics.
-    fn select(&self, statement: Statement, after: Option<&str>, limit: i64) -> Statement {
-        let mut conditions = self.conditions();
-        let ordered = match conditions.next() {
-            Some((column, value)) => conditions
-                .fold(statement.then("FROM calls WHERE").then(column).with("= ?", value), |so_far, (column, value)| {
-                    so_far.then("AND").then(column).with("|| '' = ?", value)
-                })
+    /// Which of its conditions has the index that reaches furthest back with `rows` entries, and to when, unless that
+    /// is to the end. A lone condition needs no bound, since every entry of its index matches.
+    async fn furthest(&self, conn: &mut Conn, before: Option<Time>, rows: i64) -> Result<(usize, Option<Time>)> {
+        let mut furthest = (0, None);
+        if self.conditions().count() < 2 {
+            return Ok(furthest);
+        }
+        let has_index = |(_, (column, _)): &(usize, (&str, String))| !["user_id", "resource_id"].contains(column);
+        for (number, (column, value)) in Vec::from_iter(self.conditions().enumerate().filter(has_index)) {
+            let entries = sql!("SELECT at FROM calls WHERE").then(column).with("= ?", value);
+            let last = entries
+                .then(self.partial_index_of(column))
+                .and("at >= ?", self.since)
+                .and("at < ?", before.into_iter().chain(self.until).min())
+                .with("ORDER BY at DESC LIMIT 1 OFFSET ?", rows);
+            let reach = last.column::<Time>(conn).await?.pop();
+            if number == 0 || reach < furthest.1 {
+                furthest = (number, reach);
+            }
+            if reach.is_none() {
+                break;
+            }
+        }
+        Ok(furthest)
+    }
+
+    /// What the filter implies, in the words of a smaller index of that column.
+    fn partial_index_of(&self, column: &str) -> &'static str {
+        match column {
+            "folded_user" | "credential_id" if self.class.is_some_and(|it| it != Class::Read) => "AND class <> 'read'",
+            "folded_credential" if self.client_name.is_some() => "AND client_id IS NOT NULL",
+            _ => "",
+        }
+    }
+
+    /// Newest first. Only indexes of the condition with the number `lead` fit, so no plan depends much on statistics.
+    fn select(&self, statement: Statement, lead: usize, after: Option<&str>, limit: i64) -> Statement {
+        let others = self.conditions().enumerate().filter(|(number, _)| *number != lead);
+        let ordered = match self.conditions().nth(lead) {
+            Some((column, value)) => others
+                .fold(
+                    statement.then("FROM calls WHERE").then(column).with("= ?", value),
+                    |so_far, (_, (column, value))| so_far.then("AND").then(column).with("|| '' = ?", value),
+                )
                 .then(if self.client_name.is_some() { "AND client_id IS NOT NULL" } else { "" })
-                .then(if self.class.is_some_and(|class| class != Class::Read) { "AND class <> 'read'" } else { "" })
+                .then(self.partial_index_of(column))
                 .and("at >= ?", self.since)
                 .and("at < ?", self.until)
                 .and("at <= ?", after.and_then(time_of_id))
@@ -101,16 +138,42 @@ impl CallFilter {
     }
 }
 
-/// Newest first, beginning after the id `after`.
-pub async fn list(conn: &mut Conn, filter: &CallFilter, after: Option<&str>, limit: i64) -> Result<Vec<CallRow>> {
-    // One upper bound, as above.
-    let is_passed = |until: &Time| after.and_then(time_of_id).is_some_and(|cursor| cursor < *until);
-    let filter = CallFilter { until: filter.until.filter(|until| !is_passed(until)), ..filter.clone() };
-    filter.select(sql!("SELECT *"), after, limit).all(conn).await
+/// Newest first, beginning after the id `after`. It goes a slice at a time, as [`crate::store::search`] does.
+pub async fn find(
+    conn: &mut Conn,
+    filter: &CallFilter,
+    after: Option<&str>,
+    limit: i64,
+    deadline: Deadline,
+) -> Result<Found<CallRow>> {
+    let (mut rows, mut after) = (Vec::new(), after.map(str::to_owned));
+    loop {
+        let cursor = after.as_deref().and_then(time_of_id);
+        let (lead, reach) = filter.furthest(conn, cursor, SLICE).await?;
+        // One upper bound, as above.
+        let until = filter.until.filter(|until| cursor.is_none_or(|cursor| cursor >= *until));
+        let slice = CallFilter { since: reach.or(filter.since), until, ..filter.clone() };
+        rows.extend(slice.select(sql!("SELECT *"), lead, after.as_deref(), limit - rows.len() as i64).all(conn).await?);
+        let Some(at) = reach.filter(|_| (rows.len() as i64) < limit) else {
+            return Ok(rows.into());
+        };
+        let first_of_its_time = format!("{}{:016}", first_id_at(ID_PREFIX, at), 0);
+        if deadline.has_passed() {
+            return Ok(Found { rows, stop: Some(Stop { after: first_of_its_time, at }) });
+        }
+        after = Some(first_of_its_time);
+    }
 }
 
-/// The largest `groups` among the newest `rows` records.
-pub async fn summarize(conn: &mut Conn, filter: &CallFilter, rows: i64, groups: i64) -> Result<Vec<Group>> {
+/// The largest `groups` among the newest `rows` records, and when those begin, if older ones may match too. Where each
+/// of several conditions is frequent, it looks at no more than twice `rows`.
+pub async fn summarize(
+    conn: &mut Conn,
+    filter: &CallFilter,
+    rows: i64,
+    groups: i64,
+) -> Result<(Vec<Group>, Option<Time>)> {
+    let (lead, reach) = filter.furthest(conn, None, 2 * rows).await?;
     let start = sql!(
         "SELECT user_id, username, resource, action, calls, errors, refused,
                 CAST(SUM(records) OVER () AS BIGINT) AS all_rows, CAST(SUM(calls) OVER () AS BIGINT) AS all_calls,
@@ -123,10 +186,12 @@ pub async fn summarize(conn: &mut Conn, filter: &CallFilter, rows: i64, groups: 
                       CAST(SUM(CASE WHEN class = 'refused' THEN count ELSE 0 END) AS BIGINT) AS refused
                FROM (SELECT at, count, user_id, username, resource, action, class, outcome"
     );
-    filter
-        .select(start, None, rows)
+    let groups: Vec<Group> = CallFilter { since: reach.or(filter.since), ..filter.clone() }
+        .select(start, lead, None, rows)
         .then(") AS newest GROUP BY user_id, username, resource, action) AS grouped")
         .with("ORDER BY calls DESC, username, resource, action LIMIT ?", groups)
         .all(conn)
-        .await
+        .await?;
+    let only_since = groups.first().filter(|any| any.all_rows == rows).map(|any| any.first_at).or(reach);
+    Ok((groups, only_since))
 }

@@ -92,6 +92,8 @@ fn pool(
         .after_connect(move |connection, _| {
             Box::pin(async move {
                 sqlx::query(claim).bind(CLAIM).execute(&mut *connection).await?;
+                // Compiling a list's statement takes many times as long as running it.
+                sqlx::query("SET jit = off").execute(&mut *connection).await?;
                 ensure_primary(connection).await
             })
         })

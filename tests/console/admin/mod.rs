@@ -7,6 +7,7 @@ mod credentials;
 mod guards;
 mod overview;
 mod resources;
+mod searches;
 mod settings;
 mod stale;
 mod users;

@@ -196,7 +196,7 @@ async fn pages_and_exports_hold_each_record_once_and_the_summary_says_where_it_s
         assert!(ids.len() == 10_502 && ids.is_sorted_by(|a, b| a > b), "{query}: {}", ids.len());
     }
     let page = admin.get("/admin/activity").await;
-    assert_says(&page, "10,000 calls: 0 with an error, 1 refused. These are the newest 10,000 records");
+    assert_says(&page, "10,000 calls: 0 with an error, 1 refused. These are only the newest records");
     assert_eq!(
         texts(&page, "#summary tbody tr"),
         ["owner list_media studio 9,999 0 0", "owner draw_image studio 1 0 1"]
