@@ -12,6 +12,8 @@ from instance import Instance
 from load import Work, load
 from programs import Server
 
+from databases import Database
+
 RECORDS = 10_000_000
 DAY = 86_400_000
 # Less than call_retention, so that no sweep runs beside the measurement.
@@ -49,28 +51,23 @@ def cost_of_recording(on: tuple[Instance, Work], off: tuple[Instance, Work], rou
     return 1 - (1 - batches) / on_path, 1 - without / with_records
 
 
-def fill(instance: Instance, records: int) -> None:
+def fill(database: Database, made_at: int, records: int) -> None:
     """The oldest tenth are user0's, who then falls silent. Key 1 makes a fifth of the rest, and the others are spread
     over 10,000 keys and 1,000 actions. One in ten thousand is blocked."""
-    database, made_at = instance.database, f"{instance.made_at:012x}"
-
-    def digits(number: str, width: int) -> str:
-        return f"lpad(to_hex({number}), {width}, '0')" if database.postgres else f"printf('%0{width}x', {number})"
-
     key = f"CASE WHEN i < {records // 10} THEN 0 WHEN i % 5 = 0 THEN 1 ELSE 1 + i * 7919 % 9999 END"
     user = "CASE WHEN k = 0 THEN 0 ELSE 1 + (k - 1) % 999 END"
     outcome = "CASE WHEN i % 10000 = 7 THEN 'blocked_action' WHEN i % 50 = 3 THEN 'tool_error' ELSE 'ok' END"
     columns = {
-        "id": f"'call_' || {digits('at', 12)} || {digits('i', 16)}",
+        "id": database.id("call", "at", "i"),
         "at": "at",
         "count": "1",
-        "user_id": f"'usr_{made_at}' || {digits(user, 16)}",
+        "user_id": database.id("usr", made_at, user),
         "username": f"'user' || ({user})",
         "folded_user": f"'user' || ({user})",
-        "credential_id": f"'key_{made_at}' || {digits('k', 16)}",
+        "credential_id": database.id("key", made_at, "k"),
         "credential_name": "'Job ' || k",
         "folded_credential": "'job ' || k",
-        "client_id": f"CASE WHEN k % 2 = 1 THEN 'cli_{made_at}' || {digits('k % 100', 16)} END",
+        "client_id": f"CASE WHEN k % 2 = 1 THEN {database.id('cli', made_at, 'k % 100')} END",
         "resource_id": "'res_studio'",
         "resource": "CASE WHEN i % 1000 = 1 THEN 'archive' ELSE 'studio' END",
         "action": "CASE WHEN i % 20 = 9 THEN 'resources/read' ELSE 'tool_' || (i * 31 % 997) END",
@@ -81,12 +78,7 @@ def fill(instance: Instance, records: int) -> None:
         "micros": "1000 + i % 90000",
         "address": "'192.0.2.1'",
     }
-    numbers = (
-        f"WITH RECURSIVE n (i) AS (SELECT CAST(0 AS BIGINT) UNION ALL SELECT i + 1 FROM n WHERE i < {records - 1})"
-    )
-    rows = f"SELECT i, {instance.made_at - SPAN} + i * {SPAN // records} AS at, {key} AS k FROM n"
-    select = f"SELECT {', '.join(columns.values())} FROM ({rows}) AS numbered"
-    database.load("calls", f"{numbers} INSERT INTO calls ({', '.join(columns)}) {select}")
+    database.fill("calls", records, columns, at=f"{made_at - SPAN} + i * {SPAN // records}", k=key)
 
 
 def filters(instance: Instance) -> dict[str, dict[str, str]]:

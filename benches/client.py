@@ -38,13 +38,15 @@ class Client:
     def close(self) -> None:
         self.connection.close()
 
-    def send(self, path: str, body: str | None = None, headers: Mapping[str, str] | None = None) -> str:
-        """Returns the answer's body, or where it redirects to."""
+    def send(
+        self, path: str, body: str | None = None, headers: Mapping[str, str] | None = None, status: int | None = None
+    ) -> str:
+        """Returns the answer's body, or where it redirects to. It must have `status`, or else be no error."""
         usual = {"Content-Type": FORM, "Cookie": "; ".join(map("=".join, self.cookies.items()))}
         self.connection.request("GET" if body is None else "POST", path, body, usual | dict(headers or {}))
         answer = self.connection.getresponse()
         text = answer.read().decode()
-        if answer.status >= 400:
+        if answer.status != status if status else answer.status >= 400:
             raise SystemExit(f"{path} answered {answer.status}: {text[:500]}")
         for cookie in answer.headers.get_all("set-cookie", []):
             name, _, value = cookie.split(";")[0].partition("=")

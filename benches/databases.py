@@ -4,8 +4,8 @@ import os
 import shutil
 import sqlite3
 import subprocess
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,12 +24,32 @@ class Database:
         assert self.postgres
         return f"postgres://valetkey@127.0.0.1:{self.postgres.port}/{name or self.folder.name}"
 
-    def create(self) -> dict[str, str]:
-        """Returns the variables that point valetkey at it."""
+    def variables(self) -> dict[str, str]:
+        """Those that point valetkey at it."""
         if not self.postgres:
             return {"VALETKEY_DATA_DIR": str(self.folder)}
-        psql(self.url("postgres"), f"CREATE DATABASE {self.folder.name}")
         return {"VALETKEY_DATABASE_URL": self.url(), "VALETKEY_MASTER_KEY": "01" * 32}
+
+    def create(self) -> dict[str, str]:
+        if self.postgres:
+            psql(self.url("postgres"), f"CREATE DATABASE {self.folder.name}")
+        return self.variables()
+
+    def id(self, prefix: str, time: object, number: object) -> str:
+        """SQL for an id, from SQL for its time and for a number."""
+        return f"'{prefix}_' || {self.hex(time, 12)} || {self.hex(number, 16)}"
+
+    def hex(self, number: object, digits: int) -> str:
+        return f"lpad(to_hex({number}), {digits}, '0')" if self.postgres else f"printf('%0{digits}x', {number})"
+
+    def fill(self, table: str, count: int, columns: Mapping[str, object], **steps: object) -> None:
+        """Adds a row for each number `i` below `count`. A column is SQL, in which `i` and each of `steps` is known."""
+        numbers = f"SELECT CAST(0 AS BIGINT) UNION ALL SELECT i + 1 FROM n WHERE i < {count - 1}"
+        rows = "n"
+        for name, value in steps.items():
+            rows = f"(SELECT *, {value} AS {name} FROM {rows} LIMIT {count} OFFSET 0) AS with_{name}"
+        insert = f"INSERT INTO {table} ({', '.join(columns)}) SELECT {', '.join(map(str, columns.values()))}"
+        self.load(table, f"WITH RECURSIVE n (i) AS ({numbers}) {insert} FROM {rows}")
 
     def copy_row(self, table: str, where: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
         """Copies a row that valetkey wrote, once for each of `rows`, with other values in `columns`."""
@@ -54,8 +74,8 @@ class Database:
     def load(self, table: str, insert: str) -> None:
         """Runs a large insert, and builds the table's indexes after it, which is much faster than beside it."""
         if self.postgres:
-            listed = f"SELECT indexname, indexdef FROM pg_indexes WHERE tablename = '{table}' AND indexname !~ 'pkey'"
-            indexes = [line.split("|") for line in psql(self.url(), listed).splitlines()]
+            listed = f"SELECT indexname, indexdef FROM pg_indexes WHERE tablename = '{table}' AND indexname !~ 'key$'"
+            indexes = [line.split("|", 1) for line in psql(self.url(), listed).splitlines()]
             drops, creates = [f"DROP INDEX {name}" for name, _ in indexes], [text for _, text in indexes]
             psql(self.url(), "SET maintenance_work_mem = '1GB'", *drops, insert, *creates)
             return
@@ -66,6 +86,13 @@ class Database:
             pragmas = ["PRAGMA journal_mode = OFF", "PRAGMA synchronous = OFF", "PRAGMA cache_size = -2000000"]
             for statement in [*pragmas, *drops, insert, *creates]:
                 connection.execute(statement)
+
+    def run(self, statement: str) -> None:
+        if self.postgres:
+            psql(self.url(), statement)
+            return
+        with closing(sqlite3.connect(self.folder / "valetkey.db")) as connection, connection:
+            connection.execute(statement)
 
     def number(self, query: str) -> int:
         if self.postgres:
@@ -89,14 +116,16 @@ def psql(url: str, *statements: str, stdin: str = "") -> str:
 
 
 @contextmanager
-def postgres() -> Iterator[Server]:
+def postgres(kept_in: Path | None = None) -> Iterator[Server]:
     """A cluster with default settings, so every commit is durable. It shares the server's core."""
     user = None if os.geteuid() else "nobody"
-    with TemporaryDirectory() as folder:
+    with nullcontext(str(kept_in)) if kept_in else TemporaryDirectory() as folder:
+        os.makedirs(folder, exist_ok=True)
         if user:
             shutil.chown(folder, user)
         initdb = ["initdb", "--pgdata", folder, "--username=valetkey", "--auth=trust", "--encoding=UTF8", "--locale=C"]
-        subprocess.run(initdb, user=user, cwd="/", check=True, stdout=subprocess.DEVNULL)
+        if not os.listdir(folder):
+            subprocess.run(initdb, user=user, cwd="/", check=True, stdout=subprocess.DEVNULL)
         port = free_port()
         command = ["postgres", "-D", folder, "-p", port, "-h", "127.0.0.1", "-k", ""]
         with serving(command, port, None, user=user) as server:

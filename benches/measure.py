@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 
 import calls
 import forward_auth
+import lists as every_list
 import peers
 import reader
 from client import Client, basic, open_streams, refresh_bodies, revoking
@@ -190,7 +191,7 @@ def activity(bench: Bench) -> None:
     """each filter and an export, with ten million records of calls"""
     for database in DATABASES:
         instance = bench.fill(database, USUAL)
-        calls.fill(instance, calls.RECORDS)
+        calls.fill(instance.database, instance.made_at, calls.RECORDS)
         instance.database.settle()
         for name, first, later in calls.page_times(instance):
             bench.report.bound(f"Activity page for {name}, ms, {database} (at first {first:.0f})", later, 200)
@@ -200,6 +201,12 @@ def activity(bench: Bench) -> None:
                 bench.faults.append(f"The export from {database} has {records} records.")
             name = f"Memory for an export of {records:,} records, MB, {database} ({per_second:,.0f} a second)"
             bench.report.bound(name, megabytes, None)
+
+
+def lists(bench: Bench) -> None:
+    """every list, with a million keys and ten million audit records"""
+    with TemporaryDirectory() as folder:
+        bench.faults += every_list.run(Path(folder))
 
 
 def introspect(bench: Bench) -> None:
@@ -332,6 +339,7 @@ GROUPS: list[Callable[[Bench], None]] = [
     writes,
     large,
     activity,
+    lists,
     footprint,
 ]
 
