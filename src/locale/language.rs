@@ -104,7 +104,7 @@ mod tests {
 
     #[test]
     fn a_language_with_three_plurals_needs_only_its_file() {
-        let file = "msgid \"\"\nmsgstr \"\"\n\nmsgid \"{n} key\"\nmsgid_plural \"{n} keys\"\n\
+        let file = "msgid \"\"\nmsgstr \"Language: pl\"\n\nmsgid \"{n} key\"\nmsgid_plural \"{n} keys\"\n\
                     msgstr[0] \"klucz\"\nmsgstr[1] \"klucze\"\nmsgstr[2] \"kluczy\"\n";
         let polish = Language::new("pl-PL", Some(file));
         let form = |count: u64| polish.pattern_of(plural!(count, "{n} key", "{n} keys").source().unwrap());

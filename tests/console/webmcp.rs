@@ -47,7 +47,9 @@ async fn read_all(studio: &Studio, tool: &str) -> (Vec<Value>, usize) {
 }
 
 fn offers_tools(page: &Reply) -> bool {
-    !texts(page, "script[src='/assets/webmcp.js']").is_empty()
+    let offers = !texts(page, "script[src='/assets/webmcp.js']").is_empty();
+    assert_eq!(page.header("permissions-policy"), (!offers).then_some("tools=()"), "{}", page.url);
+    offers
 }
 
 #[tokio::test]

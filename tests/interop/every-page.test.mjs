@@ -74,14 +74,14 @@ async function furnish(t, valetkey) {
   for (const name of ["imprint", "privacy", "help"]) settings[`${name}_url`] = `${name}.example`;
   const corp = await identityProvider(t, valetkey);
   const hook = await listen(t, (_, response) => response.end());
-  const [studio, admin, invited, client] = await Promise.all([
+  const [studio, invited, client] = await Promise.all([
     command("resource add studio --uri https://studio.example/mcp --access create --catalog", file("catalog.toml", CATALOG)),
-    valetkey.addUser("admin", "--admin"),
     command("user add kollege"),
     command("client add Berichte --redirect-uri", await redirectUri(t)),
     command("resource add notizen --access create --user-env TOKEN --", "node", join(HERE, "upstreams/typescript-stdio.mjs")),
     cli(["provider", "add", "corp", "--issuer", corp.issuer, "--client-id", CLIENT.client_id, "--client-secret-stdin"], CLIENT.client_secret),
     command("webhook add chat --url", `${hook}/`),
+    valetkey.addUser("admin", "--admin"),
     command("group add Vertrieb"),
     command("logo set", file("logo.svg", LOGO)),
     ...Object.entries(settings).map((setting) => command("settings set", ...setting)),
@@ -98,7 +98,7 @@ async function furnish(t, valetkey) {
   const pkce = { code_challenge: "c".repeat(42) + "A", code_challenge_method: "S256" };
   const request = new URLSearchParams({ client_id, redirect_uri, response_type: "code", resource: studio.uri, ...pkce });
   const invitation = new URL(Object.values(invited).find((value) => String(value).includes("token=")));
-  return { admin, client, invitation, consent: `/authorize?${request}` };
+  return { invited, client, invitation, consent: `/authorize?${request}` };
 }
 
 test("every page is accessible, works by keyboard, and is German for a German", async (t) => {
@@ -123,13 +123,13 @@ test("every page is accessible, works by keyboard, and is German for a German", 
   }
   async function open(address) {
     const response = await page.goto(new URL(address, issuer).href);
-    assert.equal(routeOf(page.url()), routeOf(address), `${address} leads elsewhere`);
-    assert(response?.ok() ?? true, `${address} answers ${response?.status()}`);
+    if (routeOf(page.url()) !== routeOf(address) || !response.ok()) faults.push(`${address}: ${response.status()} at ${page.url()}`);
+    unseen.delete(routeOf(address));
     return check();
   }
 
   await open(await valetkey.setupLink());
-  const { admin, client, invitation, consent } = await furnish(t, valetkey);
+  const { invited, client, invitation, consent } = await furnish(t, valetkey);
   await valetkey.cli(["mail", "set", "--url", "smtp://127.0.0.1:9", "--from", "zugang@example.com"]);
   for (const address of [invitation, `/login/corp/invitation${invitation.search}`, "/forgot", "/login"]) await open(address);
   await signIn(page, "admin");
@@ -143,7 +143,7 @@ test("every page is accessible, works by keyboard, and is German for a German", 
     "/end-session",
     "/admin/failures",
     "/admin/passkey-above?to=off",
-    `/admin/users/${admin.id}/reset-totp`,
+    ...["totp", "passkeys"].map((what) => `/admin/users/${invited.id}/reset-${what}`),
     `/admin/clients/rotate?id=${client.client_id}`,
     `/admin/clients/keys?id=${client.client_id}`,
     "/admin/resources/studio",
