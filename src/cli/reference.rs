@@ -185,7 +185,10 @@ fn variables_in(path: &Path) -> BTreeSet<String> {
     if path.is_dir() {
         return fs::read_dir(path).unwrap().flat_map(|entry| variables_in(&entry.unwrap().path())).collect();
     }
-    if path.extension().is_none_or(|extension| extension != "rs") || path.ends_with(file!()) {
+    if path.extension().is_none_or(|extension| extension != "rs")
+        || path.ends_with(file!())
+        || path.ends_with("tests.rs")
+    {
         return BTreeSet::new();
     }
     let is_name = |text: &&str| text.starts_with("VALETKEY_") && text.chars().all(|c| matches!(c, 'A'..='Z' | '_'));

@@ -1,6 +1,7 @@
 //! What happens around every page: who is there, notices, error pages and security headers.
 
 pub mod interrupted;
+pub mod resumable;
 pub mod submission;
 
 use std::net::IpAddr;

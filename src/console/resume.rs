@@ -1,43 +1,31 @@
 //! Sending a form that a sign-in has interrupted.
 //!
-//! It takes one more click, on a page that says what the form was. Otherwise an assistant could send a form from the
-//! person's browser, and have it carried out when they sign in for some other reason.
+//! It takes one more click, on a page that lists every field. Otherwise an assistant could send a form from the person's
+//! browser, and have it carried out when they sign in for some other reason.
 
 use askama::Template;
 use axum::routing::{get, post};
+use url::Url;
 
 use super::extractors::{Newcomer, Posted};
 use super::form::{Form, Query};
 use super::frame::interrupted::Sent;
+use super::frame::resumable::question_of;
 use super::page::Page;
 use super::reply::{Reply, see_other, show};
 use super::routes::Routes;
+use crate::error::Result;
 use crate::message::Message;
 use crate::policy::redirect;
-use crate::policy::text::{excerpt, with_secrets_hidden};
+use crate::policy::text::{excerpt, is_among, with_secrets_hidden};
+use crate::service::Service;
+use crate::service::model::Actor;
 
-/// The first whose path holds the text counts.
-const TITLES: [(&str, &str); 13] = [
-    ("/keys/new", translatable!("Create the key?")),
-    ("/admin/new-resource", translatable!("Add the server?")),
-    ("/admin/resources/", translatable!("Save the change to the server?")),
-    ("/admin/new-provider", translatable!("Add the provider?")),
-    ("/admin/providers/", translatable!("Save the change to the provider?")),
-    ("/admin/users/new", translatable!("Add the user?")),
-    ("/admin/users/", translatable!("Save the change to the user?")),
-    ("/admin/clients/", translatable!("Save the change to the client?")),
-    ("/admin/settings", translatable!("Save the settings?")),
-    ("/account/delete", translatable!("Delete your account?")),
-    ("/account/", translatable!("Save the change to your account?")),
-    ("/rotate", translatable!("Rotate the key?")),
-    ("/revoke", translatable!("Revoke?")),
-];
-
-/// Only these are shown, since any other may be a secret.
-const LABELS: [(&str, &str); 15] = [
+/// Any other field goes by its name.
+const LABELS: [(&str, &str); 19] = [
     ("name", translatable!("Name")),
-    ("label", translatable!("Label")),
     ("username", translatable!("Name")),
+    ("label", translatable!("Label")),
     ("email", translatable!("E-mail address")),
     ("role", translatable!("Role")),
     ("user", translatable!("User")),
@@ -46,11 +34,20 @@ const LABELS: [(&str, &str); 15] = [
     ("scope", translatable!("Scope")),
     ("toolsets", translatable!("Toolsets")),
     ("expires", translatable!("Expires")),
+    ("rate", translatable!("Calls a minute")),
+    ("max_price", translatable!("Most for one call")),
     ("budget", translatable!("Budget")),
+    ("budget_period", translatable!("The budget's period")),
     ("auto_approve", translatable!("Approved in advance")),
-    ("issuer", translatable!("Issuer")),
+    ("overlap", translatable!("The old key stops working")),
+    ("upstream", translatable!("Upstream")),
     ("redirect_uris", translatable!("Redirect URIs")),
 ];
+const PLUMBING: &str = "csrf once ticket preview next back file_digest viewport tools_of details_of";
+const SECRETS: &str = "password current_password client_secret secret upstream_header";
+/// All but their host may be a key.
+const SECRET_URLS: &str = "upstream address url";
+const MAX_SHOWN: usize = 2_000;
 
 pub fn routes() -> Routes {
     Routes::default().route("/resume", get(ask)).route("/resume/discard", post(discard))
@@ -61,45 +58,63 @@ pub fn routes() -> Routes {
 struct ResumePage<'a> {
     page: &'a Page,
     id: &'a str,
+    question: &'static str,
+    /// The name of what the form is about.
+    subject: Option<String>,
     sent: Sent,
 }
 
 impl ResumePage<'_> {
-    fn title(&self) -> &'static str {
-        let known = TITLES.iter().find(|(part, _)| self.sent.path().contains(part));
-        known.map_or(translatable!("Go on where you left off?"), |(_, title)| title)
-    }
-
-    fn facts(&self) -> Vec<(Message, String)> {
-        let form = self.sent.form();
-        let shown = |value: &str| excerpt(&with_secrets_hidden(value), 200);
-        let labelled = LABELS.iter().map(|(name, label)| (Message::new(label), shown(&values(&form, name))));
-        let mut facts: Vec<_> = labelled.collect();
-        // The rest of an upstream's URL may be its key.
-        let upstream = url::Url::parse(form.optional("upstream").unwrap_or(form.text("address")))
-            .ok()
-            .map(|url| url.origin().ascii_serialization());
-        facts.extend(upstream.map(|origin| (t!("Upstream"), origin)));
-        facts.extend(form.file().map(|file| (t!("File"), file.name.clone())));
-        if self.sent.path() == "/admin/settings" {
-            let edited = form.fields().filter(|(name, _)| *name != "issuer" && form.is_edited(name));
-            let edited = edited.filter(|(name, _)| *name != "csrf" && !name.starts_with("was_"));
-            facts.extend(edited.map(|(name, value)| (name.into(), shown(value))));
+    fn facts(&self) -> Vec<(Message, Message)> {
+        let (form, mut facts) = (self.sent.form(), Vec::new());
+        // Only the settings' handler is known to pass over a field that says it was not edited.
+        let is_passed_over = |name| self.sent.path() == "/admin/settings" && !form.is_edited(name);
+        let may_empty = |name| !form.shown(name).is_empty();
+        for (name, value) in form.fields() {
+            let is_said = !value.trim().is_empty() || may_empty(name);
+            if is_said && !is_among(PLUMBING, name) && !name.starts_with("was_") && !is_passed_over(name) {
+                let label = LABELS.iter().find(|(known, _)| *known == name);
+                let label = label.map_or_else(|| excerpt(name, 60).into(), |(_, label)| Message::new(label));
+                facts.push((label, self.shown(name, value.trim())));
+            }
         }
-        facts.retain(|(_, value)| !value.is_empty());
+        facts.extend(form.file().map(|file| (t!("File"), Message::from(&file.name))));
         facts
     }
+
+    fn shown(&self, name: &str, value: &str) -> Message {
+        let path = self.sent.path();
+        if value.is_empty() {
+            t!("(empty)")
+        } else if is_among(SECRETS, name) || name.starts_with("kept_") || path.starts_with("/connections/") {
+            t!("(not shown)")
+        } else if is_among(SECRET_URLS, name) && !path.contains("provider") {
+            let url = Url::parse(value).ok().filter(Url::has_host).or_else(|| format!("https://{value}").parse().ok());
+            url.map_or_else(|| t!("(not shown)"), |url| url[url::Position::BeforeHost..url::Position::AfterPort].into())
+        } else {
+            let words: Vec<_> = value.split_whitespace().collect();
+            excerpt(&with_secrets_hidden(&words.join(" ")), MAX_SHOWN).into()
+        }
+    }
 }
 
-/// Of a form that says what it showed, only what was edited.
-fn values(form: &Form, name: &str) -> String {
-    let is_untouched = !form.shown(name).is_empty() && !form.is_edited(name);
-    if is_untouched { String::new() } else { form.all(name).join(", ") }
+async fn subject(service: &Service, actor: &Actor, sent: &Sent) -> Result<Option<String>> {
+    let (path, query) = sent.action.split_once('?').unwrap_or((&sent.action, ""));
+    Ok(match path.split('/').skip(1).collect::<Vec<_>>()[..] {
+        ["credentials", id, _] => Some(service.credentials.get(actor, id).await?.credential.name),
+        ["admin", "users", id, _] => Some(service.users.get(actor, id).await?.name),
+        ["admin", "groups", id, _] => Some(service.groups.get(actor, id).await?.group.name),
+        ["admin", "clients", _] => Form::parse(query.as_bytes()).optional("id").map(str::to_owned),
+        ["admin", _, name, _] | ["connections", name] => Some(name.into()),
+        _ => None,
+    })
 }
 
-async fn ask(Newcomer { visit, .. }: Newcomer, Query(query): Query) -> Reply {
+async fn ask(Newcomer { session, visit }: Newcomer, Query(query): Query) -> Reply {
     let id = query.text("form");
-    show(ResumePage { page: &visit.page, id, sent: Sent::find(&visit, id).await? })
+    let sent = Sent::find(&visit, id).await?;
+    let subject = subject(&visit.service, session.person(), &sent).await?;
+    show(ResumePage { page: &visit.page, id, question: question_of(sent.path()).unwrap_or_default(), subject, sent })
 }
 
 async fn discard(Posted(Newcomer { visit, .. }, form): Posted<Newcomer>) -> Reply {

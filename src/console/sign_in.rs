@@ -126,7 +126,7 @@ pub async fn login_page(visit: &Visit, form: &Form) -> Reply {
     let prompt = match &visit.session {
         // They have come to keep their keys from pausing, which only their provider can do.
         Some(session) if next(form) == "/" && !visit.service.accounts.uses_password(session).await? => None,
-        _ => visit.service.accounts.sign_in_prompt(browser(visit)).await?,
+        _ => visit.service.accounts.sign_in_prompt(browser(visit), next(form).starts_with("/login/")).await?,
     };
     let page = &visit.page;
     show_to_stranger(visit, form, LoginPage { page, form, awaits_setup, passwords, sends_mail, providers, prompt })

@@ -88,7 +88,9 @@ fn describe(description: &str, level: Level) -> Message {
 
 pub fn advance_hint(page: &Page) -> Message {
     let unit = match &page.config.settings.price_unit {
-        Some(unit) => t!("Prices are in {unit}.", unit),
+        Some(unit) => {
+            t!("Prices are in {unit}.", unit = unit.split_once('/').map_or(unit.as_str(), |(_, plural)| plural))
+        }
         None => t!("Prices are in the resource's own units."),
     };
     Message::join([t!("Calls up to this price go ahead without asking you. It needs a budget."), unit], " ")

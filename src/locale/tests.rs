@@ -15,6 +15,7 @@ use crate::message::number;
 type Id = (Option<String>, String, Option<String>);
 
 const LITERAL: &str = r#""((?:[^"\\]|\\.)*)""#;
+const ARGUMENTS: &str = r#"(?:[^;()"]|\([^()"]*\))*"#;
 /// Words in templates that are the same in every language.
 const NAMES: &str = "valetkey DPoP PKCE SCIM OAuth OpenAPI TOML JSON Lines CSV URL URI ID JAG JAGs OpenID Connect Claude Code KiB ms UTC GitHub nginx Caddy Traefik";
 
@@ -42,7 +43,7 @@ fn sources(extension: &str) -> Vec<(PathBuf, String)> {
 
 /// In the order of the source.
 fn messages() -> Vec<Id> {
-    let one = format!(r"(?:\bt!|\btranslatable!|\.t)\(\s*{LITERAL}(?:\s*\)\s*\.meaning\({LITERAL})?");
+    let one = format!(r"(?:\bt!|\btranslatable!|\.t)\(\s*{LITERAL}(?:{ARGUMENTS}\)\s*\.meaning\({LITERAL})?");
     let many = format!(r#"(?:\bplural!|\.plural)\((?:[^"]|"[^"]*"\s*\))*?,\s*{LITERAL},\s*{LITERAL}"#);
     let (message, escape) = (regex(&format!("{one}|{many}")), regex(r"\\(\n\s*|.)"));
     let unescaped = |literal: regex::Match| {
@@ -53,7 +54,9 @@ fn messages() -> Vec<Id> {
         escape.replace_all(literal.as_str(), replace).into_owned()
     };
     let (mut ids, mut seen) = (Vec::new(), BTreeSet::new());
-    for (_, text) in [sources("html"), sources("rs")].concat() {
+    for (path, text) in [sources("html"), sources("rs")].concat() {
+        let meanings = message.captures_iter(&text).filter(|found| found.get(2).is_some()).count();
+        assert_eq!(meanings, text.matches(".meaning(\"").count(), "a meaning in {path:?} does not follow its message");
         for found in message.captures_iter(&text) {
             let part = |at| found.get(at).map(unescaped);
             let id = (part(2), part(1).or(part(3)).unwrap(), part(4));

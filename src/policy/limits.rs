@@ -41,6 +41,14 @@ pub struct Limits {
 }
 
 impl Limits {
+    pub fn may_spend_more_than(&self, other: &Self) -> bool {
+        let exceeds = |ours: Option<i64>, theirs: Option<i64>| ours.unwrap_or(i64::MAX) > theirs.unwrap_or(i64::MAX);
+        exceeds(self.budget, other.budget)
+            || exceeds(self.max_price, other.max_price)
+            || self.auto_approve > other.auto_approve
+            || (other.budget.is_some() && self.budget_period != other.budget_period)
+    }
+
     /// On failure, the field and what is wrong with it.
     pub fn validate(&self) -> Result<(), (&'static str, Message)> {
         let amounts =

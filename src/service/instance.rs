@@ -8,7 +8,7 @@ use std::sync::Arc;
 use self::issuer::check_passkeys_may_end;
 pub(super) use self::issuer::issuer_warning;
 pub use self::logo::MAX_LOGO;
-use super::accounts::{lifts_passkey_rule, passkey_above, require_admins_passkey};
+use super::accounts::{begin_passkey_rule, lifts_passkey_rule, passkey_above, require_admins_passkey};
 use super::change::{Change, Database};
 use super::model::{Actor, BUILT_IN, Deed, Event, InPerson, LISTENING_ADDRESS};
 use super::node::Node;
@@ -19,7 +19,7 @@ use crate::crypto::signing::Algorithm;
 use crate::error::{Error, Result, at};
 use crate::policy::settings::{SETTINGS, Setting, check_agreement};
 use crate::store::changes::Subject;
-use crate::store::{instance, passkeys, resources, users};
+use crate::store::{instance, resources, users};
 
 pub struct Instance {
     db: Database,
@@ -93,7 +93,7 @@ pub(super) async fn set_all(change: &mut Change, actor: &InPerson, values: &[(&s
         }
         if setting.name == "passkey_above" {
             match passkey_above(&mut change.tx).await? {
-                None => passkeys::let_all_lift_rule(&mut change.tx).await?,
+                None => begin_passkey_rule(&mut change.tx, actor).await?,
                 above if lifts_passkey_rule(above, &value) => {
                     actor.require_fresh()?;
                     require_admins_passkey(&mut change.tx, actor, &Deed::SetPasskeyAbove(value.clone())).await?;

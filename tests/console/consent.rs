@@ -158,7 +158,7 @@ async fn an_error_redirects_only_to_a_trusted_address() {
     assert_eq!(text(&page, &format!("a[href^='{web}?error=invalid_request']")), "Return to client.example");
 
     let page = app.browser().get(&app.authorize_path(&local, &[("redirect_uri", web)])).await.expect(400);
-    assert_eq!(texts(&page, "a").len(), 0);
+    assert_eq!(texts(&page, "main a").len(), 0);
     assert_says(&app.browser().get(&app.authorize_path("gone", &[])).await.expect(400), "Add the server again");
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::console::studio::{Studio, assert_says, leads_to, text};
+use crate::console::studio::{Studio, assert_says, leads_to, text, texts};
 use crate::harness::{Browser, DAY, Form, HOUR, Level, Location, PASSWORD, Reply, Role};
 
 const STALE: Duration = Duration::from_secs(10 * 60);
@@ -68,7 +68,7 @@ async fn changing_an_upstream_needs_a_fresh_sign_in_and_its_secret_is_kept_out_o
     let detour = admin.submit(&with_header.set("upstream", "http://127.0.0.1:7/mcp?key=hunter3")).await;
     assert_eq!(app.upstream_url("notes").await, "http://127.0.0.1:9/mcp");
     let question = sign_in_at(&admin, detour, "admin").await;
-    assert_says(&question, "http://127.0.0.1:7");
+    assert_says(&question, "127.0.0.1:7");
     assert!(!question.body.contains("hunter"));
     let stored = if app.database.postgres_url().is_some() { "UPPER(encode(answer, 'hex'))" } else { "hex(answer)" };
     let clear = format!("SELECT COUNT(*) FROM used_assertions WHERE {stored} LIKE '%{}%'", hex::encode_upper("hunter"));
@@ -166,5 +166,52 @@ async fn a_form_that_we_did_not_make_for_this_browser_is_not_kept() {
         let detour = stranger.submit(&form).await;
         assert_eq!(detour.redirect_params()["next"], "/keys/new");
         assert_says(&stranger.follow(detour).await, "was not saved");
+    }
+}
+
+#[tokio::test]
+async fn the_question_names_its_subject_and_no_field_can_be_hidden_from_it() {
+    let studio = Studio::open().await;
+    let (app, admin) = (&studio.app, studio.other("admin", Role::Admin).await);
+    let role = admin.get(&format!("/admin/users/{}", studio.member.id)).await.form("[name=role]");
+    let server = admin.get("/admin/new-resource").await.form("[name=address]").set("name", "notes");
+    let server = server.set("address", "http://127.0.0.1:7/mcp").set("upstream", "https://good.example");
+    app.clock.advance(STALE);
+    let detours =
+        [admin.submit(&role.set("role", "admin").set("was_role", "admin")).await, admin.submit(&server).await];
+    let [role, server] = detours.clone().map(|detour| detour.redirect_params()["next"].clone());
+    let [first, _] = detours;
+    sign_in_at(&admin, first, "admin").await;
+    assert_eq!(texts(&admin.get(&role).await, "dd"), ["member", "admin"]);
+    assert_says(&admin.get(&server).await, "127.0.0.1:7");
+}
+
+#[tokio::test]
+async fn a_deletion_is_asked_about_again_and_a_configuration_is_shown_again() {
+    let studio = Studio::open().await;
+    let (app, admin) = (&studio.app, studio.other("admin", Role::Admin).await);
+    let deletion = admin.get("/admin/resources/studio/delete").await.form("[name=confirm]").set("confirm", "studio");
+    let form = admin.get("/admin/configuration").await.form("[name=text]");
+    let apply = admin.submit(&form.set("text", "[settings]\nkey_lifetime = \"7d\"")).await.form("[name=seen]");
+    app.clock.advance(8 * DAY);
+    assert_eq!(admin.submit(&deletion).await.redirect_params()["next"], "/admin/resources/studio/delete");
+    assert_says(&go_on(&admin, admin.submit(&apply).await, "admin").await, "key_lifetime");
+    assert_eq!(app.settings().await.key_lifetime, 90 * DAY);
+}
+
+#[tokio::test]
+async fn letting_a_create_key_spend_more_needs_a_fresh_sign_in_and_less_does_not() {
+    let studio = Studio::open().await;
+    let (browser, key) = (&studio.browser, studio.key(Level::Create).await);
+    studio.app.clock.advance(STALE);
+    let limit = async |field: &str, value: &str| {
+        let form = browser.get(&format!("/credentials/{}", key.id)).await.form("[name=budget]");
+        leads_to(&browser.submit(&form.set(field, value)).await) == "/login"
+    };
+    assert!(!limit("budget", "50").await && !limit("max_price", "5").await);
+    let wider =
+        [("budget", "51"), ("budget", ""), ("max_price", ""), ("auto_approve", "1"), ("budget_period", "daily")];
+    for (field, value) in wider {
+        assert!(limit(field, value).await, "{field} = {value}");
     }
 }

@@ -93,5 +93,5 @@ async fn what_programs_read_stays_english_and_peoples_words_stay_theirs() {
     let client = app.public_client().await;
     let faulty = get(browser, &studio, &app.authorize_path(&client, &[("code_challenge", "")]), "de").await;
     assert!(faulty.redirect_params()["error_description"].contains("code_challenge is"));
-    app.refuses("key create --user nobody --resource studio", "there is no user").await;
+    app.refuses("key create --user nobody --resource studio --scope read", "there is no user").await;
 }

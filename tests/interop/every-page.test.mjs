@@ -49,12 +49,14 @@ function words(page) {
   return page.evaluate(() => {
     const body = document.body.cloneNode(true);
     for (const other of body.querySelectorAll("code, pre, textarea, [lang]")) other.remove();
+    // The audit log keeps a refusal's cause, and a mail server's description, as it stored them.
+    for (const row of body.querySelectorAll(".log tr")) if (/refused|mail\.changed/.test(row.innerHTML)) row.remove();
     const labels = [...body.querySelectorAll("*")].flatMap((element) =>
       ["aria-label", "title", "placeholder", "data-label"].map((name) => element.getAttribute(name) ?? ""),
     );
     const texts = document.createTreeWalker(body, NodeFilter.SHOW_TEXT);
     while (texts.nextNode()) labels.push(texts.currentNode.data);
-    return [document.title, ...labels].map((text) => text.replace(/\S*[_/.:-]\w\S*/g, "").trim());
+    return [document.title, ...labels].map((text) => text.replace(/\S*[_/.:-]\w\S*|{.*}/g, "").trim());
   });
 }
 
@@ -147,6 +149,7 @@ test("every page is accessible, works by keyboard, and is German for a German", 
     `/admin/clients/rotate?id=${client.client_id}`,
     `/admin/clients/keys?id=${client.client_id}`,
     "/admin/resources/studio",
+    "/admin/resources/notizen/review",
     "/admin/resources/studio/rules?tool=draw_image",
   ];
   for (const address of queue) if (unseen.has(routeOf(address))) queue.push(...(await open(address)));

@@ -6,6 +6,7 @@ use base64::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::Visit;
+use super::resumable::question_of;
 use crate::console::form::{File, Form};
 use crate::console::reply::see_other;
 use crate::error::{Error, Result};
@@ -13,8 +14,6 @@ use crate::policy::redirect;
 use crate::service::forms::Sender;
 
 pub const MAX_KEPT: usize = 1024 * 1024;
-/// Nothing is typed on these pages, or it is good only for a moment. And an approval is given with the call in view.
-const NOT_KEPT: [&str; 4] = ["/approvals", "/account/two-step", "/account/passkeys", "/language"];
 /// What these would do has happened.
 const SIGNING_OUT: [&str; 2] = ["/logout", "/end-session"];
 
@@ -85,7 +84,7 @@ pub(super) async fn detour(visit: &Visit, via: Option<&str>, pending: &Pending) 
 
 pub fn is_kept(path: &str, form: &Form) -> bool {
     // The script that asks for a preview still has the form.
-    !NOT_KEPT.iter().chain(&SIGNING_OUT).any(|page| path.starts_with(page)) && !form.is("preview", "live")
+    question_of(path).is_some() && !form.is("preview", "live")
 }
 
 async fn keep(visit: &Visit, pending: &Pending) -> Result<Option<String>> {
@@ -94,9 +93,13 @@ async fn keep(visit: &Visit, pending: &Pending) -> Result<Option<String>> {
     };
     let mut fields: Vec<_> = form.fields().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
     // Consent is given with the application in view, so its page comes back with the choices made.
-    if ["/authorize", "/device"].contains(&visit.page.path()) && form.is("decision", "allow") {
+    if ["/authorize", "/device"].contains(&visit.page.path()) && form.optional("decision").is_some() {
         fields.retain(|(name, _)| name != "decision");
         fields.push(("preview".into(), "yes".into()));
+    }
+    // And a file's differences are shown again before it is applied.
+    if visit.page.path() == "/admin/configuration" {
+        fields.retain(|(name, _)| name != "seen");
     }
     let file = form.file().map(|file| (file.name.clone(), BASE64_STANDARD.encode(&file.bytes)));
     let sent = Sent { action: visit.page.here.clone(), back: redirect::without_secrets(&pending.back), fields, file };

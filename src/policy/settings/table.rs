@@ -7,6 +7,7 @@ use super::{MAX_ACCESS_TOKEN_LIFETIME, MAX_REUSE_WINDOW, Registration, Setting};
 use crate::locale::{Language, parse_zone};
 use crate::message::Message;
 use crate::policy::audience;
+use crate::policy::limits::parse_amount;
 use crate::policy::time::{DAY, HOUR, MINUTE};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -180,8 +181,8 @@ pub const SETTINGS: &[Setting] = &[
             "Approving a call that costs more than this needs a passkey. With 0, every paid call does. What is approved in advance does not reach above it."
         ),
         choices: &[],
-        apply: |settings, text| match (text.parse(), on_or_off(text)) {
-            (Ok(amount), _) => Ok(settings.passkey_above.insert(amount).to_string()),
+        apply: |settings, text| match (parse_amount(text, None), on_or_off(text)) {
+            (Ok(amount), _) => Ok(settings.passkey_above.insert(amount.unsigned_abs()).to_string()),
             (_, Ok(false)) => Ok("off".into()),
             _ => Err(t!("{text:?} is neither a whole number nor off", text)),
         },

@@ -4,6 +4,7 @@
 use serde_json::json;
 
 use super::Accounts;
+use super::passkeys::guards_passkeys;
 use super::sessions::{Browser, FRESH_FOR, FirstStep, Session, SignedIn, signed_out};
 use crate::error::{Error, Result};
 use crate::service::change::Change;
@@ -78,6 +79,10 @@ impl Accounts {
         }
         let mut change = self.account_change(session).await?;
         refuse_fresh_start(&mut change.tx, &session.user).await?;
+        // They could join again, and add a first passkey without the one that they have.
+        if guards_passkeys(&mut change.tx, &session.user).await? {
+            return Err(Error::Forbidden(t!("passkeys guard expensive calls here, so first remove your passkeys")));
+        }
         remove_user(&mut change, session.person(), &session.user).await?;
         change.commit().await
     }
@@ -96,6 +101,12 @@ impl Accounts {
 
     pub fn is_fresh(&self, session: &Session) -> bool {
         self.clock.now() < session.proved_at + FRESH_FOR
+    }
+
+    /// A passkey alone does not do for this, where only a provider knows whether the person still belongs.
+    pub(in crate::service) fn require_new_sign_in(&self, session: &Session) -> Result<()> {
+        self.require_fresh(session)?;
+        (self.clock.now() < session.began_at + FRESH_FOR).then_some(()).ok_or(Error::SignInTooOld)
     }
 
     pub(in crate::service) fn require_fresh(&self, session: &Session) -> Result<()> {

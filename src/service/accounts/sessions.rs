@@ -87,6 +87,8 @@ pub struct Session {
     /// When the person last proved who they are.
     pub proved_at: Time,
     pub signed_in_at: Time,
+    /// Unlike those two, a passkey alone does not move it for somebody without a password.
+    pub(super) began_at: Time,
     /// Whether they have an authenticator app or a passkey.
     pub has_second_step: bool,
     is_through_provider: bool,
@@ -211,6 +213,7 @@ impl Accounts {
             id: row.id,
             proved_at: row.proved_at,
             signed_in_at: row.signed_in_at,
+            began_at: row.expires_at - SESSION_LIFETIME,
             is_through_provider: row.provider_id.is_some(),
             gave_code: row.gave_code,
             passkey_use: row.passkey_use,

@@ -148,7 +148,7 @@ impl Credentials {
 }
 
 /// Such a key is lasting power, which a browser that was left signed in must not give.
-fn require_fresh_to_create(actor: &InPerson, scope: &Scope) -> Result<()> {
+pub(super) fn require_fresh_to_create(actor: &InPerson, scope: &Scope) -> Result<()> {
     if scope.level == Level::Create { actor.require_fresh() } else { Ok(()) }
 }
 

@@ -181,6 +181,9 @@ impl Credentials {
         }
         let period = limits.check_period(before.budget_period);
         limits.validate().and(period).map_err(|(field, message)| Error::invalid(field, message))?;
+        if limits.may_spend_more_than(&before) {
+            keys::require_fresh_to_create(actor, &credential.scope)?;
+        }
         for id in credentials::set_limits(&mut change.tx, &credential.lineage, &limits).await? {
             change.evict(Subject::Credential(id));
         }

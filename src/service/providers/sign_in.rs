@@ -95,7 +95,7 @@ impl Providers {
     }
 
     pub async fn begin_linking(&self, provider: &Provider, session: &Session, browser: Browser<'_>) -> Result<String> {
-        self.accounts.require_fresh(session)?;
+        self.accounts.require_new_sign_in(session)?;
         self.begin(provider, Intent::Link { session_id: session.id.clone() }, Scopes::Usual, false, browser).await
     }
 

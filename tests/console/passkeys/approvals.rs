@@ -164,3 +164,37 @@ async fn an_admin_who_is_invited_for_the_purpose_cannot_lift_the_rule() {
     admin.touch(TURN_OFF, &mut sponsored(&admin, &mut old).await).await.expect(303);
     assert_eq!(passkey_above(app).await, None);
 }
+
+#[tokio::test]
+async fn a_person_cannot_shed_their_passkey_by_deleting_their_account() {
+    let (studio, ..) = guarded().await;
+    let refusal = studio.app.person_at(&studio.browser).await.try_delete_account("member").await.unwrap_err();
+    assert!(refusal.to_string().contains("remove your passkeys"), "{refusal}");
+}
+
+#[tokio::test]
+async fn only_an_admin_with_a_passkey_turns_the_rule_on_and_the_settings_page_leads_to_lifting_it() {
+    let studio = Studio::open().await;
+    let admin = studio.other("admin", Role::Admin).await;
+    let save = async |value: &str| {
+        admin.submit(&admin.get("/admin/settings").await.form("[name=passkey_above]").set("passkey_above", value)).await
+    };
+    assert_says(&save("1.000").await.expect(400), "add a passkey");
+    let mut passkey = admin.add_passkey().await;
+    save("1.000").await.expect(303);
+    let lifting = save("").await;
+    assert_eq!((lifting.header("location"), passkey_above(&studio.app).await), (Some(TURN_OFF), Some(1_000)));
+    admin.touch(TURN_OFF, &mut passkey).await.expect(303);
+    assert_eq!(passkey_above(&studio.app).await, None);
+}
+
+#[tokio::test]
+async fn the_settings_page_asks_before_an_issuer_ends_passkeys() {
+    let studio = Studio::open().await;
+    let (_, admin) = (studio.browser.add_passkey().await, studio.other("admin", Role::Admin).await);
+    let form = admin.get("/admin/settings").await.form("[name=issuer]").set("issuer", "https://keys.example");
+    let warning = admin.submit(&form).await.expect(400);
+    assert!(text(&warning, "#error-issuer").contains("1 passkey") && studio.app.settings().await.issuer.is_none());
+    admin.submit(&warning.form("[name=issuer]").set("ends_passkeys", "https://keys.example")).await.expect(303);
+    assert_eq!(studio.app.settings().await.issuer.as_deref(), Some("https://keys.example"));
+}

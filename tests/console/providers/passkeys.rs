@@ -3,7 +3,7 @@
 use super::leavers::Employee;
 use super::{Team, usual};
 use crate::console::studio::{assert_says, is_signed_in, leads_to, texts};
-use crate::harness::{DAY, PASSWORD, SESSION_LIFETIME};
+use crate::harness::{DAY, HOUR, PASSWORD, ProviderKind, Role, SESSION_LIFETIME};
 
 #[tokio::test]
 async fn without_a_password_a_passkey_is_the_second_step_and_makes_a_session_fresh_but_no_longer() {
@@ -37,4 +37,23 @@ async fn a_passkey_does_not_let_in_somebody_whom_the_provider_refuses() {
     assert!(!employee.after_an_hour().await.may("list_media").await);
     assert_says(&app.browser().touch("/login", &mut key).await.expect(403), "no longer vouches");
     assert!(!employee.may("list_media").await);
+}
+
+#[tokio::test]
+async fn without_a_password_a_passkey_links_no_other_account_and_makes_no_admin_fresh() {
+    let team = Team::open().await;
+    let (app, browser) = (&team.app, team.signed_in(usual()).await);
+    let mut key = browser.add_passkey().await;
+    team.add("private", ProviderKind::Oidc).await;
+    app.clock.advance(HOUR);
+    browser.touch("/login?next=/account/email", &mut key).await.expect(303);
+    let detour = browser.submit(&browser.get("/login/private/link").await.form("main form")).await;
+    assert_eq!(leads_to(&detour), "/login");
+    assert!(texts(&browser.follow(detour).await, "[data-passkey]").is_empty());
+
+    app.clock.advance(HOUR);
+    let answer = key.answer(&browser.get("/login?next=/account/email").await);
+    app.set_role("editor", Role::Admin).await;
+    browser.submit(&answer).await.expect(403);
+    assert!(texts(&browser.get("/login?next=/admin/users/new").await, "[data-passkey]").is_empty());
 }

@@ -7,7 +7,7 @@ mod sign_in;
 use self::ceremony::Purpose;
 pub use self::ceremony::{Answer, CHALLENGE_LIFETIME, Prompt, RelyingParty};
 pub use self::rule::lifts_passkey_rule;
-pub(in crate::service) use self::rule::{passkey_above, require_admins_passkey};
+pub(in crate::service) use self::rule::{begin_passkey_rule, guards_passkeys, passkey_above, require_admins_passkey};
 use super::second_step::{Factors, after_lost_factor};
 use super::{Accounts, Session};
 use crate::crypto::new_id;

@@ -79,10 +79,24 @@ pub(super) async fn require_own_passkey(conn: &mut Conn, user: &User, is_confirm
     Ok(())
 }
 
-async fn guards_passkeys(conn: &mut Conn, user: &User) -> Result<bool> {
+pub(in crate::service) async fn guards_passkeys(conn: &mut Conn, user: &User) -> Result<bool> {
+    Ok(passkey_above(conn).await?.is_some() && has_passkey(conn, user).await?)
+}
+
+/// The passkeys that exist now are those that can lift the rule, so an admin who has none would shut themselves out.
+pub(in crate::service) async fn begin_passkey_rule(conn: &mut Conn, actor: &InPerson) -> Result<()> {
+    if let Some(admin) = actor.user()
+        && !has_passkey(conn, admin).await?
+    {
+        let message = t!("first add a passkey on your Account page, or you could not turn this off again");
+        return Err(Error::invalid("passkey_above", message));
+    }
+    Ok(passkeys::let_all_lift_rule(conn).await?)
+}
+
+async fn has_passkey(conn: &mut Conn, user: &User) -> Result<bool> {
     let issuer = issuer_in(&instance::settings(conn).await?);
-    Ok(passkey_above(conn).await?.is_some()
-        && passkeys::of_user(conn, &user.id).await?.iter().any(|passkey| passkey.works_under(&issuer)))
+    Ok(passkeys::of_user(conn, &user.id).await?.iter().any(|passkey| passkey.works_under(&issuer)))
 }
 
 fn parse(value: &str) -> Option<Option<u64>> {

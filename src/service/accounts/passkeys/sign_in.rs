@@ -9,15 +9,18 @@ use crate::error::{Error, Result};
 use crate::service::accounts::second_step::Factors;
 use crate::service::accounts::sessions::{disabled, signed_out};
 use crate::service::accounts::{Accounts, Browser, FirstStep, Session, SignedIn};
-use crate::service::model::Event;
+use crate::service::model::{Event, Role};
 use crate::service::users::find_user;
 use crate::store::sessions::PasskeyUse;
 use crate::store::{passkeys, sessions, users};
 
 impl Accounts {
     /// What the sign-in page offers, if any passkey could answer it. Somebody who is signed in is asked for their own.
-    pub async fn sign_in_prompt(&self, browser: Browser<'_>) -> Result<Option<Prompt>> {
+    pub async fn sign_in_prompt(&self, browser: Browser<'_>, is_for_linking: bool) -> Result<Option<Prompt>> {
         if let Some(session) = browser.session {
+            if (is_for_linking || session.user.role == Role::Admin) && !self.uses_password(session).await? {
+                return Ok(None);
+            }
             return self.prompt_among_own(&Purpose::FreshSignIn { session_id: &session.id }, &session.user).await;
         }
         let config = self.cache.config().await?;
@@ -47,7 +50,8 @@ impl Accounts {
                 self.open_session(&mut change, &user, &step, passkey, browser).await?
             }
             // It neither lengthens the session nor vouches for the person: only their provider does that.
-            Some(Session { id, user, .. }) => {
+            // An admin who has left could otherwise invite themselves.
+            Some(Session { id, user, .. }) if user.role != Role::Admin => {
                 let cookie = Secret::generate(SecretKind::Session)?;
                 if !sessions::refresh(&mut change.tx, id, cookie.fingerprint(), change.now).await? {
                     return Err(signed_out());
@@ -56,7 +60,7 @@ impl Accounts {
                 change.record(&browser.actor(user), event)?;
                 SignedIn { cookie, mark: self.new_mark(&mut change.tx, user).await? }
             }
-            None => {
+            _ => {
                 return Err(Error::Forbidden(t!(
                     "this account has no password that works, so a passkey is only its second step; first sign in \
                      through your provider or your link"
