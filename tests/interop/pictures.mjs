@@ -49,7 +49,7 @@ test("the overview, and consent with a company's look", async (t) => {
     count.run((Math.floor(Date.now() / HOUR) - ago) * HOUR, studio.client_id, calls, Math.round(calls / (ago === 14 ? 6 : 40)));
   }
   database.close();
-  await picture("overview", "/admin", { viewport: { width: 1280, height: 860 } });
+  await picture("overview", "/admin", { viewport: { width: 1280, height: 850 } });
 
   await command("logo set", logo);
   const look = { display_name: "Example GmbH", accent_color: "#0a66c2", imprint_url: "example.com", privacy_url: "example.com" };
@@ -58,5 +58,5 @@ test("the overview, and consent with a company's look", async (t) => {
   const { client_id } = await command("client add Assistent --public --redirect-uri", redirect_uri);
   const pkce = { code_challenge: `${"c".repeat(42)}A`, code_challenge_method: "S256" };
   const request = new URLSearchParams({ client_id, redirect_uri, response_type: "code", ...pkce });
-  await picture("appearance", `/authorize?${request}`, { viewport: { width: 390, height: 960 }, deviceScaleFactor: 1, locale: "de-DE" });
+  await picture("appearance", `/authorize?${request}`, { viewport: { width: 390, height: 1050 }, deviceScaleFactor: 1, locale: "de-DE" });
 });
