@@ -11,8 +11,8 @@ use std::ops::Deref;
 /// translation may reorder them. One that is itself a [`Message`] is translated too.
 macro_rules! t {
     ($pattern:literal $(, $name:ident $(= $value:expr)?)* $(,)?) => {{
-        // Only so that the compiler compares the placeholders with the arguments.
-        let _ = format_args!(concat!($pattern) $(, $name = "")*);
+        // Never called. It has the compiler compare the placeholders with the arguments.
+        let _ = || format!(concat!($pattern) $(, $name = "")*);
         $crate::message::Message::with($pattern, vec![$(argument!($name $(= $value)?)),*])
     }};
 }
@@ -20,7 +20,7 @@ macro_rules! t {
 /// `plural!(count, "{n} key", "{n} keys of {owner}", owner)`.
 macro_rules! plural {
     ($count:expr, $one:literal, $other:literal $(, $name:ident $(= $value:expr)?)* $(,)?) => {{
-        let _ = format_args!(concat!("{n}", $one, $other), n = "" $(, $name = "")*);
+        let _ = || format!(concat!("{n}", $one, $other), n = "" $(, $name = "")*);
         $crate::message::Message::counting(&$count, $one, $other, vec![$(argument!($name $(= $value)?)),*])
     }};
 }

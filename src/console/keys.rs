@@ -80,7 +80,7 @@ struct FormPage<'a> {
 
 impl FormPage<'_> {
     fn blocked_deeds(&self) -> Vec<String> {
-        Blocked::ALL.iter().map(|entry| capitalised(&self.page.locale.say(&Message::from(entry.deed())))).collect()
+        Blocked::ALL.iter().map(|entry| capitalised(&self.page.locale.say(&entry.deed()))).collect()
     }
 }
 

@@ -60,7 +60,7 @@ async fn read(visit: &Visit, query: Option<String>) -> Result<(LogoutRequest, Op
 async fn sign_out(visit: &Visit, session: &Session, request: &LogoutRequest) -> Reply {
     visit.service.accounts.sign_out(session, &session.id).await?;
     let Some(location) = &request.location else {
-        return signed_out(visit, &visit.page.locale.say(&t!("You are signed out.")));
+        return signed_out(visit, t!("You are signed out."));
     };
     let mut response = see_other(location);
     visit.cookies.remove(&mut response, cookies::SESSION);

@@ -111,7 +111,7 @@ async fn unlink(Path(name): Path<String>, Posted(Fresh { session, visit }, _): P
     if browsers.iter().any(|browser| browser.id == session.id) {
         done("/account", notice)
     } else {
-        signed_out(&visit, &visit.page.locale.say(&notice))
+        signed_out(&visit, notice)
     }
 }
 

@@ -9,11 +9,13 @@ use tokio::sync::Mutex;
 
 const KEPT: usize = 500;
 
+type SharedAttempt<V, E> = Arc<Mutex<Option<Attempt<V, E>>>>;
+
 /// By URL.
 pub(super) struct KeySets<V, E = String> {
     last_good: Cache<String, Arc<V>>,
     /// Held during a fetch, whose outcome then serves those who waited for it.
-    last_attempt: Cache<String, Arc<Mutex<Option<Attempt<V, E>>>>>,
+    last_attempt: Cache<String, SharedAttempt<V, E>>,
 }
 
 struct Attempt<V, E> {

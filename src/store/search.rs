@@ -15,8 +15,10 @@ use crate::policy::time::Time;
 
 /// The most rows in one.
 pub(super) const SLICE: i64 = if cfg!(test) { 7 } else { 10_000 };
-/// Most pages are full after it. Each further one is four times as large.
+/// Most pages are full after it. Each further one is up to four times as large.
 const FIRST_SLICE: i64 = 200;
+/// Rows that lie scattered on a disk take far longer than others, so a slice's size follows the last one's time.
+const SLICE_TIME: Duration = Duration::from_millis(15);
 /// With one more slice and the rest of a page, that stays within 200 ms.
 const PATIENCE: Duration = Duration::from_millis(80);
 
@@ -184,12 +186,12 @@ impl<T: Record> Search<'_, T> {
     /// Each range is of one prefix. Several are merged by age.
     pub async fn run(&self, conn: &mut Conn, ranges: Vec<Range>, limit: i64, deadline: Deadline) -> Result<Found<T>> {
         let wanted = usize::try_from(limit).unwrap_or(0);
-        let mut open: Vec<_> = ranges.into_iter().map(|range| (range, 0)).collect();
+        let mut open: Vec<_> = ranges.into_iter().map(|range| (range, None)).collect();
         let (mut rows, mut stop) = (Vec::new(), None);
         loop {
             rows.sort_by(|a, b| age_of((self.id_of)(b)).cmp(age_of((self.id_of)(a))));
             open.sort_by(|(a, _), (b, _)| age_of(&a.before).cmp(age_of(&b.before)));
-            let Some((range, last_size)) = open.pop() else {
+            let Some((range, next_size)) = open.pop() else {
                 break;
             };
             // An older row may yet be passed by one of the range that lags.
@@ -197,16 +199,18 @@ impl<T: Record> Search<'_, T> {
             if certain >= wanted {
                 break;
             }
-            if last_size > 0 && deadline.has_passed() {
+            if next_size.is_some() && deadline.has_passed() {
                 rows.truncate(certain);
                 let at = time_of_id(&range.before).unwrap_or(Time::from_millis(0));
                 stop = Some(Stop { after: range.before, at });
                 break;
             }
-            let size = (4 * last_size).max(FIRST_SLICE).max(limit).min(self.largest_slice);
+            let size = next_size.unwrap_or(0).max(FIRST_SLICE).max(limit).min(self.largest_slice);
+            let began = Instant::now();
             let (found, last) = self.slice(conn, &range, size, limit).await?;
+            let next_size = (size as f64 * SLICE_TIME.div_duration_f64(began.elapsed()).min(4.0)) as i64;
             rows.extend(found);
-            open.extend(last.map(|before| (Range { before, ..range }, size)));
+            open.extend(last.map(|before| (Range { before, ..range }, Some(next_size))));
         }
         rows.truncate(wanted);
         Ok(Found { rows, stop })

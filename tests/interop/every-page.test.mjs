@@ -2,10 +2,10 @@
 // The other tests see the pages in English, and those that only answer a form.
 
 import assert from "node:assert/strict";
-import { readFileSync, readdirSync, writeFileSync } from "node:fs";
+import { readFileSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { HERE, ROOT, launchChromium, newPage, serve, signIn, temporaryFolder } from "./harness.mjs";
+import { HERE, ROOT, launchChromium, newPage, serve, signIn, temporaryFile } from "./harness.mjs";
 import { listen, redirectUri } from "./mocks.mjs";
 import { CLIENT, identityProvider } from "./openid-provider.mjs";
 import { keyboardFaults, watch } from "./pages.mjs";
@@ -48,9 +48,9 @@ function routes() {
 function words(page) {
   return page.evaluate(() => {
     const body = document.body.cloneNode(true);
-    for (const other of body.querySelectorAll("code, pre, textarea, [lang]")) other.remove();
     // The audit log keeps a refusal's cause, and a mail server's description, as it stored them.
     for (const row of body.querySelectorAll(".log tr")) if (/refused|mail\.changed/.test(row.innerHTML)) row.remove();
+    for (const other of body.querySelectorAll("code, pre, textarea, [lang]")) other.remove();
     const labels = [...body.querySelectorAll("*")].flatMap((element) =>
       ["aria-label", "title", "placeholder", "data-label"].map((name) => element.getAttribute(name) ?? ""),
     );
@@ -61,23 +61,14 @@ function words(page) {
 }
 
 async function furnish(t, valetkey) {
-  const { cli, issuer } = valetkey;
+  const { cli, post } = valetkey;
   const command = (line, ...more) => cli([...line.split(" "), ...more]);
-  const file = (name, text) => {
-    const path = join(temporaryFolder(t), name);
-    writeFileSync(path, text);
-    return path;
-  };
-  const post = async (path, body, headers) => {
-    const request = { method: "POST", headers: { "content-type": "application/json", ...headers }, body: JSON.stringify(body) };
-    return (await fetch(issuer + path, request)).json();
-  };
   const settings = { display_name: "Beispiel GmbH", accent_color: "#ffcc00", price_unit: "Punkt/Punkte", passkey_above: "5000" };
   for (const name of ["imprint", "privacy", "help"]) settings[`${name}_url`] = `${name}.example`;
   const corp = await identityProvider(t, valetkey);
   const hook = await listen(t, (_, response) => response.end());
   const [studio, invited, client] = await Promise.all([
-    command("resource add studio --uri https://studio.example/mcp --access create --catalog", file("catalog.toml", CATALOG)),
+    command("resource add studio --uri https://studio.example/mcp --access create --catalog", temporaryFile(t, "catalog.toml", CATALOG)),
     command("user add kollege"),
     command("client add Berichte --redirect-uri", await redirectUri(t)),
     command("resource add notizen --access create --user-env TOKEN --", "node", join(HERE, "upstreams/typescript-stdio.mjs")),
@@ -85,7 +76,7 @@ async function furnish(t, valetkey) {
     command("webhook add chat --url", `${hook}/`),
     valetkey.addUser("admin", "--admin"),
     command("group add Vertrieb"),
-    command("logo set", file("logo.svg", LOGO)),
+    command("logo set", temporaryFile(t, "logo.svg", LOGO)),
     ...Object.entries(settings).map((setting) => command("settings set", ...setting)),
   ]);
   await Promise.all([command("group member add Vertrieb kollege"), command("provider scim corp")]);
@@ -174,7 +165,7 @@ test("every page is accessible, works by keyboard, and is German for a German", 
     assert.equal(await page.evaluate(() => document.activeElement.pathname), "/connect");
     await inspect("menu");
     await page.keyboard.press("Escape");
-    assert.deepEqual(await keyboardFaults(page), []);
+    assert.equal(await page.evaluate(() => document.activeElement.className), "menu small");
   });
 
   await t.test("the logo is drawn, and its script does not run when its address is opened", async () => {

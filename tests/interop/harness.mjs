@@ -5,7 +5,7 @@ import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
 import { randomInt } from "node:crypto";
 import { once } from "node:events";
-import { existsSync, mkdtempSync, rmSync } from "node:fs";
+import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
@@ -59,6 +59,13 @@ export function temporaryFolder(t) {
   const folder = mkdtempSync(join(tmpdir(), "valetkey-"));
   defer(t, () => rmSync(folder, { recursive: true, force: true }));
   return folder;
+}
+
+/** A file that is gone when the test ends. */
+export function temporaryFile(t, name, text) {
+  const path = join(temporaryFolder(t), name);
+  writeFileSync(path, text);
+  return path;
 }
 
 /** Ours, without the variables that could point a test at a developer's real database. */
@@ -136,6 +143,11 @@ export async function serve(t, flags = [], env = {}, dataDir = join(temporaryFol
     program,
     text,
     cli,
+    /** Posts JSON to a path, and returns the answer's. */
+    async post(path, body, headers) {
+      const request = { method: "POST", headers: { "content-type": "application/json", ...headers }, body: JSON.stringify(body) };
+      return (await fetch(issuer + path, request)).json();
+    },
     addUser: (name, ...options) => cli(["user", "add", name, ...options, "--password-stdin"], PASSWORD),
     setupLink: async () => (await program.waitForOutput(/(http\S+\/setup\?token=\S+)\s/))[1],
   };

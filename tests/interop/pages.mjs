@@ -64,9 +64,12 @@ export async function keyboardFaults(page) {
       if (![...control.getClientRects()].some(isSeen)) faults.push(`something hides ${describe(control)}`);
     });
     window.keyboardFaults = () => [...faults, ...[...unreached.values()].map((it) => `no key reaches ${describe(it)}`)];
+    // From the top, wherever the page has put the focus.
+    document.body.prepend(Object.assign(document.createElement("span"), { tabIndex: -1 }));
+    document.body.firstChild.focus();
     return unreached.size;
   });
-  // The window itself is a stop, and so is a region that scrolls.
+  // A region that scrolls is a stop too.
   for (let pressed = 0; pressed < stops + 5; pressed++) await page.keyboard.press("Tab");
   return page.evaluate(() => window.keyboardFaults());
 }

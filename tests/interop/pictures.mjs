@@ -1,10 +1,9 @@
 // Takes the two screenshots that are not the tutorial's, with sample data: `node --test tests/interop/pictures.mjs`.
 
-import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { test } from "node:test";
-import { ROOT, launchChromium, newPage, serve, temporaryFolder, visit } from "./harness.mjs";
+import { ROOT, launchChromium, newPage, serve, temporaryFile, visit } from "./harness.mjs";
 
 const HOUR = 3_600_000;
 const CATALOG = `[actions]
@@ -18,17 +17,8 @@ const LOGO = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32"><path 
 
 test("the overview, and consent with a company's look", async (t) => {
   const valetkey = await serve(t);
-  const { issuer } = valetkey;
+  const { issuer, post } = valetkey;
   const command = (line, ...more) => valetkey.cli([...line.split(" "), ...more]);
-  const [catalog, logo] = Object.entries({ "catalog.toml": CATALOG, "logo.svg": LOGO }).map(([name, text]) => {
-    const path = join(temporaryFolder(t), name);
-    writeFileSync(path, text);
-    return path;
-  });
-  const post = async (path, body, headers) => {
-    const request = { method: "POST", headers: { "content-type": "application/json", ...headers }, body: JSON.stringify(body) };
-    return (await fetch(issuer + path, request)).json();
-  };
   const browser = await launchChromium(t);
   async function picture(name, path, options) {
     const page = await newPage(t, browser, { deviceScaleFactor: 1.5, ...options });
@@ -37,7 +27,7 @@ test("the overview, and consent with a company's look", async (t) => {
   }
 
   await valetkey.addUser("admin", "--admin");
-  const studio = await command("resource add studio --uri https://studio.example/mcp --access create --catalog", catalog);
+  const studio = await command("resource add studio --uri https://studio.example/mcp --access create --catalog", temporaryFile(t, "catalog.toml", CATALOG));
   const newKey = (expires, name) => command(`key create --user admin --resource studio --scope read --expires ${expires} --name`, name);
   const [{ key }] = [await newKey("3d", "Film assistant"), await newKey("9d", "Nightly report")];
   const authorization = `Basic ${btoa(`${studio.client_id}:${studio.client_secret}`)}`;
@@ -51,7 +41,7 @@ test("the overview, and consent with a company's look", async (t) => {
   database.close();
   await picture("overview", "/admin", { viewport: { width: 1280, height: 850 } });
 
-  await command("logo set", logo);
+  await command("logo set", temporaryFile(t, "logo.svg", LOGO));
   const look = { display_name: "Example GmbH", accent_color: "#0a66c2", imprint_url: "example.com", privacy_url: "example.com" };
   for (const setting of Object.entries(look)) await command("settings set", ...setting);
   const redirect_uri = "https://assistant.example/callback";

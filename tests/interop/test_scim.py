@@ -1,5 +1,6 @@
 """The public compliance tester scim2-tester, against what `provider scim` turns on."""
 
+import gc
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
@@ -20,7 +21,10 @@ PARTS += [{"resource_types": [kind], "include_tags": {tag}} for kind, tag in pro
 PASSED = {Status.SUCCESS, Status.COMPLIANT, Status.ACCEPTABLE}
 
 
-def test_the_compliance_tester_finds_no_fault(valetkey, tmp_path):
+def test_the_compliance_tester_finds_no_fault(valetkey, tmp_path, request):
+    # The tester's models parse their own source. In Python 3.11 that fails if a collection switches threads.
+    gc.disable()
+    request.addfinalizer(gc.enable)
     valetkey.cli("provider", "add", "corp", *handoff_flags(tmp_path))
     scim = valetkey.cli("provider", "scim", "corp")
     headers = {"Authorization": f"Bearer {scim['secret']}"}

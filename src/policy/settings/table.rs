@@ -5,7 +5,6 @@ use std::time::Duration;
 use super::values::{color, host, link, list, name, number, on_or_off, optional, origin, span, switch, unit};
 use super::{MAX_ACCESS_TOKEN_LIFETIME, MAX_REUSE_WINDOW, Registration, Setting};
 use crate::locale::{Language, parse_zone};
-use crate::message::Message;
 use crate::policy::audience;
 use crate::policy::limits::parse_amount;
 use crate::policy::time::{DAY, HOUR, MINUTE};
@@ -23,9 +22,7 @@ pub const SETTINGS: &[Setting] = &[
                       access tokens, and clients register again."
         ),
         choices: &[],
-        apply: |settings, text| {
-            optional(&mut settings.issuer, text, |text| audience::issuer(text).map_err(Message::from))
-        },
+        apply: |settings, text| optional(&mut settings.issuer, text, audience::issuer),
     },
     Setting {
         name: "default_resource",
