@@ -88,7 +88,8 @@ impl ResumePage<'_> {
             t!("(empty)")
         } else if is_among(SECRETS, name) || name.starts_with("kept_") || path.starts_with("/connections/") {
             t!("(not shown)")
-        } else if is_among(SECRET_URLS, name) && !path.contains("provider") {
+        } else if is_among(SECRET_URLS, name) && !path.starts_with("/admin/providers/") && path != "/admin/new-provider"
+        {
             let url = Url::parse(value).ok().filter(Url::has_host).or_else(|| format!("https://{value}").parse().ok());
             url.map_or_else(|| t!("(not shown)"), |url| url[url::Position::BeforeHost..url::Position::AfterPort].into())
         } else {

@@ -9,6 +9,7 @@ const SCRIPTED: &str =
 #[tokio::test]
 async fn the_name_and_links_are_on_every_kind_of_page() {
     let Studio { app, browser, .. } = Studio::open().await;
+    app.set("display_name", "👩‍💻 IT").await;
     app.set("display_name", "  Bau &  <Co>  ").await;
     app.set("imprint_url", "example.com/impressum").await;
     app.set("privacy_url", "https://example.com/privacy?a=\"><b>").await;

@@ -145,6 +145,13 @@ test("every page is accessible, works by keyboard, and is German for a German", 
   ];
   for (const address of queue) if (unseen.has(routeOf(address))) queue.push(...(await open(address)));
 
+  await open("/admin/resources/valetkey/tools");
+  await page.goto(`${issuer}/admin/resources/studio/import`);
+  await page.fill("[name=catalog]", CATALOG.replace(", price = 1200", ""));
+  await Promise.all([page.waitForEvent("load"), page.press("[action$=import] button", "Enter")]);
+  await page.waitForSelector("#cautions");
+  await check("/catalog-confirm");
+
   await t.test("a form outlasts its session", async () => {
     await page.goto(`${issuer}/keys/new?resource=studio&name=Monatsbericht&level=create`);
     await page.context().clearCookies({ name: "valetkey_session" });
@@ -163,9 +170,10 @@ test("every page is accessible, works by keyboard, and is German for a German", 
     await page.getByRole("button", { name: "Menü" }).press("Enter");
     await page.keyboard.press("Tab");
     assert.equal(await page.evaluate(() => document.activeElement.pathname), "/connect");
-    await inspect("menu");
     await page.keyboard.press("Escape");
     assert.equal(await page.evaluate(() => document.activeElement.className), "menu small");
+    await page.keyboard.press("Enter");
+    await inspect("menu");
   });
 
   await t.test("the logo is drawn, and its script does not run when its address is opened", async () => {

@@ -8,7 +8,7 @@ use url::Url;
 use super::Color;
 use crate::message::Message;
 use crate::policy::redirect;
-use crate::policy::text::{is_invisible, secret_in};
+use crate::policy::text::{is_deceptive, secret_in};
 use crate::policy::time::{format_span, parse_span};
 
 type Normalise<T = String> = fn(&str) -> Result<T, Message>;
@@ -87,7 +87,7 @@ pub fn unit(text: &str) -> Result<String, Message> {
 fn words(text: &str, max: usize) -> Result<String, Message> {
     let text = text.trim_start_matches('\u{FEFF}').split_whitespace().collect::<Vec<_>>().join(" ");
     let is_fit =
-        (1..=max).contains(&text.chars().count()) && !text.contains(is_invisible) && secret_in(&text).is_none();
+        (1..=max).contains(&text.chars().count()) && !text.contains(is_deceptive) && secret_in(&text).is_none();
     is_fit.then_some(text).ok_or_else(|| t!("use 1 to {max} visible characters", max))
 }
 
