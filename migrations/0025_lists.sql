@@ -5,9 +5,10 @@
 DROP INDEX credentials_by_user;
 CREATE INDEX credentials_by_user ON credentials (user_id, id, revoked_at, expires_at, idle_until, search_text);
 
--- The whole name in lower case, by which the audit log and the record of calls are filtered.
+-- The whole name in lower case, by which the audit log and the record of calls are filtered. PostgreSQL refuses
+-- a negative length, which an empty `search_text` would give.
 CREATE INDEX credentials_by_name
-    ON credentials ((SUBSTR(search_text, 1, LENGTH(search_text) - LENGTH(COALESCE(hint, '')) - 1)), user_id);
+    ON credentials ((SUBSTR(search_text, 1, ABS(LENGTH(search_text) - LENGTH(COALESCE(hint, '')) - 1))), user_id);
 
 -- The same for a deleted key or grant, in the record of its deletion.
 ALTER TABLE audit ADD COLUMN deleted_name TEXT;

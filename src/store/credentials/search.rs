@@ -258,7 +258,7 @@ pub async fn count(
 pub async fn named(conn: &mut Conn, name: &str, user_id: Option<&str>, limit: i64) -> Result<Vec<String>> {
     sql!(
         "SELECT id FROM credentials
-         WHERE SUBSTR(search_text, 1, LENGTH(search_text) - LENGTH(COALESCE(hint, '')) - 1) = $1",
+         WHERE SUBSTR(search_text, 1, ABS(LENGTH(search_text) - LENGTH(COALESCE(hint, '')) - 1)) = $1",
         fold(name)
     )
     .and("user_id = ?", user_id)

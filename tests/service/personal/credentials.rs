@@ -27,10 +27,11 @@ async fn a_sign_in_is_private_is_shown_without_secrets_and_ends_with_logout() {
     let modes = [&*file, file.parent().unwrap()].map(|path| path.metadata().unwrap().permissions().mode() & 0o777);
     assert_eq!(modes, [0o600, 0o700]);
 
-    let token = env.token().await;
-    assert_eq!(env.app.outcome(&env.resource, &token, "draw_image").await, "allowed");
+    // Before `token`, which refreshes, and so may move the times by a second.
     let typed = format!(" {}/ ", env.url.replace("http", "HTTP"));
     assert_eq!(env.computer.run(&["status", &typed, "--json"], "").await.json(), json!([shown]));
+    let token = env.token().await;
+    assert_eq!(env.app.outcome(&env.resource, &token, "draw_image").await, "allowed");
     let table = env.computer.run(&["status"], "").await.stdout + &shown.to_string();
     assert!(table.contains("grant  read create") && !table.contains("vk_") && !table.contains(&token), "{table}");
 
