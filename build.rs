@@ -10,10 +10,10 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     println!("cargo::rerun-if-changed=src/locale");
     let mut languages = Vec::new();
-    for entry in Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("src/locale").read_dir()? {
+    for entry in fs::read_dir("src/locale")? {
         let path = entry?.path();
         if let Some(tag) = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".po")) {
-            languages.push(format!("{tag:?} => {path:?}"));
+            languages.push(format!("{tag:?}"));
         }
     }
     languages.sort();

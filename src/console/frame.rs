@@ -166,7 +166,7 @@ impl Visit {
             format!("{}_{owner}{once}", service.mac_key().tag_hex(purpose, &[id.as_bytes()]))
         };
         let owner = |id: &str| {
-            format!("{id}.{}.", service.mac_key().tag_hex(FORM_OWNER, &[id.as_bytes(), browser_id.as_bytes()]))
+            format!("{id}__{}__", service.mac_key().tag_hex(FORM_OWNER, &[id.as_bytes(), browser_id.as_bytes()]))
         };
         let here = redirect::without_secrets(parts.uri.path_and_query().map_or("/", |here| here.as_str()));
         let unread = match &session {
@@ -201,7 +201,7 @@ impl Visit {
 
     /// The user for whom we made a form's token in this browser. It outlasts their session, and allows nothing.
     pub fn owner_of<'a>(&self, token: &'a str) -> Option<&'a str> {
-        let mut parts = token.split_once('_')?.1.split('.');
+        let mut parts = token.split_once('_')?.1.split("__");
         let (id, tag) = parts.next().zip(parts.next())?;
         self.service.mac_key().verify_hex(FORM_OWNER, &[id.as_bytes(), self.browser_id.as_bytes()], tag).then_some(id)
     }

@@ -19,10 +19,10 @@ pub struct Language {
 }
 
 macro_rules! languages {
-    ($($tag:literal => $path:literal),*) => {
+    ($($tag:literal),*) => {
         /// English is first.
         pub static LANGUAGES: [Language; ["en" $(, $tag)*].len()] =
-            [Language::new("en", None) $(, Language::new($tag, Some(include_str!($path))))*];
+            [Language::new("en", None) $(, Language::new($tag, Some(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/locale/", $tag, ".po")))))*];
     };
 }
 include!(concat!(env!("OUT_DIR"), "/languages.rs"));

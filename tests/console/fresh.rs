@@ -161,7 +161,7 @@ async fn a_form_that_we_did_not_make_for_this_browser_is_not_kept() {
     let Studio { app, browser, member, .. } = Studio::open().await;
     let (form, stranger) = (key_form(&browser, "create").await, app.browser());
     stranger.get("/login").await;
-    let forged = form.clone().set("csrf", &format!("00_{}.{}.0", member.id, "0".repeat(64)));
+    let forged = form.clone().set("csrf", &format!("00_{}__{}__0", member.id, "0".repeat(64)));
     for form in [form, forged] {
         let detour = stranger.submit(&form).await;
         assert_eq!(detour.redirect_params()["next"], "/keys/new");
