@@ -133,13 +133,12 @@ async fn save(Posted(Newcomer { session, visit }, form): Posted<Newcomer>) -> Re
 
 /// So that this browser's sign-in page has the language too.
 fn remembering(visit: &Visit, tag: &str, mut response: Response) -> Response {
-    let language = Language::find(tag);
-    match language {
-        Some(language) => visit.cookies.set(&mut response, cookies::LANGUAGE, language.tag),
+    match Language::find(tag) {
+        Some(language) => {
+            visit.cookies.set(&mut response, cookies::LANGUAGE, language.tag);
+            response.extensions_mut().insert(language);
+        }
         None => visit.cookies.remove(&mut response, cookies::LANGUAGE),
-    }
-    if let Some(language) = language {
-        response.extensions_mut().insert(language);
     }
     response
 }

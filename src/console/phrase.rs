@@ -65,7 +65,7 @@ impl Phrase<'_> {
 
 impl fmt::Display for Phrase<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.page.locale.say(&self.source.clone().into()))
+        f.write_str(&self.page.locale.translate(&self.source))
     }
 }
 

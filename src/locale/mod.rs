@@ -7,7 +7,7 @@ mod tests;
 use jiff::tz::TimeZone;
 
 pub use self::language::{LANGUAGES, Language};
-use crate::message::{Argument, Integer, Message};
+use crate::message::{Argument, Integer, Message, Source};
 
 const MONTHS: [&str; 12] = [
     translatable!("Jan"),
@@ -59,9 +59,10 @@ impl Language {
 
 impl Locale {
     pub fn say(&self, message: &Message) -> String {
-        let Some(source) = message.source() else {
-            return message.to_string();
-        };
+        message.source().map_or_else(|| message.to_string(), |source| self.translate(source))
+    }
+
+    pub fn translate(&self, source: &Source) -> String {
         source.fill(self.language.pattern_of(source), |argument| match argument {
             Argument::Text(text) => text.clone(),
             Argument::Message(message) => self.say(message),

@@ -14,16 +14,6 @@ impl Instance {
         actor.require_admin()?;
         issuer_warning(&mut self.db.reader(), issuer).await
     }
-
-    /// How many passkeys depend on the issuer's host.
-    pub async fn passkeys_in_use(&self, actor: &Actor) -> Result<i64> {
-        actor.require_admin()?;
-        let mut conn = self.db.reader();
-        match RelyingParty::of(&issuer_in(&instance::settings(&mut conn).await?)) {
-            Some(party) => Ok(passkeys::count_for(&mut conn, &party.id).await?),
-            None => Ok(0),
-        }
-    }
 }
 
 struct Move {
