@@ -80,8 +80,9 @@ test("a client that registers itself", async (t) => {
   for (const [name, prepare] of Object.entries(CLIENTS)) {
     await t.test(`${name} signs in, calls a tool and survives ten parallel refreshes`, async (t) => {
       const [command, folder] = [[...prepare(), url], temporaryFolder(t)];
+      const env = { CALLBACK_PORT: await freePort() };
       await setLifetime(`${SHORT_LIFETIME_SECONDS}s`);
-      const first = startClient(t, [...command, folder]);
+      const first = startClient(t, [...command, folder], env);
       await consent(await newPage(t, browser), await first.nextUrl(), "member", "create");
       assert.deepEqual(await first.answers(), ["member may read create."]);
 
@@ -91,7 +92,7 @@ test("a client that registers itself", async (t) => {
       const copies = Array.from({ length: PARALLEL }, () => temporaryFolder(t));
       for (const copy of copies) cpSync(folder, copy, { recursive: true });
       const refreshes = gate.gather(t, PARALLEL);
-      const again = startClient(t, [...command, ...copies]);
+      const again = startClient(t, [...command, ...copies], env);
       assert.deepEqual(await again.answers(), Array(PARALLEL).fill("member may read create."));
       assert.deepEqual(again.openedUrls(), []);
 

@@ -93,7 +93,11 @@ export function start(t, [file, ...args], { env, cwd } = {}) {
   }
   async function stop() {
     child.kill();
-    const impatience = setTimeout(() => child.kill("SIGKILL"), 15_000);
+    const impatience = setTimeout(() => {
+      child.kill("SIGKILL");
+      // Its own children may hold the pipes, and `close` waits for those.
+      for (const pipe of child.stdio) pipe.destroy();
+    }, 15_000);
     await exit;
     clearTimeout(impatience);
   }

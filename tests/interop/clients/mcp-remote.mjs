@@ -10,7 +10,8 @@ const timeout = 300_000;
 async function call(url, folder) {
   const env = { ...process.env, MCP_REMOTE_CONFIG_DIR: folder };
   const client = new Client({ name: "interop", version: "0" });
-  await client.connect(new StdioClientTransport({ command, args: [url, "--auth-timeout", "300"], env }), { timeout });
+  const args = [url, process.env.CALLBACK_PORT, "--auth-timeout", "300"];
+  await client.connect(new StdioClientTransport({ command, args, env }), { timeout });
   console.log((await client.callTool({ name: "whoami" }, undefined, { timeout })).content);
   await client.close();
 }
