@@ -128,7 +128,7 @@ fn routes(app: App, gateway: Arc<Gateway>) -> Router {
         .merge(gateway::routes(gateway))
         .merge(console::routes())
         .merge(unknown_metadata)
-        .fallback(not_found)
+        .fallback(console::fallback())
         .layer(tower_layer::layer_fn(NoteRoute))
         .with_state(app)
 }

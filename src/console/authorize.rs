@@ -24,6 +24,7 @@ use crate::app::address::ClientAddress;
 use crate::error::{Error, OAuthCode, Result};
 use crate::http::problem::status_of;
 use crate::message::Message;
+use crate::policy::client_metadata::is_https;
 use crate::policy::redirect;
 use crate::service::Service;
 use crate::service::accounts::Session;
@@ -42,6 +43,8 @@ struct RefusalPage<'a> {
     code: &'a str,
     cause: Message,
     unknown_client: bool,
+    /// A client whose id is its document's URL never registers.
+    may_register_again: bool,
     /// Where the client listens, and the link that tells it of the error.
     back: Option<(String, String)>,
 }
@@ -173,11 +176,14 @@ fn refuse(page: &Page, Refusal { error, reply }: Refusal) -> Reply {
         _ if matches!(error, Error::Unavailable(_) | Error::Throttled { .. }) => return Err(error.into()),
         _ => {}
     }
+    let query = Form::parse(page.here.split_once('?').unwrap_or_default().1.as_bytes());
+    let unknown_client = matches!(error, Error::OAuth(OAuthCode::InvalidClient, _));
     let mut response = show(RefusalPage {
         page,
         code: error.code(),
         cause: error.message(),
-        unknown_client: matches!(error, Error::OAuth(OAuthCode::InvalidClient, _)),
+        unknown_client,
+        may_register_again: unknown_client && !is_https(query.text("client_id")),
         back: reply.map(|reply| (redirect::destination(&reply.redirect_uri), reply.with_error(&error))),
     })?;
     *response.status_mut() =

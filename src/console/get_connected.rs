@@ -116,9 +116,8 @@ async fn progress(service: &Service, session: &Session, active: &[Listed], resou
     let used = here().filter(|it| it.last_used_at.is_some()).take(CREDENTIALS_NAMED);
     let mut callers = Vec::new();
     for credential in here().filter(|it| it.last_used_at.is_none()).take(CREDENTIALS_NAMED).chain(used) {
-        // Getting a token is a use too, so only the counts tell. Asking for them writes those still in memory.
-        let calls = service.reports.activity(session.person(), &credential.id).await?.totals;
-        if calls.allowed + calls.failed > 0 && !callers.contains(&credential.name) {
+        // Getting a token is a use too, so only the counts tell.
+        if !callers.contains(&credential.name) && service.reports.has_called(session.person(), &credential.id).await? {
             callers.push(credential.name.clone());
         }
     }

@@ -10,16 +10,13 @@ use super::frame::Visit;
 use super::page::Page;
 use super::reply::{Reply, done, show};
 use super::routes::Routes;
-use super::sign_in::show_to_stranger;
+use super::sign_in::{next, onward, show_to_stranger};
 use crate::app::App;
 use crate::error::Error;
 
 pub fn routes() -> Routes {
     Routes::default()
-        .route(
-            "/forgot",
-            get(async |Stranger(visit): Stranger| forgot_page(&visit, &Form::default()).await).post(ask_for_reset),
-        )
+        .route("/forgot", get(ask_name).post(ask_for_reset))
         .route("/account/email/confirm", get(ask_confirm).post(confirm))
 }
 
@@ -38,6 +35,10 @@ struct ConfirmPage<'a> {
     token: &'a str,
 }
 
+async fn ask_name(Stranger(visit): Stranger, Query(query): Query) -> Reply {
+    forgot_page(&visit, &Form::default().with("next", next(&query))).await
+}
+
 async fn forgot_page(visit: &Visit, form: &Form) -> Reply {
     if !visit.config.settings.passwords || !visit.service.accounts.sends_mail().await? {
         return Err(Error::NotFound(t!("no link can be mailed here; ask an admin for one")).into());
@@ -47,9 +48,10 @@ async fn forgot_page(visit: &Visit, form: &Form) -> Reply {
 
 async fn ask_for_reset(Posted(Stranger(visit), form): Posted<Stranger>) -> Reply {
     match visit.service.accounts.ask_for_reset(form.text("username"), visit.address) {
-        Ok(()) => {
-            done("/login", t!("If that account has a password and a confirmed address, a link is on its way there."))
-        }
+        Ok(()) => done(
+            &onward("/login", &form),
+            t!("If that account has a password and a confirmed address, a link is on its way there."),
+        ),
         Err(error) => forgot_page(&visit, &form.rejected(error)?).await,
     }
 }

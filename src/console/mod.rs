@@ -53,15 +53,25 @@ mod webmcp;
 mod words;
 
 use axum::Router;
-use axum::http::StatusCode;
+use axum::extract::State;
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::{MethodRouter, any};
 
-use self::reply::Failure;
+use self::frame::Visit;
+use self::reply::{Failure, Reply};
 use self::routes::Routes;
 use crate::app::App;
 
 pub fn routes() -> Router<App> {
     let (router, _) = pages().into_parts();
     router.method_not_allowed_fallback(only_for_forms).route_layer(axum::middleware::from_fn(frame::around))
+}
+
+/// For an address that nothing serves.
+pub fn fallback() -> MethodRouter<App> {
+    any(not_found).layer(axum::middleware::from_fn(frame::around))
 }
 
 /// The pattern of every page and form.
@@ -100,4 +110,14 @@ fn pages() -> Routes {
 /// People get here from their history, or by signing in again after a form came back with a mistake.
 async fn only_for_forms(_: extractors::Stranger) -> Failure {
     Failure::new(StatusCode::METHOD_NOT_ALLOWED, t!("this address only receives a form; open its page again"))
+}
+
+/// A person gets a page with a way back, and a program two words.
+async fn not_found(State(app): State<App>, mut request: Parts) -> Reply {
+    let accepted = request.headers.get(header::ACCEPT).and_then(|value| value.to_str().ok());
+    if !request.method.is_safe() || !accepted.is_some_and(|types| types.contains("text/html")) {
+        return Ok((StatusCode::NOT_FOUND, "Not found\n").into_response());
+    }
+    Visit::read(&mut request, &app).await?;
+    Err(Failure::new(StatusCode::NOT_FOUND, t!("there is no page at this address")))
 }

@@ -8,14 +8,15 @@ use super::assets::{SCRIPT, asset};
 use super::extractors::{Admin, Fresh, Newcomer, Posted};
 use super::form::{Form, Query};
 use super::page::Page;
-use super::reply::{Reply, done};
+use super::reply::{Failure, Reply, done};
 use super::routes::Routes;
 use super::two_step::{codes_page, next, still_known};
+use super::words::link;
 use crate::app::App;
 use crate::error::{Error, Result, at};
 use crate::message::Message;
-use crate::policy::redirect;
 use crate::policy::settings::Setting;
+use crate::policy::text::excerpt;
 use crate::service::Service;
 use crate::service::accounts::{Answer, Passkey, Prompt, RelyingParty, Session, lifts_passkey_rule};
 use crate::service::model::Deed;
@@ -98,24 +99,32 @@ pub fn other_origin(page: &Page) -> Option<String> {
 }
 
 async fn ask_add(newcomer: Newcomer, Query(query): Query) -> Reply {
-    let fresh = newcomer.fresh(&redirect::with_params(NEW, &[("next", next(&query))]))?;
-    first_page(&fresh, &Form::default().with("next", next(&query))).await
+    let form = Form::default().with("next", next(&query)).with("name", query.text("name"));
+    first_page(&fresh_to_add(newcomer, &form)?, &form).await
 }
 
 async fn add(Posted(newcomer, form): Posted<Newcomer>) -> Reply {
-    let fresh = newcomer.fresh(&redirect::with_params(NEW, &[("next", next(&form))]))?;
-    let Fresh { session, visit } = &fresh;
     if form.is("confirming", "yes") {
+        let fresh = fresh_to_add(newcomer, &form)?;
+        let Fresh { session, visit } = &fresh;
         return match confirmed(&visit.service, session, Deed::AddPasskey, &form).await {
             Ok(session) => new_page(&visit.service, &session, &visit.page, &form).await,
             Err(error) => first_page(&fresh, &form.rejected(error)?).await,
         };
     }
-    match visit.service.accounts.add_passkey(session, form.text("name"), answer(&form).unwrap_or_default()).await {
-        Ok(codes) if codes.is_empty() => still_known(&fresh, done(next(&form), t!("Your passkey is added."))?).await,
-        Ok(codes) => still_known(&fresh, codes_page(&visit.page, &codes, true, next(&form))?).await,
-        Err(error) => first_page(&fresh, &form.rejected(error)?).await,
-    }
+    let Newcomer { session, visit } = &newcomer;
+    let added = visit.service.accounts.add_passkey(session, form.text("name"), answer(&form).unwrap_or_default());
+    let response = match added.await {
+        Ok(codes) if codes.is_empty() => done(next(&form), t!("Your passkey is added."))?,
+        Ok(codes) => codes_page(&visit.page, &codes, true, next(&form))?,
+        Err(error) => return first_page(&fresh_to_add(newcomer, &form)?, &form.rejected(error)?).await,
+    };
+    still_known(session, visit, response).await
+}
+
+/// The typed name survives the sign-in.
+fn fresh_to_add(newcomer: Newcomer, form: &Form) -> Result<Fresh, Failure> {
+    newcomer.fresh(&link(NEW, [("next", next(form)), ("name", &excerpt(form.text("name"), 100))]))
 }
 
 async fn first_page(Fresh { session, visit }: &Fresh, form: &Form) -> Reply {
@@ -168,7 +177,7 @@ async fn remove(Path(id): Path<String>, Posted(fresh, form): Posted<Fresh>) -> R
         service.accounts.remove_passkey(&session, &id).await
     };
     match removed.await {
-        Ok(()) => still_known(&fresh, done("/account", t!("Your passkey is removed."))?).await,
+        Ok(()) => still_known(&fresh.session, &fresh.visit, done("/account", t!("Your passkey is removed."))?).await,
         Err(error) => removal_page(&fresh, &id, &form.rejected(error)?).await,
     }
 }
@@ -193,11 +202,17 @@ async fn removal_page(Fresh { session, visit }: &Fresh, id: &str, form: &Form) -
 }
 
 async fn ask_lift(State(app): State<App>, admin: Admin, Query(query): Query) -> Reply {
-    lifting_page(&app, &admin, &wanted(&query)?, &Form::default()).await
+    lifting_page(
+        &app,
+        &admin,
+        &wanted_threshold(&admin.page, query.optional("to")).map_err(at("to"))?,
+        &Form::default(),
+    )
+    .await
 }
 
 async fn lift(State(app): State<App>, Query(query): Query, Posted(admin, form): Posted<Admin>) -> Reply {
-    let value = wanted(&query)?;
+    let value = wanted_threshold(&admin.page, query.optional("to")).map_err(at("to"))?;
     let changed = async {
         let session = confirmed(&app.service, &admin.session, Deed::SetPasskeyAbove(value.clone()), &form).await?;
         app.service.instance.change_settings(session.person(), &[("passkey_above", Some(&value))]).await
@@ -208,9 +223,10 @@ async fn lift(State(app): State<App>, Query(query): Query, Posted(admin, form): 
     }
 }
 
-fn wanted(query: &Form) -> Result<String> {
-    let setting = Setting::named("passkey_above").map_err(at("to"))?;
-    setting.normalise(query.optional("to").unwrap_or(setting.default)).map_err(at("to"))
+/// A value for `passkey_above`, in its normal spelling.
+pub fn wanted_threshold(page: &Page, typed: Option<&str>) -> Result<String, Message> {
+    let setting = Setting::named("passkey_above")?;
+    setting.normalise_in(page.config.settings.price_unit.as_ref(), typed.unwrap_or(setting.default))
 }
 
 async fn lifting_page(app: &App, Admin { session, page }: &Admin, value: &str, form: &Form) -> Reply {
@@ -226,9 +242,4 @@ async fn lifting_page(app: &App, Admin { session, page }: &Admin, value: &str, f
         deed: lifts_passkey_rule(settings.passkey_above, value).then(|| Deed::SetPasskeyAbove(value.into())),
     };
     question.ask(&app.service, session, page, form).await
-}
-
-/// For a link's `next`.
-pub fn encoded(path: &str) -> String {
-    url::form_urlencoded::byte_serialize(path.as_bytes()).collect()
 }

@@ -22,7 +22,7 @@ use crate::service::Service;
 use crate::service::model::Actor;
 
 /// Any other field goes by its name.
-const LABELS: [(&str, &str); 19] = [
+const LABELS: [(&str, &str); 21] = [
     ("name", translatable!("Name")),
     ("username", translatable!("Name")),
     ("label", translatable!("Label")),
@@ -39,6 +39,8 @@ const LABELS: [(&str, &str); 19] = [
     ("budget", translatable!("Budget")),
     ("budget_period", translatable!("The budget's period")),
     ("auto_approve", translatable!("Approved in advance")),
+    ("only", translatable!("Only where")),
+    ("do", translatable!("Effect")),
     ("overlap", translatable!("The old key stops working")),
     ("upstream", translatable!("Upstream")),
     ("redirect_uris", translatable!("Redirect URIs")),
@@ -47,7 +49,6 @@ const PLUMBING: &str = "csrf once ticket preview next back file_digest viewport 
 const SECRETS: &str = "password current_password client_secret secret upstream_header";
 /// All but their host may be a key.
 const SECRET_URLS: &str = "upstream address url";
-const MAX_SHOWN: usize = 2_000;
 
 pub fn routes() -> Routes {
     Routes::default().route("/resume", get(ask)).route("/resume/discard", post(discard))
@@ -86,6 +87,8 @@ impl ResumePage<'_> {
         let path = self.sent.path();
         if value.is_empty() {
             t!("(empty)")
+        } else if (name, value) == ("do", "lift") {
+            t!("It can again call whatever its access allows.")
         } else if is_among(SECRETS, name) || name.starts_with("kept_") || path.starts_with("/connections/") {
             t!("(not shown)")
         } else if is_among(SECRET_URLS, name) && !path.starts_with("/admin/providers/") && path != "/admin/new-provider"
@@ -94,7 +97,8 @@ impl ResumePage<'_> {
             url.map_or_else(|| t!("(not shown)"), |url| url[url::Position::BeforeHost..url::Position::AfterPort].into())
         } else {
             let words: Vec<_> = value.split_whitespace().collect();
-            excerpt(&with_secrets_hidden(&words.join(" ")), MAX_SHOWN).into()
+            // Whole, or its end could hold what the person is not to see.
+            excerpt(&with_secrets_hidden(&words.join(" ")), usize::MAX).into()
         }
     }
 }

@@ -12,6 +12,7 @@ use super::page::Page;
 use super::passkeys::answer;
 use super::reply::{Reply, done, see_other};
 use super::routes::Routes;
+use super::words::link;
 use crate::message::Message;
 use crate::policy::redirect;
 use crate::service::accounts::{Browser, Factors, Prompt, SignIn, SignedIn};
@@ -175,4 +176,9 @@ pub fn with_session(visit: &Visit, signed_in: &SignedIn, mut response: Response)
 /// The page to go on to, which is always one of ours.
 pub fn next(form: &Form) -> &str {
     redirect::local_path(form.exact("next")).unwrap_or("/")
+}
+
+/// A link that keeps the page to go on to, and with it an application's `ui_locales`.
+pub fn onward(path: &str, form: &Form) -> String {
+    link(path, Some(("next", next(form))).filter(|(_, next)| *next != "/"))
 }

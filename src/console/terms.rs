@@ -89,7 +89,7 @@ fn describe(description: &str, level: Level) -> Message {
 pub fn advance_hint(page: &Page) -> Message {
     let unit = match &page.config.settings.price_unit {
         Some(unit) => {
-            t!("Prices are in {unit}.", unit = unit.split_once('/').map_or(unit.as_str(), |(_, plural)| plural))
+            t!("Prices are in {unit}.", unit = unit.plural())
         }
         None => t!("Prices are in the resource's own units."),
     };
@@ -115,7 +115,7 @@ pub fn read_choice(page: &Page, form: &Form, catalog: &Catalog) -> Result<Choice
 }
 
 pub fn read_limits(page: &Page, form: &Form) -> Result<Limits> {
-    let unit = page.config.settings.price_unit.as_deref();
+    let unit = page.config.settings.price_unit.as_ref();
     let amount = |field| form.optional(field).map(|text| parse_amount(text, unit)).transpose().map_err(at(field));
     let period = form.optional("budget_period").map(str::parse).transpose().map_err(at("budget_period"))?;
     Ok(Limits {

@@ -8,12 +8,13 @@ use qrcode::{Color, QrCode};
 use super::cookies;
 use super::extractors::{Fresh, Newcomer, Posted};
 use super::form::{Form, Query};
+use super::frame::Visit;
 use super::page::Page;
 use super::reply::{Reply, done, show};
 use super::routes::Routes;
 use crate::crypto::secret::Secret;
 use crate::policy::redirect;
-use crate::service::accounts::{Enrolment, Factors, RelyingParty};
+use crate::service::accounts::{Enrolment, Factors, RelyingParty, Session};
 
 const PATH: &str = "/account/two-step";
 /// The blank modules that a scanner needs around a QR code.
@@ -79,7 +80,7 @@ async fn enable(Posted(newcomer, form): Posted<Newcomer>) -> Reply {
                 false => codes_page(&fresh.visit.page, &codes, false, next(&form))?,
             };
             fresh.visit.cookies.remove(&mut response, cookies::ENROLMENT);
-            still_known(&fresh, response).await
+            still_known(&fresh.session, &fresh.visit, response).await
         }
         Err(error) => enrol_page(&fresh, &form.with("code", "").rejected(error)?).await,
     }
@@ -98,11 +99,11 @@ async fn disable(Posted(fresh, _): Posted<Fresh>) -> Reply {
         _ => t!("Your authenticator app is removed."),
     };
     visit.service.accounts.disable_totp(session).await?;
-    still_known(&fresh, done("/account", notice)?).await
+    still_known(&fresh.session, &fresh.visit, done("/account", notice)?).await
 }
 
 /// The change has ended every browser's mark, and this one gets another. Its page must be shown either way.
-pub async fn still_known(Fresh { session, visit }: &Fresh, mut response: Response) -> Reply {
+pub async fn still_known(session: &Session, visit: &Visit, mut response: Response) -> Reply {
     if let Ok(mark) = visit.service.accounts.renew_mark(session).await {
         visit.cookies.set(&mut response, cookies::MARK, &mark);
     }

@@ -15,7 +15,7 @@ use crate::mcp::object::Object;
 use crate::mcp::refusal::Refusal;
 use crate::offload::compute;
 use crate::policy::catalog::Action;
-use crate::policy::decision::{Denial, with_unit};
+use crate::policy::decision::Denial;
 use crate::service::caller::Call;
 use crate::service::spending::Denied;
 
@@ -119,8 +119,7 @@ impl Exchange {
         let mut result = json!({ "resultType": "input_required" });
         let round = match waiting {
             None => {
-                let price = denied.quote.as_ref().map(|quote| with_unit(quote.total, quote.unit.as_deref()));
-                let price = price.map(|price| format!(" It would cost {price}."));
+                let price = denied.price().map(|price| format!(" It would cost {price}."));
                 let action = message.subject.as_deref().unwrap_or_default();
                 let text = format!("The call of {action} needs your approval.{}", price.unwrap_or_default());
                 let params = json!({ "mode": "url", "url": approval.url, "message": text });

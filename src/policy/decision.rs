@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 pub use self::access::Access;
 pub use self::actions::Request;
-pub use self::denial::{Denial, Pause, REASONS, with_unit};
+pub use self::denial::{Denial, Pause, REASONS};
 pub use self::members::{GET_PROMPT, READ_RESOURCE};
 pub use self::offers::{argument_limits, preview};
 pub use self::trace::{Step, Trace};

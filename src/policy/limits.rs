@@ -1,6 +1,7 @@
 //! What, how often and how dearly one credential may call.
 
 mod typed;
+mod unit;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -10,7 +11,8 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::typed::{parse_amount, parse_rate};
+pub use self::typed::{is_ambiguous, number_as_typed, parse_amount, parse_number, parse_rate};
+pub use self::unit::{PriceUnit, with_unit};
 use super::arguments::Only;
 use super::time::{DAY, Time};
 use crate::message::Message;
@@ -41,12 +43,19 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn may_spend_more_than(&self, other: &Self) -> bool {
+    /// Whether any limit is looser than the other's.
+    pub fn allows_more_than(&self, other: &Self) -> bool {
+        // No `..`, so that a new limit has to be compared.
+        let Self { rate, max_price, budget, budget_period, auto_approve, only, actions } = self;
         let exceeds = |ours: Option<i64>, theirs: Option<i64>| ours.unwrap_or(i64::MAX) > theirs.unwrap_or(i64::MAX);
-        exceeds(self.budget, other.budget)
-            || exceeds(self.max_price, other.max_price)
-            || self.auto_approve > other.auto_approve
-            || (other.budget.is_some() && self.budget_period != other.budget_period)
+        let is_within = |theirs: &BTreeSet<String>| actions.as_ref().is_some_and(|ours| ours.is_subset(theirs));
+        exceeds(rate.map(i64::from), other.rate.map(i64::from))
+            || exceeds(*max_price, other.max_price)
+            || exceeds(*budget, other.budget)
+            || (other.budget.is_some() && *budget_period != other.budget_period)
+            || *auto_approve > other.auto_approve
+            || only.intersection(&other.only) != *only
+            || !other.actions.as_deref().is_none_or(is_within)
     }
 
     /// On failure, the field and what is wrong with it.

@@ -9,9 +9,10 @@ use std::time::Duration;
 pub use self::color::{Color, Shades};
 pub use self::table::SETTINGS;
 pub use self::values::on_or_off;
+use super::limits::{PriceUnit, with_unit};
 use super::time::{DAY, HOUR, parse_span};
 use crate::locale::Locale;
-use crate::message::{self, Integer, Message};
+use crate::message::{Integer, Message};
 
 /// The row beside the settings that has the logo's digest, if there is a logo.
 pub const LOGO: &str = "logo";
@@ -49,7 +50,7 @@ pub struct Settings {
     pub pause_after: Option<Duration>,
     /// An approval of more than this needs a passkey. `None` is off.
     pub passkey_above: Option<u64>,
-    pub price_unit: Option<String>,
+    pub price_unit: Option<PriceUnit>,
     /// For whoever has not said how they read.
     pub locale: Locale,
     pub name: String,
@@ -108,6 +109,11 @@ pub fn check_agreement(before: &[(String, String)], after: &[(String, String)]) 
     Ok(())
 }
 
+/// It needs none of the other settings to be readable.
+pub fn price_unit_in(stored: &[(String, String)]) -> Option<PriceUnit> {
+    stored.iter().find(|(name, _)| name == "price_unit").map(|(_, forms)| PriceUnit::new(forms))
+}
+
 fn fault_of(name: &str, fault: Message) -> Message {
     t!("setting {name}: {fault}", name, fault)
 }
@@ -122,6 +128,11 @@ impl Setting {
     /// A value's normal spelling, or what is wrong with it.
     pub fn normalise(&self, text: &str) -> Result<String, Message> {
         self.store(&mut Settings::default(), text)
+    }
+
+    /// As [`Self::normalise`], where an amount may have its unit.
+    pub fn normalise_in(&self, unit: Option<&PriceUnit>, text: &str) -> Result<String, Message> {
+        self.store(&mut Settings { price_unit: unit.cloned(), ..Settings::default() }, text)
     }
 
     fn store(&self, settings: &mut Settings, text: &str) -> Result<String, Message> {
@@ -150,12 +161,7 @@ impl Settings {
 
     /// A price, a budget or a balance, with the operator's unit.
     pub fn amount(&self, amount: impl Integer) -> Message {
-        let number = Message::with("{n}", vec![("n", message::number(&amount))]);
-        let Some(unit) = &self.price_unit else {
-            return number;
-        };
-        let (one, other) = unit.split_once('/').unwrap_or((unit, unit));
-        Message::join([number, if amount.widened() == 1 { one } else { other }.into()], " ")
+        with_unit(amount, self.price_unit.as_ref())
     }
 
     pub fn limits_hosts(&self) -> bool {

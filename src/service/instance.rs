@@ -17,7 +17,7 @@ use super::signing_keys::SigningKeys;
 use super::users::{require_way_back, vouching};
 use crate::crypto::signing::Algorithm;
 use crate::error::{Error, Result, at};
-use crate::policy::settings::{SETTINGS, Setting, check_agreement};
+use crate::policy::settings::{SETTINGS, Setting, check_agreement, price_unit_in};
 use crate::store::changes::Subject;
 use crate::store::{instance, resources, users};
 
@@ -77,9 +77,10 @@ impl Instance {
 
 pub(super) async fn set_all(change: &mut Change, actor: &InPerson, values: &[(&str, Option<&str>)]) -> Result<()> {
     let stored = instance::settings(&mut change.tx).await?;
+    let unit = price_unit_in(&stored);
     for (name, value) in values {
         let setting = Setting::named(name).map_err(at("name"))?;
-        let value = setting.normalise(value.unwrap_or(setting.default)).map_err(at(setting.name))?;
+        let value = setting.normalise_in(unit.as_ref(), value.unwrap_or(setting.default)).map_err(at(setting.name))?;
         let before = setting.value_in(&stored);
         if value == before {
             continue;

@@ -30,6 +30,7 @@ async fn a_value_that_could_run_or_mislead_is_refused() {
     for (setting, value) in [
         ("help_url", "javascript:alert(1)"),
         ("help_url", " JavaScript://example.com/%0aalert(1)"),
+        ("help_url", "javascript:1/alert(1)"),
         ("imprint_url", "data:text/html,x"),
         ("imprint_url", "https://user:secret@example.com"),
         ("privacy_url", "/privacy"),
@@ -41,6 +42,13 @@ async fn a_value_that_could_run_or_mislead_is_refused() {
     ] {
         assert!(app.try_set(setting, Some(value)).await.is_err(), "{setting} took {value}");
     }
+}
+
+#[tokio::test]
+async fn a_link_needs_no_scheme_even_with_a_port() {
+    let Studio { app, .. } = Studio::open().await;
+    app.set("imprint_url", "example.com:8443/impressum").await;
+    assert_eq!(app.settings().await.imprint_url.as_deref(), Some("https://example.com:8443/impressum"));
 }
 
 #[tokio::test]

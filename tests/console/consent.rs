@@ -216,3 +216,13 @@ async fn a_paused_resource_is_said_to_be_paused_and_cannot_be_allowed() {
     app.set_access("member", "studio", None, None).await;
     assert!(!browser.get(&path).await.text().contains("paused"));
 }
+
+#[tokio::test]
+async fn only_a_client_that_registers_is_told_to_register_again() {
+    let Studio { app, browser, .. } = Studio::open().await;
+    app.set("client_documents", "off").await;
+    for (client, registers) in [("cli_gone", true), ("https://app.example/client.json", false)] {
+        let page = browser.get(&app.authorize_path(client, &[])).await.expect(400);
+        assert_eq!(page.text().contains("will register afresh"), registers, "{client}");
+    }
+}

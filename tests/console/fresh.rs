@@ -1,9 +1,10 @@
 //! What needs a fresh sign-in, and that what was typed survives one.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::console::studio::{Studio, assert_says, leads_to, text, texts};
-use crate::harness::{Browser, DAY, Form, HOUR, Level, Location, PASSWORD, Reply, Role};
+use crate::harness::{Browser, DAY, Form, HOUR, Level, Limits, Location, PASSWORD, Reply, Role};
 
 const STALE: Duration = Duration::from_secs(10 * 60);
 
@@ -200,7 +201,7 @@ async fn a_deletion_is_asked_about_again_and_a_configuration_is_shown_again() {
 }
 
 #[tokio::test]
-async fn letting_a_create_key_spend_more_needs_a_fresh_sign_in_and_less_does_not() {
+async fn loosening_a_limit_of_a_create_key_needs_a_fresh_sign_in_and_tightening_does_not() {
     let studio = Studio::open().await;
     let (browser, key) = (&studio.browser, studio.key(Level::Create).await);
     studio.app.clock.advance(STALE);
@@ -208,10 +209,40 @@ async fn letting_a_create_key_spend_more_needs_a_fresh_sign_in_and_less_does_not
         let form = browser.get(&format!("/credentials/{}", key.id)).await.form("[name=budget]");
         leads_to(&browser.submit(&form.set(field, value)).await) == "/login"
     };
-    assert!(!limit("budget", "50").await && !limit("max_price", "5").await);
-    let wider =
+    let tighter = [("budget", "50"), ("max_price", "5"), ("rate", "9"), ("only", "repo=a\nrepo=b"), ("only", "repo=a")];
+    for (field, value) in tighter {
+        assert!(!limit(field, value).await, "{field} = {value}");
+    }
+    let spending =
         [("budget", "51"), ("budget", ""), ("max_price", ""), ("auto_approve", "1"), ("budget_period", "daily")];
-    for (field, value) in wider {
+    let calling = [("rate", "10"), ("rate", ""), ("only", ""), ("only", "repo=a\nrepo=b"), ("only", "team=a")];
+    for (field, value) in spending.into_iter().chain(calling) {
         assert!(limit(field, value).await, "{field} = {value}");
     }
+}
+
+#[tokio::test]
+async fn lifting_a_narrowing_of_a_create_key_needs_a_fresh_sign_in() {
+    let studio = Studio::open().await;
+    let (app, browser, key) = (&studio.app, &studio.browser, studio.key(Level::Create).await);
+    let actions = Some(Arc::new(["list_media".to_owned()].into()));
+    app.try_set_limits(&key.id, Limits { actions, ..Limits::default() }).await.unwrap();
+    app.clock.advance(STALE);
+    let form = browser.get(&format!("/credentials/{}", key.id)).await.form("[value=lift]");
+    let question = sign_in_at(browser, browser.submit(&form.set("do", "lift")).await, "member").await;
+    assert_ne!(studio.outcome(&key.secret, "draw_image").await, "allowed");
+    assert_says(&question, "It can again call whatever its access allows");
+    browser.submit(&question.form("#resume")).await.expect(303);
+    assert_eq!(studio.outcome(&key.secret, "draw_image").await, "allowed");
+}
+
+#[tokio::test]
+async fn the_question_shows_a_long_field_to_its_end() {
+    let studio = Studio::open().await;
+    let admin = studio.other("admin", Role::Admin).await;
+    let form = admin.get("/admin/clients/new").await.form("[name=redirect_uris]").set("name", "Desk");
+    let harmless: Vec<_> = (0..200).map(|number| format!("https://desk.example/{number}")).collect();
+    studio.app.clock.advance(STALE);
+    let detour = admin.submit(&form.set("redirect_uris", &(harmless.join("\n") + "\nhttps://other.example/"))).await;
+    assert_says(&sign_in_at(&admin, detour, "admin").await, "https://other.example/");
 }

@@ -40,7 +40,7 @@ async fn each_client_gets_its_own_link_line_or_file() {
     assert_says(&open("chatgpt").await, "turn on developer mode");
     assert_eq!(
         text(&open("claude-code").await, "#step-1-1"),
-        format!("claude mcp add --transport http my-studio '{URL}'")
+        format!("claude mcp add --scope user --transport http my-studio '{URL}'")
     );
     assert_eq!(text(&open("codex").await, "#step-1-1"), format!("codex mcp add my-studio --url '{URL}'"));
 

@@ -1,7 +1,7 @@
 //! Pages in the reader's language and time zone.
 
 use crate::console::studio::{Studio, assert_says, text, texts};
-use crate::harness::{Browser, Level, PASSWORD, Reply, send};
+use crate::harness::{Browser, Level, PASSWORD, Reply, Role, send};
 
 async fn get(browser: &Browser, studio: &Studio, path: &str, accepted: &str) -> Reply {
     browser.send(studio.app.get(path).header("accept-language", accepted)).await
@@ -94,4 +94,44 @@ async fn what_programs_read_stays_english_and_peoples_words_stay_theirs() {
     let faulty = get(browser, &studio, &app.authorize_path(&client, &[("code_challenge", "")]), "de").await;
     assert!(faulty.redirect_params()["error_description"].contains("code_challenge is"));
     app.refuses("key create --user nobody --resource studio --scope read", "there is no user").await;
+}
+
+#[tokio::test]
+async fn a_keys_history_has_its_limits_in_the_readers_words_and_the_unit() {
+    let studio = Studio::open().await;
+    let (app, browser, key) = (&studio.app, &studio.browser, studio.key(Level::Create).await);
+    app.set("price_unit", "Punkt/Punkte").await;
+    let page = format!("/credentials/{}", key.id);
+    let form = browser.get(&page).await.form("[name=budget]").set("budget", "1200").set("budget_period", "daily");
+    browser.submit(&form.set("only", "budget=daily")).await.expect(303);
+    let history = get(browser, &studio, &page, "de").await;
+    for words in ["auf 1.200 Punkte", "Budgetzeitraum von insgesamt auf täglich", "auf budget=daily"] {
+        assert_says(&history, words);
+    }
+}
+
+#[tokio::test]
+async fn a_mistyped_address_is_a_page_for_a_person_and_plain_for_a_program() {
+    let Studio { app, browser, .. } = Studio::open().await;
+    app.set("language", "de").await;
+    let page = browser.send(app.get("/keys/").header("accept", "text/html,*/*;q=0.8")).await.expect(404);
+    assert_eq!([text(&page, "h1"), text(&page, ".brand")], ["Nicht gefunden", "valetkey"]);
+    for request in [app.get("/keys/"), app.get("/.well-known/nothing").header("accept", "text/html")] {
+        assert_eq!(send(request).await.expect(404).body, "Not found\n");
+    }
+}
+
+#[tokio::test]
+async fn a_forgotten_password_keeps_the_applications_language_and_request() {
+    let Studio { app, .. } = Studio::open().await;
+    let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    app.user("admin", Role::Admin).await;
+    app.command(&format!("mail set --from keys@corp.example --url smtp://{}", silent.local_addr().unwrap())).await;
+    let (browser, path) = (app.browser(), app.authorize_path(&app.public_client().await, &[("ui_locales", "de")]));
+    let sign_in = browser.open(&path).await;
+    let link = sign_in.body.split("href=\"").find(|rest| rest.starts_with("/forgot")).unwrap().split('"').next();
+    let page = browser.get(link.unwrap()).await;
+    assert_eq!(language(&page), "de");
+    let sent = browser.submit(&page.form("[name=username]").set("username", "nobody")).await;
+    assert_eq!(sent.redirect_params()["next"], path);
 }

@@ -4,7 +4,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::console::studio::{Studio, leads_to, text, texts};
-use crate::harness::{Browser, Choice, Level, NewKey, Reply, Role, TestKey, send};
+use crate::harness::{Browser, Choice, DAY, Level, NewKey, Reply, Role, TestKey, send};
 
 fn request(studio: &Studio, tool: &str, arguments: &Value) -> reqwest::RequestBuilder {
     let encoded = utf8_percent_encode(&arguments.to_string(), NON_ALPHANUMERIC).to_string();
@@ -213,6 +213,9 @@ async fn a_filled_form_says_so_and_does_nothing_until_it_is_sent() {
     let form = page.form("[name=level]");
     let values = ["name", "expires", "level", "toolsets", "budget"].map(|name| form.value(name).unwrap());
     assert_eq!(values, ["Größe & <b>", "7 days", "create", "image", "50"]);
+    let tomorrow = (studio.app.clock.now() + DAY).to_string()[..10].to_owned();
+    let dated = call(&studio, "fill_key_form", json!({ "expires": tomorrow })).await;
+    assert!(dated["open"].as_str().unwrap().contains(&format!("expires={tomorrow}")), "{dated}");
     let mistaken = browser.submit(&form.clone().set("rate", "0")).await.expect(400);
     for page in [&page, &mistaken] {
         assert!(text(page, "#filled:not([hidden])").starts_with("An assistant has filled in this form."));

@@ -12,13 +12,17 @@ use super::{Browser, Form, Reply, random};
 
 const PRESENT: u8 = 0x01;
 const VERIFIED: u8 = 0x04;
+const BACKUP_ELIGIBLE: u8 = 0x08;
 const HAS_CREDENTIAL: u8 = 0x40;
 
 /// It holds one passkey.
 pub struct SecurityKey {
     key: Key,
     id: [u8; 16],
-    user_handle: Value,
+    /// `null` for a passkey that the device does not store.
+    pub user_handle: Value,
+    /// Whether it may be synchronised.
+    pub is_backup_eligible: bool,
     /// `None` for a synchronised passkey, which always says 0.
     pub counter: Option<u32>,
     /// Whether it asks for a PIN.
@@ -48,7 +52,15 @@ impl SecurityKey {
     }
 
     fn of(key: Key) -> Self {
-        Self { key, id: random().unwrap(), user_handle: Value::Null, counter: Some(0), verifies: true, origin: None }
+        Self {
+            key,
+            id: random().unwrap(),
+            user_handle: Value::Null,
+            is_backup_eligible: false,
+            counter: Some(0),
+            verifies: true,
+            origin: None,
+        }
     }
 
     /// The page's form that asks for a passkey, with the answer. It does not mind which passkeys the page allows.
@@ -77,6 +89,7 @@ impl SecurityKey {
     }
 
     fn attestation(&mut self, options: &Value) -> Value {
+        assert_eq!(options["pubKeyCredParams"][0]["alg"], -7, "a device takes the first, and RSA has a limit");
         self.user_handle = options["user"]["id"].clone();
         let start = self.authenticator_data(&options["rp"]["id"], HAS_CREDENTIAL);
         let data = [&start[..], &[0; 16], &[0, 16], &self.id, &self.cose_key()].concat();
@@ -100,6 +113,7 @@ impl SecurityKey {
     fn authenticator_data(&mut self, rp_id: &Value, flags: u8) -> Vec<u8> {
         self.counter = self.counter.map(|counter| counter + 1);
         let flags = flags | PRESENT | if self.verifies { VERIFIED } else { 0 };
+        let flags = flags | if self.is_backup_eligible { BACKUP_ELIGIBLE } else { 0 };
         let host = digest(&SHA256, rp_id.as_str().unwrap().as_bytes());
         [host.as_ref(), &[flags], &self.counter.unwrap_or(0).to_be_bytes()].concat()
     }

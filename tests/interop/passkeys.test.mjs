@@ -93,6 +93,20 @@ test("a passkey is added, signs in, approves, and is lost", async (t) => {
     assert.equal(page.url(), `${origin}/keys`);
   });
 
+  await t.test("one that has outlived its session leads to the sign-in, and leaves the device alone", async () => {
+    await page.goto(`${origin}/account/passkeys/new`);
+    await page.context().clearCookies({ name: "valetkey_session" });
+    await page.evaluate(() => {
+      const later = Date.now() + 3_600_000;
+      Date.now = () => later;
+    });
+    const before = await securityKey.credentials();
+    await addPasskey(page, "Late");
+    assert.equal(new URL(page.url()).pathname, "/login");
+    assert.deepEqual(await securityKey.credentials(), before);
+    await go(page, "Sign in with a passkey");
+  });
+
   await t.test("it allows an expensive call, and raises the amount", async () => {
     await valetkey.cli(["settings", "set", "passkey_above", "50"]);
     await valetkey.cli(["settings", "set", "price_unit", "credits"]);

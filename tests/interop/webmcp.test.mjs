@@ -90,6 +90,9 @@ test("an assistant in the browser reads and fills in, and the person presses the
     assert(await page.isVisible("[name=rate]"), "a limit that it has set is not folded away");
     assert.deepEqual([await page.inputValue("[name=name]"), await page.inputValue("[name=rate]")], ["Mine", "30"]);
     await inspect("key-form");
+    await page.fill("[name=only]", "path=/srv");
+    assert.deepEqual(Object.keys(await call("fill_key_form", { only: [] })), ["notice"]);
+    assert.deepEqual([await page.inputValue("[name=only]"), await page.inputValue("[name=rate]")], ["", "30"]);
     assert.deepEqual(posts(), []);
   });
 

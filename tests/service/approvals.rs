@@ -190,8 +190,8 @@ async fn quotes_and_refusals_name_the_unit_of_prices_once_there_is_one() {
     let studio = Studio::open().await;
     let key = studio.key(Limits { max_price: Some(150), ..budget(100, 0) }).await;
     for (unit, after) in [(None, ""), (Some("credits"), " credits")] {
-        if let Some(unit) = unit {
-            studio.app.set("price_unit", unit).await;
+        if unit.is_some() {
+            studio.app.set("price_unit", "credit/credits").await;
         }
         for (amount, sentence) in [
             (40, format!("It would cost 40{after} of the 100{after} left in the budget.")),
@@ -203,4 +203,6 @@ async fn quotes_and_refusals_name_the_unit_of_prices_once_there_is_one() {
             assert_eq!(answer["quote"].get("unit"), unit.map(Value::from).as_ref());
         }
     }
+    let answer = studio.check(call(&key.secret, 1)).await;
+    assert!(answer["message"].as_str().unwrap().contains("It would cost 1 credit of the 100 credits"), "{answer}");
 }

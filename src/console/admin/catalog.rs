@@ -30,7 +30,7 @@ use crate::message::Message;
 use crate::policy::blocklist::Blocked;
 use crate::policy::catalog::{Action, Catalog, Hint, UnknownActions};
 use crate::policy::catalog_file::{self, toolset_name};
-use crate::policy::limits::MAX_AMOUNT;
+use crate::policy::limits::PriceUnit;
 use crate::policy::request::takes_body;
 use crate::policy::scope::Level;
 use crate::policy::suggestion;
@@ -179,12 +179,15 @@ async fn change(State(app): State<App>, Path(name): Path<String>, Upload { admin
     let resource = find(&app, &name).await?;
     let (service, actor, answer) = (&app.service, admin.session.person(), confirm::answer(&form));
     let mut notice = None;
+    let unit = admin.page.config.settings.price_unit.as_ref();
     let changed = if form.is("do", "rename") {
         service.resources.rename_toolset(actor, &resource.id, answer, form.text("from"), form.text("to")).await
     } else {
         service
             .resources
-            .edit_catalog(actor, &resource.id, answer, |catalog| apply(catalog, &form).map(|said| notice = Some(said)))
+            .edit_catalog(actor, &resource.id, answer, |catalog| {
+                apply(catalog, &form, unit).map(|said| notice = Some(said))
+            })
             .await
     };
     match changed {
@@ -203,7 +206,7 @@ async fn change(State(app): State<App>, Path(name): Path<String>, Upload { admin
 }
 
 /// Does what the form's button says, and says what it did.
-fn apply(catalog: &mut Catalog, form: &Form) -> Result<Message> {
+fn apply(catalog: &mut Catalog, form: &Form, unit: Option<&PriceUnit>) -> Result<Message> {
     match form.text("do") {
         "add" => {
             let names = fields::lines(form, "names").flat_map(|line| line.split(',')).map(str::trim);
@@ -264,7 +267,7 @@ fn apply(catalog: &mut Catalog, form: &Form) -> Result<Message> {
         }
         _ => {
             refuse_unused(form, ["blocked"], t!("Save as reviewed"))?;
-            let (names, bulk) = (selection(catalog, form)?, bulk(form)?);
+            let (names, bulk) = (selection(catalog, form)?, bulk(form, unit)?);
             let sweeps_to_read = form.is("apply_to", "matching") && bulk.level == Some(Level::Read);
             let (writers, names): (Vec<_>, Vec<_>) =
                 names.into_iter().partition(|name| sweeps_to_read && seems_to_write(catalog, name));
@@ -316,12 +319,12 @@ fn selection(catalog: &Catalog, form: &Form) -> Result<Vec<String>> {
 }
 
 /// An empty field changes nothing, and `none` clears.
-fn bulk(form: &Form) -> Result<Bulk> {
+fn bulk(form: &Form, unit: Option<&PriceUnit>) -> Result<Bulk> {
     let given = |name| form.optional(name).is_some();
     let switch = |name| given(name).then(|| !form.is(name, "no"));
     let toolset = form.optional("toolset").filter(|_| !form.is("toolset", "none"));
     let toolset = toolset.map(toolset_name).transpose().map_err(at("toolset"))?;
-    let (rate, price) = (fields::number(form, "rate", 1..=u32::MAX)?, fields::number(form, "price", 0..=MAX_AMOUNT)?);
+    let (rate, price) = (fields::rate(form)?, fields::price(form, unit)?);
     Ok(Bulk {
         level: fields::word(form, "level")?,
         toolset: given("toolset").then_some(toolset),

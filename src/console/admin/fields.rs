@@ -1,11 +1,14 @@
 //! Reading the fields that several forms have.
 
+use std::fmt::Display;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
 use crate::console::form::Form;
 use crate::error::{Error, Result, at};
 use crate::message::Message;
+use crate::policy::limits::{MAX_AMOUNT, PriceUnit, parse_amount, parse_rate};
 use crate::policy::scope::Level;
 use crate::policy::text::excerpt;
 use crate::policy::time::parse_span;
@@ -29,11 +32,26 @@ pub fn access(form: &Form, name: &'static str) -> Result<Option<Level>> {
     if form.is(name, "none") { Ok(None) } else { form.text(name).parse().map(Some).map_err(at(name)) }
 }
 
-/// A whole number in `range`, or `None` if the field is empty or says `none`.
-pub fn number<T>(form: &Form, name: &'static str, range: std::ops::RangeInclusive<T>) -> Result<Option<T>>
-where
-    T: FromStr + PartialOrd + std::fmt::Display,
-{
+/// Calls a minute, or `None` if the field is empty or says `none`.
+pub fn rate(form: &Form) -> Result<Option<u32>> {
+    number(form, "rate", 1..=u32::MAX, parse_rate)
+}
+
+pub fn price(form: &Form, unit: Option<&PriceUnit>) -> Result<Option<i64>> {
+    number(form, "price", 0..=MAX_AMOUNT, |text| parse_amount(text, unit))
+}
+
+/// At least one.
+pub fn count(form: &Form, name: &'static str) -> Result<Option<u32>> {
+    number(form, name, 1..=u32::MAX, |text| parse_amount(text, None))
+}
+
+fn number<T: PartialOrd + Display + TryFrom<Typed>, Typed>(
+    form: &Form,
+    name: &'static str,
+    range: RangeInclusive<T>,
+    parse: impl Fn(&str) -> Result<Typed, Message>,
+) -> Result<Option<T>> {
     let Some(text) = form.optional(name).filter(|_| !form.is(name, "none")) else {
         return Ok(None);
     };
@@ -44,7 +62,8 @@ where
             t!("{value:?} is not a whole number from {least} to {most}", value = excerpt(text, 40), least, most),
         )
     };
-    text.parse().ok().filter(|number| range.contains(number)).map(Some).ok_or_else(wrong)
+    let number = parse(text).ok().and_then(|number| T::try_from(number).ok());
+    number.filter(|number| range.contains(number)).map(Some).ok_or_else(wrong)
 }
 
 pub fn on_or_off(is_on: bool) -> &'static str {

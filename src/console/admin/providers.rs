@@ -267,7 +267,7 @@ fn edit(form: &Form) -> Result<ProviderEdit<'_>> {
 }
 
 fn max_users(form: &Form) -> Result<u32> {
-    fields::number(form, "max_users", 1..=u32::MAX)?.ok_or_else(|| Error::invalid("max_users", t!("give a number")))
+    fields::count(form, "max_users")?.ok_or_else(|| Error::invalid("max_users", t!("give a number")))
 }
 
 async fn form_page(app: &App, admin: &Admin, form: &Form, kind: ProviderKind, provider: Option<&Provider>) -> Reply {

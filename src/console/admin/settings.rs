@@ -10,6 +10,7 @@ use crate::app::App;
 use crate::console::extractors::{Admin, Posted};
 use crate::console::form::Form;
 use crate::console::page::Page;
+use crate::console::passkeys::wanted_threshold;
 use crate::console::reply::{Reply, done, see_other};
 use crate::console::routes::Routes;
 use crate::error::Error;
@@ -100,15 +101,15 @@ async fn save(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> Rep
         return settings_page(&app, &admin, &form).await;
     }
     // That takes a passkey, and so a page of its own.
-    let above = form.optional("passkey_above").unwrap_or("off");
+    let above = wanted_threshold(&admin.page, form.optional("passkey_above")).unwrap_or_default();
     let lifts_rule =
-        form.is_edited("passkey_above") && lifts_passkey_rule(admin.page.config.settings.passkey_above, above);
+        form.is_edited("passkey_above") && lifts_passkey_rule(admin.page.config.settings.passkey_above, &above);
     let is_saved =
         |setting: &&Setting| form.is_edited(setting.name) && !(lifts_rule && setting.name == "passkey_above");
     let values: Vec<_> = SETTINGS.iter().filter(is_saved).map(|it| (it.name, form.optional(it.name))).collect();
     let names: Vec<_> = values.iter().map(|(name, _)| *name).collect();
     match instance.change_settings(actor, &values).await {
-        Ok(()) if lifts_rule => Ok(see_other(&redirect::with_params("/admin/passkey-above", &[("to", above)]))),
+        Ok(()) if lifts_rule => Ok(see_other(&redirect::with_params("/admin/passkey-above", &[("to", &above)]))),
         Ok(()) if names.is_empty() => done(PATH, t!("Nothing was changed.")),
         Ok(()) => done(PATH, t!("Saved {names}.", names = names.join(", "))),
         Err(error) => settings_page(&app, &admin, &form.rejected(without_name(error))?).await,

@@ -31,14 +31,17 @@ async function ask(options, signal) {
 }
 
 // For a page that has been open for long. If this fails, the server says that the challenge has expired.
+// Returns false if the page now needs a sign-in, to which the form leads without troubling the device.
 async function renew(button) {
-  if (!button.dataset.renew || Date.now() - challengedAt < RENEW_AFTER) return;
-  const html = await fetch(button.dataset.renew).then((response) => response.text(), () => "");
-  const newer = new DOMParser().parseFromString(html, "text/html").querySelector("[data-passkey]");
-  if (!newer) return;
+  if (!button.dataset.renew || Date.now() - challengedAt < RENEW_AFTER) return true;
+  const response = await fetch(button.dataset.renew, { redirect: "manual" }).catch(() => null);
+  if (response?.type === "opaqueredirect") return false;
+  const newer = new DOMParser().parseFromString((await response?.text()) ?? "", "text/html").querySelector("[data-passkey]");
+  if (!newer) return true;
   button.dataset.passkey = newer.dataset.passkey;
   button.form.elements.passkey_challenge.value = newer.form.elements.passkey_challenge.value;
   challengedAt = Date.now();
+  return true;
 }
 
 function say(which) {
@@ -62,8 +65,8 @@ document.addEventListener("submit", async (event) => {
   pending?.abort();
   const { signal } = (pending = new AbortController());
   try {
-    await renew(button);
-    button.form.elements.passkey_answer.value = await ask(JSON.parse(button.dataset.passkey), signal);
+    const isCurrent = await renew(button);
+    button.form.elements.passkey_answer.value = isCurrent ? await ask(JSON.parse(button.dataset.passkey), signal) : "";
   } catch (error) {
     if (!signal.aborted) say(error.name === "InvalidStateError" ? "known" : "cancelled");
     return;

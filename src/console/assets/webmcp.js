@@ -19,25 +19,25 @@ async function call(name, input, signal) {
   const answer = await response?.json().catch(() => null);
   if (!answer) return { error: "unavailable", notice: "The service cannot answer right now. Try again in a moment." };
 
-  const { open, ...rest } = answer;
-  if (open) show(new URL(open, location.origin));
+  const { open, emptied = [], ...rest } = answer;
+  if (open) show(new URL(open, location.origin), emptied);
   return rest;
 }
 
-function show(url) {
+function show(url, emptied) {
   const form = document.querySelector("form[data-fillable]");
   const isSame = (name) => form.elements.namedItem(name).value === url.searchParams.get(name);
-  if (form && url.pathname === location.pathname && ["user", "resource"].every(isSame)) fill(form, url.searchParams);
+  if (form && url.pathname === location.pathname && ["user", "resource"].every(isSame)) fill(form, url.searchParams, emptied);
   // Leaving the page at once would cut the answer off.
   else setTimeout(() => location.assign(url));
 }
 
 // What the person has typed into the other fields stays.
-function fill(form, values) {
+function fill(form, values, emptied) {
   for (const control of form.elements) {
-    if (!values.has(control.name)) continue;
+    if (!values.has(control.name) && !emptied.includes(control.name)) continue;
     if (["radio", "checkbox"].includes(control.type)) control.checked = values.has(control.name, control.value);
-    else control.value = values.get(control.name);
+    else control.value = values.get(control.name) ?? "";
     control.closest("details")?.setAttribute("open", "");
   }
   form.querySelector("[name=level]:checked").dispatchEvent(new Event("change", { bubbles: true }));

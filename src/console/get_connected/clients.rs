@@ -47,7 +47,7 @@ pub static CLIENTS: [Client; 7] = [
             in_terminal(claude_code_command(name, url)).then(t!("In Claude Code, type /mcp and sign in."), None)
         },
         relayed: Some(|name, url| {
-            in_terminal(format!("claude mcp add {name} -- valetkey connect {}", shell_quoted(url)))
+            in_terminal(format!("claude mcp add --scope user {name} -- valetkey connect {}", shell_quoted(url)))
         }),
     },
     Client { id: "chatgpt", name: "ChatGPT", is_hosted: true, direct: chatgpt, relayed: None },
@@ -108,8 +108,9 @@ pub fn name_in_client(resource: &Resource) -> String {
     resource.name.replace('.', "-")
 }
 
+/// Without `--scope user`, it would count only in the folder where it is run.
 pub fn claude_code_command(name: &str, url: &str) -> String {
-    format!("claude mcp add --transport http {name} {}", shell_quoted(url))
+    format!("claude mcp add --scope user --transport http {name} {}", shell_quoted(url))
 }
 
 fn claude(name: &str, url: &str) -> Setup {

@@ -16,8 +16,9 @@ use crate::error::{Error, Result, at};
 use crate::policy::limits::Period;
 use crate::policy::scope::Level;
 use crate::policy::text::label;
-use crate::policy::time::{format_span, parse_span};
+use crate::policy::time::parse_span;
 use crate::service::Service;
+use crate::service::credentials::expiry;
 use crate::service::resources::check_only;
 
 /// A form with this field says who has filled it in.
@@ -35,7 +36,7 @@ pub struct KeyForm {
     user: Option<String>,
     /// What will hold the key, such as Nightly report
     name: Option<String>,
-    /// How long it lasts, such as 12 hours or 30 days
+    /// How long it lasts, such as 12 hours or 30 days, or its last day, such as 2027-03-31
     expires: Option<String>,
     /// read only looks things up, and is the default. create also creates, edits and deletes
     #[schemars(with = "Option<Level>")]
@@ -68,6 +69,9 @@ pub async fn key_form(service: &Service, person: &Person, wanted: KeyForm) -> Re
     let Target { owner, resource, .. } = &target;
     let name = wanted.name.map(|name| label(&name, "a key's name", MAX_NAME)).transpose().map_err(at("name"))?;
     let expires = wanted.expires.map(|span| lifetime(person, &span)).transpose()?;
+    let lists = [("scope", &wanted.scopes), ("toolsets", &wanted.toolsets), ("only", &wanted.only)];
+    let emptied: Vec<_> =
+        lists.iter().filter(|(_, list)| list.as_deref() == Some(&[])).map(|(name, _)| *name).collect();
     let mut fields =
         vec![(FILLED.0, FILLED.1.into()), ("user", owner.name.clone()), ("resource", resource.name.clone())];
     let single = [
@@ -91,6 +95,7 @@ pub async fn key_form(service: &Service, person: &Person, wanted: KeyForm) -> Re
     check_offered(&person.page, &fields.iter().fold(form, |form, (name, value)| form.with(name, value)), &target)?;
     Ok(json!({
         "open": link("/keys/new", fields.iter().map(|(name, value)| (*name, value.as_str()))),
+        "emptied": emptied,
         "notice": "The form is filled in, and no key is made yet. Ask the person to check it and press the button.",
     }))
 }
@@ -121,10 +126,9 @@ async fn find_target(service: &Service, person: &Person, wanted: &KeyForm) -> Re
 }
 
 fn lifetime(person: &Person, text: &str) -> Result<String> {
-    let longest = person.page.config.settings.key_max_lifetime;
-    let span = parse_span(text).filter(|span| !span.is_zero() && *span <= longest);
-    let unfit = || format!("expires takes a span such as 12 hours or 30 days, of at most {}", format_span(longest));
-    Ok(as_typed(&person.page, span.ok_or_else(|| Error::invalid("expires", unfit()))?))
+    let page = &person.page;
+    expiry(Some(text), &page.config.settings, page.now, Some(&page.locale.zone))?;
+    Ok(parse_span(text).map_or_else(|| text.trim().to_owned(), |span| as_typed(page, span)))
 }
 
 fn check_offered(page: &Page, form: &Form, Target { resource, access, ceiling, .. }: &Target) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Why a call is refused, in words that tell a model what to do.
 
 use crate::policy::blocklist::Blocked;
+use crate::policy::limits::{PriceUnit, with_unit};
 use crate::policy::scope::Scope;
 use crate::policy::toolsets::Toolsets;
 
@@ -227,7 +228,7 @@ impl Denial {
     }
 
     /// Its text, with the operator's unit after each amount.
-    pub fn priced_in(&self, unit: Option<&str>) -> String {
+    pub fn priced_in(&self, unit: Option<&PriceUnit>) -> String {
         match *self {
             Self::OverMaxPrice { total, max } => over_max_price(total, max, unit),
             Self::OverBudget { total, remaining } => over_budget(total, remaining, unit),
@@ -244,12 +245,7 @@ impl Denial {
     }
 }
 
-/// "40 credits", as a model reads it.
-pub fn with_unit(amount: i64, unit: Option<&str>) -> String {
-    unit.map_or_else(|| amount.to_string(), |unit| format!("{amount} {unit}"))
-}
-
-fn over_max_price(total: i64, max: i64, unit: Option<&str>) -> String {
+fn over_max_price(total: i64, max: i64, unit: Option<&PriceUnit>) -> String {
     let [total, max] = [total, max].map(|amount| with_unit(amount, unit));
     format!(
         "This call costs {total}, and the most for one call is {max}. Nothing was charged. Do not retry; \
@@ -257,7 +253,7 @@ fn over_max_price(total: i64, max: i64, unit: Option<&str>) -> String {
     )
 }
 
-fn over_budget(total: i64, remaining: i64, unit: Option<&str>) -> String {
+fn over_budget(total: i64, remaining: i64, unit: Option<&PriceUnit>) -> String {
     let [total, remaining] = [total, remaining].map(|amount| with_unit(amount, unit));
     format!(
         "This call costs {total}, and {remaining} is left of the budget. Nothing was charged. Do not retry; tell the user."

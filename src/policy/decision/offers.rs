@@ -156,8 +156,7 @@ mod tests {
         let german = [
             r#"Der Zugang gilt nur für repo = "docs" oder "site"."#,
             r#"Der Zugang kann files aufrufen, aber nur wenn method "get" oder "list" ist."#,
-            "Für files gilt: count muss mindestens 1 und höchstens 5 (oder nicht angegeben) sein; path muss ein Pfad \
-             unter /srv sein.",
+            "Für files gilt: count ist mindestens 1 und höchstens 5 (oder nicht angegeben); path ist ein Pfad unter /srv.",
         ];
         assert_eq!(said_in("en"), english);
         assert_eq!(said_in("de"), german);

@@ -1,16 +1,51 @@
-//! Amounts and rates, as people type them.
+//! Amounts, rates and other numbers, as people type them.
 
 use std::str::FromStr;
 
+use serde_json::Number;
+
+use super::PriceUnit;
 use crate::message::Message;
 use crate::policy::typed::in_any_language;
 
-/// Reads `1000`, `1.000`, `1,000` or `1 000`, perhaps with the operator's `unit`, such as `EUR` or `credit/credits`.
-pub fn parse_amount(text: &str, unit: Option<&str>) -> Result<i64, Message> {
+/// Reads `1000`, `1.000`, `1,000` or `1 000`, perhaps with the operator's `unit`.
+pub fn parse_amount(text: &str, unit: Option<&PriceUnit>) -> Result<i64, Message> {
     let text = text.trim().to_lowercase();
-    let unit = unit.unwrap_or_default().to_lowercase();
-    let without = |name: &str| digits_of(text.strip_suffix(name).or_else(|| text.strip_prefix(name))?);
-    whole_number(digits_of(&text).or_else(|| unit.split('/').map(str::trim).find_map(without)))
+    let without = |name: String| digits_of(text.strip_suffix(&name).or_else(|| text.strip_prefix(&name))?);
+    whole_number(digits_of(&text).or_else(|| unit?.forms().into_iter().map(str::to_lowercase).find_map(without)))
+}
+
+/// Reads a number that may have a fraction, after a point or a comma: `3`, `-0,5`, `1 000` or `1.234,5`.
+pub fn parse_number(text: &str) -> Result<Number, Message> {
+    let text = text.trim();
+    if is_ambiguous(text) {
+        let (whole, fraction) = (text.replace(['.', ','], ""), format!("{text}0"));
+        return Err(t!(
+            "{text} can be read in two ways: write {whole}, or {fraction} for the fraction",
+            text,
+            whole,
+            fraction
+        ));
+    }
+    let (sign, unsigned) = text.strip_prefix('-').map_or(("", text), |rest| ("-", rest));
+    let with_fraction = || {
+        let mark = unsigned.chars().rfind(|c| ['.', ','].contains(c))?;
+        let (whole, fraction) = unsigned.split_once(mark)?;
+        Some(format!("{}.{fraction}", digits_of(whole)?))
+    };
+    let plain = digits_of(unsigned).or_else(with_fraction).unwrap_or_else(|| unsigned.into());
+    format!("{sign}{plain}").parse().map_err(|_| t!("write a number, such as 3 or 0.5"))
+}
+
+/// `1.000` is a thousand in German and one in English, and `1,000` the reverse.
+pub fn is_ambiguous(text: &str) -> bool {
+    text.matches(['.', ',']).count() == 1 && digits_of(text.strip_prefix('-').unwrap_or(text)).is_some()
+}
+
+/// As [`parse_number`] reads it back.
+pub fn number_as_typed(number: &Number) -> String {
+    let text = number.to_string();
+    if is_ambiguous(&text) { text + "0" } else { text }
 }
 
 /// Reads a number of calls a minute, such as `60`, `60/min` or `1,200 calls a minute`.
@@ -51,9 +86,9 @@ mod tests {
     fn an_amount_may_have_groups_and_its_unit() {
         let typed = "1000| 1.000 |1,000|1 000|1\u{202F}000|1’000|1.000 Credits|1000credits|1,000 credit|01000";
         for text in typed.split('|') {
-            assert_eq!(parse_amount(text, Some("credit/credits")), Ok(1_000), "{text}");
+            assert_eq!(parse_amount(text, Some(&PriceUnit::new("credit/credits"))), Ok(1_000), "{text}");
         }
-        assert_eq!(parse_amount("€ 12.345.678", Some("€")), Ok(12_345_678));
+        assert_eq!(parse_amount("€ 12.345.678", Some(&PriceUnit::new("€"))), Ok(12_345_678));
     }
 
     #[test]
@@ -61,12 +96,28 @@ mod tests {
         let typed = "1.5|1,50|0.500|1.000,00|1,000.000|1000.000|1.0000|.500|1.|1 5|-1|1e3|5k|5 cents|credits|";
         for text in typed.split('|') {
             assert!(
-                parse_amount(text, Some("credit/credits")).is_err_and(|fault| fault.contains("whole number")),
+                parse_amount(text, Some(&PriceUnit::new("credit/credits")))
+                    .is_err_and(|fault| fault.contains("whole number")),
                 "{text}"
             );
         }
         assert!(parse_amount("40 credits", None).is_err());
         assert!(parse_amount("99.999.999.999.999.999.999", None).is_err_and(|fault| fault.contains("too large")));
+    }
+
+    #[test]
+    fn a_number_takes_either_decimal_mark_unless_that_leaves_doubt() {
+        let typed = "3|-0,5|0.125|0,125|1,5|1 000|1.000.000|1.234,5|1,234.5|1234.567|1,1250|1e3";
+        let read: Vec<_> = typed.split('|').map(|text| parse_number(text).unwrap().as_f64().unwrap()).collect();
+        assert_eq!(read, [3.0, -0.5, 0.125, 0.125, 1.5, 1e3, 1e6, 1234.5, 1234.5, 1234.567, 1.125, 1e3]);
+        for text in ["1.000", "1,000", "-12.500", "999,999"] {
+            assert!(parse_number(text).is_err_and(|fault| fault.contains("two ways")), "{text}");
+        }
+        for text in ["", "-", "--1", "1,", ",5", "1,2,3", "1.000.5", "1 5", "x"] {
+            assert!(parse_number(text).is_err(), "{text}");
+        }
+        let stored = Number::from_f64(-1.125).unwrap();
+        assert_eq!(parse_number(&number_as_typed(&stored)), Ok(stored));
     }
 
     #[test]

@@ -178,7 +178,7 @@ pub const SETTINGS: &[Setting] = &[
             "Approving a call that costs more than this needs a passkey. With 0, every paid call does. What is approved in advance does not reach above it."
         ),
         choices: &[],
-        apply: |settings, text| match (parse_amount(text, None), on_or_off(text)) {
+        apply: |settings, text| match (parse_amount(text, settings.price_unit.as_ref()), on_or_off(text)) {
             (Ok(amount), _) => Ok(settings.passkey_above.insert(amount.unsigned_abs()).to_string()),
             (_, Ok(false)) => Ok("off".into()),
             _ => Err(t!("{text:?} is neither a whole number nor off", text)),

@@ -7,6 +7,7 @@ use url::Url;
 
 use super::Color;
 use crate::message::Message;
+use crate::policy::limits::PriceUnit;
 use crate::policy::redirect;
 use crate::policy::text::{is_deceptive, secret_in};
 use crate::policy::time::{format_span, parse_span};
@@ -79,9 +80,9 @@ pub fn name(text: &str) -> Result<String, Message> {
 }
 
 /// `EUR`, or `credit/credits`.
-pub fn unit(text: &str) -> Result<String, Message> {
+pub fn unit(text: &str) -> Result<PriceUnit, Message> {
     let forms = text.splitn(2, '/').map(|form| words(form, 20));
-    Ok(forms.collect::<Result<Vec<_>, _>>()?.join("/"))
+    Ok(PriceUnit::new(&forms.collect::<Result<Vec<_>, _>>()?.join("/")))
 }
 
 fn words(text: &str, max: usize) -> Result<String, Message> {
@@ -97,10 +98,12 @@ pub fn color(text: &str) -> Result<Color, Message> {
 
 /// What a page may link to, and so nothing that runs script.
 pub fn link(text: &str) -> Result<String, Message> {
+    let authority = text.split('/').next().unwrap_or_default();
+    let has_port = authority.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
     let whole = match text {
-        _ if text.contains(':') => text.to_owned(),
+        _ if authority.contains(':') && !has_port => text.to_owned(),
         _ if text.contains('@') && !text.contains('/') => format!("mailto:{text}"),
-        _ if text.split('/').next().is_some_and(|host| host.contains('.')) => format!("https://{text}"),
+        _ if authority.contains('.') => format!("https://{text}"),
         _ => String::new(),
     };
     let is_fit = |url: &Url| match url.scheme() {

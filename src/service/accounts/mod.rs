@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub use self::links::PASSWORD_LINK_LIFETIME;
 pub(super) use self::links::{link_fingerprint, spent};
 pub use self::passkeys::{Answer, CHALLENGE_LIFETIME, MAX_PASSKEYS, Passkey, Prompt, RelyingParty, lifts_passkey_rule};
-pub(super) use self::passkeys::{begin_passkey_rule, passkey_above, require_admins_passkey};
+pub(super) use self::passkeys::{begin_passkey_rule, passkey_above, refuse_shedding_passkeys, require_admins_passkey};
 pub use self::second_step::Factors;
 pub use self::sessions::{
     Browser, FRESH_FOR, SECOND_STEP_LIFETIME, SESSION_LIFETIME, Session, SessionRow, SignIn, SignedIn,

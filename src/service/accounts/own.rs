@@ -4,7 +4,7 @@
 use serde_json::json;
 
 use super::Accounts;
-use super::passkeys::guards_passkeys;
+use super::passkeys::refuse_shedding_passkeys;
 use super::sessions::{Browser, FRESH_FOR, FirstStep, Session, SignedIn, signed_out};
 use crate::error::{Error, Result};
 use crate::service::change::Change;
@@ -79,10 +79,7 @@ impl Accounts {
         }
         let mut change = self.account_change(session).await?;
         refuse_fresh_start(&mut change.tx, &session.user).await?;
-        // They could join again, and add a first passkey without the one that they have.
-        if guards_passkeys(&mut change.tx, &session.user).await? {
-            return Err(Error::Forbidden(t!("passkeys guard expensive calls here, so first remove your passkeys")));
-        }
+        refuse_shedding_passkeys(&mut change.tx, &session.user).await?;
         remove_user(&mut change, session.person(), &session.user).await?;
         change.commit().await
     }
@@ -116,6 +113,10 @@ impl Accounts {
     /// An exclusive change by a fresh session that no reset has ended since it was read.
     pub(super) async fn account_change(&self, session: &Session) -> Result<Change> {
         self.require_fresh(session)?;
+        self.session_change(session).await
+    }
+
+    pub(super) async fn session_change(&self, session: &Session) -> Result<Change> {
         let mut change = self.db.exclusive_change().await?;
         users::lock_enabled(&mut change.tx, &session.user.id).await?;
         if !sessions::exists(&mut change.tx, &session.id).await? {

@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Audit;
-use super::sentences::{Sentence, sentence};
+use super::sentences::{Facts, Sentence, sentence};
 use crate::error::Result;
 use crate::export::Exported;
+use crate::policy::settings::price_unit_in;
 use crate::service::model::{Actor, AuditFilter, AuditRecord};
-use crate::store::{audit, reports};
+use crate::store::{audit, instance, reports};
 
 #[derive(Serialize)]
 pub struct Described {
@@ -66,6 +67,7 @@ impl Audit {
         let ids: BTreeSet<&str> = records.iter().flat_map(ids_in).collect();
         let (living, deleted) = self.names_of(&Vec::from_iter(ids)).await?;
         let name = |id: &Option<String>| id.as_ref().and_then(|id| living.get(id).or(deleted.get(id))).cloned();
+        let unit = price_unit_in(&instance::settings(&mut self.db.reader()).await?);
         let describe = |mut record: AuditRecord| {
             hide_from(viewer, &mut record);
             let credential_name = name(&record.credential_id);
@@ -80,7 +82,8 @@ impl Audit {
             };
             let gone = ids_in(&record).filter(|id| !living.contains_key(*id)).map(str::to_owned).collect();
             let via = name(&record.text("via").filter(|_| may_see_actor(viewer, &record)).map(str::to_owned));
-            Described { sentence: sentence(&record, &names, via.as_deref()), record, names, gone }
+            let facts = Facts { record: &record, names: &names, unit: unit.as_ref() };
+            Described { sentence: sentence(facts, via.as_deref()), record, names, gone }
         };
         Ok(records.into_iter().map(describe).collect())
     }

@@ -10,9 +10,9 @@ use super::described::Names;
 use super::wording::{CLAUSES, SENTENCES};
 use crate::locale::Locale;
 use crate::message::{Argument, Message};
+use crate::policy::limits::{PriceUnit, with_unit};
 use crate::policy::text::{excerpt, mention, quotation};
 use crate::policy::time::Time;
-
 use crate::service::model::{AuditRecord, why};
 
 const MAX_VALUE: usize = 120;
@@ -29,6 +29,15 @@ const SECRETS: [(&str, &str); 6] = [
 ];
 /// Their sentences name the one thing that they change.
 const OF_ONE_VALUE: [&str; 2] = ["user.email_changed", "user.role_changed"];
+const AMOUNTS: [&str; 4] = ["total", "max_price", "budget", "auto_approve"];
+
+/// What a sentence is made from.
+#[derive(Clone, Copy)]
+pub(super) struct Facts<'a> {
+    pub record: &'a AuditRecord,
+    pub names: &'a Names,
+    pub unit: Option<&'a PriceUnit>,
+}
 
 /// It prints in English. In any language it is of a limited length, and has no deceptive character.
 pub struct Sentence(Message);
@@ -56,9 +65,10 @@ fn finished(words: &str) -> String {
 }
 
 /// `via` is the name of the key or grant with which the actor came.
-pub(super) fn sentence(record: &AuditRecord, names: &Names, via: Option<&str>) -> Sentence {
+pub(super) fn sentence(facts: Facts<'_>, via: Option<&str>) -> Sentence {
+    let Facts { record, names, .. } = facts;
     let mut deed = match SENTENCES.iter().find(|(event, _)| *event == record.event) {
-        Some((_, pattern)) => fill(pattern, record, names),
+        Some((_, pattern)) => fill(pattern, facts),
         None => t!("{actor} caused {event}", actor = actor(record, names), event = record.event),
     };
     if let Some(id) = record.text("via").filter(|id| record.credential_id.as_deref() != Some(id)) {
@@ -68,7 +78,7 @@ pub(super) fn sentence(record: &AuditRecord, names: &Names, via: Option<&str>) -
             false => t!("{deed}, using the grant {name}", deed, name),
         };
     }
-    deed = match Message::join(changes(record), ", ") {
+    deed = match Message::join(changes(facts), ", ") {
         all if OF_ONE_VALUE.contains(&record.event.as_str()) && !all.is_empty() => {
             t!("{deed} {span}", deed, span = all)
         }
@@ -105,24 +115,24 @@ fn placeholders(pattern: &'static str) -> impl Iterator<Item = &'static str> {
     pattern.split(['{', '}']).skip(1).step_by(2)
 }
 
-fn fill(pattern: &'static str, record: &AuditRecord, names: &Names) -> Message {
+fn fill(pattern: &'static str, facts: Facts<'_>) -> Message {
     let argument = |name| {
         let words = match CLAUSES.iter().find(|(known, _)| *known == name) {
-            Some((_, pattern)) => clause(pattern, record, names).unwrap_or_default(),
-            None => value(name, record, names).unwrap_or_else(|| t!("(unknown)")),
+            Some((_, pattern)) => clause(pattern, facts).unwrap_or_default(),
+            None => value(name, facts).unwrap_or_else(|| t!("(unknown)")),
         };
         (name, Argument::Message(words))
     };
     Message::with(pattern, placeholders(pattern).map(argument).collect())
 }
 
-fn clause(pattern: &'static str, record: &AuditRecord, names: &Names) -> Option<Message> {
-    let argument = |name| Some((name, Argument::Message(value(name, record, names)?)));
+fn clause(pattern: &'static str, facts: Facts<'_>) -> Option<Message> {
+    let argument = |name| Some((name, Argument::Message(value(name, facts)?)));
     Some(Message::with(pattern, placeholders(pattern).map(argument).collect::<Option<_>>()?))
 }
 
-fn value(name: &str, record: &AuditRecord, names: &Names) -> Option<Message> {
-    subject(name, record, names).or_else(|| detail(name, record))
+fn value(name: &str, facts: Facts<'_>) -> Option<Message> {
+    subject(name, facts).or_else(|| detail(name, facts))
 }
 
 /// By its name, or else its id.
@@ -143,7 +153,8 @@ fn actor(record: &AuditRecord, names: &Names) -> Message {
     }
 }
 
-fn subject(which: &str, record: &AuditRecord, names: &Names) -> Option<Message> {
+fn subject(which: &str, facts: Facts<'_>) -> Option<Message> {
+    let Facts { record, names, .. } = facts;
     match which {
         "actor" => Some(actor(record, names)),
         "user" => named(&names.username, &record.user_id).map(mention),
@@ -154,7 +165,7 @@ fn subject(which: &str, record: &AuditRecord, names: &Names) -> Option<Message> 
         "credential" => {
             let is_own = record.actor_id.is_some() && record.actor_id == record.user_id;
             let name = chosen_name(named(&names.credential_name, &record.credential_id)?);
-            let [of_user, at_resource] = ["{of_user}", "{at_resource}"].map(|clause| fill(clause, record, names));
+            let [of_user, at_resource] = ["{of_user}", "{at_resource}"].map(|clause| fill(clause, facts));
             Some(match (is_key(record.credential_id.as_ref()?), is_own) {
                 (true, true) => t!("their key {name}{at_resource}", name, at_resource),
                 (false, true) => t!("their grant {name}{at_resource}", name, at_resource),
@@ -166,7 +177,7 @@ fn subject(which: &str, record: &AuditRecord, names: &Names) -> Option<Message> 
     }
 }
 
-fn detail(name: &str, record: &AuditRecord) -> Option<Message> {
+fn detail(name: &str, Facts { record, unit, .. }: Facts<'_>) -> Option<Message> {
     match (name, record.detail.get(name)?) {
         // These are sentences of our own.
         ("why", Value::String(text)) => Some(why::message(text)),
@@ -176,12 +187,12 @@ fn detail(name: &str, record: &AuditRecord) -> Option<Message> {
         ("expires_at", value @ Value::String(text)) if let Ok(time) = serde_json::from_value::<Time>(value.clone()) => {
             Some(t!("{value}", value = Argument::Moment(time.millis(), text.clone())))
         }
-        (_, value) => Some(written(name, value)),
+        (_, value) => Some(written(name, value, unit)),
     }
 }
 
 /// Each as "rate from none to 60".
-fn changes(record: &AuditRecord) -> Vec<Message> {
+fn changes(Facts { record, unit, .. }: Facts<'_>) -> Vec<Message> {
     let was = record.detail.get("was").and_then(Value::as_object);
     let pairs = was.into_iter().flatten().flat_map(|(name, before)| {
         match (before, record.detail.get(name).unwrap_or(&Value::Null)) {
@@ -193,12 +204,12 @@ fn changes(record: &AuditRecord) -> Vec<Message> {
         }
     });
     let changed = pairs.filter(|(_, before, after)| before != after).map(|(name, before, after)| {
-        let (old, new) = (written(name, before), written(name, after));
+        let (old, new) = (written(name, before, unit), written(name, after, unit));
         match name.as_str() {
             "paused" if *after == true => t!("it is paused"),
             "paused" => t!("it is resumed"),
             _ if OF_ONE_VALUE.contains(&record.event.as_str()) => t!("from {old} to {new}", old, new),
-            _ => t!("{field} from {old} to {new}", field = name.replace('_', " "), old, new),
+            _ => t!("{field} from {old} to {new}", field = field(name), old, new),
         }
     });
     let secrets =
@@ -210,7 +221,21 @@ fn changes(record: &AuditRecord) -> Vec<Message> {
     changed.chain(secrets).collect()
 }
 
-fn written(name: &str, value: &Value) -> Message {
+/// A credential's limits are translated, since members read about them. Admins know other fields by their names.
+fn field(name: &str) -> Message {
+    match name {
+        "rate" => t!("rate").meaning("limit"),
+        "max_price" => t!("max price").meaning("limit"),
+        "budget" => t!("budget").meaning("limit"),
+        "budget_period" => t!("budget period").meaning("limit"),
+        "auto_approve" => t!("auto approve").meaning("limit"),
+        "only" => t!("only").meaning("limit"),
+        "actions" => t!("actions").meaning("limit"),
+        other => other.replace('_', " ").into(),
+    }
+}
+
+fn written(name: &str, value: &Value, unit: Option<&PriceUnit>) -> Message {
     let none = || t!("none").meaning("no value");
     let words = match value {
         Value::Null if ["toolsets", "actions"].contains(&name) => t!("all"),
@@ -219,20 +244,32 @@ fn written(name: &str, value: &Value) -> Message {
         Value::Bool(false) => t!("off"),
         Value::String(text) if text.is_empty() => none(),
         Value::String(text) if name == "level" && text == "default" => t!("the resource's default"),
+        Value::String(text) if name == "budget_period" && text == "total" => t!("total").meaning("period"),
+        Value::String(text) if name == "budget_period" && text == "daily" => t!("daily"),
+        Value::String(text) if name == "budget_period" && text == "monthly" => t!("monthly"),
         Value::String(text) => mention(text),
+        Value::Number(number)
+            if AMOUNTS.contains(&name)
+                && let Some(amount) = number.as_i64() =>
+        {
+            with_unit(amount, unit)
+        }
         Value::Object(members) => {
-            let join = if name == "only" { "=" } else { " " };
-            let is_told = |(name, value): &(&String, &Value)| match name.as_str() {
-                "budget_period" => members.contains_key("budget"),
-                _ => **value != 0 || *name != "auto_approve",
+            let tell = |(member, value): (&String, &Value)| match name {
+                // These names are a tool's own.
+                "only" => Message::join([member.into(), written("", value, None)], "="),
+                _ => Message::join([field(member), written(member, value, unit)], " "),
             };
-            let told = members.iter().filter(is_told);
-            let told = told.map(|(name, value)| Message::join([name.into(), written(name, value)], join));
+            let is_told = |(member, value): &(&String, &Value)| match member.as_str() {
+                "budget_period" => name == "only" || members.contains_key("budget"),
+                _ => **value != 0 || *member != "auto_approve",
+            };
+            let told = members.iter().filter(is_told).map(tell);
             // No more than these fit, and each one nests the message deeper.
             told.take(MAX_VALUE).reduce(|first, second| t!("{first} and {second}", first, second)).unwrap_or_default()
         }
         Value::Array(items) if items.is_empty() => none(),
-        Value::Array(items) => Message::join(items.iter().take(MAX_VALUE).map(|item| written("", item)), ", "),
+        Value::Array(items) => Message::join(items.iter().take(MAX_VALUE).map(|item| written("", item, None)), ", "),
         other => other.to_string().into(),
     };
     let shown = excerpt(&words, MAX_VALUE);

@@ -76,7 +76,7 @@ impl Authorizer {
         Ok(Explanation {
             allowed: denial.is_none(),
             reason: denial.as_ref().map(Denial::reason),
-            message: denial.as_ref().map(|denial| denial.priced_in(config.settings.price_unit.as_deref())),
+            message: denial.as_ref().map(|denial| denial.priced_in(config.settings.price_unit.as_ref())),
             steps: steps.into_iter().enumerate().map(explained).collect(),
         })
     }

@@ -165,7 +165,8 @@ async fn insert_key(change: &mut Change, key: &mut Credential) -> Result<Secret>
     Ok(secret)
 }
 
-fn expiry(text: Option<&str>, settings: &Settings, now: Time, zone: Option<&TimeZone>) -> Result<Time> {
+/// When a new key would end.
+pub fn expiry(text: Option<&str>, settings: &Settings, now: Time, zone: Option<&TimeZone>) -> Result<Time> {
     let Some(text) = text else {
         return Ok(now + settings.key_lifetime.min(settings.key_max_lifetime));
     };

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 pub use self::choice::Choice;
-pub use self::keys::NewKey;
+pub use self::keys::{NewKey, expiry};
 pub use self::rotation::{RelatedKey, what_still_works};
 pub use self::search::{Concern, EXPIRES_SOON, LIES_UNUSED};
 pub use self::status::{Assessed, Narrowed};
@@ -181,7 +181,7 @@ impl Credentials {
         }
         let period = limits.check_period(before.budget_period);
         limits.validate().and(period).map_err(|(field, message)| Error::invalid(field, message))?;
-        if limits.may_spend_more_than(&before) {
+        if limits.allows_more_than(&before) {
             keys::require_fresh_to_create(actor, &credential.scope)?;
         }
         for id in credentials::set_limits(&mut change.tx, &credential.lineage, &limits).await? {

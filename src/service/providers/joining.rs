@@ -7,6 +7,7 @@ use crate::error::{Error, Result};
 use crate::message::Message;
 use crate::policy::text;
 use crate::policy::time::HOUR;
+use crate::service::accounts::refuse_shedding_passkeys;
 use crate::service::change::Change;
 use crate::service::groups::claims::is_uuid;
 use crate::service::groups::remove_members;
@@ -112,6 +113,7 @@ impl Providers {
         }
         if actor.is(&user.id) {
             refuse_fresh_start(&mut change.tx, &user).await?;
+            refuse_shedding_passkeys(&mut change.tx, &user).await?;
         }
         // Somebody who is about to leave could otherwise shed the provider that would say so.
         let vouches = |it: Identity| it.linked_at == user.created_at || it.needs_group || it.can_be_asked();

@@ -68,6 +68,20 @@ impl Reports {
             addresses: activity::addresses(&mut conn, &id).await?,
         })
     }
+
+    /// Whether any of its calls was let through. A page asks this every few seconds, so it writes only if it must.
+    pub async fn has_called(&self, actor: &Actor, credential_id: &str) -> Result<bool> {
+        let id = self.credentials.get(actor, credential_id).await?.credential.id;
+        let is_stored = async || {
+            let calls = totals(activity::by_hour(&mut self.db.reader(), &id, self.clock.now()).await?.iter());
+            Result::<_>::Ok(calls.allowed + calls.failed > 0)
+        };
+        if is_stored().await? {
+            return Ok(true);
+        }
+        self.usage.flush_if_used(&id).await?;
+        is_stored().await
+    }
 }
 
 fn totals<'a>(rows: impl Iterator<Item = &'a CallCount>) -> Totals {

@@ -36,7 +36,7 @@ use crate::crypto::new_id;
 use crate::error::{Error, Result};
 use crate::offload;
 use crate::policy::decision::{Denial, Permit};
-use crate::policy::limits::{Limits, MAX_AMOUNT, Period};
+use crate::policy::limits::{Limits, MAX_AMOUNT, Period, PriceUnit};
 use crate::policy::settings::Settings;
 use crate::policy::text;
 use crate::policy::time::DAY;
@@ -196,12 +196,13 @@ impl Spending {
             period => charges::spent_since(&mut change.tx, &credential.lineage, period.start(change.now)).await?,
         };
         let budget_remaining = limits.budget.map(|budget| (budget - spent).max(0));
-        let quote = paid.quote(budget_remaining, config.settings.price_unit.as_deref());
+        let unit = config.settings.price_unit.as_ref();
+        let quote = paid.quote(budget_remaining, unit);
         let remaining = budget_remaining.unwrap_or(MAX_AMOUNT).min(MAX_EVER_SPENT - spent_in_all);
         if let Err(denial) =
             within_limits(paid.total, limits.max_price.into_iter().chain(call.max_price).min(), remaining)
         {
-            return Ok(Outcome::Answered(Err(Denied::from(denial).quoting(quote))));
+            return Ok(Outcome::Answered(Err(Denied::from(denial).quoting(quote, unit))));
         }
 
         let mut approval = None;
@@ -209,8 +210,8 @@ impl Spending {
         {
             match self.use_approval(change, caller, paid, quote.as_ref(), &config.issuer).await? {
                 Ok(used) => approval = used,
-                Err(denied) if call.dry_run => return Ok(Outcome::Answered(Err(denied.quoting(quote)))),
-                Err(denied) => return Ok(Outcome::Withheld(denied.quoting(quote))),
+                Err(denied) if call.dry_run => return Ok(Outcome::Answered(Err(denied.quoting(quote, unit)))),
+                Err(denied) => return Ok(Outcome::Withheld(denied.quoting(quote, unit))),
             }
         }
         if call.dry_run {
@@ -266,7 +267,7 @@ impl Spending {
 }
 
 impl PaidCall<'_> {
-    fn quote(&self, budget_remaining: Option<i64>, unit: Option<&str>) -> Option<Quote> {
+    fn quote(&self, budget_remaining: Option<i64>, unit: Option<&PriceUnit>) -> Option<Quote> {
         let item = |label: &str, amount| CostItem { label: text::excerpt(label, MAX_LABEL), amount };
         let items = match self.call.cost {
             Some(cost) => cost.items.iter().map(|given| item(&given.label, given.amount)).collect(),
@@ -280,7 +281,7 @@ impl PaidCall<'_> {
             affordable: [balance, budget_remaining].into_iter().flatten().all(|available| self.total <= available),
             balance,
             budget_remaining,
-            unit: unit.map(str::to_owned),
+            unit: unit.map(|unit| unit.plural().to_owned()),
         })
     }
 

@@ -220,6 +220,14 @@ impl Usage {
         self.write(&mut unwritten).await
     }
 
+    /// Afterwards the database has all that this node has counted for the credential.
+    pub(super) async fn flush_if_used(&self, credential_id: &str) -> Result<()> {
+        let unwritten = self.unwritten.lock().await;
+        let is_written = unwritten.is_empty() && !self.pending.lock().contains_key(credential_id);
+        drop(unwritten);
+        if is_written { Ok(()) } else { self.flush().await }
+    }
+
     async fn write(&self, unwritten: &mut VecDeque<Batch>) -> Result<()> {
         while let Some(batch) = unwritten.front() {
             let mut tx = self.db.begin().await?;

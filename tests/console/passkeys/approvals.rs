@@ -181,7 +181,9 @@ async fn only_an_admin_with_a_passkey_turns_the_rule_on_and_the_settings_page_le
     };
     assert_says(&save("1.000").await.expect(400), "add a passkey");
     let mut passkey = admin.add_passkey().await;
-    save("1.000").await.expect(303);
+    studio.app.set("price_unit", "credit/credits").await;
+    save("1.000 credits").await.expect(303);
+    assert_eq!(save("2.000 credits").await.header("location"), Some("/admin/passkey-above?to=2000"));
     let lifting = save("").await;
     assert_eq!((lifting.header("location"), passkey_above(&studio.app).await), (Some(TURN_OFF), Some(1_000)));
     admin.touch(TURN_OFF, &mut passkey).await.expect(303);

@@ -6,7 +6,9 @@ mod sign_in;
 
 use crate::console::studio::{Studio, assert_mistake, assert_says, is_signed_in, leads_to, text, texts};
 use crate::console::two_step::enrol;
-use crate::harness::{Browser, FRESH_FOR, MAX_PASSKEYS, PASSWORD, Reply, Role, SecurityKey, TestApp};
+use crate::harness::{
+    Browser, CHALLENGE_LIFETIME, FRESH_FOR, MAX_PASSKEYS, PASSWORD, Reply, Role, SecurityKey, TestApp,
+};
 
 const NEW: &str = "/account/passkeys/new";
 
@@ -95,6 +97,20 @@ async fn changing_passkeys_needs_a_fresh_sign_in_and_stops_at_the_maximum() {
     assert_eq!(leads_to(&browser.submit(&late).await), "/login");
     browser.touch("/login", &mut last).await.expect(303);
     browser.get(&page).await.expect(200);
+}
+
+#[tokio::test]
+async fn a_passkey_that_was_begun_in_time_is_kept_and_a_late_one_keeps_its_name() {
+    let Studio { app, browser, .. } = Studio::open().await;
+    app.clock.advance(FRESH_FOR / 2);
+    let (first, second) = (browser.get(NEW).await, browser.get(NEW).await);
+    app.clock.advance(FRESH_FOR / 2);
+    browser.submit(&SecurityKey::es256().answer(&first).set("name", "Phone")).await.expect(200);
+
+    app.clock.advance(CHALLENGE_LIFETIME - FRESH_FOR / 2);
+    let detour = browser.submit(&SecurityKey::es256().answer(&second).set("name", "Spare key")).await;
+    assert_eq!((leads_to(&detour), app.passkey_ids("member").await.len()), ("/login", 1));
+    assert!(detour.redirect_params()["next"].ends_with("name=Spare+key"));
 }
 
 #[tokio::test]

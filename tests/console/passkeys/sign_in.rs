@@ -24,6 +24,27 @@ async fn a_passkey_signs_in_alone_or_after_the_password() {
 }
 
 #[tokio::test]
+async fn a_passkey_that_names_no_user_is_only_a_second_step_and_one_that_has_moved_says_so() {
+    let Studio { app, browser, .. } = Studio::open().await;
+    let (mut key, other) = (browser.add_passkey().await, app.browser());
+    key.user_handle = serde_json::Value::Null;
+    other.touch("/login", &mut key).await.expect(400);
+    other.submit(&key.answer(&second_step(&other, "member").await)).await.expect(303);
+    key.is_backup_eligible = true;
+    assert_says(&other.touch("/login?next=/keys", &mut key).await.expect(400), "ask an admin to reset your passkeys");
+}
+
+#[tokio::test]
+async fn a_kept_form_is_not_sent_to_another_address_for_a_passkey() {
+    let studio = Studio::open().await;
+    studio.browser.add_passkey().await;
+    for (next, links) in [("/keys", 1), ("/resume%3Fform%3D1", 0)] {
+        let page = studio.browser.get(&format!("/login?next={next}")).await;
+        assert_eq!(texts(&page, "[data-passkey-note=elsewhere] a").len(), links);
+    }
+}
+
+#[tokio::test]
 async fn a_passkey_satisfies_require_totp() {
     let Studio { app, browser, .. } = Studio::open().await;
     app.set("require_totp", "on").await;

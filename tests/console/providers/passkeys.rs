@@ -57,3 +57,17 @@ async fn without_a_password_a_passkey_links_no_other_account_and_makes_no_admin_
     browser.submit(&answer).await.expect(403);
     assert!(texts(&browser.get("/login?next=/admin/users/new").await, "[data-passkey]").is_empty());
 }
+
+#[tokio::test]
+async fn a_person_cannot_shed_their_passkey_by_unlinking_a_provider_and_joining_again() {
+    let team = Team::open().await;
+    team.app.user("member", Role::Member).await;
+    let browser = team.app.signed_in("member").await;
+    team.link(&browser, usual()).await.expect(303);
+    browser.add_passkey().await;
+    let unlink = async || browser.submit(&browser.get("/account/unlink/corp").await.form("form")).await;
+    team.app.set("passkey_above", "50").await;
+    assert_says(&unlink().await.expect(403), "first remove your passkeys");
+    team.app.set("passkey_above", "off").await;
+    unlink().await.expect(303);
+}

@@ -14,7 +14,7 @@ fn with_row(form: Form, prefix: &str, row: [&str; 4]) -> Form {
 #[tokio::test]
 async fn saving_an_untouched_form_changes_nothing() {
     let env = ruled().await;
-    let odd = r#"actions.odd = { level = "read", arguments = { a.one_of = ["7", 7, "b, c", " d", "[e]", ""], f.matches = "g " } }"#;
+    let odd = r#"actions.odd = { level = "read", arguments = { a.one_of = ["7", 7, "b, c", " d", "[e]", ""], g.min = 1.125, h.one_of = [1.125, 2], i.one_of = ["1.000"], f.matches = "g " } }"#;
     env.app.edit_catalog("studio", |catalog| catalog.actions.append(&mut parse_catalog(odd).actions)).await;
     let (admin, before) = (env.admin().await, env.catalog().await);
     for tool in before.actions.keys() {
@@ -45,6 +45,22 @@ async fn rows_become_rules_and_cases_and_a_mistake_loses_nothing() {
         insufficient_scope search {"query":"salaries"}"#;
     env.assert_decisions(&env.read, calls).await;
     assert_says(&admin.submit(&form).await.expect(409), "changed since you opened");
+}
+
+#[tokio::test]
+async fn a_number_is_read_as_people_write_it_and_never_in_the_wrong_way() {
+    let env = ruled().await;
+    let admin = env.admin().await;
+    env.app.set("price_unit", "credits").await;
+    let form = admin.get(&format!("{EDITOR}search")).await.form("#rules");
+    for test in ["min", "max", "one_of"] {
+        let refused = admin.submit(&with_row(form.clone(), "arguments", ["limit", test, "1.000", "no"])).await;
+        assert_says(&refused.expect(400), "write 1000, or 1.0000");
+    }
+    let form = with_row(form, "case1", ["limit", "min", "2,5", "no"]);
+    admin.submit(&form.set("case1_level", "create").set("case1_price", "1.200 credits")).await.expect(303);
+    let catalog = env.catalog().await;
+    assert_eq!(catalog.actions["search"].cases[0].describe(), "when limit is at least 2.5: create, price 1200");
 }
 
 #[tokio::test]

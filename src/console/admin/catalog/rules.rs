@@ -24,6 +24,7 @@ use crate::message::Message;
 use crate::policy::arguments::MAX_RULES;
 use crate::policy::blocklist::Blocked;
 use crate::policy::catalog::{Action, Case, Catalog};
+use crate::policy::limits::{PriceUnit, parse_amount};
 use crate::policy::text::excerpt;
 use crate::service::model::Resource;
 
@@ -116,14 +117,14 @@ async fn open(State(app): State<App>, admin: Admin, Path(name): Path<String>, Qu
 
 async fn save(State(app): State<App>, Path(name): Path<String>, Upload { admin, form, .. }: Upload) -> Reply {
     let (resource, tool) = (find(&app, &name).await?, form.text("tool").to_owned());
-    let edit = |catalog: &mut Catalog| apply(&form, &tool, catalog);
+    let edit = |catalog: &mut Catalog| apply(&form, admin.page.config.settings.price_unit.as_ref(), &tool, catalog);
     match app.service.resources.edit_catalog(admin.session.person(), &resource.id, confirm::answer(&form), edit).await {
         Ok(_) => done(&path_of(&resource, &tool), t!("The rules are saved, and apply now.")),
         Err(error) => rules_page(&admin, &resource, &tool, Some(form.rejected(error)?)),
     }
 }
 
-fn apply(form: &Form, tool: &str, catalog: &mut Catalog) -> Result<()> {
+fn apply(form: &Form, unit: Option<&PriceUnit>, tool: &str, catalog: &mut Catalog) -> Result<()> {
     let action = edit::unblocked(catalog, tool)?;
     if !form.is("seen", &digest(action)) {
         let message =
@@ -131,8 +132,9 @@ fn apply(form: &Form, tool: &str, catalog: &mut Catalog) -> Result<()> {
         return Err(Error::Conflict(message));
     }
     let cases = sent_cases(form).filter(|(_, prefix)| is_filled(form, prefix));
-    let cases = cases
-        .map(|(number, prefix)| read_case(form, &prefix).map_err(|fault| t!("case {number}: {fault}", number, fault)));
+    let cases = cases.map(|(number, prefix)| {
+        read_case(form, &prefix, unit).map_err(|fault| t!("case {number}: {fault}", number, fault))
+    });
     let edited = Action {
         arguments: rows::read(form, ARGUMENTS).map_err(at("rules"))?,
         cases: cases.collect::<Result<_, _>>().map_err(at("rules"))?,
@@ -144,14 +146,17 @@ fn apply(form: &Form, tool: &str, catalog: &mut Catalog) -> Result<()> {
     Ok(())
 }
 
-fn read_case(form: &Form, prefix: &str) -> Result<Case, Message> {
+fn read_case(form: &Form, prefix: &str, unit: Option<&PriceUnit>) -> Result<Case, Message> {
     let [level, approval, price, state] = EFFECTS.map(|name| form.optional(&format!("{prefix}_{name}")));
     let blocked = Blocked::ALL.into_iter().find(|entry| state == Some(entry.id()));
     Ok(Case {
         when: rows::read(form, prefix)?,
         level: level.map(str::parse).transpose()?,
         approval: approval.map(|needed| needed != "false"),
-        price: price.map(str::parse).transpose().map_err(|_| t!("write the price as a whole number"))?,
+        price: price
+            .map(|text| parse_amount(text, unit))
+            .transpose()
+            .map_err(|_| t!("write the price as a whole number"))?,
         disabled: state.is_some() && blocked.is_none(),
         blocked,
     })

@@ -88,7 +88,7 @@ async fn apply(app: &App, admin: &Admin, resource: &Resource, form: &Form) -> Re
         ));
     }
     let edit = ResourceEdit {
-        rate: form.is_edited("rate").then_some(fields::number(form, "rate", 1..=u32::MAX)?),
+        rate: form.is_edited("rate").then_some(fields::rate(form)?),
         algorithm: fields::word(form, "algorithm")?.filter(|_| form.is_edited("algorithm")),
         records_arguments: fields::switch(form, "record_arguments"),
         requires_dpop: fields::switch(form, "require_dpop"),

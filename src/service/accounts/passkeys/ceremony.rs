@@ -32,6 +32,8 @@ pub const CHALLENGE_LIFETIME: Duration = Duration::from_secs(10 * 60);
 const FAILURES_A_MINUTE: u32 = 60;
 /// WebAuthn's own limit, in bytes.
 const MAX_CREDENTIAL_ID: usize = 1_023;
+/// Its number in COSE.
+const ES256: i32 = -7;
 const CHALLENGE: &str = "passkey challenge";
 
 /// The site that passkeys belong to.
@@ -165,7 +167,8 @@ impl Accounts {
         let passkey = passkeys::find(&mut self.db.reader(), &party.id, given.get_credential_id()).await?;
         let is_theirs = |passkey: &Passkey| {
             let handle = given.get_user_unique_id().filter(|handle| !handle.is_empty());
-            owner.is_none_or(|owner| owner.id == passkey.user_id)
+            // Where nobody is known beforehand, the device must say whose it is (WebAuthn 7.2).
+            owner.map_or(handle.is_some(), |owner| owner.id == passkey.user_id)
                 && handle.is_none_or(|handle| handle == user_handle(&passkey.user_id).as_bytes())
         };
         let passkey = passkey.filter(is_theirs).ok_or_else(|| {
@@ -196,6 +199,10 @@ impl Accounts {
         let mut options = json!(request.public_key);
         // Only a discoverable one signs in alone. A security key that is full still serves for the rest.
         options["authenticatorSelection"]["residentKey"] = "preferred".into();
+        // A device takes the first that it has, and RSA keys are accepted at 2048 bits only.
+        if let Some(algorithms) = options["pubKeyCredParams"].as_array_mut() {
+            algorithms.sort_by_key(|algorithm| algorithm["alg"] != ES256);
+        }
         self.prompt(&party, purpose, &options, (state, sponsor))
     }
 
@@ -303,6 +310,10 @@ fn refusal(error: WebauthnError) -> Error {
         WebauthnError::InvalidRPOrigin | WebauthnError::InvalidRPIDHash => {
             t!("that passkey was used at another address than this service's")
         }
+        WebauthnError::CredentialBackupEligibilityInconsistent => t!(
+            "that passkey has moved to or from synchronised storage, which ends it here; use another way, or ask an \
+             admin to reset your passkeys"
+        ),
         other => t!("that passkey was not accepted: {cause}", cause = other),
     };
     Error::invalid("passkey", message)

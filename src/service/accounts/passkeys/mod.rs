@@ -7,7 +7,9 @@ mod sign_in;
 use self::ceremony::Purpose;
 pub use self::ceremony::{Answer, CHALLENGE_LIFETIME, Prompt, RelyingParty};
 pub use self::rule::lifts_passkey_rule;
-pub(in crate::service) use self::rule::{begin_passkey_rule, guards_passkeys, passkey_above, require_admins_passkey};
+pub(in crate::service) use self::rule::{
+    begin_passkey_rule, passkey_above, refuse_shedding_passkeys, require_admins_passkey,
+};
 use super::second_step::{Factors, after_lost_factor};
 use super::{Accounts, Session};
 use crate::crypto::new_id;
@@ -55,7 +57,8 @@ impl Accounts {
         let (user, name, config) = (&session.user, check_name(name)?, self.cache.config().await?);
         let (party, _) = self.relying_party().await?;
         let new = self.check_registration(&Purpose::Registration { session_id: &session.id }, answer).await?;
-        let mut change = self.account_change(session).await?;
+        // Only a fresh session gets a challenge. Asking again now would throw away what the device has already stored.
+        let mut change = self.session_change(session).await?;
         new.challenge.spend(&mut change).await?;
         let before = Factors::of(&mut change.tx, &user.id).await?;
         require_room(&before.passkeys)?;

@@ -79,7 +79,15 @@ pub(super) async fn require_own_passkey(conn: &mut Conn, user: &User, is_confirm
     Ok(())
 }
 
-pub(in crate::service) async fn guards_passkeys(conn: &mut Conn, user: &User) -> Result<bool> {
+/// Whoever deletes their account or unlinks a provider could join again, and add a first passkey without the one that they have.
+pub(in crate::service) async fn refuse_shedding_passkeys(conn: &mut Conn, user: &User) -> Result<()> {
+    if guards_passkeys(conn, user).await? {
+        return Err(Error::Forbidden(t!("passkeys guard expensive calls here, so first remove your passkeys")));
+    }
+    Ok(())
+}
+
+async fn guards_passkeys(conn: &mut Conn, user: &User) -> Result<bool> {
     Ok(passkey_above(conn).await?.is_some() && has_passkey(conn, user).await?)
 }
 

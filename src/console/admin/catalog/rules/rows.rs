@@ -1,10 +1,11 @@
 //! Rules as the rows of a form, one test in each. Rows about the same argument make one rule.
 
-use serde_json::{Number, Value};
+use serde_json::Value;
 
 use crate::console::form::Form;
 use crate::message::Message;
 use crate::policy::arguments::{Pattern, Rule, Rules, domain_name, folder_name};
+use crate::policy::limits::{is_ambiguous, number_as_typed, parse_number};
 use crate::policy::text::excerpt;
 
 /// Key and label.
@@ -51,8 +52,8 @@ pub fn put(mut form: Form, prefix: &str, rules: &Rules) -> Form {
     for (name, rule) in rules {
         let values = [
             rule.one_of.as_deref().map(list_as_typed),
-            rule.min.as_ref().map(Number::to_string),
-            rule.max.as_ref().map(Number::to_string),
+            rule.min.as_ref().map(number_as_typed),
+            rule.max.as_ref().map(number_as_typed),
             rule.under.clone(),
             rule.domains.as_ref().map(|names| names.join(", ")),
             rule.matches.as_ref().map(|pattern| pattern.as_str().to_owned()),
@@ -81,15 +82,14 @@ pub fn read(form: &Form, prefix: &str) -> Result<Rules, Message> {
 
 fn add_test(rule: &mut Rule, row: &Row<'_>) -> Result<(), Message> {
     let value = row.value.trim();
-    let number = || value.parse::<Number>().map_err(|_| t!("write a number, such as 3 or 0.5"));
     let domains = || value.split([',', ' ']).filter(|name| !name.is_empty()).map(domain_name).collect::<Result<_, _>>();
     let is_repeated = match row.test {
         "absent" if value.is_empty() => std::mem::replace(&mut rule.absent, true),
         "absent" => return Err(t!("“is left out” takes no value")),
         _ if value.is_empty() => return Err(t!("give its test a value, or clear the row")),
         "one_of" => rule.one_of.replace(list(value)?).is_some(),
-        "min" => rule.min.replace(number()?).is_some(),
-        "max" => rule.max.replace(number()?).is_some(),
+        "min" => rule.min.replace(parse_number(value)?).is_some(),
+        "max" => rule.max.replace(parse_number(value)?).is_some(),
         "under" => rule.under.replace(folder_name(value)?).is_some(),
         "domains" => rule.domains.replace(domains()?).is_some(),
         "matches" => rule.matches.replace(Pattern::try_from(row.value.to_owned())?).is_some(),
@@ -109,11 +109,19 @@ fn list(typed: &str) -> Result<Vec<Value>, Message> {
         return values.ok_or_else(|| t!("put every text in straight quotes, or none"));
     }
     let words = bare.split(',').map(str::trim).filter(|word| !word.is_empty());
-    Ok(words.map(|word| word.parse().ok().filter(is_scalar).unwrap_or_else(|| word.into())).collect())
+    let value = |word: &str| match is_ambiguous(word) {
+        true => parse_number(word).map(Value::from),
+        false => Ok(word.parse().ok().filter(is_scalar).unwrap_or_else(|| word.into())),
+    };
+    words.map(value).collect()
 }
 
 fn list_as_typed(values: &[Value]) -> String {
     let joined = |write: fn(&Value) -> String| values.iter().map(write).collect::<Vec<_>>().join(", ");
-    let words = joined(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    let words = joined(|value| match value {
+        Value::String(text) => text.clone(),
+        Value::Number(number) => number_as_typed(number),
+        other => other.to_string(),
+    });
     if list(&words).is_ok_and(|read| read == values) { words } else { joined(Value::to_string) }
 }
