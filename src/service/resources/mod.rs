@@ -3,6 +3,7 @@
 mod access;
 mod catalogs;
 mod command;
+mod edit;
 mod imports;
 mod pins;
 pub mod proxies;
@@ -14,12 +15,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
-
 pub(super) use self::access::edit_exception;
 pub use self::access::{check_only, known_toolsets};
 pub use self::catalogs::{CatalogChange, Confirmed};
 pub(super) use self::command::forget_connections;
+pub use self::edit::{Opening, ResourceEdit};
 pub use self::pins::{Listing, Pins};
 pub use self::review::{ReviewItem, ReviewState};
 pub use self::snippets::Snippet;
@@ -29,9 +29,7 @@ use super::cache::Cache;
 use super::change::{Change, Database};
 use super::groups::{self, find_group};
 use super::limiter::Limiter;
-use super::model::{
-    Actor, BUILT_IN, ConnectionKind, CredentialFilter, Event, InPerson, Resource, gateway_uri, issuer_in, names_command,
-};
+use super::model::{Actor, BUILT_IN, CredentialFilter, Event, InPerson, Resource, gateway_uri, issuer_in};
 use super::node::Node;
 use super::signing_keys::SigningKeys;
 use super::users::Users;
@@ -43,15 +41,13 @@ pub use crate::crypto::signing::Algorithm;
 use crate::error::{Error, Result, at};
 use crate::message::Message;
 use crate::policy::audience;
-use crate::policy::catalog::Catalog;
 use crate::policy::decision::Access;
 use crate::policy::scope::Level;
 use crate::policy::time::{DAY, format_span};
 use crate::store::changes::Subject;
 use crate::store::resources::{self, ResourceRow};
-use crate::store::sealed::command_place;
 use crate::store::secrets::{self, Holder};
-use crate::store::{Conn, approvals, instance, users};
+use crate::store::{Conn, instance, users};
 pub use crate::upstream::{Command, Variable};
 
 const MAX_NAME: usize = 64;
@@ -66,64 +62,6 @@ pub enum Location<'a> {
     Upstream(&'a str),
     /// A program behind the gateway.
     Command(&'a Command),
-}
-
-/// Who may use a new resource.
-#[derive(Clone, Copy)]
-pub enum Opening {
-    Admins,
-    /// Every user, up to a level. `None` is nobody.
-    Everybody(Option<Level>),
-}
-
-impl std::str::FromStr for Opening {
-    type Err = Message;
-    fn from_str(text: &str) -> Result<Self, Message> {
-        match text.trim().to_ascii_lowercase().as_str() {
-            "admins" | "admin" => Ok(Self::Admins),
-            "none" => Ok(Self::Everybody(None)),
-            level => level
-                .parse()
-                .map(|level| Self::Everybody(Some(level)))
-                .map_err(|fault| t!("{fault}, or admins or none", fault)),
-        }
-    }
-}
-
-impl ResourceEdit<'_> {
-    pub fn opened_to(self, opening: Option<Opening>) -> Self {
-        match opening {
-            None => self,
-            Some(Opening::Admins) => Self { default_access: Some(None), admits_admins: true, ..self },
-            Some(Opening::Everybody(level)) => Self { default_access: Some(level), ..self },
-        }
-    }
-}
-
-/// What is `None` stays as it is.
-#[derive(Default)]
-pub struct ResourceEdit<'a> {
-    pub catalog: Option<Catalog>,
-    /// For a new resource, `None` leaves it to [`Resources::opens_new_resources`].
-    pub default_access: Option<Option<Level>>,
-    /// Gives each of today's admins an exception to `create`. Only for a new resource.
-    pub admits_admins: bool,
-    /// Of a server that validates credentials itself. Keys and grants stay.
-    pub uri: Option<&'a str>,
-    pub algorithm: Option<Algorithm>,
-    pub rate: Option<Option<u32>>,
-    pub paused: Option<bool>,
-    pub requires_dpop: Option<bool>,
-    pub records_arguments: Option<bool>,
-    /// The group that approves its calls, by name or id.
-    pub approvers: Option<Option<&'a str>>,
-    pub upstream: Option<&'a str>,
-    /// The upstream's own headers, as `Name: value`, one on each line.
-    pub upstream_header: Option<Option<&'a str>>,
-    pub command: Option<&'a Command>,
-    pub connection_kind: Option<Option<ConnectionKind>>,
-    /// Its id at the upstream's authorization server, and its secret.
-    pub oauth_client: Option<(&'a str, Option<&'a str>)>,
 }
 
 pub struct Resources {
@@ -249,29 +187,6 @@ impl Resources {
         Ok(!resources::may_reach_members(&mut self.db.reader()).await?)
     }
 
-    pub async fn edit(&self, actor: &InPerson, reference: &str, edit: ResourceEdit<'_>) -> Result<()> {
-        actor.require_admin()?;
-        self.signing_keys.prepare_first(edit.algorithm).await?;
-        let (mut change, mut row) = self.begin_change(actor, reference).await?;
-        self.edit_in(&mut change, actor, &mut row, edit).await?;
-        change.commit().await
-    }
-
-    pub(super) async fn edit_in(
-        &self,
-        change: &mut Change,
-        actor: &InPerson,
-        row: &mut ResourceRow,
-        edit: ResourceEdit<'_>,
-    ) -> Result<()> {
-        let (moves, before) = (edit.uri.is_some(), destination(row));
-        self.apply_edit(change, actor, row, edit, Event::new("resource.changed")).await?;
-        if destination(row) != before {
-            actor.require_fresh()?;
-        }
-        if moves { check_audiences_differ(&mut change.tx, "uri").await } else { Ok(()) }
-    }
-
     /// The old secret keeps working for `overlap`.
     pub async fn rotate_secret(&self, actor: &InPerson, reference: &str, overlap: Duration) -> Result<Secret> {
         check_overlap(overlap)?;
@@ -302,119 +217,6 @@ impl Resources {
         change.evict(Subject::Resource(id));
         Ok((change, row.ok_or_else(|| Error::NotFound(t!("that resource has just been deleted")))?))
     }
-
-    /// Saves the row, and adds what was edited to the event.
-    async fn apply_edit(
-        &self,
-        change: &mut Change,
-        actor: &Actor,
-        row: &mut ResourceRow,
-        edit: ResourceEdit<'_>,
-        event: Event,
-    ) -> Result<()> {
-        let (event, before) = (event.resource(&row.id).with("name", &row.name), self.audited_values(row));
-        let (event, has_moved) = self.edit_upstream(actor, row, &edit, event)?;
-        if edit.command.is_some() || has_moved {
-            crate::store::health::set_stderr(&mut change.tx, &row.id, None).await?;
-        }
-        let mut event = self.edit_connections(change, row, &edit, has_moved, event).await?;
-        if let Some(mut catalog) = edit.catalog {
-            refuse_built_in(row, "catalog", FIXED_CATALOG)?;
-            let before = catalogs::stored_catalog(row);
-            catalog.keep_learnt(&before);
-            catalogs::validate(&before, &catalog)?;
-            let changes = catalogs::changes_in(&before, &catalog);
-            event = catalogs::put_catalog(change, actor, row, catalog, &changes, event)?;
-        }
-        if let Some(uri) = edit.uri {
-            if row.uri.is_none() {
-                return Err(Error::invalid(
-                    "uri",
-                    t!("{name} is served here, so its URI follows the issuer", name = row.name),
-                ));
-            }
-            let old = row.uri.replace(resource_uri(uri)?);
-            event = event.with("old_uri", old).with("uri", &row.uri);
-        }
-        if let Some(access) = edit.default_access {
-            row.default_access = access;
-            event = event.with("default_access", access.map_or("none", Level::as_str));
-        }
-        if let Some(rate) = edit.rate {
-            if rate == Some(0) {
-                return Err(Error::invalid("rate", t!("a rate must be at least 1 call a minute")));
-            }
-            row.rate = rate.map(i64::from);
-            event = event.with("rate", rate.map_or("none".into(), |rate| rate.to_string()));
-        }
-        row.algorithm = edit.algorithm.unwrap_or(row.algorithm);
-        row.paused = edit.paused.unwrap_or(row.paused);
-        row.requires_dpop = edit.requires_dpop.unwrap_or(row.requires_dpop);
-        if edit.records_arguments == Some(true) {
-            refuse_built_in(row, "record_arguments", translatable!("the audit log has what its calls change"))?;
-        }
-        row.records_arguments = edit.records_arguments.unwrap_or(row.records_arguments);
-        if let Some(group) = edit.approvers {
-            set_approvers(change, actor, row, group).await?;
-        }
-        self.signing_keys.ensure(change, actor, row.algorithm).await?;
-        resources::save(&mut change.tx, row).await?;
-        let event = event.with("algorithm", edit.algorithm).with("paused", edit.paused);
-        let event = event.with("record_arguments", edit.records_arguments).with("require_dpop", edit.requires_dpop);
-        let is_new = event.is("resource.added");
-        let after = self.audited_values(row);
-        // New approvers have a record of their own.
-        if is_new
-            || edit.approvers.is_none()
-            || before != after
-            || event.has_any(&["changes", "upstream_header", "upstream_secrets"])
-        {
-            change.record(actor, if is_new { event } else { event.between(before, after) })?;
-        }
-        change.evict(Subject::Resource(row.id.clone()));
-        Ok(())
-    }
-
-    /// Spelt as the audit log spells them. A command that cannot be opened can still be replaced.
-    fn audited_values(&self, row: &ResourceRow) -> Value {
-        let open = |sealed| self.master_key.open_json::<Command>(&command_place(&row.id), sealed).ok();
-        let command = row.sealed_command.as_deref().and_then(open);
-        json!({
-            "command": command.as_ref().and_then(|command| command.words.first()),
-            "variables": Vec::from_iter(command.iter().flat_map(|command| command.variables.keys())),
-            "unconfined": command.as_ref().is_some_and(|command| command.is_unconfined),
-            "uri": row.uri,
-            "upstream": row.upstream.as_ref().filter(|upstream| !names_command(Some(upstream))),
-            "connection": row.connection_kind.as_deref().map_or("none".into(), ConnectionKind::describe),
-            "upstream_scope": match row.connection_kind.as_deref() {
-                Some(ConnectionKind::OAuth(scope)) => scope.as_ref(),
-                _ => None,
-            },
-            "default_access": row.default_access.map_or("none", Level::as_str),
-            "rate": row.rate.map_or("none".into(), |rate| rate.to_string()),
-            "algorithm": row.algorithm,
-            "paused": row.paused,
-            "require_dpop": row.requires_dpop,
-            "record_arguments": row.records_arguments,
-        })
-    }
-}
-
-/// What the earlier approvers allowed and has not run is for the new ones to decide.
-async fn set_approvers(change: &mut Change, actor: &Actor, row: &mut ResourceRow, group: Option<&str>) -> Result<()> {
-    let group = match group {
-        Some(group) => Some(find_group(&mut change.tx, group).await.map_err(|error| error.about("approvers"))?),
-        None => None,
-    };
-    let (id, name) = group.map(|group| (group.id, group.name)).unzip();
-    if id == row.approvers_id {
-        return Ok(());
-    }
-    let before = groups::approvers_name(&mut change.tx, row.approvers_id.as_deref()).await?;
-    row.approvers_id = id;
-    approvals::withdraw_all_at(&mut change.tx, &row.id).await?;
-    let event = Event::new("resource.approvers_changed").resource(&row.id).with("name", &row.name);
-    change.record(actor, event.between(json!({ "approvers": before }), json!({ "approvers": name })))
 }
 
 pub(super) async fn delete_resource(change: &mut Change, actor: &InPerson, row: &ResourceRow) -> Result<()> {
@@ -499,11 +301,4 @@ fn resource_uri(text: &str) -> Result<String> {
         ));
     }
     Ok(uri.to_owned())
-}
-
-/// Where calls and tokens go, and what is sent with them. Secrets are compared sealed, so giving one again counts as a
-/// change, and an old session cannot test guesses at it.
-fn destination(row: &ResourceRow) -> impl PartialEq + use<> {
-    let sealed = [&row.sealed_upstream_url, &row.sealed_upstream_header, &row.sealed_command, &row.sealed_oauth_client];
-    (row.uri.clone(), row.upstream.clone(), row.connection_kind.clone(), sealed.map(Clone::clone))
 }
