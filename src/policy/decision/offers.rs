@@ -156,7 +156,8 @@ mod tests {
         let german = [
             r#"Der Zugang gilt nur für repo = "docs" oder "site"."#,
             r#"Der Zugang kann files aufrufen, aber nur wenn method "get" oder "list" ist."#,
-            "Für files gilt: count ist mindestens 1 und höchstens 5 (oder nicht angegeben); path ist ein Pfad unter /srv.",
+            "Für files gilt: count hat mindestens 1 und höchstens 5 (oder nicht angegeben) zu sein; path hat ein Pfad \
+             unter /srv zu sein.",
         ];
         assert_eq!(said_in("en"), english);
         assert_eq!(said_in("de"), german);
