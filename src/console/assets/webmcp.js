@@ -19,23 +19,23 @@ async function call(name, input, signal) {
   const answer = await response?.json().catch(() => null);
   if (!answer) return { error: "unavailable", notice: "The service cannot answer right now. Try again in a moment." };
 
-  const { open, emptied = [], ...rest } = answer;
-  if (open) show(new URL(open, location.origin), emptied);
+  const { open, ...rest } = answer;
+  if (open) show(new URL(open, location.origin));
   return rest;
 }
 
-function show(url, emptied) {
+function show(url) {
   const form = document.querySelector("form[data-fillable]");
   const isSame = (name) => form.elements.namedItem(name).value === url.searchParams.get(name);
-  if (form && url.pathname === location.pathname && ["user", "resource"].every(isSame)) fill(form, url.searchParams, emptied);
+  if (form && url.pathname === location.pathname && ["user", "resource"].every(isSame)) fill(form, url.searchParams);
   // Leaving the page at once would cut the answer off.
   else setTimeout(() => location.assign(url));
 }
 
 // What the person has typed into the other fields stays.
-function fill(form, values, emptied) {
+function fill(form, values) {
   for (const control of form.elements) {
-    if (!values.has(control.name) && !emptied.includes(control.name)) continue;
+    if (!values.has(control.name) && !values.has("emptied", control.name)) continue;
     if (["radio", "checkbox"].includes(control.type)) control.checked = values.has(control.name, control.value);
     else control.value = values.get(control.name) ?? "";
     control.closest("details")?.setAttribute("open", "");

@@ -69,11 +69,12 @@ pub async fn key_form(service: &Service, person: &Person, wanted: KeyForm) -> Re
     let Target { owner, resource, .. } = &target;
     let name = wanted.name.map(|name| label(&name, "a key's name", MAX_NAME)).transpose().map_err(at("name"))?;
     let expires = wanted.expires.map(|span| lifetime(person, &span)).transpose()?;
-    let lists = [("scope", &wanted.scopes), ("toolsets", &wanted.toolsets), ("only", &wanted.only)];
-    let emptied: Vec<_> =
-        lists.iter().filter(|(_, list)| list.as_deref() == Some(&[])).map(|(name, _)| *name).collect();
     let mut fields =
         vec![(FILLED.0, FILLED.1.into()), ("user", owner.name.clone()), ("resource", resource.name.clone())];
+    // A link has no empty value, and a form that is open keeps what is not named.
+    let lists = [("scope", &wanted.scopes), ("toolsets", &wanted.toolsets), ("only", &wanted.only)];
+    let emptied = lists.into_iter().filter(|(_, list)| list.as_ref().is_some_and(Vec::is_empty));
+    fields.extend(emptied.map(|(name, _)| ("emptied", name.into())));
     let single = [
         ("name", name),
         ("expires", expires),
@@ -95,7 +96,6 @@ pub async fn key_form(service: &Service, person: &Person, wanted: KeyForm) -> Re
     check_offered(&person.page, &fields.iter().fold(form, |form, (name, value)| form.with(name, value)), &target)?;
     Ok(json!({
         "open": link("/keys/new", fields.iter().map(|(name, value)| (*name, value.as_str()))),
-        "emptied": emptied,
         "notice": "The form is filled in, and no key is made yet. Ask the person to check it and press the button.",
     }))
 }
