@@ -8,7 +8,7 @@ use super::assets::{SCRIPT, asset};
 use super::extractors::{Admin, Fresh, Newcomer, Posted};
 use super::form::{Form, Query};
 use super::page::Page;
-use super::reply::{Failure, Reply, done};
+use super::reply::{Reply, done};
 use super::routes::Routes;
 use super::two_step::{codes_page, next, still_known};
 use super::words::link;
@@ -21,7 +21,7 @@ use crate::service::Service;
 use crate::service::accounts::{Answer, Passkey, Prompt, RelyingParty, Session, lifts_passkey_rule};
 use crate::service::model::Deed;
 
-const NEW: &str = "/account/passkeys/new";
+pub const NEW: &str = "/account/passkeys/new";
 const SETTINGS: &str = "/admin/settings";
 
 pub fn routes() -> Routes {
@@ -100,12 +100,12 @@ pub fn other_origin(page: &Page) -> Option<String> {
 
 async fn ask_add(newcomer: Newcomer, Query(query): Query) -> Reply {
     let form = Form::default().with("next", next(&query)).with("name", query.text("name"));
-    first_page(&fresh_to_add(newcomer, &form)?, &form).await
+    first_page(&newcomer.fresh(&new_with_name(&form))?, &form).await
 }
 
 async fn add(Posted(newcomer, form): Posted<Newcomer>) -> Reply {
     if form.is("confirming", "yes") {
-        let fresh = fresh_to_add(newcomer, &form)?;
+        let fresh = newcomer.fresh(&new_with_name(&form))?;
         let Fresh { session, visit } = &fresh;
         return match confirmed(&visit.service, session, Deed::AddPasskey, &form).await {
             Ok(session) => new_page(&visit.service, &session, &visit.page, &form).await,
@@ -117,14 +117,14 @@ async fn add(Posted(newcomer, form): Posted<Newcomer>) -> Reply {
     let response = match added.await {
         Ok(codes) if codes.is_empty() => done(next(&form), t!("Your passkey is added."))?,
         Ok(codes) => codes_page(&visit.page, &codes, true, next(&form))?,
-        Err(error) => return first_page(&fresh_to_add(newcomer, &form)?, &form.rejected(error)?).await,
+        Err(error) => return first_page(&newcomer.fresh(&new_with_name(&form))?, &form.rejected(error)?).await,
     };
     still_known(session, visit, response).await
 }
 
-/// The typed name survives the sign-in.
-fn fresh_to_add(newcomer: Newcomer, form: &Form) -> Result<Fresh, Failure> {
-    newcomer.fresh(&link(NEW, [("next", next(form)), ("name", &excerpt(form.text("name"), 100))]))
+/// Where to come back to after a sign-in. The form cannot be kept, since its challenge ends with the session.
+pub fn new_with_name(form: &Form) -> String {
+    link(NEW, [("next", next(form)), ("name", &excerpt(form.text("name"), 100))])
 }
 
 async fn first_page(Fresh { session, visit }: &Fresh, form: &Form) -> Reply {

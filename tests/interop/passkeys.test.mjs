@@ -105,6 +105,7 @@ test("a passkey is added, signs in, approves, and is lost", async (t) => {
     assert.equal(new URL(page.url()).pathname, "/login");
     assert.deepEqual(await securityKey.credentials(), before);
     await go(page, "Sign in with a passkey");
+    assert.equal(await page.getByLabel("Name").inputValue(), "Late");
   });
 
   await t.test("it allows an expensive call, and raises the amount", async () => {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Visit;
 use super::resumable::question_of;
 use crate::console::form::{File, Form};
+use crate::console::passkeys;
 use crate::console::reply::see_other;
 use crate::error::{Error, Result};
 use crate::policy::redirect;
@@ -73,7 +74,10 @@ pub(super) async fn detour(visit: &Visit, via: Option<&str>, pending: &Pending) 
         tracing::warn!(%error, "a form was not kept for after the sign-in");
         None
     });
-    let back = redirect::without_secrets(&pending.back);
+    let back = redirect::without_secrets(&match &pending.sent {
+        Some((_, form)) if visit.page.path() == passkeys::NEW => passkeys::new_with_name(form),
+        _ => pending.back.clone(),
+    });
     see_other(&match (via, id.map(|id| format!("/resume?form={id}"))) {
         (Some(via), Some(resume)) => redirect::with_params(via, &[("next", &resume)]),
         (None, Some(resume)) => resume,

@@ -113,7 +113,6 @@ impl Providers {
         }
         if actor.is(&user.id) {
             refuse_fresh_start(&mut change.tx, &user).await?;
-            refuse_shedding_passkeys(&mut change.tx, &user).await?;
         }
         // Somebody who is about to leave could otherwise shed the provider that would say so.
         let vouches = |it: Identity| it.linked_at == user.created_at || it.needs_group || it.can_be_asked();
@@ -122,6 +121,10 @@ impl Providers {
                 "{label} vouches for you here, so only an admin can unlink it",
                 label = provider.label
             )));
+        }
+        // Last, since its remedy is wasted on somebody who could not unlink anyway.
+        if actor.is(&user.id) {
+            refuse_shedding_passkeys(&mut change.tx, &user).await?;
         }
         for group in groups::of_provider(&mut change.tx, &provider.id).await? {
             if group.claim.is_some() {

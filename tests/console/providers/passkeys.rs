@@ -71,3 +71,15 @@ async fn a_person_cannot_shed_their_passkey_by_unlinking_a_provider_and_joining_
     team.app.set("passkey_above", "off").await;
     unlink().await.expect(303);
 }
+
+#[tokio::test]
+async fn somebody_who_cannot_unlink_anyway_is_not_told_to_remove_their_passkeys() {
+    let team = Team::open().await;
+    team.signed_in(usual()).await;
+    team.app.set_password("editor", PASSWORD).await;
+    let browser = team.app.signed_in("editor").await;
+    browser.add_passkey().await;
+    team.app.set("passkey_above", "50").await;
+    let refused = browser.submit(&browser.get("/account/unlink/corp").await.form("form")).await;
+    assert_says(&refused.expect(403), "only an admin can unlink it");
+}

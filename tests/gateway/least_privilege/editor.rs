@@ -14,7 +14,7 @@ fn with_row(form: Form, prefix: &str, row: [&str; 4]) -> Form {
 #[tokio::test]
 async fn saving_an_untouched_form_changes_nothing() {
     let env = ruled().await;
-    let odd = r#"actions.odd = { level = "read", arguments = { a.one_of = ["7", 7, "b, c", " d", "[e]", ""], g.min = 1.125, h.one_of = [1.125, 2], i.one_of = ["1.000"], f.matches = "g " } }"#;
+    let odd = r#"actions.odd = { level = "read", arguments = { a.one_of = ["7", 7, "b, c", " d", "[e]", ""], g.min = 1.125, h.one_of = [1.125, 2], i.one_of = ["1.000", 1.125, 'a"1,5'], f.matches = "g " } }"#;
     env.app.edit_catalog("studio", |catalog| catalog.actions.append(&mut parse_catalog(odd).actions)).await;
     let (admin, before) = (env.admin().await, env.catalog().await);
     for tool in before.actions.keys() {
@@ -56,6 +56,11 @@ async fn a_number_is_read_as_people_write_it_and_never_in_the_wrong_way() {
     for test in ["min", "max", "one_of"] {
         let refused = admin.submit(&with_row(form.clone(), "arguments", ["limit", test, "1.000", "no"])).await;
         assert_says(&refused.expect(400), "write 1000, or 1.0000");
+    }
+    for (values, advice) in [("0,5; 1,5", "with a point"), ("1,000", "with a point"), (r#""all", 1.000"#, "write 1000")]
+    {
+        let refused = admin.submit(&with_row(form.clone(), "arguments", ["limit", "one_of", values, "no"])).await;
+        assert_says(&refused.expect(400), advice);
     }
     let form = with_row(form, "case1", ["limit", "min", "2,5", "no"]);
     admin.submit(&form.set("case1_level", "create").set("case1_price", "1.200 credits")).await.expect(303);

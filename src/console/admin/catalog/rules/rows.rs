@@ -102,6 +102,7 @@ fn add_test(rule: &mut Rule, row: &Row<'_>) -> Result<(), Message> {
 /// Words between commas, or values as JSON writes them.
 fn list(typed: &str) -> Result<Vec<Value>, Message> {
     let bare = typed.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(typed);
+    refuse_unclear_numbers(bare)?;
     let is_scalar = |value: &Value| value.is_string() || value.is_number() || value.is_boolean();
     if bare.contains(['"', '“', '”']) {
         let values =
@@ -109,19 +110,32 @@ fn list(typed: &str) -> Result<Vec<Value>, Message> {
         return values.ok_or_else(|| t!("put every text in straight quotes, or none"));
     }
     let words = bare.split(',').map(str::trim).filter(|word| !word.is_empty());
-    let value = |word: &str| match is_ambiguous(word) {
-        true => parse_number(word).map(Value::from),
-        false => Ok(word.parse().ok().filter(is_scalar).unwrap_or_else(|| word.into())),
-    };
-    words.map(value).collect()
+    Ok(words.map(|word| word.parse().ok().filter(is_scalar).unwrap_or_else(|| word.into())).collect())
+}
+
+/// Of the numbers outside quotes: `1,5` could be one value or two, and `1.000` one or a thousand.
+fn refuse_unclear_numbers(list: &str) -> Result<(), Message> {
+    let unescaped = list.replace(r"\\", "").replace(r#"\""#, "");
+    for unquoted in unescaped.split('"').step_by(2) {
+        if unquoted.as_bytes().windows(3).any(|three| matches!(three, [b'0'..=b'9', b',', b'0'..=b'9'])) {
+            return Err(t!("between numbers, put a space after the comma; write a fraction with a point"));
+        }
+        for word in unquoted.split(',').map(str::trim).filter(|word| is_ambiguous(word)) {
+            parse_number(word)?;
+        }
+    }
+    Ok(())
 }
 
 fn list_as_typed(values: &[Value]) -> String {
-    let joined = |write: fn(&Value) -> String| values.iter().map(write).collect::<Vec<_>>().join(", ");
-    let words = joined(|value| match value {
-        Value::String(text) => text.clone(),
-        Value::Number(number) => number_as_typed(number),
-        other => other.to_string(),
-    });
-    if list(&words).is_ok_and(|read| read == values) { words } else { joined(Value::to_string) }
+    let joined = |is_quoted: bool| {
+        let write = |value: &Value| match value {
+            Value::String(text) if !is_quoted => text.clone(),
+            Value::Number(number) => number_as_typed(number),
+            other => other.to_string(),
+        };
+        values.iter().map(write).collect::<Vec<_>>().join(", ")
+    };
+    let words = joined(false);
+    if list(&words).is_ok_and(|read| read == values) { words } else { joined(true) }
 }
