@@ -10,7 +10,6 @@ use std::sync::Arc;
 use anyhow::Context;
 use axum::Router;
 use axum::extract::State;
-use axum::http::StatusCode;
 use axum::routing::get;
 use ipnet::IpNet;
 use tokio::net::TcpListener;
@@ -23,7 +22,7 @@ use crate::app::App;
 pub use crate::console::paths as console_paths;
 use crate::gateway::{self, Gateway};
 use crate::http::open_cors;
-use crate::http::problem::Problem;
+use crate::http::problem::{NOT_FOUND, Problem};
 use crate::policy::audience;
 use crate::service::Service;
 use crate::service::model::InPerson;
@@ -118,7 +117,7 @@ async fn listen_on(address: &str) -> anyhow::Result<TcpListener> {
 
 fn routes(app: App, gateway: Arc<Gateway>) -> Router {
     // Clients probe for metadata in many places, some from a page. A miss must be a plain 404.
-    let unknown_metadata = Router::new().route("/.well-known/{*rest}", get(not_found)).layer(open_cors());
+    let unknown_metadata = Router::new().route("/.well-known/{*rest}", get(NOT_FOUND)).layer(open_cors());
     Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
@@ -136,10 +135,6 @@ fn routes(app: App, gateway: Arc<Gateway>) -> Router {
 async fn ready(State(app): State<App>) -> Result<&'static str, Problem> {
     app.service.view().await?;
     Ok("ok\n")
-}
-
-async fn not_found() -> (StatusCode, &'static str) {
-    (StatusCode::NOT_FOUND, "Not found\n")
 }
 
 /// The listening address as an issuer, if it can be reached on loopback.

@@ -63,6 +63,7 @@ use self::frame::Visit;
 use self::reply::{Failure, Reply};
 use self::routes::Routes;
 use crate::app::App;
+use crate::http::problem::NOT_FOUND;
 
 pub fn routes() -> Router<App> {
     let (router, _) = pages().into_parts();
@@ -116,7 +117,7 @@ async fn only_for_forms(_: extractors::Stranger) -> Failure {
 async fn not_found(State(app): State<App>, mut request: Parts) -> Reply {
     let accepted = request.headers.get(header::ACCEPT).and_then(|value| value.to_str().ok());
     if !request.method.is_safe() || !accepted.is_some_and(|types| types.contains("text/html")) {
-        return Ok((StatusCode::NOT_FOUND, "Not found\n").into_response());
+        return Ok(NOT_FOUND.into_response());
     }
     Visit::read(&mut request, &app).await?;
     Err(Failure::new(StatusCode::NOT_FOUND, t!("there is no page at this address")))

@@ -202,17 +202,11 @@ async fn removal_page(Fresh { session, visit }: &Fresh, id: &str, form: &Form) -
 }
 
 async fn ask_lift(State(app): State<App>, admin: Admin, Query(query): Query) -> Reply {
-    lifting_page(
-        &app,
-        &admin,
-        &wanted_threshold(&admin.page, query.optional("to")).map_err(at("to"))?,
-        &Form::default(),
-    )
-    .await
+    lifting_page(&app, &admin, &wanted_threshold(&admin.page, &query, "to")?, &Form::default()).await
 }
 
 async fn lift(State(app): State<App>, Query(query): Query, Posted(admin, form): Posted<Admin>) -> Reply {
-    let value = wanted_threshold(&admin.page, query.optional("to")).map_err(at("to"))?;
+    let value = wanted_threshold(&admin.page, &query, "to")?;
     let changed = async {
         let session = confirmed(&app.service, &admin.session, Deed::SetPasskeyAbove(value.clone()), &form).await?;
         app.service.instance.change_settings(session.person(), &[("passkey_above", Some(&value))]).await
@@ -223,10 +217,11 @@ async fn lift(State(app): State<App>, Query(query): Query, Posted(admin, form): 
     }
 }
 
-/// A value for `passkey_above`, in its normal spelling.
-pub fn wanted_threshold(page: &Page, typed: Option<&str>) -> Result<String, Message> {
-    let setting = Setting::named("passkey_above")?;
-    setting.normalise_in(page.config.settings.price_unit.as_ref(), typed.unwrap_or(setting.default))
+/// A field's value for `passkey_above`, in its normal spelling.
+pub fn wanted_threshold(page: &Page, form: &Form, field: &'static str) -> Result<String> {
+    let setting = Setting::named("passkey_above").map_err(at(field))?;
+    let typed = form.optional(field).unwrap_or(setting.default);
+    setting.normalise_in(page.config.settings.price_unit.as_ref(), typed).map_err(at(field))
 }
 
 async fn lifting_page(app: &App, Admin { session, page }: &Admin, value: &str, form: &Form) -> Reply {

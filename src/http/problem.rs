@@ -11,6 +11,8 @@ use super::body::BodyError;
 use crate::error::{Error, OAuthCode};
 use crate::policy::dpop::NONCE_HEADER;
 
+/// For an address that nothing serves.
+pub const NOT_FOUND: (StatusCode, &str) = (StatusCode::NOT_FOUND, "Not found\n");
 const OUTAGE_RETRY_SECONDS: u64 = 5;
 
 pub struct Problem {

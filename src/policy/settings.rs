@@ -127,7 +127,7 @@ impl Setting {
 
     /// A value's normal spelling, or what is wrong with it.
     pub fn normalise(&self, text: &str) -> Result<String, Message> {
-        self.store(&mut Settings::default(), text)
+        self.normalise_in(None, text)
     }
 
     /// As [`Self::normalise`], where an amount may have its unit.

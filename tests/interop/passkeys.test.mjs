@@ -18,6 +18,12 @@ async function plugIn(page) {
 const shows = (page, text) => page.getByText(text).first().waitFor();
 const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
 
+const leaveOpenForAnHour = (page) =>
+  page.evaluate(() => {
+    const later = Date.now() + 3_600_000;
+    Date.now = () => later;
+  });
+
 async function addPasskey(page, name) {
   await page.getByLabel("Name").fill(name);
   await Promise.all([page.waitForEvent("load"), page.getByLabel("Name").press("Enter")]);
@@ -29,10 +35,9 @@ test("a passkey is added, signs in, approves, and is lost", async (t) => {
   await valetkey.addUser("admin", "--admin");
   const studio = await valetkey.cli(["resource", "add", "studio", "--uri", "https://studio.example/mcp"]);
   const { key } = await valetkey.cli(["key", "create", "--resource", "studio", "--user", "admin", "--scope", "create"]);
-  async function render(amount) {
-    const body = JSON.stringify({ token: key, action: "render", arguments: {}, cost: { items: [{ label: "Film", amount }] } });
-    const headers = { authorization: `Basic ${btoa(`${studio.client_id}:${studio.client_secret}`)}`, "content-type": "application/json" };
-    return (await fetch(`${valetkey.issuer}/v1/check`, { method: "POST", headers, body })).json();
+  function render(amount) {
+    const body = { token: key, action: "render", arguments: {}, cost: { items: [{ label: "Film", amount }] } };
+    return valetkey.post("/v1/check", body, { authorization: `Basic ${btoa(`${studio.client_id}:${studio.client_secret}`)}` });
   }
   const browser = await launchChromium(t);
   const page = await newPage(t, browser);
@@ -83,10 +88,7 @@ test("a passkey is added, signs in, approves, and is lost", async (t) => {
   await t.test("a page that has been open for long fetches a new challenge", async () => {
     await page.goto(`${origin}/login?next=/keys`);
     const shown = await page.inputValue("[name=passkey_challenge]");
-    await page.evaluate(() => {
-      const later = Date.now() + 3_600_000;
-      Date.now = () => later;
-    });
+    await leaveOpenForAnHour(page);
     const sent = page.waitForRequest((request) => request.method() === "POST");
     await go(page, "Confirm with a passkey");
     assert.notEqual(new URLSearchParams((await sent).postData()).get("passkey_challenge"), shown);
@@ -96,10 +98,7 @@ test("a passkey is added, signs in, approves, and is lost", async (t) => {
   await t.test("one that has outlived its session leads to the sign-in, and leaves the device alone", async () => {
     await page.goto(`${origin}/account/passkeys/new`);
     await page.context().clearCookies({ name: "valetkey_session" });
-    await page.evaluate(() => {
-      const later = Date.now() + 3_600_000;
-      Date.now = () => later;
-    });
+    await leaveOpenForAnHour(page);
     const before = await securityKey.credentials();
     await addPasskey(page, "Late");
     assert.equal(new URL(page.url()).pathname, "/login");

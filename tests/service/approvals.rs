@@ -189,10 +189,11 @@ async fn waiting_for_approval_does_not_use_up_the_rate() {
 async fn quotes_and_refusals_name_the_unit_of_prices_once_there_is_one() {
     let studio = Studio::open().await;
     let key = studio.key(Limits { max_price: Some(150), ..budget(100, 0) }).await;
-    for (unit, after) in [(None, ""), (Some("credits"), " credits")] {
-        if unit.is_some() {
-            studio.app.set("price_unit", "credit/credits").await;
+    for (forms, after) in [(None, ""), (Some("credits"), " credits"), (Some("credit/credits"), " credits")] {
+        if let Some(forms) = forms {
+            studio.app.set("price_unit", forms).await;
         }
+        let unit = forms.map(|_| "credits");
         for (amount, sentence) in [
             (40, format!("It would cost 40{after} of the 100{after} left in the budget.")),
             (120, format!("This call costs 120{after}, and 100{after} is left of the budget.")),

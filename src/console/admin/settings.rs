@@ -101,7 +101,7 @@ async fn save(State(app): State<App>, Posted(admin, form): Posted<Admin>) -> Rep
         return settings_page(&app, &admin, &form).await;
     }
     // That takes a passkey, and so a page of its own.
-    let above = wanted_threshold(&admin.page, form.optional("passkey_above")).unwrap_or_default();
+    let above = wanted_threshold(&admin.page, &form, "passkey_above").unwrap_or_default();
     let lifts_rule =
         form.is_edited("passkey_above") && lifts_passkey_rule(admin.page.config.settings.passkey_above, &above);
     let is_saved =

@@ -80,6 +80,7 @@ impl Reports {
             return Ok(true);
         }
         self.usage.flush_if_used(&id).await?;
+        // Even if that wrote nothing, another flush may have ended since the first look.
         is_stored().await
     }
 }

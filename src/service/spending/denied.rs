@@ -19,14 +19,10 @@ impl Denied {
         let unit = self.unit.as_ref();
         let mut message = self.denial.priced_in(unit);
         if let Some(approval) = &self.approval {
-            if let Some(quote) = &self.quote {
+            if let Some((quote, price)) = self.quote.as_ref().zip(self.price()) {
                 let left =
                     quote.budget_remaining.map(|left| format!(" of the {} left in the budget", with_unit(left, unit)));
-                message.push_str(&format!(
-                    " It would cost {}{}.",
-                    with_unit(quote.total, unit),
-                    left.unwrap_or_default()
-                ));
+                message.push_str(&format!(" It would cost {price}{}.", left.unwrap_or_default()));
             }
             message.push_str(&format!(" Approval link: {}", approval.url));
         }
