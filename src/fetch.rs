@@ -13,6 +13,8 @@ use http::header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE};
 use http::{HeaderMap, StatusCode};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Certificate, Client, ClientBuilder};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use tokio::sync::{OnceCell, Semaphore};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
@@ -23,12 +25,13 @@ use crate::net::{self, causes};
 use crate::policy::address;
 use crate::policy::text::without_bom;
 
+pub const USER_AGENT: &str = concat!("valetkey/", env!("CARGO_PKG_VERSION"));
 const MAX_BYTES: usize = 16 * 1024;
 const MAX_TIME: Duration = Duration::from_secs(5);
 const MAX_AT_ONCE: usize = 32;
 
 pub struct Fetcher {
-    extra_roots: Vec<Certificate>,
+    extra_roots: Vec<CertificateDer<'static>>,
     // Built at first use, because loading the system's roots is slow.
     public_only: OnceCell<Client>,
     with_loopback: OnceCell<Client>,
@@ -126,11 +129,15 @@ impl Fetcher {
         self.client(false).await
     }
 
+    pub fn extra_roots(&self) -> &[CertificateDer<'static>] {
+        &self.extra_roots
+    }
+
     /// For addresses that an admin configured, which may be private. The caller sets its own limits.
     pub fn trusted_client(&self) -> ClientBuilder {
         Client::builder()
-            .user_agent(concat!("valetkey/", env!("CARGO_PKG_VERSION")))
-            .tls_certs_merge(self.extra_roots.iter().cloned())
+            .user_agent(USER_AGENT)
+            .tls_certs_merge(for_reqwest(&self.extra_roots))
             .redirect(reqwest::redirect::Policy::none())
             .no_proxy()
     }
@@ -154,17 +161,21 @@ impl Fetcher {
     }
 }
 
-pub fn read_roots(pem: &[u8]) -> anyhow::Result<Vec<Certificate>> {
-    let pem = without_bom(pem);
-    let roots = Certificate::from_pem_bundle(pem).context("the extra root certificates are not valid PEM")?;
+pub fn read_roots(pem: &[u8]) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let roots: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(without_bom(pem)).collect();
+    let roots = roots.context("the extra root certificates are not valid PEM")?;
     ensure!(!roots.is_empty(), "the extra root certificates hold no PEM block that starts with BEGIN CERTIFICATE");
     // Only building a client parses them. With these roots alone, that is quick.
     Client::builder()
         .no_proxy()
-        .tls_certs_only(roots.iter().cloned())
+        .tls_certs_only(for_reqwest(&roots))
         .build()
         .context("an extra root certificate is not a valid X.509 certificate")?;
     Ok(roots)
+}
+
+pub fn for_reqwest(roots: &[CertificateDer<'_>]) -> Vec<Certificate> {
+    roots.iter().filter_map(|root| Certificate::from_der(root).ok()).collect()
 }
 
 fn checked_url(text: &str, allow_loopback: bool) -> Result<Url, FetchError> {

@@ -8,7 +8,9 @@ use http_body_util::BodyExt;
 
 /// The next piece of a body, or `None` at its end.
 pub async fn next_chunk<B: Body + Unpin>(body: &mut B) -> Result<Option<B::Data>, B::Error> {
-    while let Some(frame) = body.frame().await {
+    while !body.is_end_stream()
+        && let Some(frame) = body.frame().await
+    {
         if let Ok(data) = frame?.into_data() {
             return Ok(Some(data));
         }
@@ -34,8 +36,8 @@ pub async fn read_within(response: reqwest::Response, limit: usize) -> reqwest::
 }
 
 /// The error itself, and then what caused it.
-pub fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
-    std::iter::successors(Some(error as &(dyn Error + 'static)), |&cause| {
+pub fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&cause| {
         // `io::Error::source` skips the error that it wraps.
         match cause.downcast_ref::<io::Error>().and_then(io::Error::get_ref) {
             Some(wrapped) => Some(wrapped as &(dyn Error + 'static)),

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
 
 use crate::error::{Error, Result, at};
-use crate::policy::json;
+use crate::policy::json::{self, Text};
 
 /// Up to this many bytes are parsed on the spot, and count against no budget.
 pub const SMALL: usize = 64 * 1024;
@@ -25,14 +25,23 @@ pub async fn compute<T: Send + 'static>(size: usize, work: impl FnOnce() -> T + 
     compute_with(size, || (), |()| work()).await
 }
 
-/// The canonical form of a call's arguments.
-pub async fn canonical(arguments: &RawValue) -> Result<String> {
-    let canonical = compute_with(arguments.get().len(), || arguments.to_owned(), |copy| json::canonical(&copy));
-    canonical.await?.map_err(at("arguments"))
+/// Does `work` on a call's arguments. They are copied only when it can begin, so those who wait hold no second copy.
+pub async fn with_arguments<T: Send + 'static>(
+    arguments: Text<'_>,
+    work: impl FnOnce(&RawValue) -> T + Send + 'static,
+) -> Result<T> {
+    let bytes = arguments.bytes();
+    let done = compute_with(bytes.len(), || bytes.to_vec(), |copy| Text::Checked(&copy).raw().map(work));
+    done.await?.map_err(at("arguments"))
 }
 
-/// `copy` runs only when the work can begin, so that those who wait hold no second copy.
-pub async fn compute_with<In: Send + 'static, T: Send + 'static>(
+/// The canonical form of a call's arguments.
+pub async fn canonical(arguments: Text<'_>) -> Result<String> {
+    with_arguments(arguments, json::canonical).await?.map_err(at("arguments"))
+}
+
+/// `copy` runs only when the work can begin.
+async fn compute_with<In: Send + 'static, T: Send + 'static>(
     size: usize,
     copy: impl FnOnce() -> In,
     work: impl FnOnce(In) -> T + Send + 'static,
@@ -40,6 +49,13 @@ pub async fn compute_with<In: Send + 'static, T: Send + 'static>(
     if size <= SMALL {
         return Ok(work(copy()));
     }
+    Box::pin(compute_apart(copy, work)).await
+}
+
+async fn compute_apart<In: Send + 'static, T: Send + 'static>(
+    copy: impl FnOnce() -> In,
+    work: impl FnOnce(In) -> T + Send + 'static,
+) -> Result<T> {
     let permit = PARSERS.acquire().await.map_err(|error| Error::Unavailable(error.into()))?;
     let input = copy();
     // The work goes on if its caller hangs up, so it keeps the permit.

@@ -2,32 +2,28 @@
 
 mod connections;
 mod metrics;
-pub(crate) mod request;
+mod request;
+mod routes;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use anyhow::Context;
-use axum::Router;
-use axum::extract::State;
-use axum::routing::get;
 use ipnet::IpNet;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 pub use self::connections::Limits;
 use self::metrics::Metrics;
-use self::request::{Handler, NoteRoute};
+use self::request::Handler;
+use self::routes::Routes;
 use crate::app::App;
 pub use crate::console::paths as console_paths;
-use crate::gateway::{self, Gateway};
-use crate::http::open_cors;
-use crate::http::problem::{NOT_FOUND, Problem};
+use crate::gateway::Gateway;
 use crate::policy::audience;
 use crate::service::Service;
 use crate::service::model::InPerson;
 use crate::telemetry::Tracer;
-use crate::{api, console, oauth, scim};
 
 pub struct Options {
     pub listen: String,
@@ -76,7 +72,7 @@ impl Server {
         let metrics = metrics_listener.is_some().then(|| Metrics::new(Arc::clone(&app.service)));
         let handler = |routes, metrics| Handler::new(routes, Arc::clone(&app.trusted_proxies), metrics);
         let service = async {
-            let handler = handler(routes(app.clone(), Arc::clone(&gateway)), metrics.clone());
+            let handler = handler(Routes::of_service(app.clone(), Arc::clone(&gateway)), metrics.clone());
             let stopping = async {
                 shutdown.await;
                 tracing::info!("stopping");
@@ -89,7 +85,13 @@ impl Server {
         let scrapes = async {
             match metrics_listener.zip(metrics.clone()) {
                 Some((listener, metrics)) => {
-                    connections::serve(listener, handler(metrics.routes(), None), limits, std::future::pending()).await
+                    connections::serve(
+                        listener,
+                        handler(Routes::only(metrics.routes()), None),
+                        limits,
+                        std::future::pending(),
+                    )
+                    .await
                 }
                 None => std::future::pending().await,
             }
@@ -100,6 +102,7 @@ impl Server {
             () = app.service.upkeep.run() => {}
             () = app.service.upstreams.keep_tending() => {}
             () = gateway.keep_importing() => {}
+            () = gateway.keep_watching() => {}
         }
         app.service.providers.finish_rechecks().await;
         app.service.upstreams.close().await;
@@ -113,28 +116,6 @@ impl Server {
 
 async fn listen_on(address: &str) -> anyhow::Result<TcpListener> {
     TcpListener::bind(address.trim()).await.with_context(|| format!("cannot listen on {address}"))
-}
-
-fn routes(app: App, gateway: Arc<Gateway>) -> Router {
-    // Clients probe for metadata in many places, some from a page. A miss must be a plain 404.
-    let unknown_metadata = Router::new().route("/.well-known/{*rest}", get(NOT_FOUND)).layer(open_cors());
-    Router::new()
-        .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(ready))
-        .merge(oauth::routes())
-        .merge(api::routes())
-        .merge(scim::routes())
-        .merge(gateway::routes(gateway))
-        .merge(console::routes())
-        .merge(unknown_metadata)
-        .fallback(console::fallback())
-        .layer(tower_layer::layer_fn(NoteRoute))
-        .with_state(app)
-}
-
-async fn ready(State(app): State<App>) -> Result<&'static str, Problem> {
-    app.service.view().await?;
-    Ok("ok\n")
 }
 
 /// The listening address as an issuer, if it can be reached on loopback.

@@ -2,8 +2,9 @@
 
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{Request, State};
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, HeaderName};
 use axum::response::Response;
+use futures_util::FutureExt;
 use serde::de::DeserializeOwned;
 
 use super::{calling_resource, parse_json};
@@ -16,6 +17,7 @@ use crate::offload;
 use crate::policy::catalog::{MAX_ACTIONS, Routed};
 use crate::policy::decision::{GET_PROMPT, READ_RESOURCE};
 use crate::policy::dpop::urls_behind_proxy;
+use crate::policy::json::Text;
 use crate::policy::limits::MAX_AMOUNT;
 use crate::service::Service;
 use crate::service::authorize::{Allowed, Verdict};
@@ -28,10 +30,10 @@ use crate::wire::{CheckAnswer, CheckRequest, Dpop, HttpRequest, ResourceAnswer, 
 const MAX_COST_ITEMS: usize = 100;
 const MAX_IDEMPOTENCY_KEY: usize = 255;
 
-pub async fn check(State(app): State<App>, request: Request) -> Result<Response, Problem> {
+pub async fn check(app: &App, request: Request) -> Result<Response, Problem> {
     let (service, (parts, body)) = (&app.service, request.into_parts());
     // The bytes hold the room that their parsed form takes too.
-    let (mut request, bytes) = read(&app, &parts.headers, body, validate).await?;
+    let (mut request, bytes) = read(app, &parts.headers, body, validate).await?;
 
     let cursor = request.cursor.as_deref().filter(|_| asks_for_a_plain_decision(&request));
     let caught_up = cursor.and_then(|cursor| service.feed.caught_up_with(cursor));
@@ -73,7 +75,7 @@ pub async fn check(State(app): State<App>, request: Request) -> Result<Response,
     let answer = CheckAnswer { action: routed.map(|routed| routed.name), dpop_receipt, reuse, ..answer };
     let answer = match lists {
         [None, None, None] => answer,
-        lists => offload::compute(bytes.len(), move || filtered(&caller, lists, answer)).await?,
+        lists => offload::compute(bytes.len(), move || filtered(&caller, lists, answer)).boxed().await?,
     };
     // A resource that hung up before now never learns of the charge, and so runs nothing.
     reservation.keep();
@@ -124,15 +126,16 @@ async fn decide(
     idempotency_key: Option<&str>,
 ) -> Result<Verdict> {
     let dry_run = request.dry_run.unwrap_or(false);
-    let method = |action| Call { action, dry_run, arguments: request.arguments.as_deref(), ..Call::default() };
+    let arguments = request.arguments.as_deref().map(Text::Raw);
+    let method = |action| Call { action, dry_run, arguments, ..Call::default() };
     match (routed.map(Call::routed).or(request.action.as_deref().map(method)), &request.uri, &request.prompt) {
         (Some(call), ..) => {
             let call =
                 Call { cost: request.cost.as_ref(), max_price: request.max_price, dry_run, idempotency_key, ..call };
             service.authorizer.reserve_in_rounds(caller, call, request.request_state.as_deref()).await
         }
-        (_, Some(uri), _) => service.authorizer.authorize_uri(caller, method(READ_RESOURCE), uri).await,
-        (.., Some(prompt)) => service.authorizer.authorize_prompt(caller, method(GET_PROMPT), prompt).await,
+        (_, Some(uri), _) => service.authorizer.authorize_uri(caller, method(READ_RESOURCE), uri).boxed().await,
+        (.., Some(prompt)) => service.authorizer.authorize_prompt(caller, method(GET_PROMPT), prompt).boxed().await,
         (None, None, None) => Ok(Ok(service.authorizer.authorize_use(caller, dry_run))),
     }
 }
@@ -179,7 +182,7 @@ async fn read<T: DeserializeOwned + Send + 'static>(
     } else {
         let view = app.service.view().await?;
         let resource = calling_resource(&app.service, &view, headers)?;
-        app.budget.read::<Problem>(&resource.id, body, view.settings.max_request_bytes()).await?
+        app.budget.read::<Problem>(&resource.id, body, view.settings.max_request_bytes()).boxed().await?
     };
     let parsed = offload::compute(bytes.len(), move || {
         let request = parse_json(&bytes)?;
@@ -261,7 +264,7 @@ fn validate(request: &CheckRequest) -> Result<()> {
 }
 
 fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>> {
-    let mut values = headers.get_all("idempotency-key").iter();
+    let mut values = headers.get_all(const { HeaderName::from_static("idempotency-key") }).iter();
     let Some(value) = values.next() else {
         return Ok(None);
     };

@@ -7,7 +7,7 @@ use axum::extract::{Path, Request, State};
 use axum::http::header::CACHE_CONTROL;
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{any, get};
+use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::Value;
 
@@ -37,11 +37,10 @@ const MAX_MESSAGE: usize = 2_000;
 const METADATA: &str = "/.well-known/oauth-protected-resource/api";
 
 pub fn routes() -> Router<App> {
-    let metadata = Router::new().route(&format!("{METADATA}/{{id}}"), get(metadata)).layer(open_cors());
-    Router::new().route("/v1/forward-auth", any(forward_auth)).merge(metadata)
+    Router::new().route(&format!("{METADATA}/{{id}}"), get(metadata)).layer(open_cors())
 }
 
-async fn forward_auth(State(app): State<App>, request: Request) -> Response {
+pub async fn forward_auth(app: &App, request: Request) -> Response {
     let (parts, _) = request.into_parts();
     match respond(&app.service, &parts.headers).await {
         Ok(identity) => ([(CACHE_CONTROL, "no-store")], identity).into_response(),
@@ -109,12 +108,13 @@ async fn decide(
             Err(denial) => (Err(denial.into()), None),
         };
     let (mut answer, _) = answer(verdict, caller.as_ref());
-    let Some(identity) = answer.identity.take().filter(|_| answer.allowed) else {
+    let Some(caller) = caller.filter(|_| answer.allowed) else {
+        answer.identity = None;
         answer.message = answer.message.map(|message| excerpt(&message, MAX_MESSAGE));
         return Err(Refusal::of_answer(answer));
     };
     let mut allowed = HeaderMap::new();
-    headers::add_identity(&mut allowed, identity, answer.charge.as_ref().map(|charge| charge.id.as_str()));
+    headers::Written::identity(&caller, answer.charge.as_ref().map(|charge| charge.id.as_str())).put_into(&mut allowed);
     Ok(allowed)
 }
 

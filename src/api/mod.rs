@@ -8,9 +8,12 @@ mod management;
 
 use axum::Router;
 use axum::body::Body;
+use axum::extract::State;
 use axum::routing::{get, post};
 use serde::de::DeserializeOwned;
 
+pub use self::check::check;
+pub use self::forward_auth::forward_auth;
 use crate::app::App;
 use crate::error::{OAuthCode, Result};
 use crate::http::problem::Problem;
@@ -21,9 +24,13 @@ use crate::service::Service;
 use crate::service::cache::View;
 use crate::service::model::Resource;
 
+pub const CHECK: &str = "/v1/check";
+pub const FORWARD_AUTH: &str = "/v1/forward-auth";
+
+/// The server calls [`check()`] and [`forward_auth()`] itself. The first is here too, for the 405 of other methods.
 pub fn routes() -> Router<App> {
     Router::new()
-        .route("/v1/check", post(check::check))
+        .route(CHECK, post(async |State(app), request| check(&app, request).await))
         .route("/v1/resource", get(check::own_resource))
         .route("/v1/feed", post(feed::changes))
         .route("/v1/feed/uses", post(feed::uses))

@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use axum::extract::{ConnectInfo, FromRequestParts};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, HeaderName, StatusCode};
 use ipnet::IpNet;
 
 use super::App;
@@ -24,8 +24,8 @@ impl FromRequestParts<App> for ClientAddress {
 }
 
 /// Each proxy appends what it saw, so the list is believed from the right for as long as its writers are ours.
-fn client_behind(peer: IpAddr, headers: &HeaderMap, proxies: &[IpNet]) -> IpAddr {
-    let lines = headers.get_all("x-forwarded-for").iter().rev();
+pub(super) fn client_behind(peer: IpAddr, headers: &HeaderMap, proxies: &[IpNet]) -> IpAddr {
+    let lines = headers.get_all(const { HeaderName::from_static("x-forwarded-for") }).iter().rev();
     let mut hops = lines.flat_map(|line| line.to_str().unwrap_or_default().rsplit(',')).map(str::trim);
     let mut client = peer.to_canonical();
     while proxies.iter().any(|proxy| proxy.contains(&client)) {

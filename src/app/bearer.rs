@@ -1,10 +1,9 @@
 //! Who is asking: the page and the name that a request came by, its credential, and how its URL narrows that.
 
 use std::collections::BTreeSet;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::extract::ConnectInfo;
 use axum::http::header::{HOST, ORIGIN};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
@@ -12,6 +11,7 @@ use serde_json::{Value, json};
 use url::{Host, Url};
 
 use super::App;
+use super::address::client_behind;
 use super::resource_metadata::{Challenger, Suffix};
 use crate::crypto::secret::Secret;
 use crate::http::authorization;
@@ -55,9 +55,9 @@ pub struct Admission {
 }
 
 impl Bearer {
-    pub async fn of(app: &App, locate: Locate, name: &str, parts: &Parts, address: IpAddr) -> Result<Self, Refusal> {
+    pub async fn of(app: &App, locate: Locate, name: &str, parts: &Parts, peer: IpAddr) -> Result<Self, Refusal> {
         let config = app.service.config().await?;
-        check_host(app, &config, parts)?;
+        check_host(app, &config, parts, peer)?;
         check_origin(&config, parts)?;
         let resource = locate(&config, name)?;
         let (ceiling, toolsets) = narrowing(parts.uri.query().unwrap_or_default())
@@ -70,6 +70,7 @@ impl Bearer {
             return Err(Refusal::new(StatusCode::UNAUTHORIZED, message).challenging(challenge));
         };
         let (credential, resource_name) = (credential.to_owned().into(), resource.name.clone());
+        let address = client_behind(peer, &parts.headers, &app.trusted_proxies);
         let attempt = Attempt::to_carry_out(address, app.service.now());
         Ok(Self { locate, resource_name, challenger, credential, possession, address, attempt, ceiling, toolsets })
     }
@@ -94,18 +95,20 @@ impl Bearer {
             false => service.authorizer.identify(&view, resource, credential, possession, &self.attempt).await?,
         };
         let whole = outcome.map_err(|denial| self.turn_away(&view, resource, &denial))?;
-        Ok(Admission { config: view.config, caller: self.narrow(whole.clone()), whole, asked_at })
+        Ok(self.admission(view.config, whole, asked_at))
     }
 
     /// Asks again for a request that is running, which its access token's expiry does not end.
-    pub async fn readmit(&self, service: &Service, began: &Caller) -> Result<Caller, Refusal> {
+    pub async fn readmit(&self, service: &Service, began: &Caller) -> Result<Admission, Refusal> {
+        let asked_at = Moment::now();
         let view = service.view().await?;
         let outcome = service.authorizer.readmit(&view, began).await?;
-        outcome.map(|whole| self.narrow(whole)).map_err(|denial| self.turn_away(&view, &began.resource, &denial))
+        let whole = outcome.map_err(|denial| self.turn_away(&view, &began.resource, &denial))?;
+        Ok(self.admission(view.config, whole, asked_at))
     }
 
-    fn narrow(&self, whole: Caller) -> Caller {
-        whole.narrowed(self.ceiling, &self.toolsets)
+    fn admission(&self, config: Arc<Config>, whole: Caller, asked_at: Moment) -> Admission {
+        Admission { config, caller: whole.clone().narrowed(self.ceiling, &self.toolsets), whole, asked_at }
     }
 
     /// Authorizing again would not end a pause or give access, so those get no challenge.
@@ -171,9 +174,8 @@ pub fn possession(config: &Config, parts: &Parts) -> Possession {
 }
 
 /// A page that has made its own name resolve to us sends that name. An address cannot be made to.
-fn check_host(app: &App, config: &Config, parts: &Parts) -> Result<(), Refusal> {
-    let peer = parts.extensions.get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip().to_canonical());
-    if peer.is_some_and(|peer| app.trusted_proxies.iter().any(|proxy| proxy.contains(&peer))) {
+fn check_host(app: &App, config: &Config, parts: &Parts, peer: IpAddr) -> Result<(), Refusal> {
+    if app.trusted_proxies.iter().any(|proxy| proxy.contains(&peer.to_canonical())) {
         return Ok(());
     }
     let is_ours = |value: &HeaderValue| {

@@ -1,43 +1,67 @@
 //! The `Valetkey-*` headers, which the gateway and forward-auth share.
 
-use std::borrow::Cow;
-
-use axum::http::{HeaderMap, HeaderName};
+use axum::body::Bytes;
+use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use crate::mcp::{CHARGE_HEADER, SUBJECT_HEADER};
 use crate::policy::limits::MAX_AMOUNT;
-use crate::wire::Identity;
+use crate::service::caller::Caller;
 
 /// Besides these, whatever is not ASCII.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 
-/// A further one must also be named in the files in deploy/forward-auth, or a caller could send it.
-pub fn add_identity(headers: &mut HeaderMap, identity: Identity, charge_id: Option<&str>) {
-    for (name, value) in [
-        (SUBJECT_HEADER, Some(identity.subject)),
-        ("valetkey-username", identity.username),
-        ("valetkey-external-id", identity.external_id),
-        ("valetkey-external-provider", identity.external_provider),
-        ("valetkey-credential-id", Some(identity.credential_id)),
-        ("valetkey-client-id", Some(identity.client_id)),
-        ("valetkey-scope", Some(identity.scope)),
-        ("valetkey-toolsets", identity.toolsets.map(|names| names.join(","))),
-        (CHARGE_HEADER, charge_id.map(str::to_owned)),
-    ] {
-        value.iter().for_each(|value| put(headers, name, value));
-    }
+/// Headers whose values share one allocation.
+pub struct Written {
+    text: String,
+    ends: Vec<(HeaderName, usize)>,
 }
 
-pub fn put(headers: &mut HeaderMap, name: &'static str, value: &str) {
-    if let Ok(value) = Cow::from(utf8_percent_encode(value, ESCAPED)).parse() {
-        headers.insert(HeaderName::from_static(name), value);
+impl Written {
+    /// A further one must also be named in the files in deploy/forward-auth, or a caller could send it.
+    pub fn identity(caller: &Caller, charge_id: Option<&str>) -> Self {
+        let (user, authority) = (&caller.owner.user, caller.authority());
+        let mut written = Self { text: String::with_capacity(256), ends: Vec::with_capacity(12) };
+        written.add(const { HeaderName::from_static(SUBJECT_HEADER) }, [&user.id]);
+        written.add(const { HeaderName::from_static("valetkey-username") }, [&user.name]);
+        written.add(const { HeaderName::from_static("valetkey-external-id") }, &user.external_id);
+        written.add(const { HeaderName::from_static("valetkey-external-provider") }, &user.external_provider);
+        written.add(const { HeaderName::from_static("valetkey-credential-id") }, [&caller.credential().id]);
+        written.add(const { HeaderName::from_static("valetkey-client-id") }, [caller.client_id()]);
+        written.add(const { HeaderName::from_static("valetkey-scope") }, [authority.scope.to_string()]);
+        let toolsets = authority.toolsets.names().map(|names| names.join(","));
+        written.add(const { HeaderName::from_static("valetkey-toolsets") }, toolsets);
+        written.add(const { HeaderName::from_static(CHARGE_HEADER) }, charge_id);
+        written
+    }
+
+    /// Takes one value or none.
+    pub fn add(&mut self, name: HeaderName, value: impl IntoIterator<Item: AsRef<str>>) {
+        if let Some(value) = value.into_iter().next() {
+            match value.as_ref() {
+                // Without an early exit, this looks at many bytes at a time.
+                plain if plain.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'$' | b'&'..=b'~')) => {
+                    self.text.push_str(plain)
+                }
+                other => self.text.extend(utf8_percent_encode(other, ESCAPED)),
+            }
+            self.ends.push((name, self.text.len()));
+        }
+    }
+
+    pub fn put_into(self, headers: &mut HeaderMap) {
+        let (text, mut start) = (Bytes::from(self.text), 0);
+        for (name, end) in self.ends {
+            if let Ok(value) = HeaderValue::from_maybe_shared(text.slice(std::mem::replace(&mut start, end)..end)) {
+                headers.insert(name, value);
+            }
+        }
     }
 }
 
 /// The caller's own maximum for one call.
 pub fn max_price(headers: &HeaderMap) -> Result<Option<i64>, String> {
-    let mut values = headers.get_all("valetkey-max-price").iter();
+    let mut values = headers.get_all(const { HeaderName::from_static("valetkey-max-price") }).iter();
     let Some(value) = values.next() else {
         return Ok(None);
     };

@@ -1,6 +1,6 @@
 //! The first steps of every request to an MCP endpoint: admit the caller, then read the message.
 
-use std::net::IpAddr;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::body::{Body, Bytes};
@@ -35,11 +35,17 @@ pub struct McpRequest {
 }
 
 impl McpRequest {
-    pub async fn of(app: &App, locate: Locate, name: &str, address: IpAddr, request: Request) -> Result<Self, Refusal> {
+    pub async fn of(
+        app: &App,
+        locate: Locate,
+        name: &str,
+        peer: SocketAddr,
+        request: Request,
+    ) -> Result<Self, Refusal> {
         let (parts, body) = request.into_parts();
-        let bearer = match Bearer::of(app, locate, name, &parts, address).await {
+        let bearer = match Bearer::of(app, locate, name, &parts, peer.ip()).await {
             Ok(bearer) => bearer,
-            Err(refusal) => return Err(refusal.about(&request_id(&body_of_refused(body).await))),
+            Err(refusal) => return Err(refusal.about(&request_id(&body_of_refused(body).boxed().await))),
         };
         let admission = match bearer.identify(&app.service).await {
             Ok(admission) => admission,
@@ -116,7 +122,7 @@ fn check_encoding(headers: &HeaderMap) -> Result<(), &'static str> {
         Some((name, value)) => name.trim() == "charset" && !matches!(value.trim().trim_matches('"'), "utf-8" | "utf8"),
         None => false,
     };
-    if declared.split(';').any(is_other_charset) {
+    if declared.split(';').skip(1).any(is_other_charset) {
         return Err("The body's charset must be UTF-8.");
     }
     if headers.get_all(CONTENT_ENCODING).iter().any(|value| !value.as_bytes().eq_ignore_ascii_case(b"identity")) {

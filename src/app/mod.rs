@@ -6,6 +6,7 @@ pub mod headers;
 pub mod mcp_request;
 pub mod resource_metadata;
 mod spans;
+pub mod tag;
 pub mod tracker;
 
 use std::sync::Arc;

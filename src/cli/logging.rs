@@ -5,17 +5,16 @@ use std::io::IsTerminal;
 use std::sync::OnceLock;
 
 use clap::{Args, ValueEnum};
-use tracing::span::{Attributes, Id};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
-use tracing_subscriber::layer::{Context, SubscriberExt};
+use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, fmt as lines};
 
-use crate::server::request::Tag;
+use crate::app::tag::Tag;
 
 /// The target of what a command says on standard error, when that must be JSON too.
 const NOTES: &str = "valetkey::note";
@@ -58,7 +57,7 @@ impl Logging {
                 layer.map_event_format(|plain| Tagged { plain, format }).boxed()
             }
         };
-        tracing_subscriber::registry().with(filter).with(TagSpans).with(layer).init();
+        tracing_subscriber::registry().with(filter).with(layer).init();
     }
 }
 
@@ -91,36 +90,15 @@ where
         let mut line = String::new();
         self.plain.format_event(context, Writer::new(&mut line), event)?;
         let line = line.trim_end();
-        let of_span = || context.event_scope()?.find_map(|span| span.extensions().get::<Origin>().cloned());
-        match (Origin::current().or_else(of_span), self.format) {
-            (None, _) => writeln!(out, "{line}"),
-            (Some(Origin { id, route }), Format::Text) => writeln!(out, "{line} request_id={id} route={route}"),
-            (Some(Origin { id, route }), Format::Json) => {
-                writeln!(out, r#"{},"request_id":"{id}","route":"{route}"}}"#, line.strip_suffix('}').unwrap_or(line))
+        let fields = Tag::with(Tag::fields).unwrap_or_default().into_iter();
+        match self.format {
+            Format::Text => {
+                writeln!(out, "{line}{}", String::from_iter(fields.map(|(name, it)| format!(" {name}={it}"))))
             }
-        }
-    }
-}
-
-#[derive(Clone)]
-struct Origin {
-    id: String,
-    route: String,
-}
-
-impl Origin {
-    fn current() -> Option<Self> {
-        Tag::current().map(|tag| Self { id: tag.id().to_owned(), route: tag.route().as_str().to_owned() })
-    }
-}
-
-/// Lets a span carry its request to another task, as the gateway's does for a stream.
-struct TagSpans;
-
-impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TagSpans {
-    fn on_new_span(&self, _: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
-        if let Some((span, origin)) = context.span(id).zip(Origin::current()) {
-            span.extensions_mut().insert(origin);
+            Format::Json => {
+                let fields = String::from_iter(fields.map(|(name, it)| format!(r#","{name}":"{it}""#)));
+                writeln!(out, "{}{fields}}}", line.strip_suffix('}').unwrap_or(line))
+            }
         }
     }
 }

@@ -106,22 +106,22 @@ async fn active_credentials(service: &Service, session: &Session) -> Result<Vec<
         let filter = CredentialFilter { kind, user_id, status, ..CredentialFilter::default() };
         active.extend(service.credentials.list(session.person(), filter, None, MAX_CREDENTIALS).await?);
     }
-    active.sort_by_key(|Listed { credential, .. }| Reverse(credential.last_used_at.unwrap_or(credential.created_at)));
+    active.sort_by_key(|listed| Reverse(listed.last_used_at.unwrap_or(listed.credential.created_at)));
     Ok(active)
 }
 
 async fn progress(service: &Service, session: &Session, active: &[Listed], resource: &Resource) -> Result<Progress> {
-    let here = || active.iter().map(|listed| &listed.credential).filter(|it| it.resource_id == resource.id);
+    let here = || active.iter().filter(|it| it.credential.resource_id == resource.id);
     // Keys that have never been used must not crowd out one that has.
     let used = here().filter(|it| it.last_used_at.is_some()).take(CREDENTIALS_NAMED);
     let mut callers = Vec::new();
-    for credential in here().filter(|it| it.last_used_at.is_none()).take(CREDENTIALS_NAMED).chain(used) {
+    for Listed { credential, .. } in here().filter(|it| it.last_used_at.is_none()).take(CREDENTIALS_NAMED).chain(used) {
         // Getting a token is a use too, so only the counts tell.
         if !callers.contains(&credential.name) && service.reports.has_called(session.person(), &credential.id).await? {
             callers.push(credential.name.clone());
         }
     }
-    Ok(match here().find(|it| it.kind == CredentialKind::Grant) {
+    Ok(match here().map(|it| &it.credential).find(|it| it.kind == CredentialKind::Grant) {
         _ if !callers.is_empty() => Progress::Connected(callers),
         Some(grant) => Progress::Allowed(grant.name.clone()),
         None => Progress::NotConnected,

@@ -47,7 +47,7 @@ async fn forgot_page(visit: &Visit, form: &Form) -> Reply {
 }
 
 async fn ask_for_reset(Posted(Stranger(visit), form): Posted<Stranger>) -> Reply {
-    match visit.service.accounts.ask_for_reset(form.text("username"), visit.address) {
+    match visit.service.accounts.ask_for_reset(form.text("username"), visit.address).await {
         Ok(()) => done(
             &onward("/login", &form),
             t!("If that account has a password and a confirmed address, a link is on its way there."),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
+use futures_util::FutureExt;
 use serde_json::json;
 
 use super::exchange::{Exchange, Forwarding};
@@ -43,7 +44,7 @@ impl Exchange {
             has_declined = compute(message.bytes.len(), move || declined(&message, ELICITATION)).await?;
         }
         if let Some(waiting) = waiting.as_ref().filter(|_| !has_declined) {
-            self.hold(waiting).await?;
+            self.hold(waiting).boxed().await?;
         }
         // Both the parser and the person can take a while.
         if same_call.is_some() && !self.admission.asked_at.is_current() {
@@ -63,7 +64,8 @@ impl Exchange {
 
         let (paid, allowed) = match same_call {
             Some(same_call) if Paid::is_claimed_by(&state) => {
-                let round = Paid::further_round(&service.authorizer, judged, same_call, &state, &mut edits).await?;
+                let round =
+                    Paid::further_round(&service.authorizer, judged, same_call, &state, &mut edits).boxed().await?;
                 let spent = "This requestState was used already, has expired or belongs to another call. Nothing \
                              more was done. A call without it is a new one, with its own approval and charge.";
                 let (paid, allowed) = round.ok_or_else(|| Refusal::of_call(message, spent, None))?;

@@ -1,10 +1,12 @@
 //! Sends an allowed request, and undoes its charge if it certainly did not run.
 
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::http::{HeaderMap, Method};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
+use futures_util::FutureExt;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout_at};
 
@@ -60,9 +62,9 @@ impl Delivery {
         let body = body.map(|bytes| Outgoing::new(bytes, dispatch.state.clone()));
         let deadline = watch.patience().map(|patience| Instant::now() + patience);
         let answer = async {
-            let answer = guarded(&watch, deadline, upstream.send(Request { method, headers, body })).await?;
+            let answer = guarded(&watch, deadline, pin!(upstream.send(Request { method, headers, body }))).await?;
             secrets.keep_tokens();
-            let headers = forward::upstreams_headers(
+            let mut headers = forward::upstreams_headers(
                 &watch.service().handles,
                 &watch.caller,
                 answer.headers(),
@@ -70,15 +72,18 @@ impl Delivery {
                 opens_urls,
             );
             // A new guard checks a slow answer's caller at once, and so learns of a token from another node.
-            let response = guarded(&watch, deadline, relay.answer(answer, &secrets)).await?;
-            Ok((headers, masking::without(&secrets, response)).into_response())
+            let response = guarded(&watch, deadline, pin!(relay.answer(answer, &secrets))).await?;
+            let (mut parts, body) = masking::without(&secrets, response).into_parts();
+            headers.extend(parts.headers);
+            parts.headers = headers;
+            Ok(Response::from_parts(parts, body))
         };
         let stop: Stop = match answer.await {
             Ok(response) => return Ok(response),
             Err(stop) => stop,
         };
         if let (Stop::Failed(Failure::Disconnected), Some(answer)) = (&stop, if_disconnected) {
-            dispatch.reservation.undo().await;
+            dispatch.reservation.undo().boxed().await;
             watch.note_disconnection();
             return Ok(answer);
         }
@@ -90,7 +95,7 @@ impl Delivery {
         let has_not_run = dispatch.state.withdraw() || was_turned_away;
         if has_not_run {
             // Before the answer, so that a client that repeats the call at once finds its approval.
-            dispatch.reservation.undo().await;
+            dispatch.reservation.undo().boxed().await;
         }
         let refusal = stop.into_refusal(&watch, &secrets);
         // Asking for a list again does no harm.
@@ -117,7 +122,7 @@ impl Drop for Dispatch {
 async fn guarded<T>(
     watch: &Watch,
     deadline: Option<Instant>,
-    work: impl Future<Output = Result<T, impl Into<Stop>>>,
+    work: Pin<&mut impl Future<Output = Result<T, impl Into<Stop>>>>,
 ) -> Result<T, Stop> {
     let in_time = async {
         match deadline {
@@ -125,5 +130,5 @@ async fn guarded<T>(
             None => work.await.map_err(Into::into),
         }
     };
-    watch.guard(in_time).await?
+    watch.guard(pin!(in_time)).await?
 }

@@ -1,19 +1,17 @@
 //! The way of one request: admit, read, decide, forward, relay.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::Extension;
 use axum::body::Bytes;
-use axum::extract::{Path, Request};
+use axum::extract::Request;
 use axum::http::header::ALLOW;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
-use parking_lot::Mutex;
 use serde_json::{Number, Value};
 use tokio::time::Instant;
-use tracing::Instrument;
 
 use super::buffer::Buffer;
 use super::delivery::{Delivery, Dispatch};
@@ -22,24 +20,26 @@ use super::metadata::behind_gateway;
 use super::relay::{Expected, Relay};
 use super::review::{Purpose, Review};
 use super::rounds::Paid;
-use super::watch::{self, Lifetime, Watch};
+use super::watch::{self, Confirmed, Lifetime, Watch};
 use super::{Gateway, MAX_WAITING, ResourceState, forward, ids};
-use crate::app::address::ClientAddress;
 use crate::app::bearer::{Admission, Bearer};
 use crate::app::mcp_request::McpRequest;
+use crate::app::tag::Tag;
 use crate::app::tracker::Tracker;
 use crate::crypto::random;
 use crate::error::Error;
+use crate::http::open_to_pages;
+use crate::mcp::Era;
+use crate::mcp::headers::{LAST_EVENT, SESSION};
 use crate::mcp::message::{Edit, Message, edit};
 use crate::mcp::refusal::Refusal;
-use crate::mcp::{Era, LAST_EVENT_HEADER, SESSION_HEADER};
 use crate::offload::compute;
 use crate::service::authorize::Allowed;
 use crate::service::model::{Ending, OK};
 
 pub struct Exchange {
     pub gateway: Arc<Gateway>,
-    pub bearer: Arc<Bearer>,
+    pub bearer: Bearer,
     pub admission: Admission,
     pub parts: Parts,
     pub tracker: Tracker,
@@ -69,24 +69,27 @@ struct Edited {
     _original: Bytes,
 }
 
-pub async fn serve(
-    Extension(gateway): Extension<Arc<Gateway>>,
-    Path(name): Path<String>,
-    ClientAddress(address): ClientAddress,
-    request: Request,
-) -> Result<Response, Refusal> {
-    // Clients probe with HEAD, and need the challenge more than the 405.
-    let McpRequest { bearer, admission, parts, message, tracker } =
-        McpRequest::of(&gateway.app, behind_gateway, &name, address, request).await?;
-    if !matches!(parts.method, Method::POST | Method::GET | Method::DELETE) {
-        let refusal = Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "An MCP endpoint takes POST, GET and DELETE.");
-        return Ok(([(ALLOW, "POST, GET, DELETE")], refusal).into_response());
+impl Gateway {
+    pub async fn serve(self: &Arc<Self>, name: String, peer: SocketAddr, request: Request) -> Response {
+        let mut response = self.exchange(&name, peer, request).await.into_response();
+        open_to_pages(response.headers_mut());
+        response
     }
-    let exchange = Exchange { gateway, bearer: Arc::new(bearer), admission, parts, tracker: tracker.clone() };
-    let id = message.as_ref().map_or(Value::Null, |message| message.id.clone());
-    let span = tracing::warn_span!("gateway", resource = exchange.admission.caller.resource.name);
-    let answered = exchange.run(message, &id).instrument(span).await;
-    answered.inspect_err(|refusal| tracker.refuse(refusal)).map_err(|refusal| refusal.about(&id))
+
+    async fn exchange(self: &Arc<Self>, name: &str, peer: SocketAddr, request: Request) -> Result<Response, Refusal> {
+        // Clients probe with HEAD, and need the challenge more than the 405.
+        let McpRequest { bearer, admission, parts, message, tracker } =
+            McpRequest::of(&self.app, behind_gateway, name, peer, request).await?;
+        if !matches!(parts.method, Method::POST | Method::GET | Method::DELETE) {
+            let refusal = Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "An MCP endpoint takes POST, GET and DELETE.");
+            return Ok(([(ALLOW, "POST, GET, DELETE")], refusal).into_response());
+        }
+        let exchange = Exchange { gateway: Arc::clone(self), bearer, admission, parts, tracker: tracker.clone() };
+        let id = message.as_ref().map_or(Value::Null, |message| message.id.clone());
+        Tag::note_resource(&exchange.admission.caller.resource);
+        let answered = exchange.run(message, &id).await;
+        answered.inspect_err(|refusal| tracker.refuse(refusal)).map_err(|refusal| refusal.about(&id))
+    }
 }
 
 impl Exchange {
@@ -125,9 +128,8 @@ impl Exchange {
         }
 
         // Whatever else can refuse comes before the decision, which may charge.
-        let resource = Arc::clone(&self.admission.caller.resource);
         let mut headers = forward::callers_headers(&gateway.service().handles, &self.admission.caller, &self.parts)?;
-        let session = headers.get(SESSION_HEADER).and_then(|id| id.to_str().ok()).map(str::to_owned);
+        let session = headers.get(&SESSION).and_then(|id| id.to_str().ok()).map(str::to_owned);
         let era = message.as_ref().map_or(Era::Handshake, |message| message.era());
         let upstream = gateway.service().upstreams.connect(&self.admission.caller, session.as_deref(), era).await?;
         let secrets = gateway.service().upstreams.secrets(&self.admission.caller)?;
@@ -157,6 +159,8 @@ impl Exchange {
         };
 
         let Self { bearer, admission, parts, tracker, .. } = self;
+        // Its headers hold on to the connection's buffer, which would otherwise have to be replaced.
+        let (accepts, Parts { method, .. }) = (Accepts::of(&parts.headers), { parts });
         let charge_id = paid.as_ref().and_then(|paid| paid.charge_id.clone());
         forward::add_identity(&mut headers, &admission, bearer.address, charge_id.as_deref());
         let Admission { config, caller, .. } = admission;
@@ -165,8 +169,10 @@ impl Exchange {
             Arc::new(Review { gateway, caller, purpose, era, action, paid })
         });
         let upstream_timeout = config.settings.upstream_timeout;
-        let watch = Watch {
-            gateway,
+        let watch = gateway.open_requests.add(|place| Watch {
+            gateway: Arc::clone(&gateway),
+            place,
+            confirmed: Confirmed::as_admitted(config, &caller, admitted_at).into(),
             bearer,
             caller,
             admitted_at,
@@ -174,19 +180,18 @@ impl Exchange {
             counted_as,
             action,
             uris,
-            uris_judged_by: Mutex::new(resource),
             cancellable,
             lifetime,
             upstream_timeout,
             tracker,
             _slot: slot,
-        };
-        let relay = Relay { watch: Arc::new(watch), review, id: id.clone(), own_id, session, expected };
-        let (accepts, dispatch) = (Accepts::of(&parts.headers), Dispatch::of(allowed));
+        });
+        let relay = Relay { watch, review, id: id.clone(), own_id, session, expected };
+        let dispatch = Dispatch::of(allowed);
         let delivery = Delivery {
             upstream,
             secrets,
-            method: parts.method,
+            method,
             headers,
             body,
             charge_id,
@@ -213,13 +218,13 @@ impl Exchange {
     }
 
     pub async fn admit_again(&mut self) -> Result<(), Refusal> {
-        self.admission = self.bearer.admit(self.gateway.service()).await?;
+        self.admission = self.bearer.admit(self.gateway.service()).boxed().await?;
         Ok(())
     }
 
     fn lifetime(&self, message: Option<&Message>, forwarded: &HeaderMap) -> Lifetime {
         match message {
-            None if forwarded.contains_key(LAST_EVENT_HEADER) => Lifetime::Resumed,
+            None if forwarded.contains_key(&LAST_EVENT) => Lifetime::Resumed,
             None if self.parts.method == Method::GET => Lifetime::Listening,
             Some(message) if message.is("subscriptions/listen") => Lifetime::Listening,
             Some(message) if is_call(message) => Lifetime::Call,
@@ -229,7 +234,7 @@ impl Exchange {
 
     /// Only a request in a session is cancelled by a notification.
     fn cancellation_key(&self, message: &Message, id: &Value) -> Option<String> {
-        let session = self.parts.headers.get(SESSION_HEADER).filter(|_| !message.is_stateless())?.to_str().ok()?;
+        let session = self.parts.headers.get(&SESSION).filter(|_| !message.is_stateless())?.to_str().ok()?;
         Some(format!("{} {session} {id}", self.admission.caller.owner.user.id))
     }
 
@@ -295,15 +300,16 @@ async fn answer(delivery: Delivery, relay: Relay, accepts: Accepts, asked_at: In
     match accepts {
         Accepts::Events if relay.watch.lifetime == Lifetime::Call => {
             let (charge_id, upstream_timeout) = (delivery.charge_id.clone(), relay.watch.upstream_timeout);
-            let answer = async { delivery.run(relay).await.into_response() };
-            Ok(framing::keep_alive(answer, asked_at, upstream_timeout, || forward::our_headers(charge_id.as_deref()))
-                .await)
+            Ok(framing::keep_alive(delivery.run(relay).boxed(), asked_at, upstream_timeout, charge_id).await)
         }
         Accepts::JsonOnly if !relay.id.is_null() && relay.watch.lifetime != Lifetime::Listening => {
             let (id, buffer) = (relay.id.clone(), Buffer::of(&relay.watch, &relay.watch.gateway.overdrafts.framing));
-            framing::as_json(delivery.run(relay).await?, buffer).await.map_err(|refusal| refusal.after_sending(&id))
+            framing::as_json(delivery.run(relay).boxed().await?, buffer)
+                .boxed()
+                .await
+                .map_err(|refusal| refusal.after_sending(&id))
         }
-        _ => delivery.run(relay).await,
+        _ => delivery.run(relay).boxed().await,
     }
 }
 

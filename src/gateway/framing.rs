@@ -7,13 +7,15 @@ use axum::body::{Body, Bytes};
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::{HeaderMap, HeaderValue};
 use axum::response::{IntoResponse, Response};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, timeout, timeout_at};
-use tracing::Instrument;
 
 use super::buffer::Buffer;
+use super::forward;
 use super::pump::{KEEP_ALIVE, KEEP_ALIVE_PAUSE};
 use super::relay::EVENT_HEADERS;
+use crate::app::tag::Tag;
 use crate::http::body::has_media_type;
 use crate::mcp::events::{Event, Reader};
 use crate::mcp::object::Object;
@@ -35,9 +37,11 @@ pub enum Accepts {
 
 impl Accepts {
     pub fn of(headers: &HeaderMap) -> Self {
-        let lines = headers.get_all(ACCEPT).iter().filter_map(|line| line.to_str().ok());
-        let named = lines.collect::<Vec<_>>().join(",").to_ascii_lowercase();
-        match (named.contains(EVENT_STREAM), named.contains(JSON)) {
+        let names = |wanted: &str| {
+            let mut parts = headers.get_all(ACCEPT).iter().flat_map(|line| line.as_bytes().windows(wanted.len()));
+            parts.any(|part| part.eq_ignore_ascii_case(wanted.as_bytes()))
+        };
+        match (names(EVENT_STREAM), names(JSON)) {
             (true, _) => Self::Events,
             (false, true) => Self::JsonOnly,
             (false, false) => Self::Anything,
@@ -45,19 +49,19 @@ impl Accepts {
     }
 }
 
-/// If the answer is long in coming, begins an event stream with `headers`, and keeps it alive until then.
+/// If the answer is long in coming, begins an event stream, and keeps it alive until then.
 pub async fn keep_alive(
-    answer: impl Future<Output = Response> + Send + 'static,
+    answer: BoxFuture<'static, Result<Response, Refusal>>,
     asked_at: Instant,
     upstream_timeout: Duration,
-    headers: impl FnOnce() -> HeaderMap,
+    charge_id: Option<String>,
 ) -> Response {
-    let mut answer = Box::pin(answer.in_current_span());
+    let mut answer = answer.map(IntoResponse::into_response);
     if let Ok(response) = timeout_at(asked_at + LONGEST_SILENCE.min(upstream_timeout), &mut answer).await {
         return response;
     }
     let comment = || Body::from(KEEP_ALIVE);
-    let later = stream::unfold(Some(answer), move |answer: Option<Pin<Box<_>>>| async move {
+    let later = stream::unfold(Some(Box::pin(Tag::passed_to(answer))), move |answer: Option<Pin<Box<_>>>| async move {
         let mut answer = answer?;
         Some(match timeout(KEEP_ALIVE_PAUSE, &mut answer).await {
             Ok(response) => (as_events(response), None),
@@ -65,7 +69,9 @@ pub async fn keep_alive(
         })
     });
     let bodies = stream::iter([comment()]).chain(later);
-    (headers(), EVENT_HEADERS, Body::from_stream(bodies.flat_map(Body::into_data_stream))).into_response()
+    let mut headers = HeaderMap::new();
+    forward::add_ours(&mut headers, charge_id.as_deref());
+    (headers, EVENT_HEADERS, Body::from_stream(bodies.flat_map(Body::into_data_stream))).into_response()
 }
 
 fn as_events(response: Response) -> Body {

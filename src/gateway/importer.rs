@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 
 use super::Gateway;
@@ -99,7 +100,7 @@ impl Gateway {
     /// Before `tools/list`: with no catalog, a client would keep the empty list that it got.
     pub(super) async fn await_catalog(self: &Arc<Self>, caller: &Caller, era: Era) {
         if !caller.resource.has_catalog {
-            self.await_import(caller, era, IMPORT_WAIT).await;
+            self.await_import(caller, era, IMPORT_WAIT).boxed().await;
         }
     }
 
@@ -125,10 +126,14 @@ impl Gateway {
             }
             !is_within(state.paused_at, PAUSE) && (listed.is_none() || !is_within(state.asked_at, HINT_LIFETIME))
         };
-        if !must_wait {
-            return;
+        if must_wait {
+            self.await_tool(caller, era, tool, schedule).boxed().await;
         }
-        let is_worth_it = listed.is_some() && resource.import_fault.is_none();
+    }
+
+    async fn await_tool(self: &Arc<Self>, caller: &Caller, era: Era, tool: &str, schedule: &Schedule) {
+        let resource = &caller.resource;
+        let is_worth_it = resource.catalog.actions.contains_key(tool) && resource.import_fault.is_none();
         let has_ended = self.await_import(caller, era, if is_worth_it { HINT_WAIT } else { IMPORT_WAIT }).await;
         // An upstream that fails at once costs no more than passing the call on would, and may be back any moment.
         let lacks_it = |now: Arc<Resource>| now.import_fault.is_none() && !now.catalog.actions.contains_key(tool);
@@ -164,7 +169,7 @@ impl Gateway {
 
     /// False if the import is still under way.
     async fn await_import(self: &Arc<Self>, caller: &Caller, era: Era, patience: Duration) -> bool {
-        let Caller { resource, owner, .. } = caller;
+        let (resource, owner) = (&caller.resource, &caller.owner);
         // Before the import, which others wait for. The request would have to wait for this start anyway.
         if resource.is_command()
             && let Ok(Upstream::Bridged(bridge, _)) = self.service().upstreams.connect(caller, None, era).await

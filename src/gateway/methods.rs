@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use axum::http::StatusCode;
-use serde_json::value::to_raw_value;
+use futures_util::FutureExt;
 
 use super::exchange::{Exchange, Forwarding};
 use super::review::{self, Purpose};
 use super::watch::Lifetime;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::mcp::message::Message;
 use crate::mcp::methods::Needs;
 use crate::mcp::refusal::Refusal;
@@ -28,6 +28,14 @@ impl Exchange {
     }
 
     pub async fn decide(&mut self, message: &Arc<Message>) -> Result<Forwarding, Refusal> {
+        match message.is("tools/call") && message.tasks.is_empty() {
+            true => self.decide_call(message).await,
+            // Apart, so that the usual call does not carry the room that these steps need.
+            false => self.decide_by_method(message).boxed().await,
+        }
+    }
+
+    async fn decide_by_method(&mut self, message: &Arc<Message>) -> Result<Forwarding, Refusal> {
         let action_of_task = self.check_tasks(message).await?;
         let (service, caller) = (self.gateway.service(), &self.admission.caller);
         let method = message.method.as_deref().unwrap_or_default();
@@ -70,12 +78,8 @@ impl Exchange {
                 service.authorizer.authorize_prompt(caller, Call { arguments, ..Call::named(method) }, name).await
             }
             (None, None, None) => {
-                let is_recorded = level == Level::Create && caller.resource.records_arguments;
-                let params = is_recorded.then(|| to_raw_value(&message.params).ok()).flatten();
-                service
-                    .authorizer
-                    .authorize_method(caller, Call { arguments: params.as_deref(), ..Call::named(method) }, level)
-                    .await
+                let call = Call { arguments: Some(message.params.as_text()), ..Call::named(method) };
+                service.authorizer.authorize_method(caller, call, level).await
             }
         }
     }
@@ -90,8 +94,8 @@ impl Exchange {
             return Err(only_a_tool());
         }
         let authorizer = &self.gateway.service().authorizer;
-        let params = to_raw_value(&message.params).map_err(|error| Error::Unavailable(error.into()))?;
-        let judged = authorizer.judge(caller, Call { arguments: Some(&params), ..Call::named(method) }).await?;
+        let call = Call { arguments: Some(message.params.as_text()), ..Call::named(method) };
+        let judged = authorizer.judge(caller, call).await?;
         // Being unlisted does not refuse a method, but what it would run can.
         let is_known = is_listed
             || matches!(

@@ -14,6 +14,7 @@ mod importer;
 mod masking;
 mod metadata;
 mod methods;
+mod open_requests;
 mod pinned;
 mod pump;
 mod relay;
@@ -22,26 +23,29 @@ mod rounds;
 mod slots;
 mod watch;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use axum::routing::{any, get};
-use axum::{Extension, Router};
+use axum::Router;
+use axum::routing::{get, options};
+use foldhash::HashMap;
 use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
 use tokio::sync::Semaphore;
 
 use crate::app::App;
 use crate::http::open_cors;
 use crate::mcp::cancellations::Cancellations;
 use crate::service::Service;
-use crate::service::model::Resource;
+use crate::service::model::{BUILT_IN, Resource};
 
 /// Requests that may wait for one upstream on one node, so that a stalled one cannot use up the sockets.
 const MAX_WAITING: usize = 1024;
+const ENDPOINT: &str = "/mcp/{name}";
+const ENDPOINT_WITH_SLASH: &str = "/mcp/{name}/";
 
 pub struct Gateway {
     app: App,
-
+    open_requests: open_requests::OpenRequests,
     overdrafts: buffer::Overdrafts,
     resources: Mutex<HashMap<String, Arc<ResourceState>>>,
 }
@@ -56,7 +60,8 @@ struct ResourceState {
 
 impl Gateway {
     pub fn new(app: App) -> Arc<Self> {
-        Arc::new(Self { app, overdrafts: buffer::Overdrafts::default(), resources: Mutex::default() })
+        let (open_requests, overdrafts, resources) = Default::default();
+        Arc::new(Self { app, open_requests, overdrafts, resources })
     }
 
     fn service(&self) -> &Service {
@@ -64,7 +69,11 @@ impl Gateway {
     }
 
     fn state_of(&self, resource: &Resource) -> Arc<ResourceState> {
-        Arc::clone(self.resources.lock().entry(resource.id.clone()).or_default())
+        let mut resources = self.resources.lock();
+        resources
+            .get(&resource.id)
+            .cloned()
+            .unwrap_or_else(|| resources.entry(resource.id.clone()).or_default().clone())
     }
 }
 
@@ -79,13 +88,21 @@ impl Default for ResourceState {
     }
 }
 
-pub fn routes(gateway: Arc<Gateway>) -> Router<App> {
+/// The route and the resource's name, if the path is one for [`Gateway::serve`].
+pub fn endpoint_at(path: &str) -> Option<(&'static str, String)> {
+    let rest = path.strip_prefix("/mcp/")?;
+    let (route, name) = rest.strip_suffix('/').map_or((ENDPOINT, rest), |name| (ENDPOINT_WITH_SLASH, name));
+    let is_ours = !name.is_empty() && !name.contains('/') && name != BUILT_IN;
+    is_ours.then(|| (route, percent_decode_str(name).decode_utf8_lossy().into_owned()))
+}
+
+/// The metadata, and the endpoints' preflight requests, which the layer answers.
+pub fn routes() -> Router<App> {
     Router::new()
-        .route("/mcp/{name}", any(exchange::serve))
-        .route("/mcp/{name}/", any(exchange::serve))
+        .route(ENDPOINT, options(()))
+        .route(ENDPOINT_WITH_SLASH, options(()))
         .route("/.well-known/oauth-protected-resource", get(metadata::of_only_resource))
         .route("/.well-known/oauth-protected-resource/mcp/{name}", get(metadata::of_named_resource))
         .route("/.well-known/oauth-protected-resource/mcp/{name}/", get(metadata::of_named_resource))
-        .layer(Extension(gateway))
         .layer(open_cors())
 }

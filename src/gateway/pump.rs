@@ -1,20 +1,22 @@
 //! Carries an upstream's answer to the caller as it comes.
 
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
+use http_body_util::combinators::BoxBody;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
-use tracing::Instrument;
 
 use super::buffer::Buffer;
 use super::ids::{EventIdBinder, RequestIdRestorer};
 use super::relay::{Expected, Relay, Stop};
 use super::review::Review;
 use super::watch::{Lifetime, Watch};
+use crate::app::tag::Tag;
 use crate::mcp::answer::Scanner;
 use crate::mcp::events::{Event, Position, Reader};
 use crate::net;
@@ -26,13 +28,15 @@ use crate::upstream::{Answer, Failure};
 
 pub const KEEP_ALIVE: &[u8] = b": keep-alive\n\n";
 pub const KEEP_ALIVE_PAUSE: Duration = Duration::from_secs(10);
+/// The first comment and one more. An answer that has come whole then leaves in one write, and needs no task.
+const PIECES_AHEAD: usize = 2;
 const BLANK_LINE: &[u8] = b"\n\n";
 /// The end of `notifications/tools/list_changed`, whose slashes some writers escape.
 const TOOLS_CHANGED: [&[u8]; 2] = [b"tools/list_changed", br"tools\/list_changed"];
 
 pub struct Pump {
     watch: Arc<Watch>,
-    upstream: Answer,
+    upstream: BoxBody<Bytes, Failure>,
     caller: mpsc::Sender<Bytes>,
     restorer: Option<RequestIdRestorer>,
     /// `None` unless the answer is an event stream.
@@ -67,7 +71,7 @@ enum Cut {
 }
 
 impl Pump {
-    /// A task does the carrying, so that a caller who has stopped reading is cut off like any other.
+    /// A task carries what is not there at once, so that a caller who has stopped reading is cut off like any other.
     /// An event stream comes with a `binder`. `start` has been read from the upstream already.
     pub fn start(
         relay: Relay,
@@ -76,17 +80,24 @@ impl Pump {
         start: Bytes,
         secrets: &Secrets,
     ) -> Body {
-        let ((caller, mut chunks), (finish, finished)) = (mpsc::channel(1), oneshot::channel());
+        let ((caller, mut chunks), (finish, finished)) = (mpsc::channel(PIECES_AHEAD), oneshot::channel());
         let (restorer, Relay { watch, review, id, expected, .. }) = (relay.restorer(), relay);
         let (received, sent, tail) = Default::default();
         let events = binder.map(|binder| Events { binder, received, sent, tail });
         let scanner = if events.is_some() { Scanner::of_events() } else { Scanner::default() };
         let scanner = (!watch.tracker.is_empty() && !id.is_null()).then_some(scanner);
-        let mut pump = Self { watch: Arc::clone(&watch), upstream, caller: caller.clone(), restorer, events, scanner };
+        let mut pump = Self {
+            watch: Arc::clone(&watch),
+            upstream: upstream.into_body(),
+            caller: caller.clone(),
+            restorer,
+            events,
+            scanner,
+        };
         let secrets = secrets.clone();
         let carry = async move {
             let outcome = tokio::select! {
-                outcome = watch.guard(pump.run(review, start)) => outcome,
+                outcome = async { watch.guard(pin!(pump.run(review, start))).await } => outcome,
                 () = caller.closed() => return,
             };
             let between_events = pump.events.is_some_and(|events| events.sent.is_between_events());
@@ -108,9 +119,16 @@ impl Pump {
             };
             drop(finish.send(last_words));
         };
-        tokio::spawn(carry.in_current_span());
+        let mut unstarted = Some(Box::pin(Tag::passed_to(carry)));
         let last = async { finished.await.map_err(|_| io::Error::other("the answer was cut off")) };
-        let chunks = stream::poll_fn(move |context| chunks.poll_recv(context).map(|chunk| chunk.map(Ok)));
+        let chunks = stream::poll_fn(move |context| {
+            if let Some(mut carry) = unstarted.take()
+                && (&mut carry).now_or_never().is_none()
+            {
+                tokio::spawn(carry);
+            }
+            chunks.poll_recv(context).map(|chunk| chunk.map(Ok))
+        });
         Body::from_stream(chunks.chain(stream::once(last)))
     }
 
@@ -132,8 +150,8 @@ impl Pump {
             self.take(BLANK_LINE.into(), &mut reviewing).await?;
         }
         match self.restorer.as_mut().map(RequestIdRestorer::finish) {
-            Some(rest) => self.send(rest.into()).await,
-            None => Ok(()),
+            Some(rest) if !rest.is_empty() => self.send(rest.into()).await,
+            _ => Ok(()),
         }
     }
 
@@ -151,14 +169,14 @@ impl Pump {
         let events = reader.split(&chunk);
         let has_ended_one = !events.is_empty();
         for event in events {
-            let reviewed = reviewed(review, event).await.map_err(Cut::Stopped)?;
+            let reviewed = reviewed(review, event).boxed().await.map_err(Cut::Stopped)?;
             self.pass(reviewed).await?;
         }
         if has_ended_one {
             buffer.clear();
         }
         if reader.pending.len() <= review.limit() {
-            buffer.fit(reader.pending.len()).await;
+            buffer.fit(reader.pending.len()).boxed().await;
             return Ok(());
         }
         if review.is_needed() {
@@ -183,7 +201,7 @@ impl Pump {
     async fn receive(&mut self) -> Result<Option<Bytes>, Cut> {
         loop {
             let pause = if self.events.is_some() { Some(KEEP_ALIVE_PAUSE) } else { self.watch.patience() };
-            let received = timeout(pause.unwrap_or(Duration::MAX), net::next_chunk(self.upstream.body_mut())).await;
+            let received = timeout(pause.unwrap_or(Duration::MAX), net::next_chunk(&mut self.upstream)).await;
             match (received, self.events.as_ref().map(|events| events.sent.is_between_events())) {
                 // There is nothing to resume, so the caller is told.
                 (Ok(Err(failure @ (Failure::Stopped { .. } | Failure::Closed))), _) => {

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use axum::body::{Body, HttpBody};
 use axum::http::header::CONTENT_TYPE;
-use axum::http::{HeaderMap, HeaderName, StatusCode};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use futures_util::FutureExt;
 use serde_json::Value;
 
 use super::buffer::Buffer;
@@ -17,9 +18,10 @@ use super::watch::{Lifetime, Watch};
 use crate::error::Error;
 use crate::http::body::has_media_type;
 use crate::mcp::answer::Scanner;
+use crate::mcp::headers::SESSION;
 use crate::mcp::object::Object;
 use crate::mcp::refusal::Refusal;
-use crate::mcp::{EVENT_STREAM, JSON, SESSION_HEADER, session};
+use crate::mcp::{EVENT_STREAM, JSON, session};
 use crate::net;
 use crate::policy::text::without_bom;
 use crate::service::model::{Cause, Ending, FAILED, OK};
@@ -31,8 +33,11 @@ use crate::upstream::{Answer, Failure};
 const SHORT_ANSWER: usize = 16 * 1024;
 /// Enough of an answer to tell its format.
 const FIRST_BYTES: usize = 8;
-pub const EVENT_HEADERS: [(HeaderName, &str); 2] =
-    [(CONTENT_TYPE, EVENT_STREAM), (HeaderName::from_static("x-accel-buffering"), "no")];
+const JSON_HEADERS: [(HeaderName, HeaderValue); 1] = [(CONTENT_TYPE, HeaderValue::from_static(JSON))];
+pub const EVENT_HEADERS: [(HeaderName, HeaderValue); 2] = [
+    (CONTENT_TYPE, HeaderValue::from_static(EVENT_STREAM)),
+    (HeaderName::from_static("x-accel-buffering"), HeaderValue::from_static("no")),
+];
 
 pub struct Relay {
     pub watch: Arc<Watch>,
@@ -76,7 +81,7 @@ impl Relay {
         let (status, mut format) = (answer.status(), Format::declared(answer.headers()));
         if !status.is_success() && format != Some(Format::Events) {
             let body = net::read_up_to(answer.body_mut(), SHORT_ANSWER).await?;
-            return self.error(answer, body, secrets).await;
+            return self.error(answer, body, secrets).boxed().await;
         }
         let mut start = Vec::new();
         if format.is_none() && !self.id.is_null() {
@@ -88,9 +93,7 @@ impl Relay {
             // Clients wait for this very status, where servers also send 200 or 204.
             _ if self.expected == Expected::Receipt && status.is_success() => StatusCode::ACCEPTED.into_response(),
             None => status.into_response(),
-            Some(Format::Json) => {
-                (status, [(CONTENT_TYPE, JSON)], self.json(answer, start, secrets).await?).into_response()
-            }
+            Some(Format::Json) => (status, JSON_HEADERS, self.json(answer, start, secrets).await?).into_response(),
             Some(Format::Events) => {
                 let binder = self.binder(answer.headers());
                 (status, EVENT_HEADERS, Pump::start(self, answer, Some(binder), start.into(), secrets)).into_response()
@@ -116,9 +119,9 @@ impl Relay {
         let said = Object::parse(json).filter(|said| said.has("result") || said.get::<Object>("error").is_some());
         let is_long_json = body.len() > SHORT_ANSWER && Format::beginning_with(&body) == Some(Format::Json);
         let response = if is_long_json {
-            (status, [(CONTENT_TYPE, JSON)], self.json(answer, body, secrets).await?).into_response()
+            (status, JSON_HEADERS, self.json(answer, body, secrets).await?).into_response()
         } else if said.is_some() {
-            (status, [(CONTENT_TYPE, JSON)], self.whole(body).await?).into_response()
+            (status, JSON_HEADERS, self.whole(body).await?).into_response()
         } else {
             let message = format!("The server behind the gateway {}.", Failure::not_mcp(status));
             let refusal = Refusal::new(status, message).about(&self.id);
@@ -161,7 +164,7 @@ impl Relay {
         let is_followed = !self.watch.tracker.is_empty() && !self.id.is_null();
         let said = is_followed.then(|| Scanner::default().push(&json));
         if let Some(review) = &self.review {
-            json = review.edit(json).await?;
+            json = review.edit(json).boxed().await?;
         } else if let Some(mut restorer) = self.restorer() {
             json = [restorer.push(&json), restorer.finish()].concat();
         }
@@ -172,7 +175,7 @@ impl Relay {
         }
         // A client waits until its time is up for an error that does not name its request.
         let may_lack_id =
-            !self.id.is_null() && json.len() <= SHORT_ANSWER && json.windows(7).any(|w| w == b"\"error\"");
+            !self.id.is_null() && json.len() <= SHORT_ANSWER && memchr::memmem::find(&json, b"\"error\"").is_some();
         let error = may_lack_id.then(|| Object::parse(&json)).flatten();
         if let Some(mut error) = error.filter(|error| error.has("error") && error.raw("id").is_none()) {
             error.set("id", &self.id);
@@ -189,7 +192,7 @@ impl Relay {
         let session = match self.expected {
             Expected::Resumable => Some(self.session.clone().unwrap_or_default()),
             Expected::NewSession => {
-                Some(received.get(SESSION_HEADER).and_then(|id| id.to_str().ok()).unwrap_or_default().to_owned())
+                Some(received.get(&SESSION).and_then(|id| id.to_str().ok()).unwrap_or_default().to_owned())
             }
             Expected::Receipt | Expected::Unresumable => None,
         };

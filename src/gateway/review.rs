@@ -4,12 +4,12 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
-use tracing::Instrument;
 
 use super::pinned::{self, Pinned};
 use super::relay::Stop;
 use super::rounds::Paid;
 use super::{Gateway, ids};
+use crate::app::tag::Tag;
 use crate::error::{Error, Result};
 use crate::mcp::Era;
 use crate::mcp::object::Object;
@@ -113,7 +113,7 @@ impl Review {
                 Reading::Other(json) => Ok(json),
             }
         };
-        tokio::spawn(edit.in_current_span()).await.map_err(|error| Error::Unavailable(error.into()))?
+        tokio::spawn(Tag::passed_to(edit)).await.map_err(|error| Error::Unavailable(error.into()))?
     }
 
     async fn conclude(&self, mut answer: Answer, size: usize) -> Result<Vec<u8>> {
@@ -126,7 +126,8 @@ impl Review {
         };
         let mut pins = Pins::new();
         if !listing.tools.is_empty() || listing.instructions.is_some() {
-            (caller.resource, pins) = self.gateway.classify(&caller.resource, &listing).await?;
+            let (resource, accepted) = self.gateway.classify(&caller.resource, &listing).await?;
+            (caller, pins) = (caller.at(resource), accepted);
         }
         if let Some(tasks) = answer.lists.iter().find(|list| list.of == Listed::Tasks) {
             let ids: Vec<String> = tasks.entries.iter().map(|(id, _)| id.clone()).collect();

@@ -44,7 +44,7 @@ impl SameCall {
         let (credential_id, action) = (caller.credential().id.clone(), message.subject.clone().unwrap_or_default());
         let message = Arc::clone(message);
         let arguments = compute(message.bytes.len(), move || {
-            let canonical = json::canonical(message.arguments());
+            let canonical = message.arguments().raw().and_then(json::canonical);
             canonical.map(|canonical| Fingerprint::of(&canonical))
         });
         Ok(Self { credential_id, action, arguments: arguments.await?.map_err(at("arguments"))? })

@@ -1,9 +1,9 @@
 //! Counts each credential's open requests and streams, so that none can take all of an upstream's places.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
+use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use crate::mcp::refusal::Refusal;

@@ -1,30 +1,34 @@
-//! Keeps asking whether an allowed request may go on, and notes how its upstream did.
+//! Decides whether an allowed request may go on, and notes how its upstream did.
 
-use std::pin::pin;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use axum::http::StatusCode;
+use futures_util::FutureExt;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep};
 
 use super::Gateway;
 use super::slots::Slot;
-use crate::app::bearer::Bearer;
+use crate::app::bearer::{Admission, Bearer};
 use crate::app::tracker::Tracker;
 use crate::mcp::cancellations::Cancellable;
 use crate::mcp::refusal::Refusal;
 use crate::mcp::reply::REQUEST_CANCELLED;
 use crate::policy::decision::Denial;
 use crate::policy::time::Time;
+use crate::service::cache::View;
 use crate::service::caller::Caller;
-use crate::service::model::{Cause, Ending, FAILED, Resource};
+use crate::service::model::{Cause, Config, Ending, FAILED};
 use crate::service::usage::{FailedCall, UpstreamFault};
 use crate::service::{Service, suspendable};
 use crate::upstream::Failure;
 
 /// With the cache's lease, this keeps a revocation's delay well under a second.
-const PAUSE: Duration = Duration::from_millis(250);
+pub const CONFIRMED_FOR: Duration = Duration::from_millis(250);
 /// A server never answers a cancelled call, and a client may leave it open. It is ended after this, which is for the
 /// server to hear of it first, and for a result that is on its way.
 const CANCELLING_GRACE: Duration = Duration::from_secs(2);
@@ -45,7 +49,10 @@ pub enum Lifetime {
 
 pub struct Watch {
     pub gateway: Arc<Gateway>,
-    pub bearer: Arc<Bearer>,
+    /// Among its open requests.
+    pub place: usize,
+    pub confirmed: Mutex<Confirmed>,
+    pub bearer: Bearer,
     /// As the request was allowed.
     pub caller: Caller,
     /// From before the decision, since a large request may have waited for the parser after it.
@@ -56,14 +63,29 @@ pub struct Watch {
     pub action: Option<String>,
     /// The resources that it listens to.
     pub uris: Vec<String>,
-    /// There may be many, so they are judged again only when the catalog may have changed.
-    pub uris_judged_by: Mutex<Arc<Resource>>,
     pub cancellable: Option<Cancellable>,
     pub lifetime: Lifetime,
     pub upstream_timeout: Duration,
     pub tracker: Tracker,
     /// Given up when the request and its stream have ended.
     pub _slot: Slot,
+}
+
+/// What the request's last check rested on.
+pub struct Confirmed {
+    config: Arc<Config>,
+    caller: Caller,
+    /// How many the cache had made when it was last seen to hold the same.
+    evictions: Option<u64>,
+    /// `None` if something may have changed since.
+    at: Option<Instant>,
+    waker: Waker,
+}
+
+impl Confirmed {
+    pub fn as_admitted(config: Arc<Config>, caller: &Caller, at: Instant) -> Self {
+        Self { config, caller: caller.clone(), evictions: None, at: Some(at), waker: Waker::noop().clone() }
+    }
 }
 
 impl Watch {
@@ -78,38 +100,74 @@ impl Watch {
 
     /// Runs `work` for as long as the request stays allowed. It is suspended while we ask, so that nothing passes
     /// during an outage.
-    pub async fn guard<T>(&self, work: impl Future<Output = T>) -> Result<T, Refusal> {
+    pub async fn guard<T>(&self, work: Pin<&mut impl Future<Output = T>>) -> Result<T, Refusal> {
         let mut work = pin!(suspendable(work));
-        let mut pause = pin!(sleep_until(self.admitted_at + PAUSE));
+        if self.admitted_at.elapsed() >= CONFIRMED_FOR {
+            self.check_until_decided().boxed().await?;
+        }
         loop {
-            tokio::select! {
-                biased;
-                () = &mut pause => {}
-                outcome = &mut work => return Ok(outcome),
+            let step = poll_fn(|context| match self.is_confirmed(context) {
+                true => work.as_mut().poll(context).map(Some),
+                false => Poll::Ready(None),
+            });
+            match step.await {
+                Some(outcome) => return Ok(outcome),
+                None => self.check_until_decided().boxed().await?,
             }
-            // A call waits out an outage.
-            while let Err(refusal) = self.check().await {
-                if !refusal.is_outage() || self.lifetime != Lifetime::Call {
-                    return Err(refusal);
-                }
-                sleep(PAUSE).await;
-            }
-            pause.set(sleep(PAUSE));
         }
     }
 
-    async fn check(&self) -> Result<(), Refusal> {
+    fn is_confirmed(&self, context: &Context<'_>) -> bool {
+        let mut confirmed = self.confirmed.lock();
+        confirmed.waker.clone_from(context.waker());
+        confirmed.at.is_some_and(|at| at.elapsed() < CONFIRMED_FOR)
+    }
+
+    /// False if a check could now come out differently. `evictions` and `now` are from after `view` was taken.
+    pub fn confirm(&self, view: &View<'_>, evictions: u64, now: Time, asked_at: Instant) -> bool {
+        let confirmed = &mut *self.confirmed.lock();
+        let holds = self.interruption().is_none()
+            && now < confirmed.caller.admitted_until()
+            && Arc::ptr_eq(&confirmed.config, &view.config)
+            && (confirmed.evictions == Some(evictions) || confirmed.caller.is_unchanged_in(view));
+        if holds {
+            (confirmed.evictions, confirmed.at) = (Some(evictions), confirmed.at.max(Some(asked_at)));
+        }
+        holds
+    }
+
+    /// Has the request check itself.
+    pub fn wake(&self) {
+        let mut confirmed = self.confirmed.lock();
+        confirmed.at = None;
+        confirmed.waker.wake_by_ref();
+    }
+
+    /// A call waits out an outage.
+    async fn check_until_decided(&self) -> Result<(), Refusal> {
+        loop {
+            match self.check().await {
+                Err(refusal) if refusal.is_outage() && self.lifetime == Lifetime::Call => sleep(CONFIRMED_FOR).await,
+                decided => return decided,
+            }
+        }
+    }
+
+    /// What ends a request whatever its credential may do.
+    fn interruption(&self) -> Option<Refusal> {
         // These would hold up a shutdown for ever. A call gets time to finish.
         if matches!(self.lifetime, Lifetime::Resumed | Lifetime::Listening) && *self.gateway.app.stopping.borrow() {
             let refusal = Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "The gateway is stopping. Connect again.");
-            return Err(refusal.retry_after(Some(1)));
+            return Some(refusal.retry_after(Some(1)));
         }
         let cancelled_at = self.cancellable.as_ref().and_then(Cancellable::cancelled_at);
-        if cancelled_at.is_some_and(|at| at.elapsed() > CANCELLING_GRACE) {
-            return Err(cancelled());
-        }
-        let caller = match self.lifetime {
-            Lifetime::Listening => self.bearer.identify(self.service()).await?.caller,
+        cancelled_at.is_some_and(|at| at.elapsed() > CANCELLING_GRACE).then(cancelled)
+    }
+
+    async fn check(&self) -> Result<(), Refusal> {
+        self.interruption().map_or(Ok(()), Err)?;
+        let Admission { config, caller, .. } = match self.lifetime {
+            Lifetime::Listening => self.bearer.identify(self.service()).await?,
             _ => self.bearer.readmit(self.service(), &self.caller).await?,
         };
         self.service().upstreams.note_refresh(&self.caller, &caller)?;
@@ -125,9 +183,11 @@ impl Watch {
             }
         };
         let keeps_reach = keeps_reach && now.only.intersection(&before.only) == before.only;
-        let judged_by = std::mem::replace(&mut *self.uris_judged_by.lock(), Arc::clone(&caller.resource));
+        // There may be many, so they are judged again only when the catalog may have changed.
+        let judged_by = Arc::clone(&self.confirmed.lock().caller.resource);
         let keeps_uris = Arc::ptr_eq(&judged_by, &caller.resource) || self.uris.iter().all(|uri| caller.may_read(uri));
         if keeps_reach && now.scope.includes(&before.scope) && keeps_uris {
+            *self.confirmed.lock() = Confirmed::as_admitted(config, &caller, Instant::now());
             return Ok(());
         }
         let message = "What this credential may do was reduced while the request was open.";
@@ -169,6 +229,7 @@ impl Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
+        self.gateway.open_requests.remove(self.place);
         if self.is_cancelled() {
             self.tracker.end(CANCELLED);
         }

@@ -2,8 +2,8 @@
 
 use std::convert::Infallible;
 
-use axum::http::HeaderMap;
 use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use axum::response::{IntoResponseParts, ResponseParts};
 use base64::prelude::*;
 
@@ -11,7 +11,7 @@ use crate::error::{OAuthCode, Result};
 use crate::policy::dpop;
 use crate::policy::text::secret_in;
 
-const API_KEY: &str = "x-api-key";
+const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
 
 pub struct Challenge {
     pub www_authenticate: String,
@@ -41,8 +41,10 @@ impl IntoResponseParts for Challenge {
 /// The caller's key or access token, from `Authorization` under either scheme, or from `X-API-Key`.
 pub fn key_or_token(headers: &HeaderMap) -> Result<Option<&str>> {
     // A settings form that asks for a header's value gets the key with `Bearer` in front once, twice or not at all.
-    let bare = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()).filter(|text| text.starts_with("vk_"));
-    let authorization = credentials(headers, "Bearer")?.or(credentials(headers, "DPoP")?).or(bare);
+    let bare = headers
+        .get(AUTHORIZATION)
+        .and_then(|value| value.as_bytes().starts_with(b"vk_").then(|| value.to_str().ok())?);
+    let authorization = credentials(headers, "Bearer")?.or_else(|| credentials(headers, "DPoP").ok()?).or(bare);
     let authorization = authorization.map(without_scheme).filter(|text| !text.is_empty());
     let api_keys = headers.get_all(API_KEY).iter().filter_map(|value| value.to_str().ok()).map(without_scheme);
     // A proxy in front may use that header for a key of its own.
@@ -77,8 +79,11 @@ pub fn credentials<'a>(headers: &'a HeaderMap, scheme: &str) -> Result<Option<&'
     match (values.next(), values.next()) {
         (_, Some(_)) => Err(OAuthCode::InvalidRequest.because("the Authorization header is repeated")),
         (value, None) => {
-            let parts = value.and_then(|value| value.to_str().ok()?.split_once(' '));
-            Ok(parts.filter(|(used, _)| used.eq_ignore_ascii_case(scheme)).map(|(_, rest)| rest.trim()))
+            let is_used = |value: &&HeaderValue| {
+                let (used, rest) = value.as_bytes().split_at_checked(scheme.len()).unwrap_or_default();
+                used.eq_ignore_ascii_case(scheme.as_bytes()) && rest.starts_with(b" ")
+            };
+            Ok(value.filter(is_used).and_then(|value| Some(value.to_str().ok()?.get(scheme.len()..)?.trim())))
         }
     }
 }
@@ -88,7 +93,10 @@ pub fn basic(headers: &HeaderMap) -> Result<Option<(String, String)>> {
     let Some(encoded) = credentials(headers, "Basic")? else {
         return Ok(None);
     };
-    let decode = |part: &str| percent_encoding::percent_decode_str(part).decode_utf8().ok().map(String::from);
+    let decode = |part: &str| match part.contains('%') {
+        true => percent_encoding::percent_decode_str(part).decode_utf8().ok().map(String::from),
+        false => Some(part.to_owned()),
+    };
     let pair = BASE64_STANDARD_NO_PAD.decode(encoded.trim_end_matches('=')).ok().and_then(|bytes| {
         // Our secrets have no colon, and an id that is a URL does.
         let (id, secret) = str::from_utf8(&bytes).ok()?.rsplit_once(':')?;

@@ -73,6 +73,9 @@ pub(super) async fn read_into_room<E: From<BodyError>>(
             bytes.reserve_exact(room - bytes.len());
         }
         bytes.extend_from_slice(&std::mem::take(&mut chunk));
+        if chunks.is_end_stream() {
+            return Ok(bytes);
+        }
         match timeout_at(deadline, chunks.next()).await.map_err(|_| BodyError::TooSlow)? {
             Some(next) => chunk = next.map_err(|_| BodyError::Broken)?,
             None => return Ok(bytes),
@@ -92,8 +95,8 @@ fn discard(mut chunks: BodyDataStream, until: Instant, mut at_most: usize) {
 
 /// Whether the body is declared as `expected`, in any letter case and with any parameters.
 pub fn has_media_type(headers: &HeaderMap, expected: &str) -> bool {
-    let declared = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
-    declared.is_some_and(|declared| declared.trim().eq_ignore_ascii_case(expected))
+    let declared = headers.get(CONTENT_TYPE).and_then(|value| value.as_bytes().split(|byte| *byte == b';').next());
+    declared.is_some_and(|declared| declared.trim_ascii().eq_ignore_ascii_case(expected.as_bytes()))
 }
 
 fn size(bytes: usize) -> String {

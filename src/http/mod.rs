@@ -8,11 +8,11 @@ pub mod problem;
 
 use std::time::Duration;
 
-use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
-use axum::http::{HeaderName, Method};
+use axum::http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method};
 use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 
-use crate::policy::dpop::NONCE_HEADER;
+const EXPOSED: &str = "www-authenticate,retry-after,mcp-session-id,dpop-nonce";
 
 /// For routes that read no cookie, and so can be called from any page.
 pub fn open_cors() -> CorsLayer {
@@ -21,11 +21,12 @@ pub fn open_cors() -> CorsLayer {
         .allow_methods([Method::GET, Method::POST, Method::PUT, Method::DELETE])
         // A wildcard would not cover Authorization, and no list could cover Mcp-Param-*.
         .allow_headers(AllowHeaders::mirror_request())
-        .expose_headers([
-            WWW_AUTHENTICATE,
-            RETRY_AFTER,
-            HeaderName::from_static("mcp-session-id"),
-            HeaderName::from_static(NONCE_HEADER),
-        ])
+        .expose_headers(Vec::from_iter(EXPOSED.split(',').map(HeaderName::from_static)))
         .max_age(Duration::from_secs(60 * 60))
+}
+
+/// Lets any page read an answer, as [`open_cors`] does.
+pub fn open_to_pages(headers: &mut HeaderMap) {
+    headers.insert(ACCESS_CONTROL_ALLOW_ORIGIN, const { HeaderValue::from_static("*") });
+    headers.insert(ACCESS_CONTROL_EXPOSE_HEADERS, const { HeaderValue::from_static(EXPOSED) });
 }

@@ -1,8 +1,7 @@
 //! The one conversion from a precise cause to a status and OAuth-shaped JSON.
 
-use axum::Json;
-use axum::http::header::{CACHE_CONTROL, PRAGMA, RETRY_AFTER, WWW_AUTHENTICATE};
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, PRAGMA, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use serde_json::json;
@@ -44,9 +43,17 @@ pub fn retry_after(error: &Error) -> Option<u64> {
 
 /// JSON that no cache may keep.
 pub fn private_json(body: impl Serialize) -> Response {
-    let headers =
-        [(CACHE_CONTROL, HeaderValue::from_static("no-store")), (PRAGMA, HeaderValue::from_static("no-cache"))];
-    (headers, Json(body)).into_response()
+    // Room for a usual answer, and for the headers that are added on its way out.
+    let (mut json, mut headers) = (Vec::with_capacity(512), HeaderMap::with_capacity(6));
+    if serde_json::to_writer(&mut json, &body).is_err() {
+        return StatusCode::INTERNAL_SERVER_ERROR.into_response();
+    }
+    headers.insert(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
+    headers.insert(CACHE_CONTROL, const { HeaderValue::from_static("no-store") });
+    headers.insert(PRAGMA, const { HeaderValue::from_static("no-cache") });
+    let mut response = Response::new(json.into());
+    *response.headers_mut() = headers;
+    response
 }
 
 impl<E: Into<Error>> From<E> for Problem {

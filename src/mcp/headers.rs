@@ -3,16 +3,22 @@
 use std::collections::{BTreeMap, HashSet};
 
 use base64::prelude::*;
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::message::{Fault, Message};
 use super::reply::{HEADER_MISMATCH, INVALID_PARAMS};
-use super::{LAST_EVENT_HEADER, METHOD_HEADER, NAME_HEADER, VERSION_HEADER, VERSION_KEY, is_stateless};
+use super::{LAST_EVENT_HEADER, METHOD_HEADER, NAME_HEADER, SESSION_HEADER, VERSION_HEADER, VERSION_KEY, is_stateless};
 use crate::policy::spelling::lookalike;
 
 pub const PARAM_PREFIX: &str = "mcp-param-";
+// Every call is asked for these, and a map would parse a name that is text each time.
+pub static SESSION: HeaderName = HeaderName::from_static(SESSION_HEADER);
+pub static LAST_EVENT: HeaderName = HeaderName::from_static(LAST_EVENT_HEADER);
+static VERSION: HeaderName = HeaderName::from_static(VERSION_HEADER);
+static METHOD: HeaderName = HeaderName::from_static(METHOD_HEADER);
+static NAME: HeaderName = HeaderName::from_static(NAME_HEADER);
 
 /// `message` is `None` for a GET or a DELETE.
 pub fn check(headers: &HeaderMap, message: Option<&Message>) -> Result<(), Fault> {
@@ -25,7 +31,7 @@ pub fn check(headers: &HeaderMap, message: Option<&Message>) -> Result<(), Fault
 }
 
 fn claims_stateless(headers: &HeaderMap) -> bool {
-    headers.get(VERSION_HEADER).and_then(|value| value.to_str().ok()).is_some_and(is_stateless)
+    headers.get(&VERSION).and_then(|value| value.to_str().ok()).is_some_and(is_stateless)
 }
 
 /// Servers differ in which of two lines they believe, and CGI makes `_` and `-` one character.
@@ -47,8 +53,8 @@ fn compare(headers: &HeaderMap, message: Option<&Message>) -> Result<(), String>
         None if required => Err(format!("the header {header} is missing")),
         _ => Ok(()),
     };
-    agree("Mcp-Method", plain(headers, METHOD_HEADER)?, message.and_then(|read| read.method.as_deref()), required)?;
-    let version = plain(headers, VERSION_HEADER)?;
+    agree("Mcp-Method", plain(headers, &METHOD)?, message.and_then(|read| read.method.as_deref()), required)?;
+    let version = plain(headers, &VERSION)?;
     let Some(message) = message else {
         return Ok(());
     };
@@ -57,7 +63,7 @@ fn compare(headers: &HeaderMap, message: Option<&Message>) -> Result<(), String>
     }
     if let Some(member) = message.known.and_then(|known| known.subject) {
         let required = required && member != "taskId";
-        agree("Mcp-Name", decoded(headers, NAME_HEADER)?, message.subject.as_deref(), required)?;
+        agree("Mcp-Name", decoded(headers, &NAME)?, message.subject.as_deref(), required)?;
     }
     compare_arguments(headers, message)
 }
@@ -69,10 +75,10 @@ fn compare_arguments(headers: &HeaderMap, message: &Message) -> Result<(), Strin
     if params.peek().is_none() {
         return Ok(());
     }
-    let arguments = message.params.raw("arguments").map(members).unwrap_or_default();
+    let arguments = members(message.arguments().bytes());
     let mut unmatched = Vec::new();
-    for header in params.map(http::HeaderName::as_str) {
-        let sent = decoded(headers, header)?.unwrap_or_default();
+    for name in params {
+        let (header, sent) = (name.as_str(), decoded(headers, name)?.unwrap_or_default());
         if lookalike(header.strip_prefix(PARAM_PREFIX).unwrap_or(header), arguments.keys().map(String::as_str))
             .is_some()
         {
@@ -83,15 +89,15 @@ fn compare_arguments(headers: &HeaderMap, message: &Message) -> Result<(), Strin
     unmatched.first().map_or(Ok(()), |(header, _)| Err(format!("the header {header} disagrees with the body")))
 }
 
-fn members(object: &RawValue) -> BTreeMap<String, &RawValue> {
-    serde_json::from_str(object.get()).unwrap_or_default()
+fn members(object: &[u8]) -> BTreeMap<String, &RawValue> {
+    serde_json::from_slice(object).unwrap_or_default()
 }
 
 /// Parses one level at a time, copies none and opens no list: a tree can take a hundred times the room of its text.
 fn strike_matches(object: BTreeMap<String, &RawValue>, unmatched: &mut Vec<(&str, String)>) {
     for raw in object.into_values() {
         match raw.get().bytes().next().filter(|_| !unmatched.is_empty()) {
-            Some(b'{') => strike_matches(members(raw), unmatched),
+            Some(b'{') => strike_matches(members(raw.get().as_bytes()), unmatched),
             Some(b'[') | None => {}
             Some(_) => {
                 let value = serde_json::from_str(raw.get()).unwrap_or_default();
@@ -110,13 +116,13 @@ fn is_repeated_by(value: &Value, sent: &str) -> bool {
     }
 }
 
-fn plain(headers: &HeaderMap, name: &str) -> Result<Option<String>, String> {
+fn plain(headers: &HeaderMap, name: &HeaderName) -> Result<Option<String>, String> {
     let value = headers.get(name).map(|value| value.to_str().map(str::to_owned));
     value.transpose().map_err(|_| format!("the header {name} is not ASCII"))
 }
 
 /// Undoes `=?base64?...?=`, in which a value travels that a header could not hold.
-fn decoded(headers: &HeaderMap, name: &str) -> Result<Option<String>, String> {
+fn decoded(headers: &HeaderMap, name: &HeaderName) -> Result<Option<String>, String> {
     let decode = |value: String| match value.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?=")) {
         Some(encoded) => BASE64_STANDARD.decode(encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok()),
         None => Some(value),

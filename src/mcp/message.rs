@@ -4,11 +4,12 @@ use axum::body::Bytes;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
+use super::members::Members;
 use super::methods::{METHODS, Method, Needs};
 use super::object::Object;
 use super::reply::{INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR};
 use super::{CAPABILITIES_KEY, Era, RELATED_TASK_KEY, VERSION_KEY};
-use crate::policy::json;
+use crate::policy::json::Text;
 use crate::policy::spelling::lookalike;
 use crate::policy::text::{self, without_bom};
 
@@ -34,7 +35,7 @@ pub struct Message {
     /// `None` for an answer.
     pub method: Option<String>,
     pub known: Option<&'static Method>,
-    pub params: Object,
+    pub params: Members,
     /// The tool, prompt, resource or task, for the methods that have one.
     pub subject: Option<String>,
     /// Every task that the message refers to.
@@ -74,12 +75,12 @@ impl Message {
     pub fn read(body: Bytes) -> Result<Self, Fault> {
         let bytes = body.slice_ref(without_bom(&body));
         let anonymous = |code, message| Fault { id: Value::Null, code, message };
-        json::check(&bytes).map_err(|fault| Fault {
+        let envelope = Members::read(bytes.clone()).map_err(|fault| Fault {
             id: request_id(&bytes),
             code: PARSE_ERROR,
             message: format!("the body is not valid JSON: {fault}"),
         })?;
-        let envelope = Object::parse(&bytes).ok_or_else(|| {
+        let envelope = envelope.ok_or_else(|| {
             anonymous(INVALID_REQUEST, "the body must be one JSON-RPC message; batches are not accepted".into())
         })?;
         let id = small_member(&envelope, "id").map_err(|fault| anonymous(INVALID_REQUEST, fault))?;
@@ -94,7 +95,7 @@ impl Message {
             known: method.as_deref().and_then(Method::named),
             bytes,
             method,
-            params: Object::default(),
+            params: Members::default(),
             subject: None,
             tasks: Vec::new(),
             uris: Vec::new(),
@@ -115,8 +116,8 @@ impl Message {
     }
 
     /// Of a call or a prompt. To send none is to send an empty object.
-    pub fn arguments(&self) -> &RawValue {
-        self.params.raw("arguments").unwrap_or_else(|| json::empty_object())
+    pub fn arguments(&self) -> Text<'_> {
+        self.params.text("arguments").unwrap_or(Text::EMPTY_OBJECT)
     }
 
     pub fn is_request(&self) -> bool {
@@ -144,12 +145,12 @@ impl Message {
 
     /// Whether the answer may be a task in place of a result.
     pub fn may_begin_task(&self) -> bool {
-        self.params.raw("task").is_some() || self.capabilities.is_some_and(|client| client.takes_tasks)
+        self.params.text("task").is_some() || self.capabilities.is_some_and(|client| client.takes_tasks)
     }
 
     /// Whether the client takes nothing but a task or an error for an answer, as in revision 2025-11-25.
     pub fn insists_on_task(&self) -> bool {
-        !self.is_stateless() && self.params.raw("task").is_some()
+        !self.is_stateless() && self.params.text("task").is_some()
     }
 
     /// The message with another id, or with other members of `params`.
@@ -160,7 +161,7 @@ impl Message {
         }
         if !edits.is_empty() {
             envelope.remove("params");
-            let mut params = self.params.clone();
+            let mut params = self.params.to_object();
             for (member, value) in edits {
                 match value {
                     Some(value) => params.set(member, value),
@@ -172,12 +173,12 @@ impl Message {
         envelope.to_json().into()
     }
 
-    fn read_params(&mut self, envelope: &Object) -> Result<(), String> {
+    fn read_params(&mut self, envelope: &Members) -> Result<(), String> {
         if self.method.is_none() {
-            return self.read_meta(&envelope.get("result").unwrap_or_default());
+            return self.read_meta(&envelope.object("result").unwrap_or_default());
         }
-        let params: Object = envelope.typed("params", "an object")?.unwrap_or_default();
-        if params.names().count() > MAX_PARAMS {
+        let params = envelope.object("params")?;
+        if params.count() > MAX_PARAMS {
             return Err(format!("params has more than {MAX_PARAMS} members"));
         }
         self.read_meta(&params)?;
@@ -186,11 +187,15 @@ impl Message {
             if let Some(member) = known.subject {
                 self.subject = Some(required(&params, member)?);
             }
-            if known.needs == Needs::Tool && params.raw("arguments").is_some_and(|raw| !raw.get().starts_with('{')) {
+            if known.needs == Needs::Tool && params.text("arguments").is_some_and(|it| !it.bytes().starts_with(b"{")) {
                 return Err("arguments must be an object".into());
             }
         }
-        if self.method.as_ref().is_some_and(|method| method.to_ascii_lowercase().contains("tasks/")) {
+        if self
+            .method
+            .as_ref()
+            .is_some_and(|it| it.as_bytes().windows(6).any(|part| part.eq_ignore_ascii_case(b"tasks/")))
+        {
             params.refuse_lookalikes(&["taskId"])?;
             self.tasks.extend(params.typed::<String>("taskId", "a string")?);
         }
@@ -200,10 +205,10 @@ impl Message {
                 self.uris.push(required(&params, "uri")?)
             }
             "prompts/get" => self.prompt.clone_from(&self.subject),
-            "completion/complete" => self.read_reference(&params.typed("ref", "an object")?.unwrap_or_default())?,
+            "completion/complete" => self.read_reference(&params.object("ref")?)?,
             "subscriptions/listen" => {
                 self.read_subscription(&params)?;
-                self.read_subscription(&params.typed("notifications", "an object")?.unwrap_or_default())?;
+                self.read_subscription(&params.object("notifications")?)?;
             }
             _ => {}
         }
@@ -212,7 +217,7 @@ impl Message {
     }
 
     /// Both are judged, whichever of them its `type` points to.
-    fn read_reference(&mut self, reference: &Object) -> Result<(), String> {
+    fn read_reference(&mut self, reference: &Members) -> Result<(), String> {
         reference.refuse_lookalikes(&["name", "uri"])?;
         self.prompt = reference.typed("name", "a string")?;
         self.uris.extend(reference.typed::<String>("uri", "a string")?);
@@ -222,7 +227,7 @@ impl Message {
         Ok(())
     }
 
-    fn read_subscription(&mut self, filter: &Object) -> Result<(), String> {
+    fn read_subscription(&mut self, filter: &Members) -> Result<(), String> {
         for (member, named) in [("taskIds", &mut self.tasks), ("resourceSubscriptions", &mut self.uris)] {
             filter.refuse_lookalikes(&[member])?;
             limit_size(filter, member, MAX_SUBSCRIPTION)?;
@@ -234,8 +239,8 @@ impl Message {
         Ok(())
     }
 
-    fn read_meta(&mut self, holder: &Object) -> Result<(), String> {
-        let meta: Object = holder.typed("_meta", "an object")?.unwrap_or_default();
+    fn read_meta(&mut self, holder: &Members) -> Result<(), String> {
+        let meta = holder.object("_meta")?;
         meta.refuse_lookalikes(&[VERSION_KEY, CAPABILITIES_KEY, RELATED_TASK_KEY])?;
         self.version = meta.typed(VERSION_KEY, "a string")?;
         let declared = small_member(&meta, CAPABILITIES_KEY)?;
@@ -243,10 +248,9 @@ impl Message {
             opens_urls: declared["elicitation"]["url"].is_object(),
             takes_tasks: !declared["extensions"]["io.modelcontextprotocol/tasks"].is_null(),
         });
-        if let Some(related) = meta.typed::<Object>(RELATED_TASK_KEY, "an object")? {
-            related.refuse_lookalikes(&["taskId"])?;
-            self.tasks.extend(related.typed::<String>("taskId", "a string")?);
-        }
+        let related = meta.object(RELATED_TASK_KEY)?;
+        related.refuse_lookalikes(&["taskId"])?;
+        self.tasks.extend(related.typed::<String>("taskId", "a string")?);
         Ok(())
     }
 }
@@ -255,32 +259,33 @@ impl Message {
 pub fn request_id(body: &[u8]) -> Value {
     let envelope = Object::parse(without_bom(body));
     let request = envelope.filter(|envelope| envelope.has("method"));
-    request.and_then(|request| small_member(&request, "id").ok()).filter(is_id).unwrap_or_default()
+    let is_small = |request: &Object| request.raw("id").is_some_and(|id| id.get().len() <= MAX_PARSED_MEMBER);
+    request.filter(is_small).and_then(|request| request.get("id")).filter(is_id).unwrap_or_default()
 }
 
 fn is_id(id: &Value) -> bool {
     id.is_string() || id.is_i64() || id.is_u64()
 }
 
-fn required(holder: &Object, name: &str) -> Result<String, String> {
+fn required(holder: &Members, name: &str) -> Result<String, String> {
     holder.typed(name, "a string")?.ok_or_else(|| format!("{name} is missing"))
 }
 
 /// Null if it is absent.
-fn small_member(holder: &Object, name: &str) -> Result<Value, String> {
+fn small_member(holder: &Members, name: &str) -> Result<Value, String> {
     limit_size(holder, name, MAX_PARSED_MEMBER)?;
     Ok(holder.typed(name, "JSON")?.unwrap_or_default())
 }
 
-fn limit_size(holder: &Object, name: &str, limit: usize) -> Result<(), String> {
-    if holder.raw(name).is_some_and(|raw| raw.get().len() > limit) {
+fn limit_size(holder: &Members, name: &str, limit: usize) -> Result<(), String> {
+    if holder.text(name).is_some_and(|text| text.bytes().len() > limit) {
         return Err(format!("{name} is larger than the limit of {} KiB", limit / 1024));
     }
     Ok(())
 }
 
 /// The method, or `None` for an answer.
-fn read_envelope(envelope: &Object, has_id: bool) -> Result<Option<String>, String> {
+fn read_envelope(envelope: &Members, has_id: bool) -> Result<Option<String>, String> {
     envelope.refuse_lookalikes(ENVELOPE)?;
     if envelope.get::<String>("jsonrpc").as_deref() != Some("2.0") {
         return Err("jsonrpc must be \"2.0\"".into());

@@ -6,6 +6,7 @@ pub mod cancellations;
 pub mod client;
 pub mod events;
 pub mod headers;
+pub mod members;
 pub mod message;
 pub mod methods;
 mod names;

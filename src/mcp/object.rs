@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::policy::spelling::lookalike;
 use crate::policy::{json, text};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -46,11 +45,7 @@ impl Object {
 
     /// As [`Self::get`], but a member of another type is an error. `what` names the type.
     pub fn typed<T: DeserializeOwned>(&self, name: &str, what: &str) -> Result<Option<T>, String> {
-        let fault = || match self.get_mended::<T>(name) {
-            Some(_) => format!("{name} holds half of a character (a lone surrogate)"),
-            None => format!("{name} must be {what}"),
-        };
-        self.raw(name).map(|_| self.get(name).ok_or_else(fault)).transpose()
+        self.raw(name).map(|raw| typed(raw.get().as_bytes(), name, what)).transpose()
     }
 
     /// As [`Self::get`], with U+FFFD for half of a character. Only for what is shown, never for what is judged.
@@ -97,16 +92,14 @@ impl Object {
         // Only keys that are not strings fail.
         serde_json::to_string(self).unwrap_or_default()
     }
+}
 
-    /// Refuses a member that a lenient parser could take for one of `names`.
-    pub fn refuse_lookalikes(&self, names: &[&str]) -> Result<(), String> {
-        for member in self.names().filter(|member| !names.contains(member)) {
-            if let Some(name) = lookalike(member, names.iter().copied()) {
-                return Err(format!("the member {:?} could be read as {name:?}", text::excerpt(member, 50)));
-            }
-        }
-        Ok(())
-    }
+/// Reads the member `name`, whose type `what` names.
+pub(super) fn typed<T: DeserializeOwned>(value: &[u8], name: &str, what: &str) -> Result<T, String> {
+    serde_json::from_slice(value).map_err(|_| match serde_json::from_slice::<T>(&json::mended(value)) {
+        Ok(_) => format!("{name} holds half of a character (a lone surrogate)"),
+        Err(_) => format!("{name} must be {what}"),
+    })
 }
 
 #[cfg(test)]

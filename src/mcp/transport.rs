@@ -52,6 +52,10 @@ impl Outgoing {
         self.bytes.len()
     }
 
+    pub fn state(&self) -> SendState {
+        self.state.clone()
+    }
+
     /// For a transport that must read it before it can know where to send it.
     pub fn peek(&self) -> &Bytes {
         &self.bytes

@@ -1,18 +1,51 @@
 //! JSON that two programs must read alike.
 
+mod scan;
+
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashSet};
-use std::fmt;
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
+
+pub use self::scan::Member;
+use self::scan::scan;
 
 pub const MAX_DEPTH: usize = 64;
 /// Deeper values are indented no further, which bounds how much larger the readable form is.
 const MAX_INDENT: usize = 8;
 /// Of `\uXXXX`.
 const ESCAPE_LENGTH: usize = 6;
+
+/// Valid JSON. To make a `RawValue` of it takes another pass, which is put off until somebody reads it.
+#[derive(Clone, Copy)]
+pub enum Text<'a> {
+    Raw(&'a RawValue),
+    /// It has passed [`check`].
+    Checked(&'a [u8]),
+}
+
+impl<'a> Text<'a> {
+    pub const EMPTY_OBJECT: Self = Self::Checked(b"{}");
+
+    pub fn bytes(self) -> &'a [u8] {
+        match self {
+            Self::Raw(raw) => raw.get().as_bytes(),
+            Self::Checked(bytes) => bytes,
+        }
+    }
+
+    pub fn raw(self) -> Result<&'a RawValue, String> {
+        match self {
+            Self::Raw(raw) => Ok(raw),
+            Self::Checked(bytes) => serde_json::from_slice(bytes).map_err(|error| error.to_string()),
+        }
+    }
+}
+
+/// A string, which is copied only if it has escapes.
+#[derive(Deserialize)]
+pub struct Unescaped<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 /// The arguments of a call that has none.
 pub fn empty_object() -> &'static RawValue {
@@ -21,18 +54,18 @@ pub fn empty_object() -> &'static RawValue {
 
 /// Refuses what is not JSON, is nested too deep, or has a key twice in one object.
 pub fn check(json: &[u8]) -> Result<(), String> {
-    check_at(json, 0)
+    scan(json, 0, None)
 }
 
 /// The same for a value that will be a member of an object.
 pub fn check_member(json: &[u8]) -> Result<(), String> {
-    check_at(json, 1)
+    scan(json, 1, None)
 }
 
-fn check_at(json: &[u8], depth: usize) -> Result<(), String> {
-    let json = mended(json);
-    let mut reader = serde_json::Deserializer::from_slice(&json);
-    Walk { depth }.deserialize(&mut reader).and_then(|()| reader.end()).map_err(|error| error.to_string())
+/// As [`check`], and says where the members of the two outer levels lie.
+pub fn members(json: &[u8]) -> Result<Vec<Member>, String> {
+    let mut members = Vec::with_capacity(8);
+    scan(json, 0, Some(&mut members)).map(|()| members)
 }
 
 /// With U+FFFD for each lone surrogate in a value, which is what JavaScript writes for text cut within an emoji.
@@ -169,70 +202,6 @@ pub fn readable(canonical: &str) -> String {
         }
     }
     text
-}
-
-#[derive(Clone, Copy)]
-struct Walk {
-    depth: usize,
-}
-
-#[derive(Deserialize)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl Walk {
-    fn inside<E: de::Error>(self) -> Result<Self, E> {
-        if self.depth == MAX_DEPTH {
-            return Err(E::custom(format_args!("JSON may be nested at most {MAX_DEPTH} deep")));
-        }
-        Ok(Self { depth: self.depth + 1 })
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Walk {
-    type Value = ();
-    fn deserialize<D: de::Deserializer<'de>>(self, reader: D) -> Result<(), D::Error> {
-        reader.deserialize_any(self)
-    }
-}
-
-macro_rules! accept {
-    ($($method:ident($type:ty)),*) => {
-        $(fn $method<E>(self, _: $type) -> Result<(), E> {
-            Ok(())
-        })*
-    };
-}
-
-impl<'de> Visitor<'de> for Walk {
-    type Value = ();
-
-    accept!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("JSON")
-    }
-
-    fn visit_unit<E>(self) -> Result<(), E> {
-        Ok(())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        let inside = self.inside()?;
-        while items.next_element_seed(inside)?.is_some() {}
-        Ok(())
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
-        let inside = self.inside()?;
-        let mut seen = HashSet::new();
-        while let Some(Key(key)) = members.next_key()? {
-            if let Some(key) = seen.replace(key) {
-                return Err(de::Error::custom(format_args!("duplicate key {:?}", super::text::excerpt(&key, 50))));
-            }
-            members.next_value_seed(inside)?;
-        }
-        Ok(())
-    }
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ use crate::policy::json;
 
 /// Returns whether the message was accepted.
 pub fn check(body: &[u8]) -> bool {
+    super::json::check(body);
     check_canonical_form(body);
     let message = match Message::read(Bytes::copy_from_slice(body)) {
         Ok(message) => message,
@@ -40,7 +41,7 @@ fn check_reading(message: &Message, forwarded: &[u8]) {
         "tools/call" => {
             assert_eq!(message.subject.as_deref(), Some(subject("name")));
             let arguments = leniently(leniently(&sent, "params"), "arguments");
-            let judged = message.params.raw("arguments").and_then(|raw| value(raw.get().as_bytes()));
+            let judged = message.params.text("arguments").and_then(|text| value(text.bytes()));
             assert_eq!(&judged.unwrap_or_default(), arguments);
             assert!(message.is_request() && (arguments.is_object() || arguments.is_null()), "{sent}");
         }

@@ -6,6 +6,7 @@
 pub mod action_names;
 pub mod audiences;
 pub mod events;
+pub mod json;
 pub mod messages;
 pub mod redirects;
 pub mod secrets;

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::TestRunner;
 
-use super::{action_names, audiences, events, messages, redirects, secrets};
+use super::{action_names, audiences, events, json, messages, redirects, secrets};
 use crate::policy::seeded;
 
 const URI: &str = "(https://|HTTP://|http://|app://|app:)(localhost|127\\.0\\.0\\.1|\\[::1\\]|é\\.example|a@b)(:80|:8)?\
@@ -52,6 +52,34 @@ fn an_upstream_reads_the_message_that_the_gateway_judged() {
     });
     outcome.unwrap();
     assert!((400..3_600).contains(&accepted.get()), "{} of the messages were accepted", accepted.get());
+}
+
+#[test]
+fn one_pass_over_json_agrees_with_serde() {
+    let accepted = Cell::new(0);
+    let edited = (json_value(), any::<prop::sample::Index>(), 0..2_usize, prop::option::of(any::<u8>()));
+    let outcome = TestRunner::new(seeded(20_000)).run(&edited, |(text, position, removed, inserted)| {
+        let mut text = text.into_bytes();
+        let at = position.index(text.len());
+        text.splice(at..at + removed, inserted);
+        accepted.set(accepted.get() + u32::from(json::check(&text)));
+        Ok(())
+    });
+    outcome.unwrap();
+    assert!((2_000..18_000).contains(&accepted.get()), "{} of the texts were accepted", accepted.get());
+}
+
+fn json_value() -> impl Strategy<Value = String> {
+    const TEXT: &str = r#""([a-c é]|\\[nt"/\\]|\\u(0061|00E9|d83d|dE00)|plain words){0,4}""#;
+    const KEY: &str = r#" ?"([a-z]|\\u006[12]|key [a-z])"\n?"#;
+    let number = r"-?(0|[1-9][0-9]{0,3}|9{310})(\.[0-9]{1,2})?([eE][+-]?(1|308|400))?";
+    prop_oneof![TEXT, number, "true|false|null"].prop_recursive(4, 40, 11, |inner| {
+        let member = (KEY, inner.clone()).prop_map(|(key, value)| format!("{key}:\t{value} "));
+        prop_oneof![
+            prop::collection::vec(inner, 0..3).prop_map(|items| format!("[{}]", items.join(", "))),
+            prop::collection::vec(member, 0..11).prop_map(|members| format!("{{{}}}", members.join(","))),
+        ]
+    })
 }
 
 fn message() -> impl Strategy<Value = String> {

@@ -14,7 +14,7 @@ use super::address::is_private;
 use super::file::Access;
 use super::proof::Attempts;
 use super::{Error, Kind, Result, text};
-use crate::fetch::read_roots;
+use crate::fetch::{for_reqwest, read_roots};
 use crate::http::challenge::Challenge;
 use crate::mcp::reply::reason_in;
 use crate::net;
@@ -39,7 +39,11 @@ pub struct Http {
 impl Http {
     pub fn new(extra_roots_pem: Option<&[u8]>) -> Result<Self> {
         let advice = "It needs PEM blocks that start with BEGIN CERTIFICATE.";
-        let read = |pem| read_roots(pem).map_err(|_| Error::other("--extra-ca-file holds no certificate", advice));
+        let read = |pem| {
+            read_roots(pem)
+                .map(|roots| for_reqwest(&roots))
+                .map_err(|_| Error::other("--extra-ca-file holds no certificate", advice))
+        };
         Ok(Self { extra_roots: extra_roots_pem.map(read).transpose()?.unwrap_or_default(), clients: Arc::default() })
     }
 

@@ -101,7 +101,7 @@ async fn serve_connection(
     let has_request = Notify::new();
     let answer = service_fn(|request| {
         has_request.notify_one();
-        Arc::clone(&handler).answer(request, peer).map(Ok::<_, Infallible>)
+        handler.answer(request, peer).map(Ok::<_, Infallible>)
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(limits.keep_alive).max_header_size(MAX_HEAD);

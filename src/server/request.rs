@@ -1,8 +1,5 @@
 //! What happens around every request: its id, its metrics and its line in the log.
-//!
-//! Every check pays for this, so there is no span: the id waits in a task-local until something is logged.
 
-use std::cell::OnceCell;
 use std::hash::{BuildHasher, RandomState};
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -10,8 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll};
 use std::time::Instant;
 
-use axum::Router;
-use axum::extract::{ConnectInfo, MatchedPath};
+use axum::body::Body;
 use axum::http::header::X_CONTENT_TYPE_OPTIONS;
 use axum::http::{HeaderName, HeaderValue, Method, Request};
 use axum::response::Response;
@@ -20,50 +16,15 @@ use ipnet::IpNet;
 use tower_service::Service;
 
 use super::metrics::Metrics;
+use super::routes::Routes;
+use crate::app::tag::{Route, Tag};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const MAX_ID: usize = 64;
 
-tokio::task_local! {
-    static CURRENT: Tag;
-}
-
-/// What the log says of a request. Never its path or query, which can hold a link's secret or a code.
-#[derive(Clone)]
-pub struct Tag {
-    id: HeaderValue,
-    route: OnceCell<Route>,
-}
-
-impl Tag {
-    /// Of the request that this task is answering.
-    pub fn current() -> Option<Self> {
-        CURRENT.try_with(Self::clone).ok()
-    }
-
-    /// It needs no escaping.
-    pub fn id(&self) -> &str {
-        self.id.to_str().unwrap_or_default()
-    }
-
-    pub fn route(&self) -> Route {
-        self.route.get().cloned().unwrap_or_default()
-    }
-}
-
-/// A pattern from the route table, such as `/approvals/{id}`.
-#[derive(Clone, Debug, Default)]
-pub struct Route(Option<MatchedPath>);
-
-impl Route {
-    pub fn as_str(&self) -> &str {
-        self.0.as_ref().map_or("(none)", MatchedPath::as_str)
-    }
-}
-
 /// The way from a connection to the routes.
 pub struct Handler {
-    routes: Router,
+    routes: Routes,
     trusted_proxies: Arc<[IpNet]>,
     metrics: Option<Arc<Metrics>>,
     requests: AtomicU64,
@@ -72,7 +33,7 @@ pub struct Handler {
 }
 
 impl Handler {
-    pub fn new(routes: Router, trusted_proxies: Arc<[IpNet]>, metrics: Option<Arc<Metrics>>) -> Arc<Self> {
+    pub fn new(routes: Routes, trusted_proxies: Arc<[IpNet]>, metrics: Option<Arc<Metrics>>) -> Arc<Self> {
         Arc::new(Self { routes, trusted_proxies, metrics, requests: AtomicU64::new(0), scrambler: RandomState::new() })
     }
 
@@ -82,13 +43,12 @@ impl Handler {
         }
     }
 
-    pub async fn answer(self: Arc<Self>, mut request: Request<Incoming>, peer: SocketAddr) -> Response {
-        let tag = Tag { id: self.id_of(&request, peer), route: OnceCell::new() };
+    pub async fn answer(&self, request: Request<Incoming>, peer: SocketAddr) -> Response {
+        let tag = Tag::new(self.id_of(&request, peer));
         let (method, began) = (method_name(request.method()), Instant::now());
-        request.extensions_mut().insert(ConnectInfo(peer));
         let answer = async {
-            let Ok(mut response) = self.routes.clone().call(request).await;
-            CURRENT.with(|tag| {
+            let mut response = self.routes.answer(request.map(Body::new), peer).await;
+            Tag::with(|tag| {
                 let status = response.status().as_u16();
                 tracing::debug!(method, status, millis = began.elapsed().as_secs_f64() * 1e3, "answered");
                 if let Some(metrics) = &self.metrics {
@@ -96,10 +56,10 @@ impl Handler {
                 }
                 response.headers_mut().insert(REQUEST_ID, tag.id.clone());
             });
-            response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+            response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, const { HeaderValue::from_static("nosniff") });
             response
         };
-        CURRENT.scope(tag, answer).await
+        tag.scope(answer).await
     }
 
     /// A listed proxy's id, so that its log and ours can be joined, or else a new one.
@@ -139,7 +99,7 @@ impl<B, S: Service<Request<B>>> Service<Request<B>> for NoteRoute<S> {
     }
 
     fn call(&mut self, request: Request<B>) -> S::Future {
-        let _ = CURRENT.try_with(|tag| tag.route.set(Route(request.extensions().get().cloned())));
+        Tag::note_route(request.extensions().get().cloned().map_or(Route::None, Route::Matched));
         self.0.call(request)
     }
 }

@@ -1,6 +1,7 @@
 //! A credential that is live at a resource, and what the pure rules let it do there.
 
 use std::net::IpAddr;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
@@ -16,6 +17,7 @@ use crate::offload;
 use crate::policy::arguments::SchemaLimits;
 use crate::policy::catalog::{MAX_ACTION_NAME, Routed};
 use crate::policy::decision::{self, Admitted, Authority, Denial, Facts, Permit, Request, Trace};
+use crate::policy::json::Text;
 use crate::policy::scope::{Level, Scope};
 use crate::policy::settings::MAX_ACCESS_TOKEN_LIFETIME;
 use crate::policy::text::{self, secret_in};
@@ -26,7 +28,11 @@ use crate::wire::{Confirmation, Cost, Identity};
 
 /// Only admission makes one.
 #[derive(Clone)]
-pub struct Caller {
+pub struct Caller(Arc<Particulars>);
+
+/// Behind one pointer, since each step of a request keeps a [`Caller`].
+#[derive(Clone)]
+pub struct Particulars {
     pub resource: Arc<Resource>,
     pub owner: Arc<Owner>,
     /// When the presented key or token stops working.
@@ -46,7 +52,7 @@ pub struct Caller {
 #[derive(Clone, Copy, Default)]
 pub struct Call<'a> {
     pub action: &'a str,
-    pub arguments: Option<&'a RawValue>,
+    pub arguments: Option<Text<'a>>,
     /// If it is an HTTP request, which then decides in place of the name and the arguments.
     pub request: Option<&'a Routed>,
     pub cost: Option<&'a Cost>,
@@ -93,11 +99,22 @@ impl<'a> Call<'a> {
     }
 
     pub fn routed(request: &'a Routed) -> Self {
-        Self { arguments: Some(&request.arguments), request: Some(request), ..Self::named(&request.name) }
+        Self { arguments: Some(Text::Raw(&request.arguments)), request: Some(request), ..Self::named(&request.name) }
+    }
+
+    pub(super) fn raw_arguments(&self) -> Result<Option<&'a RawValue>, Denial> {
+        self.arguments.map(Text::raw).transpose().map_err(Denial::ArgumentNotAllowed)
     }
 
     fn total(&self) -> Option<i64> {
         self.cost.map(|cost| cost.items.iter().map(|item| item.amount).fold(0, i64::saturating_add))
+    }
+}
+
+impl Deref for Caller {
+    type Target = Particulars;
+    fn deref(&self) -> &Particulars {
+        &self.0
     }
 }
 
@@ -127,7 +144,7 @@ impl Caller {
     /// Admits the caller of a running call again. That its access token has expired since does not count.
     pub(super) async fn readmit(&self, view: &View<'_>, now: Time) -> Result<Result<Self, Denial>> {
         let resource = view.resources.by_id(&self.resource.id);
-        let (Some(resource), Some(known)) = (resource, view.credential(&self.credential().id).await?) else {
+        let (Some(resource), Some(known)) = (resource, view.current(&self.known).await?) else {
             return Ok(Err(Denial::Revoked));
         };
         if !self.token_is_vouched_for(view, now) {
@@ -135,7 +152,7 @@ impl Caller {
         }
         let is_bearer = is_bearer(&known.credential, self.token.as_deref());
         let again = Self::admit_until(view, resource, known, self.token.clone(), None, is_bearer, now).await?;
-        Ok(again.map(|again| Self { attempt: self.attempt.clone(), signer: self.signer.clone(), ..again }))
+        Ok(again.map(|again| again.with(|it| (it.attempt, it.signer) = (self.attempt.clone(), self.signer.clone()))))
     }
 
     async fn admit_until(
@@ -168,22 +185,31 @@ impl Caller {
             owner_access: &owner.access(resource),
             missing_connection: owner.lacks_connection(resource).then_some(&resource.connection_url),
         };
-        Ok(decision::admit(&facts, now).map(|admitted| Self {
-            resource: Arc::clone(resource),
-            expires_at: expires_at.unwrap_or(Time::from_millis(i64::MAX)),
-            owner,
-            token,
-            signer: None,
-            known,
-            admitted,
-            records_reads: view.settings.record_reads,
-            attempt: None,
+        Ok(decision::admit(&facts, now).map(|admitted| {
+            Self(Arc::new(Particulars {
+                resource: Arc::clone(resource),
+                expires_at: expires_at.unwrap_or(Time::from_millis(i64::MAX)),
+                owner,
+                token,
+                signer: None,
+                known,
+                admitted,
+                records_reads: view.settings.record_reads,
+                attempt: None,
+            }))
         }))
+    }
+
+    fn with(mut self, edit: impl FnOnce(&mut Particulars)) -> Self {
+        edit(Arc::make_mut(&mut self.0));
+        self
     }
 
     /// Notes the request and, for an access token, which key signed it.
     pub(super) fn presented(self, attempt: &Arc<Attempt>, signer: Option<&PublishedKey>) -> Self {
-        Self { attempt: Some(Arc::clone(attempt)), signer: signer.map(|key| (key.id.clone(), key.algorithm)), ..self }
+        self.with(|it| {
+            (it.attempt, it.signer) = (Some(Arc::clone(attempt)), signer.map(|key| (key.id.clone(), key.algorithm)))
+        })
     }
 
     pub(super) fn attempt(&self) -> Option<&Attempt> {
@@ -204,6 +230,16 @@ impl Caller {
 
     pub fn authority(&self) -> &Authority {
         self.admitted.authority()
+    }
+
+    /// When time alone ends this admission.
+    pub fn admitted_until(&self) -> Time {
+        self.owner.user.pauses_at.into_iter().fold(self.expires_at, Time::min)
+    }
+
+    /// Whether the cache still holds the very credential and owner that were admitted.
+    pub fn is_unchanged_in(&self, view: &View<'_>) -> bool {
+        view.holds(&self.known, &self.owner)
     }
 
     /// The key to which its access token is bound.
@@ -253,9 +289,17 @@ impl Caller {
         self.admitted.offers_prompt(&self.resource.catalog, name).is_ok()
     }
 
+    /// The same caller, for a newer version of its resource.
+    pub fn at(self, resource: Arc<Resource>) -> Self {
+        self.with(|it| it.resource = resource)
+    }
+
     /// The same caller, using less than it could.
     pub fn narrowed(self, level: Level, toolsets: &Toolsets) -> Self {
-        Self { admitted: self.admitted.narrowed(level, toolsets, &self.resource.catalog), ..self }
+        if level == Level::Create && *toolsets == Toolsets::All {
+            return self;
+        }
+        self.with(|it| it.admitted = it.admitted.narrowed(level, toolsets, &it.resource.catalog))
     }
 
     /// Held plus needed scopes, if the person could give them by authorizing again. A key cannot step up,
@@ -274,23 +318,26 @@ impl Caller {
         if let Some(request) = call.request {
             return self.admitted.permit_request(&self.resource.catalog, request, call.total(), trace);
         }
-        let request = Request { action: call.action, arguments: call.arguments, cost: call.total() };
+        let request = Request { action: call.action, arguments: call.raw_arguments()?, cost: call.total() };
         self.admitted.permit(&self.resource.catalog, request, trace)
     }
 
     /// The pure rules, away from the async workers if the arguments are large.
     pub(super) async fn judge(&self, call: Call<'_>) -> Result<Result<Permit, Denial>> {
         // Little of a request's body is ever sent along.
-        let is_large = |arguments: &&RawValue| call.request.is_none() && arguments.get().len() > offload::SMALL;
+        let is_large = |arguments: &Text| call.request.is_none() && arguments.bytes().len() > offload::SMALL;
         let Some(arguments) = call.arguments.filter(is_large) else {
             return Ok(self.permit(call, &mut Trace::default()));
         };
-        let copy = || (self.clone(), call.action.to_owned(), arguments.to_owned(), call.total());
-        let judge = |(caller, action, arguments, cost): (Self, String, Box<RawValue>, _)| {
-            let request = Request { action: &action, arguments: Some(&arguments), cost };
+        if self.admitted.ignores_arguments(&self.resource.catalog, call.action) {
+            return Ok(self.permit(Call { arguments: None, ..call }, &mut Trace::default()));
+        }
+        let (caller, action, cost) = (self.clone(), call.action.to_owned(), call.total());
+        let judge = move |arguments: &RawValue| {
+            let request = Request { action: &action, arguments: Some(arguments), cost };
             caller.admitted.permit(&caller.resource.catalog, request, &mut Trace::default())
         };
-        Box::pin(offload::compute_with(arguments.get().len(), copy, judge)).await
+        Box::pin(offload::with_arguments(arguments, judge)).await
     }
 
     pub(super) fn quotas(&self, permit: &Permit) -> Vec<Quota> {

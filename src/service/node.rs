@@ -67,6 +67,11 @@ impl Node {
         let unlocked = master_key::unlock(&db, supplied_key, &options.data_dir).await;
         let (master_key, mac_key) = db.close_on_error(unlocked).await?;
         let (master_key, mac_key) = (Arc::new(master_key), Arc::new(mac_key));
+        let limiter = |kind| match db.is_local() {
+            true => Ok(Arc::new(Limiter::alone(&options.clock))),
+            false => Limiter::shared(&options.clock, &db.for_checks(), &mac_key, kind).map(Arc::new),
+        };
+        let (call_limiter, stranger_limiter) = (limiter("calls")?, limiter("strangers")?);
         Ok(Self {
             cache: Arc::new(Cache::new(db.for_checks(), Arc::clone(&master_key), built_in)),
             proofs: Arc::new(Proofs::new(&db, &options.clock, &mac_key)),
@@ -78,8 +83,8 @@ impl Node {
             host: Arc::new(Host { program: options.program.clone(), data_dir: options.data_dir.clone(), secret_files }),
             fetcher,
             extra_roots_pem: options.extra_roots_pem.clone(),
-            call_limiter: Arc::default(),
-            stranger_limiter: Arc::default(),
+            call_limiter,
+            stranger_limiter,
         })
     }
 }

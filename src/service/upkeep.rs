@@ -10,8 +10,9 @@ use prometheus_client::registry::Registry;
 
 use super::cache::Cache;
 use super::calls::Calls;
-use super::change::Database;
+use super::change::{Change, Database};
 use super::clients::evict_never_granted;
+use super::limiter::Limiter;
 use super::model::Actor;
 use super::node::Node;
 use super::notify::{self, Notify};
@@ -21,9 +22,9 @@ use super::spending::{Spending, delete_old_approvals};
 use super::usage::{Label, Usage};
 use crate::clock::Clock;
 use crate::error::{Error, Result};
-use crate::policy::time::{DAY, MINUTE};
-use crate::store::StoreError;
+use crate::policy::time::{DAY, MINUTE, Time};
 use crate::store::sweep::{self, Stale};
+use crate::store::{StoreError, last_uses};
 
 const SHORTEST_FLUSH_PAUSE: Duration = Duration::from_secs(1);
 const FLUSH_PAUSE_PER_CREDENTIAL: Duration = Duration::from_micros(2_500);
@@ -31,6 +32,7 @@ const SHORTEST_RECORDS_PAUSE: Duration = Duration::from_millis(200);
 const RECORDS_PAUSE_PER_ROW: Duration = Duration::from_millis(5);
 /// A database that is away must not keep the process from ending. One that keeps committing is waited for.
 const LAST_FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
+const RATES_PAUSE: Duration = Duration::from_secs(1);
 const APPROVALS_PAUSE: Duration = Duration::from_secs(5);
 const RECHECK_PAUSE: Duration = Duration::from_secs(2);
 const WARNINGS_PAUSE: Duration = Duration::from_secs(5);
@@ -45,6 +47,8 @@ pub struct Upkeep {
     db: Database,
     clock: Clock,
     cache: Arc<Cache>,
+    call_limiter: Arc<Limiter>,
+    stranger_limiter: Arc<Limiter>,
     usage: Arc<Usage>,
     calls: Arc<Calls>,
     signing_keys: Arc<SigningKeys>,
@@ -69,6 +73,8 @@ impl Upkeep {
             db: node.db.clone(),
             clock: node.clock.clone(),
             cache: Arc::clone(&node.cache),
+            call_limiter: Arc::clone(&node.call_limiter),
+            stranger_limiter: Arc::clone(&node.stranger_limiter),
             usage: Arc::clone(usage),
             calls: Arc::clone(calls),
             signing_keys: Arc::clone(signing_keys),
@@ -86,6 +92,7 @@ impl Upkeep {
             self.keep_flushing(),
             self.keep_recording(),
             self.keep_sweeping(),
+            self.repeat("rates", RATES_PAUSE, || self.exchange_counts()),
             self.repeat("approvals", APPROVALS_PAUSE, || self.spending.end_approvals()),
             self.repeat("providers", RECHECK_PAUSE, || self.providers.recheck()),
             self.repeat("warnings", WARNINGS_PAUSE, || self.notify.warn()),
@@ -98,8 +105,9 @@ impl Upkeep {
     pub(crate) async fn flush_at_last(&self) {
         let commit = async || tokio::select! { () = self.calls.commits() => {}, () = self.usage.commits() => {} };
         let stalled = async { while tokio::time::timeout(LAST_FLUSH_TIMEOUT, commit()).await.is_ok() {} };
+        let flush = async { self.calls.flush().await.and(self.usage.flush().await).and(self.exchange_counts().await) };
         let flushed = tokio::select! {
-            flushed = async { self.calls.flush().await.and(self.usage.flush().await) } => flushed,
+            flushed = flush => flushed,
             () = stalled => Err(StoreError::Timeout.into()),
         };
         if let Err(error) = flushed {
@@ -131,6 +139,7 @@ impl Upkeep {
         while let Some(stale) = sweep::next_ended_credentials(&mut self.db.reader(), long_ago, &mut after).await? {
             self.delete_chunk(&stale).await?;
         }
+        self.move_last_uses(now).await?;
         self.last_sweep.set(now.seconds());
         Ok(())
     }
@@ -139,10 +148,23 @@ impl Upkeep {
         let mut change = self.db.exclusive_change().await?;
         let began = Instant::now();
         stale.delete_chunk(&mut change.tx).await?;
-        change.commit().await?;
-        // Leaves the lock to others for at least half of the time.
-        tokio::time::sleep(began.elapsed()).await;
+        commit_and_rest(change, began).await
+    }
+
+    async fn move_last_uses(&self, now: Time) -> Result<()> {
+        let mut due = last_uses::due(&mut self.db.reader(), "", now).await?;
+        while let Some(last) = due.last() {
+            let mut change = self.db.exclusive_change().await?;
+            let began = Instant::now();
+            last_uses::move_to_rows(&mut change.tx, &due).await?;
+            commit_and_rest(change, began).await?;
+            due = last_uses::due(&mut self.db.reader(), last, now).await?;
+        }
         Ok(())
+    }
+
+    async fn exchange_counts(&self) -> Result<()> {
+        self.call_limiter.exchange().await.and(self.stranger_limiter.exchange().await)
     }
 
     fn note_failure(&self, job: &'static str, error: &Error) {
@@ -208,4 +230,11 @@ impl Upkeep {
         registry.register("upkeep_failures", "Background jobs that failed", self.failures.clone());
         registry.register("last_sweep_timestamp_seconds", "When this node last cleaned up", self.last_sweep.clone());
     }
+}
+
+/// Leaves the lock to others for at least half of the time.
+async fn commit_and_rest(change: Change, began: Instant) -> Result<()> {
+    change.commit().await?;
+    tokio::time::sleep(began.elapsed()).await;
+    Ok(())
 }

@@ -10,7 +10,7 @@ use crate::policy::scope::Level;
 use crate::policy::time::Time;
 
 pub const ID_PREFIX: &str = "call";
-/// A row has many columns, and SQLite binds arguments in time by the square of their count.
+/// A row has many columns, so a prepared statement for more would take much memory.
 const ROWS_PER_INSERT: usize = 16;
 
 words! {

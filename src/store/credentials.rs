@@ -5,6 +5,7 @@ pub mod search;
 use serde::{Deserialize, Serialize};
 
 use self::search::{CLOSED_RESOURCES, Order, SHUT_OUT_USERS};
+use super::last_uses::last_use;
 use super::search::Deadline;
 use super::statement::{Statement, sql};
 use super::users::fold;
@@ -113,7 +114,6 @@ pub struct Credential {
     /// When a grant ends unless it is refreshed.
     pub idle_until: Option<Time>,
     pub revoked_at: Option<Time>,
-    pub last_used_at: Option<Time>,
     pub generation: i64,
     /// When each of the last few refresh tokens was replaced, oldest first, in milliseconds.
     pub rotations: Json<Vec<i64>>,
@@ -144,7 +144,6 @@ impl Credential {
             expires_at: None,
             idle_until: None,
             revoked_at: None,
-            last_used_at: None,
             generation: 0,
             rotations: Json(Vec::new()),
             needs_assertion: false,
@@ -183,6 +182,8 @@ pub struct Listed {
     pub user_name: String,
     pub resource_name: String,
     pub status_if_live: Status,
+    #[sqlx(rename = "last_use")]
+    pub last_used_at: Option<Time>,
 }
 
 impl Listed {
@@ -199,6 +200,8 @@ const SELECT_LISTED: &str = concat!(
     "SELECT credentials.*,
         (SELECT name FROM users WHERE users.id = user_id) AS user_name,
         (SELECT name FROM resources WHERE resources.id = resource_id) AS resource_name, ",
+    last_use!(),
+    " AS last_use, ",
     status_if_live!(),
     " AS status_if_live FROM credentials WHERE TRUE"
 );

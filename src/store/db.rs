@@ -18,9 +18,9 @@ use sqlx::postgres::PgRow;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteRow};
 use sqlx::{AssertSqlSafe, FromRow, PgPool, Postgres, Sqlite, SqlitePool, Transaction};
 
+use self::postgres::Server;
 use self::sqlite::Claim;
 use self::suspension::debug_assert_not_suspendable;
-use self::watchdog::Watchdog;
 use super::statement::Statement;
 use super::values::Arg;
 use super::{Result, StoreError};
@@ -46,7 +46,7 @@ pub enum Sharing {
 #[derive(Clone)]
 pub enum Db {
     Sqlite(Pools<SqlitePool>, Arc<Claim>),
-    Postgres(Pools<PgPool>, Arc<Watchdog>),
+    Postgres(Pools<PgPool>, Arc<Server>),
 }
 
 /// Apart, so that neither writers who wait for a row nor a flood of pages hold what checks read with.
@@ -62,8 +62,8 @@ pub enum Conn {
     SqlitePool(SqlitePool),
     SqliteTransaction(Transaction<'static, Sqlite>),
     SqliteMember(group::Member),
-    PostgresPool(PgPool, Arc<Watchdog>),
-    PostgresTransaction(Transaction<'static, Postgres>, Arc<Watchdog>),
+    PostgresPool(PgPool, Arc<Server>),
+    PostgresTransaction(Transaction<'static, Postgres>, Arc<Server>),
 }
 
 /// What a row can be read into, from either database.
@@ -151,27 +151,22 @@ impl Db {
         debug_assert_not_suspendable();
         match self {
             Self::Sqlite(pools, _) => Conn::SqlitePool(pools.readers.clone()),
-            Self::Postgres(pools, watchdog) => Conn::PostgresPool(pools.readers.clone(), Arc::clone(watchdog)),
+            Self::Postgres(pools, server) => Conn::PostgresPool(pools.readers.clone(), Arc::clone(server)),
         }
     }
 
     /// Every write is in a transaction. Never begin one, or use a reader, while holding another.
     pub async fn begin(&self) -> Result<Conn> {
         debug_assert_not_suspendable();
-        let db = self.clone();
+        let writers = match self {
+            Self::Sqlite(pools, _) => pools.writers.clone(),
+            Self::Postgres(pools, server) => {
+                return Ok(Conn::PostgresTransaction(server.begin(&pools.writers).await?, Arc::clone(server)));
+            }
+        };
         // A task of its own: a BEGIN that is cancelled halfway can leave its connection in the transaction.
-        let begun = tokio::spawn(async move {
-            Ok(match db {
-                Self::Sqlite(pools, _) => {
-                    Conn::SqliteTransaction(in_time(pools.writers.begin_with("BEGIN IMMEDIATE")).await?)
-                }
-                Self::Postgres(pools, watchdog) => Conn::PostgresTransaction(
-                    watchdog.watch(pools.writers.begin_with(postgres::BEGIN)).await?,
-                    watchdog,
-                ),
-            })
-        });
-        begun.await.map_err(|_| sqlx::Error::WorkerCrashed)?
+        let begun = tokio::spawn(async move { in_time(writers.begin_with("BEGIN IMMEDIATE")).await });
+        begun.await.map_err(|_| sqlx::Error::WorkerCrashed)?.map(Conn::SqliteTransaction)
     }
 
     /// SQLite keeps what was overwritten in free pages and in its log.
@@ -198,7 +193,12 @@ impl Db {
                     tracing::warn!("the database was still busy, so its last commits may be only in its -wal file");
                 }
             }
-            Self::Postgres(pools, _) => drop(pools.close().await),
+            Self::Postgres(pools, server) => {
+                pools.close().await;
+                if let Some(claim) = &server.claim {
+                    claim.release().await;
+                }
+            }
         }
     }
 
@@ -224,14 +224,15 @@ impl<D: sqlx::Database> Pools<sqlx::Pool<D>> {
 }
 
 macro_rules! bound {
-    ($statement:expr) => {
-        $statement.args.into_iter().fold(sqlx::query(AssertSqlSafe($statement.text)), |query, arg| match arg {
+    ($statement:expr) => {{
+        let statement = $statement;
+        statement.args.into_iter().fold(sqlx::query(AssertSqlSafe(statement.text)), |query, arg| match arg {
             Arg::Text(value) => query.bind(value),
             Arg::Integer(value) => query.bind(value),
             Arg::Boolean(value) => query.bind(value),
             Arg::Bytes(value) => query.bind(value),
         })
-    };
+    }};
 }
 use bound;
 
@@ -241,7 +242,7 @@ impl Conn {
             match self {
                 Self::SqliteTransaction(transaction) => in_time(transaction.commit()).await,
                 Self::SqliteMember(member) => member.commit().await,
-                Self::PostgresTransaction(transaction, watchdog) => watchdog.watch(transaction.commit()).await,
+                Self::PostgresTransaction(transaction, server) => server.watchdog.watch(transaction.commit()).await,
                 Self::SqlitePool(_) | Self::PostgresPool(..) => Ok(()),
             }
         })
@@ -260,13 +261,26 @@ impl Conn {
         Box::pin(async move {
             Ok(match self {
                 Self::SqlitePool(pool) => {
-                    in_time(bound!(statement).execute(&mut *sqlite::acquire(pool).await?)).await?.rows_affected()
+                    in_time(bound!(statement.unnumbered()).execute(&mut *sqlite::acquire(pool).await?))
+                        .await?
+                        .rows_affected()
                 }
-                Self::SqliteTransaction(tx) => in_time(bound!(statement).execute(&mut **tx)).await?.rows_affected(),
-                Self::SqliteMember(it) => in_time(bound!(statement).execute(&mut **it.writer)).await?.rows_affected(),
-                Self::PostgresPool(pool, dog) => dog.watch(bound!(statement).execute(&*pool)).await?.rows_affected(),
-                Self::PostgresTransaction(tx, dog) => {
-                    dog.watch(bound!(statement).execute(&mut **tx)).await?.rows_affected()
+                Self::SqliteTransaction(tx) => {
+                    in_time(bound!(statement.unnumbered()).execute(&mut **tx)).await?.rows_affected()
+                }
+                Self::SqliteMember(it) => {
+                    in_time(bound!(statement.unnumbered()).execute(&mut **it.writer)).await?.rows_affected()
+                }
+                Self::PostgresPool(pool, server) if server.claim.is_some() => {
+                    let mut tx = Self::PostgresTransaction(server.begin(pool).await?, Arc::clone(server));
+                    let changed = tx.execute(statement).await?;
+                    tx.commit().await.map(|()| changed)?
+                }
+                Self::PostgresPool(pool, server) => {
+                    server.watchdog.watch(bound!(statement).execute(&*pool)).await?.rows_affected()
+                }
+                Self::PostgresTransaction(tx, server) => {
+                    server.watchdog.watch(bound!(statement).execute(&mut **tx)).await?.rows_affected()
                 }
             })
         })
@@ -275,14 +289,25 @@ impl Conn {
     pub(super) fn fetch(&mut self, statement: Statement) -> BoxFuture<'_, Result<Rows>> {
         Box::pin(async move {
             Ok(match self {
-                Self::SqlitePool(pool) => {
-                    Rows::Sqlite(in_time(bound!(statement).fetch_all(&mut *sqlite::acquire(pool).await?)).await?)
+                Self::SqlitePool(pool) => Rows::Sqlite(
+                    in_time(bound!(statement.unnumbered()).fetch_all(&mut *sqlite::acquire(pool).await?)).await?,
+                ),
+                Self::SqliteTransaction(tx) => {
+                    Rows::Sqlite(in_time(bound!(statement.unnumbered()).fetch_all(&mut **tx)).await?)
                 }
-                Self::SqliteTransaction(tx) => Rows::Sqlite(in_time(bound!(statement).fetch_all(&mut **tx)).await?),
-                Self::SqliteMember(it) => Rows::Sqlite(in_time(bound!(statement).fetch_all(&mut **it.writer)).await?),
-                Self::PostgresPool(pool, dog) => Rows::Postgres(dog.watch(bound!(statement).fetch_all(&*pool)).await?),
-                Self::PostgresTransaction(tx, dog) => {
-                    Rows::Postgres(dog.watch(bound!(statement).fetch_all(&mut **tx)).await?)
+                Self::SqliteMember(it) => {
+                    Rows::Sqlite(in_time(bound!(statement.unnumbered()).fetch_all(&mut **it.writer)).await?)
+                }
+                Self::PostgresPool(pool, server) if server.claim.is_some() => {
+                    let mut tx = Self::PostgresTransaction(server.begin(pool).await?, Arc::clone(server));
+                    let rows = tx.fetch(statement).await?;
+                    tx.commit().await.map(|()| rows)?
+                }
+                Self::PostgresPool(pool, server) => {
+                    Rows::Postgres(server.watchdog.watch(bound!(statement).fetch_all(&*pool)).await?)
+                }
+                Self::PostgresTransaction(tx, server) => {
+                    Rows::Postgres(server.watchdog.watch(bound!(statement).fetch_all(&mut **tx)).await?)
                 }
             })
         })

@@ -3,6 +3,7 @@
 use super::clients::{Client, ClientOrigin};
 pub use super::credentials::search::count as count_credentials;
 use super::credentials::{CredentialFilter, containing};
+use super::last_uses::last_use;
 use super::search::{Indexed, Range};
 use super::statement::sql;
 use super::usage::LastFailure;
@@ -105,7 +106,8 @@ pub async fn any_used_after(conn: &mut Conn, holder: &CredentialFilter, time: Ti
         let used = index
             .newest_first(theirs)
             .with("LIMIT ?) AS credentials", NEWEST)
-            .with("WHERE (last_used_at > ? OR (kind = 'grant' AND expires_at IS NOT NULL AND created_at > ?))", time);
+            .then(concat!("WHERE (", last_use!()))
+            .with("> ? OR (kind = 'grant' AND expires_at IS NOT NULL AND created_at > ?))", time);
         if !holder.apply(used, time).then("LIMIT 1").column::<String>(conn).await?.is_empty() {
             return Ok(true);
         }

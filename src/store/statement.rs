@@ -14,8 +14,9 @@ macro_rules! sql {
 }
 pub(super) use sql;
 
-/// More would be slower: binding numbered arguments on SQLite takes time by the square of their count.
+/// Each shorter remainder is one more statement for a connection to prepare and keep.
 pub const ROWS_PER_INSERT: usize = 64;
+const FEW_ARGUMENTS: usize = 24;
 
 pub struct Statement {
     pub(super) text: String,
@@ -96,8 +97,41 @@ impl Statement {
         Ok(self.all::<(T,)>(conn).await?.into_iter().map(|(value,)| value).collect())
     }
 
+    /// With `?` for each argument, if they come in their order. SQLite binds numbered ones in time by the square of
+    /// their count.
+    pub(super) fn unnumbered(self) -> Self {
+        let without_numbers = || {
+            let mut parts = self.text.split('$');
+            let mut text = parts.next()?.to_owned();
+            for (number, part) in (1_usize..).zip(parts) {
+                let (digits, rest) = part.split_at(part.bytes().take_while(u8::is_ascii_digit).count());
+                text.extend((digits.parse() == Ok(number)).then_some(["?", rest])?);
+            }
+            Some(text)
+        };
+        match (self.args.len() > FEW_ARGUMENTS).then(without_numbers).flatten() {
+            Some(text) => Self { text, ..self },
+            None => self,
+        }
+    }
+
     fn without_nul(self) -> Result<Self> {
         let has_nul = |arg: &Arg| matches!(arg, Arg::Text(Some(text)) if text.contains('\0'));
         if self.args.iter().any(has_nul) { Err(StoreError::Nul) } else { Ok(self) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arguments_lose_their_numbers_only_if_each_comes_once_and_in_order() {
+        let list = || sql!("SELECT $1 IN", 0_i64).tuples([(0..30_i64).map(|number| number.arg()).collect()]);
+        assert_eq!(list().unnumbered().text, format!("SELECT ? IN ({})", ["?"; 30].join(", ")));
+        for statement in [list().with("OR ? = ?", 1_i64), list().then("OR $1"), list().then("OR detail ->> '$.name'")] {
+            let text = statement.text.clone();
+            assert_eq!(statement.unnumbered().text, text);
+        }
     }
 }

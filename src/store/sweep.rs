@@ -35,6 +35,8 @@ pub fn expired(now: Time) -> impl Iterator<Item = Stale> {
         ("standing_approvals", "credential_id, action", HOUR),
         ("provider_trips", "fingerprint", HOUR),
         ("provider_sessions", "provider_id, session_id", HOUR),
+        ("rate_counters", "id", HOUR),
+        ("rate_batches", "counter_id, number", MINUTE),
         // There can be one for each call, so these do not wait as long.
         ("dpop_claims", "fingerprint", 10 * MINUTE),
         // A code outlives the consent form that could make it again.

@@ -1,8 +1,11 @@
 //! Counted calls, last use and source addresses.
 
+use std::net::IpAddr;
+use std::sync::Arc;
+
 use super::statement::{ROWS_PER_INSERT, sql};
 use super::values::{Arg, Bind, words};
-use super::{Conn, Result};
+use super::{Conn, Result, last_uses};
 use crate::policy::time::{HOUR, Time};
 
 /// The addresses that are kept for each credential.
@@ -35,21 +38,23 @@ pub struct LastFailure {
     pub last_failed_at: Time,
 }
 
+type Shared = Arc<str>;
+
 /// No list has two rows with one key.
 #[derive(Default)]
 pub struct Batch {
     /// Credential, hour, action, outcome, calls.
-    pub counts: Vec<(String, Time, String, &'static str, i64)>,
+    pub counts: Vec<(Shared, Time, Shared, &'static str, i64)>,
     /// By hour and resource: of calls, and of other uses.
-    pub totals: Vec<((Time, String), [Totals; 2])>,
+    pub totals: Vec<((Time, Shared), [Totals; 2])>,
     /// By hour and resource.
     pub failures: Vec<((Time, String), LastFailure)>,
     /// Resource, when its upstream last answered.
     pub answers: Vec<(String, Time)>,
     /// Credential, address, last seen.
-    pub addresses: Vec<(String, String, Time)>,
+    pub addresses: Vec<(Shared, IpAddr, Time)>,
     /// Credential, last use.
-    pub last_uses: Vec<(String, Time)>,
+    pub last_uses: Vec<(Shared, Time)>,
 }
 
 pub async fn add(tx: &mut Conn, batch: &Batch) -> Result<()> {
@@ -81,7 +86,7 @@ pub async fn add(tx: &mut Conn, batch: &Batch) -> Result<()> {
         tx,
         "INSERT INTO usage_addresses (credential_id, address, last_seen_at) VALUES",
         &batch.addresses,
-        |row| vec![row.0.arg(), row.1.arg(), row.2.arg()],
+        |row| vec![row.0.arg(), row.1.to_string().arg(), row.2.arg()],
         "ON CONFLICT (credential_id, address) DO UPDATE SET last_seen_at = excluded.last_seen_at",
     )
     .await?;
@@ -98,14 +103,7 @@ pub async fn add(tx: &mut Conn, batch: &Batch) -> Result<()> {
         .run(tx)
         .await?;
     }
-    in_chunks(
-        tx,
-        "UPDATE credentials SET last_used_at = uses.column2 FROM (VALUES",
-        &batch.last_uses,
-        |row| vec![row.0.arg(), row.1.arg()],
-        ") AS uses WHERE id = uses.column1 AND (last_used_at IS NULL OR last_used_at < uses.column2)",
-    )
-    .await
+    last_uses::add(tx, &batch.last_uses).await
 }
 
 /// Another node may have written something later.

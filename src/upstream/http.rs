@@ -1,48 +1,68 @@
 //! Requests to an upstream's URL, with its own credential and a user's.
 
-use std::io;
+mod connector;
+mod gzip;
+mod pool;
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, LOCATION};
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, HOST, LOCATION, USER_AGENT};
+use http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
+use http_body_util::BodyExt;
 use reqwest::Client;
-use serde_json::json;
 use tokio::sync::OnceCell;
-use url::Url;
+use tokio::task::spawn_blocking;
+use url::{Position, Url};
 
+use self::connector::{CONNECT_TIMEOUT, Connector};
+use self::pool::{IDLE_TIMEOUT, Pool};
 use super::Answer;
 use super::failure::Failure;
 use crate::error::{Error, Result};
-use crate::fetch::Fetcher;
+use crate::fetch::{self, Fetcher};
 use crate::http::challenge::Challenge;
-use crate::mcp::transport::{Outgoing, Request, answer_of};
-use crate::mcp::{ACCEPTED, SESSION_HEADER, session};
+use crate::mcp::headers::SESSION;
+use crate::mcp::transport::{Outgoing, Request, SendState};
+use crate::mcp::{ACCEPTED, JSON, session};
 use crate::net;
 use crate::policy::text;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// Uvicorn and Node close an idle connection after five seconds, and a call that meets the closing is lost.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
+const PING: &str = r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#;
+const PING_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REFUSAL: usize = 4096;
 /// It is cut short only once its secrets are masked, so that none survives in part.
 const MAX_LOCATION: usize = 20_000;
 
-/// Built at first use, because loading the system's roots is slow and plain HTTP needs none.
 pub struct HttpClients {
     pub(super) fetcher: Arc<Fetcher>,
-    plain: OnceCell<Client>,
-    secure: OnceCell<Client>,
+    connectors: ByScheme<Connector>,
+    clients: ByScheme<Client>,
 }
 
+/// Each is built at first use, because loading the system's roots is slow and plain HTTP needs none.
+struct ByScheme<T> {
+    plain: OnceCell<T>,
+    secure: OnceCell<T>,
+}
+
+/// Its clones share their connections.
 #[derive(Clone)]
 pub struct Endpoint {
-    client: Client,
+    target: Arc<Target>,
+    account: Option<Arc<dyn Account>>,
+}
+
+struct Target {
+    pool: Arc<Pool>,
     url: Url,
+    /// With the query.
+    path: Uri,
     /// What every request carries, such as the upstream's own credential.
     headers: HeaderMap,
-    account: Option<Arc<dyn Account>>,
 }
 
 /// One user's own credential at the upstream.
@@ -56,35 +76,74 @@ pub trait Account: Send + Sync {
 
 impl HttpClients {
     pub fn new(fetcher: Arc<Fetcher>) -> Self {
-        Self { fetcher, plain: OnceCell::new(), secure: OnceCell::new() }
+        Self { fetcher, connectors: ByScheme::new(), clients: ByScheme::new() }
     }
 
-    /// Every request carries `headers`, and those of the account.
-    pub async fn to(&self, url: Url, mut headers: HeaderMap, account: Option<Arc<dyn Account>>) -> Result<Endpoint> {
+    /// Every request carries `headers`.
+    pub async fn to(&self, url: Url, mut headers: HeaderMap) -> Result<Endpoint> {
+        let is_secure = url.scheme() == "https";
+        let build = || {
+            let extra_roots = is_secure.then(|| self.fetcher.extra_roots().to_vec());
+            move || Ok(Connector::new(extra_roots)?)
+        };
+        let connector = self.connectors.get(is_secure, build).await?;
+        let unusable = || Error::Unavailable(anyhow::anyhow!("the upstream's URL cannot be sent in a request"));
+        let origin = url.origin().ascii_serialization().parse().map_err(|_| unusable())?;
+        let host = HeaderValue::from_str(&url[Position::BeforeHost..Position::AfterPort]).map_err(|_| unusable())?;
+        headers.entry(HOST).or_insert(host);
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        Ok(Endpoint { client: self.trusting(url.as_str()).await?, url, headers, account })
+        let path = path_of(&url).ok_or_else(unusable)?;
+        Ok(Endpoint {
+            target: Arc::new(Target { pool: Pool::new(connector, origin), url, path, headers }),
+            account: None,
+        })
     }
 
-    /// For an address that may be private.
+    /// For what is no MCP message, at an address that may be private.
     pub(super) async fn trusting(&self, url: &str) -> Result<Client> {
         let is_secure = url.starts_with("https:");
-        let build = async || {
+        let build = || {
             let builder = self.fetcher.trusted_client();
             let builder = builder.connect_timeout(CONNECT_TIMEOUT).pool_idle_timeout(IDLE_TIMEOUT);
-            let builder = if is_secure { builder } else { builder.tls_certs_only([]) };
-            anyhow::Ok(tokio::task::spawn_blocking(|| builder.build()).await??)
+            move || Ok(if is_secure { builder } else { builder.tls_certs_only([]) }.build()?)
         };
-        let cell = if is_secure { &self.secure } else { &self.plain };
-        Ok(cell.get_or_try_init(build).await.map_err(Error::Unavailable)?.clone())
+        self.clients.get(is_secure, build).await
     }
 }
 
+impl<T: Clone + Send + 'static> ByScheme<T> {
+    fn new() -> Self {
+        Self { plain: OnceCell::new(), secure: OnceCell::new() }
+    }
+
+    /// `prepare` gives the work that may block.
+    async fn get<Build>(&self, is_secure: bool, prepare: impl FnOnce() -> Build) -> Result<T>
+    where
+        Build: FnOnce() -> anyhow::Result<T> + Send + 'static,
+    {
+        let cell = if is_secure { &self.secure } else { &self.plain };
+        cell.get_or_try_init(|| async { spawn_blocking(prepare()).await? }).await.cloned().map_err(Error::Unavailable)
+    }
+}
+
+fn path_of(url: &Url) -> Option<Uri> {
+    url[Position::BeforePath..Position::AfterQuery].parse().ok()
+}
+
 impl Endpoint {
+    /// Requests also carry the headers of the account.
+    pub fn as_account(&self, account: Option<Arc<dyn Account>>) -> Self {
+        Self { target: Arc::clone(&self.target), account }
+    }
+
     /// Another address of the same server. Its credentials go nowhere else.
     pub(super) fn beside(&self, address: &str) -> Result<Self, Failure> {
-        let url = self.url.join(address).ok().filter(|url| url.origin() == self.url.origin());
+        let Target { pool, url: own, headers, .. } = &*self.target;
+        let url = own.join(address).ok().filter(|url| url.origin() == own.origin());
         let url = url.ok_or_else(|| Failure::Unreadable("wants its messages sent to another origin".into()))?;
-        Ok(Self { url, ..self.clone() })
+        let path = path_of(&url).ok_or_else(|| Failure::Unreadable("names no usable address for messages".into()))?;
+        let target = Target { pool: Arc::clone(pool), url, path, headers: headers.clone() };
+        Ok(Self { target: Arc::new(target), account: self.account.clone() })
     }
 
     /// The status of a request that does nothing.
@@ -98,21 +157,27 @@ impl Endpoint {
         Ok(Challenge::of(self.send_ping().await?.headers()))
     }
 
-    async fn send_ping(&self) -> reqwest::Result<reqwest::Response> {
-        let request = self.client.post(self.url.clone()).headers(self.headers.clone()).header(ACCEPT, ACCEPTED);
-        request.json(&json!({ "jsonrpc": "2.0", "id": 1, "method": "ping" })).timeout(2 * CONNECT_TIMEOUT).send().await
+    async fn send_ping(&self) -> Result<Answer, Failure> {
+        let headers = [(ACCEPT, ACCEPTED), (CONTENT_TYPE, JSON)].map(|(name, it)| (name, HeaderValue::from_static(it)));
+        let body = Some(Outgoing::new(PING.into(), SendState::default()));
+        let request = Request { method: Method::POST, headers: HeaderMap::from_iter(headers), body };
+        tokio::time::timeout(PING_TIMEOUT, self.exchange(request, None)).await.unwrap_or(Err(Failure::Slow))
+    }
+
+    pub(super) async fn send(&self, request: Request) -> Result<Answer, Failure> {
+        match &self.account {
+            Some(account) => Box::pin(self.send_as(&**account, request)).await,
+            None => self.send_with(request, None).await,
+        }
     }
 
     /// A 401 means that nothing was done, so the request is repeated once with a renewed token.
-    pub(super) async fn send(&self, request: Request) -> Result<Answer, Failure> {
-        let Some(account) = &self.account else {
-            return self.send_with(request, &HeaderMap::new()).await;
-        };
+    async fn send_as(&self, account: &dyn Account, request: Request) -> Result<Answer, Failure> {
         let mut refused = None;
         loop {
             let is_renewed = refused.is_some();
             let own = account.headers(refused).await?;
-            match Box::pin(self.send_with(request.clone(), &own)).await {
+            match self.send_with(request.clone(), Some(&own)).await {
                 Err(Failure::Refused(StatusCode::UNAUTHORIZED)) if !is_renewed => {
                     request.body.iter().for_each(Outgoing::put_back);
                     refused = Some(own);
@@ -126,29 +191,15 @@ impl Endpoint {
     }
 
     /// What is about valetkey, not about the message, is a failure.
-    async fn send_with(
-        &self,
-        Request { method, mut headers, body }: Request,
-        own: &HeaderMap,
-    ) -> Result<Answer, Failure> {
-        let body = body.map(|body| {
-            headers.insert(CONTENT_LENGTH, body.size().into());
-            // The connection asks for a body only once it is made, and keeps no copy of one that it has written.
-            let bytes = async { body.take().ok_or_else(|| io::Error::other("the request was withdrawn")) };
-            reqwest::Body::wrap_stream(futures_util::stream::once(bytes))
-        });
-        for (name, value) in self.headers.iter().chain(own) {
-            headers.insert(name, value.clone());
-        }
-        let session_id = headers.get(SESSION_HEADER).cloned();
-        let mut request = reqwest::Request::new(method, self.url.clone());
-        (*request.headers_mut(), *request.body_mut()) = (headers, body);
-        let mut response = answer_of(self.client.execute(request).await?, Failure::from);
+    async fn send_with(&self, request: Request, own: Option<&HeaderMap>) -> Result<Answer, Failure> {
+        let session_id = request.headers.get(&SESSION).cloned();
+        let response = self.exchange(request, own).await?;
         let (status, headers) = (response.status(), response.headers());
         refuse_redirect(status, headers)?;
         // Older releases of the Rust SDK give this status for a session that they do not know.
         if let Some(id) = session_id.filter(|_| status == StatusCode::UNAUTHORIZED) {
-            let said = net::read_up_to(response.body_mut(), MAX_REFUSAL).await.unwrap_or_default();
+            let mut body = gzip::decoded(response).unwrap_or_default().into_body();
+            let said = net::read_up_to(&mut body, MAX_REFUSAL).await.unwrap_or_default();
             if !session::has_ended(status, &said, id.as_bytes()) {
                 return Err(Failure::Refused(status));
             }
@@ -162,11 +213,22 @@ impl Endpoint {
         if status.is_informational() {
             return Err(Failure::Unreadable("switched to another protocol".into()));
         }
-        // The client has decoded gzip, and taken the header off.
-        if headers.get_all(CONTENT_ENCODING).iter().any(|value| !value.as_bytes().eq_ignore_ascii_case(b"identity")) {
-            return Err(Failure::Unreadable("compressed its answer in a way other than gzip".into()));
+        gzip::decoded(response)
+    }
+
+    async fn exchange(
+        &self,
+        Request { method, mut headers, body }: Request,
+        own: Option<&HeaderMap>,
+    ) -> Result<Answer, Failure> {
+        let Target { pool, path, headers: always, .. } = &*self.target;
+        headers.entry(USER_AGENT).or_insert(const { HeaderValue::from_static(fetch::USER_AGENT) });
+        for (name, value) in always.iter().chain(own.into_iter().flatten()) {
+            headers.insert(name, value.clone());
         }
-        Ok(response)
+        let mut request = http::Request::default();
+        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (method, path.clone(), headers);
+        Ok(pool.send(request, body).await?.map(BodyExt::boxed))
     }
 }
 
@@ -176,15 +238,4 @@ fn refuse_redirect(status: StatusCode, headers: &HeaderMap) -> Result<(), Failur
     }
     let location = headers.get(LOCATION).and_then(|value| value.to_str().ok()?.split('?').next());
     Err(Failure::Redirect { status, location: text::excerpt(location.unwrap_or_default(), MAX_LOCATION) })
-}
-
-impl From<reqwest::Error> for Failure {
-    fn from(error: reqwest::Error) -> Self {
-        let cause = text::excerpt(&net::root_cause(&error), 200);
-        if error.is_connect() {
-            Self::Unreachable { cause, timed_out: error.is_timeout() }
-        } else {
-            Self::Broken { cause }
-        }
-    }
 }

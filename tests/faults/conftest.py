@@ -6,6 +6,7 @@ import pytest
 
 from databases import Sqlite, postgres_cluster
 from nodes import Deployment
+from pooler import pgbouncer
 
 FIGURES = pytest.StashKey[list[str]]()
 
@@ -31,6 +32,12 @@ def report(request):
 def postgres():
     with postgres_cluster() as cluster:
         yield cluster
+
+
+@pytest.fixture
+def pooler(postgres):
+    with pgbouncer(postgres) as started:
+        yield started
 
 
 @pytest.fixture

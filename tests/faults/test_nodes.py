@@ -10,6 +10,8 @@ from harness import ROOT
 from studio import Studio, patiently
 from waiting import eventually, in_parallel
 
+both_ways = pytest.mark.parametrize("database", ["postgres", "pooler"], indirect=True)
+
 
 @pytest.fixture
 def nodes(deployment):
@@ -24,6 +26,7 @@ def studio(deployment, nodes):
     return studio
 
 
+@both_ways
 def test_a_code_flow_moves_from_node_to_node(studio, nodes):
     a, b, c = nodes
     code = studio.consent(a, b)
@@ -48,6 +51,7 @@ def test_a_device_flow_moves_from_node_to_node(studio, nodes):
     assert studio.decide(c, tokens["access_token"])["scope"] == "read"
 
 
+@both_ways
 def test_refreshes_that_race_on_three_nodes_get_one_successor(studio, nodes):
     token = studio.grant(nodes[0])["refresh_token"]
     answers = in_parallel(lambda node: patiently(lambda: studio.refresh(node, token).json()), nodes * 3, threads=9)
@@ -55,6 +59,7 @@ def test_refreshes_that_race_on_three_nodes_get_one_successor(studio, nodes):
     assert successor != token
 
 
+@both_ways
 def test_an_approval_and_a_budget_are_spent_once_across_nodes(studio, nodes):
     def allowed_of_twelve(key):
         answers = in_parallel(lambda node: studio.decide(node, key.secret, **call), nodes * 4, threads=12)
@@ -69,7 +74,7 @@ def test_an_approval_and_a_budget_are_spent_once_across_nodes(studio, nodes):
     assert allowed_of_twelve(studio.create_key(b, budget="200", auto_approve="40")) == 5
 
 
-@pytest.mark.parametrize("database", ["postgres", "sqlite"], indirect=True)
+@pytest.mark.parametrize("database", ["postgres", "pooler", "sqlite"], indirect=True)
 def test_nodes_that_start_together_migrate_once_and_agree_on_signing_keys(deployment, database):
     launched = [deployment.launch() for _ in range(5)]
     nodes = [node.wait_until_ready() for node in launched]

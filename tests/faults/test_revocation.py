@@ -119,6 +119,7 @@ def in_rounds(trial, revocations, size):
             in_parallel(partial(trial.check_until_decided, node), targets)
 
 
+@pytest.mark.parametrize("database", ["postgres", "pooler"], indirect=True)
 def test_no_node_allows_a_check_begun_after_a_revocation(deployment, revocations, report):
     def live_and_end(number):
         target = trial.issue(number)

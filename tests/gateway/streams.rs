@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::gateway::env::{Client, TestEnv, in_time, read_until};
 use crate::gateway::mock::Feed;
-use crate::harness::{DAY, HOUR, Level, MINUTE, ResourceEdit, eventually, send};
+use crate::harness::{DAY, HOUR, Level, MINUTE, ResourceEdit, Role, eventually, send};
 
 async fn open_call(env: &TestEnv, client: &Client) -> (Feed, Response) {
     let feed = env.mock.feed("text/event-stream");
@@ -151,6 +151,25 @@ async fn the_end_of_a_key_or_a_grant_closes_a_stream() {
     env.app.clock.advance(400 * DAY);
     expect_cut(by_grant, "expired").await;
     expect_cut(by_key, "expired").await;
+}
+
+#[tokio::test]
+async fn a_stream_that_has_long_been_open_ends_with_its_key_or_its_owner() {
+    let env = TestEnv::new().await;
+    let member = env.app.user("neighbour", Role::Member).await;
+    let neighbour = env.client(&env.app.key(&member, &env.resource, Level::Create).await.secret);
+    let token = env.grant("create").await.access_token;
+    let (by_key, by_grant) = (open_call(&env, &env.creator()).await, open_call(&env, &env.client(&token)).await);
+    let neighbours = open_call(&env, &neighbour).await;
+    // Long enough for each to have been confirmed as it is.
+    tokio::time::sleep(MINUTE / 60).await;
+
+    env.revoke(&env.create.id).await;
+    expect_cut(by_key, "revoked").await;
+    env.app.command("user disable owner").await;
+    expect_cut(by_grant, "").await;
+    env.app.clock.advance(31 * DAY);
+    expect_cut(neighbours, "sign").await;
 }
 
 #[tokio::test]

@@ -40,6 +40,10 @@ impl Instance {
         self.try_credential(id).await.unwrap()
     }
 
+    pub async fn last_use(&self, id: &str) -> Option<valetkey::policy::time::Time> {
+        self.service.credentials.get(&self.actor, id).await.unwrap().last_used_at
+    }
+
     pub async fn try_credential(&self, id: &str) -> Result<Credential> {
         Ok(self.service.credentials.get(&self.actor, id).await?.credential)
     }

@@ -78,10 +78,18 @@ impl Database {
         self.postgres.as_ref().map(|postgres| postgres.url.as_str())
     }
 
+    fn url_for_the_service(&self) -> Option<String> {
+        let mut url = url::Url::parse(self.postgres_url()?).unwrap();
+        if let Ok(port) = std::env::var("VALETKEY_TEST_POOLER_PORT") {
+            url.set_port(Some(port.parse().unwrap())).unwrap();
+        }
+        Some(url.into())
+    }
+
     pub fn options(&self) -> Options {
         Options {
             data_dir: self.folder().into(),
-            database_url: self.postgres_url().map(Into::into),
+            database_url: self.url_for_the_service(),
             master_key: self.postgres.as_ref().map(|_| POSTGRES_MASTER_KEY.into()),
             program: Some(env!("CARGO_BIN_EXE_valetkey").into()),
             ..Options::default()
@@ -95,7 +103,7 @@ impl Database {
             command.env_remove(name);
         }
         command.env("VALETKEY_DATA_DIR", self.folder()).kill_on_drop(true);
-        if let Some(url) = self.postgres_url() {
+        if let Some(url) = self.url_for_the_service() {
             command.env("VALETKEY_DATABASE_URL", url).env("VALETKEY_MASTER_KEY", POSTGRES_MASTER_KEY);
         }
         command

@@ -29,7 +29,12 @@ impl Instance {
     pub async fn reserve(&self, caller: &TestCaller, action: &str, arguments: Value, cost: Option<Value>) -> Reserved {
         let arguments = to_raw_value(&arguments).unwrap();
         let cost = cost.map(|cost| serde_json::from_value(cost).unwrap());
-        let call = Call { action, arguments: Some(&arguments), cost: cost.as_ref(), ..Call::default() };
+        let call = Call {
+            action,
+            arguments: Some(valetkey::policy::json::Text::Raw(&arguments)),
+            cost: cost.as_ref(),
+            ..Call::default()
+        };
         let judged = self.service.authorizer.judge(&caller.0, call).await.unwrap();
         let (outcome, payment) = match self.service.authorizer.reserve(judged).await.unwrap() {
             Ok(allowed) => ("allowed", allowed.payment),

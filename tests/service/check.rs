@@ -248,7 +248,7 @@ async fn use_is_counted_in_batches_with_the_last_few_addresses() {
     eventually("the counts are written", async || calls("TRUE").await == 16).await;
     assert_eq!(calls("action = 'list_media' AND outcome = 'allowed'").await, 8);
     assert_eq!(calls("action = '(not in the catalog)' AND outcome = 'unknown_action'").await, 8);
-    assert!(app.credential(&key.id).await.last_used_at.is_some());
+    assert!(app.last_use(&key.id).await.is_some());
 
     app.check(&studio, json!({ "token": key.secret, "address": "192.0.2.9" })).await;
     app.flush_usage().await;

@@ -1,15 +1,15 @@
 //! The operations as an MCP server. It keeps no session and opens no stream, in any revision.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::extract::{ConnectInfo, Request, State};
 use axum::http::header::ALLOW;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
 use crate::app::App;
-use crate::app::address::ClientAddress;
 use crate::app::bearer::{Admission, Bearer};
 use crate::app::mcp_request::McpRequest;
 use crate::error::Error;
@@ -35,12 +35,12 @@ const INSTRUCTIONS: &str = "These tools look at and revoke the API keys and OAut
 
 pub async fn serve(
     State(app): State<App>,
-    ClientAddress(address): ClientAddress,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
     request: Request,
 ) -> Result<Response, Refusal> {
     // Some clients open with a GET, and need the challenge more than the 405.
     let McpRequest { bearer, parts, message, tracker, .. } =
-        McpRequest::of(&app, built_in, BUILT_IN, address, request).await?;
+        McpRequest::of(&app, built_in, BUILT_IN, peer, request).await?;
     let Some(message) = message else {
         let refusal = Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "This server has no streams or sessions. Use POST.");
         return Ok(([(ALLOW, "POST")], refusal).into_response());
@@ -123,7 +123,7 @@ async fn answer(service: &Service, bearer: &Bearer, message: &Message) -> Result
 async fn call(service: &Service, bearer: &Bearer, admission: &Admission, message: &Message) -> Result<Value, Refusal> {
     let invalid = |fault: &str| Refusal::with_code(StatusCode::OK, INVALID_PARAMS, fault);
     // Parsed, they can take a hundred times the room of their text.
-    if message.params.raw("arguments").is_some_and(|raw| raw.get().len() > MAX_FORM) {
+    if message.arguments().bytes().len() > MAX_FORM {
         return Err(invalid(&format!("arguments is larger than the limit of {} KiB", MAX_FORM / 1024)));
     }
     let arguments = message.params.typed::<Arguments>("arguments", "an object").map_err(|fault| invalid(&fault))?;

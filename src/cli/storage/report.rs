@@ -95,7 +95,7 @@ pub fn held(out: &Output, held: &Held, decision: Option<Decision>) -> Result<()>
             let it = &listed.credential;
             let texts = [&it.id, &it.name, &listed.user_name, &listed.resource_name].map(String::clone);
             let [id, name, user, resource] = texts;
-            [id, name, user, resource, it.scope.to_string(), or_dash(it.last_used_at)]
+            [id, name, user, resource, it.scope.to_string(), or_dash(listed.last_used_at)]
         });
         parts.push(table(["KEY OR GRANT", "NAME", "USER", "RESOURCE", "SCOPE", "LAST USED"], rows));
     }

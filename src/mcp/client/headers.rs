@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::mcp::headers::PARAM_PREFIX;
 use crate::mcp::message::Message;
 use crate::mcp::{METHOD_HEADER, NAME_HEADER, VERSION_HEADER};
+use crate::policy::json;
 
 /// For each tool that has been listed, the arguments that its schema marks with `x-mcp-header`.
 #[derive(Default)]
@@ -42,7 +43,8 @@ impl RequestHeaders {
             .collect();
         let tool = message.subject.as_ref().filter(|_| message.is("tools/call"));
         if let Some(marked) = tool.and_then(|tool| self.0.get(tool)).filter(|marked| !marked.is_empty()) {
-            let arguments: Value = message.params.get_mended("arguments").unwrap_or_default();
+            let arguments: Value =
+                serde_json::from_slice(&json::mended(message.arguments().bytes())).unwrap_or_default();
             for Marked { pointer, header } in marked {
                 let value = match arguments.pointer(pointer) {
                     Some(Value::String(text)) => encoded(text),

@@ -10,12 +10,16 @@ const REFRESH_TOKEN: &str = "rt_";
 const JWT_PART: &str = "eyJ";
 /// The letters and the underscore that say which kind a secret is, as in `link_`.
 const LONGEST_KIND: usize = 8;
+/// Of its random part, for a secret that has been cut off to count as one.
+const LEAST_DIGITS: usize = 16;
 
 /// The first of our secrets, or else the first JWT, anywhere in the text, even if its end is missing.
 ///
 /// A prefix alone is not enough: `list_vk_group_members` and `getKeyJwksForIssuer` are names of actions.
 pub fn secret_in(text: &str) -> Option<&str> {
-    ours_in(text).next().or_else(|| jwts_in(text).next())
+    // Every call's action is asked about, and is usually shorter than any of ours.
+    let ours = (text.len() > PREFIX.len() + LEAST_DIGITS).then(|| ours_in(text).next());
+    ours.flatten().or_else(|| text.contains('.').then(|| jwts_in(text).next())?)
 }
 
 /// Each of our secrets and then each JWT, once. One that is only the beginning of another is left out.
@@ -80,7 +84,7 @@ pub fn hide_secrets(value: &mut Value) {
 fn secret_length(rest: &str) -> Option<usize> {
     let (kind, body) = rest.split_at_checked(rest.bytes().take(LONGEST_KIND).position(|byte| byte == b'_')? + 1)?;
     let (belongs, least, whole): (fn(char) -> bool, _, _) =
-        if kind == REFRESH_TOKEN { (is_base64, 64, 96) } else { (|c| c.is_ascii_hexdigit(), 16, 72) };
+        if kind == REFRESH_TOKEN { (is_base64, 64, 96) } else { (|c| c.is_ascii_hexdigit(), LEAST_DIGITS, 72) };
     let length = body.chars().take(whole).take_while(|c| belongs(*c)).count();
     (length >= least).then_some(kind.len() + length)
 }

@@ -37,11 +37,9 @@ impl Accounts {
     }
 
     /// Neither the answer nor its time says whether there is such a user. Their password stays until the link is used.
-    pub fn ask_for_reset(self: &Arc<Self>, login: &str, address: IpAddr) -> Result<()> {
+    pub async fn ask_for_reset(self: &Arc<Self>, login: &str, address: IpAddr) -> Result<()> {
         let quota = Quota::per_minute(&["password reset", &source(address)], RESETS_A_MINUTE_FROM_A_SOURCE);
-        self.stranger_limiter
-            .take(&[quota], self.clock.now())
-            .map_err(|exceeded| exceeded.of(translatable!("too many requests")))?;
+        self.stranger_limiter.require(&[quota], translatable!("too many requests")).await?;
         let (accounts, login) = (Arc::clone(self), login.to_owned());
         tokio::spawn(async move {
             if let Err(error) = accounts.mail_reset(&login, address).await {

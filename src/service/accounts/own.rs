@@ -27,7 +27,7 @@ impl Accounts {
     ) -> Result<SignedIn> {
         self.require_fresh(session)?;
         self.require_passwords().await?;
-        self.count_attempt("password change", session)?;
+        self.count_attempt("password change", session).await?;
         let old_hash = users::password_hash(&mut self.db.reader(), &session.user.id).await?;
         if !self.users.is_password(current, old_hash.as_deref()).await? {
             return Err(Error::invalid("current_password", t!("that is not your current password")));
@@ -46,7 +46,7 @@ impl Accounts {
     /// `None` removes the address. One that has yet to be confirmed gets a link, each time that it is saved.
     pub async fn change_email(&self, session: &Session, typed: Option<&str>) -> Result<()> {
         // The answer tells whether another user has an address.
-        self.count_attempt("e-mail change", session)?;
+        self.count_attempt("e-mail change", session).await?;
         let config = self.cache.config().await?;
         let mut change = self.account_change(session).await?;
         let mut user = find_user(&mut change.tx, &session.user.id).await?;
@@ -125,10 +125,8 @@ impl Accounts {
         Ok(change)
     }
 
-    fn count_attempt(&self, what: &str, session: &Session) -> Result<()> {
+    async fn count_attempt(&self, what: &str, session: &Session) -> Result<()> {
         let quota = Quota::per_minute(&[what, &session.user.id], ATTEMPTS_A_MINUTE);
-        self.call_limiter
-            .take(&[quota], self.clock.now())
-            .map_err(|exceeded| exceeded.of(translatable!("too many attempts")))
+        self.call_limiter.require(&[quota], translatable!("too many attempts")).await
     }
 }

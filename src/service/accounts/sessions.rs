@@ -135,9 +135,7 @@ impl Accounts {
                 Quota::per_minute(&["sign-in", &source], FAILURES_A_MINUTE_FROM_A_SOURCE),
             ],
         };
-        self.stranger_limiter
-            .take(&quotas, self.clock.now())
-            .map_err(|exceeded| exceeded.of(translatable!("too many failed sign-ins")))?;
+        self.stranger_limiter.require(&quotas, translatable!("too many failed sign-ins")).await?;
 
         let wrong = || Error::invalid("password", t!("the name or the password is wrong"));
         let hash = match &user {
@@ -167,9 +165,7 @@ impl Accounts {
             Quota::per_minute(&["code", guesser], WRONG_CODES_A_MINUTE),
             Quota::per_minute(&["codes of a day", guesser], WRONG_CODES_A_DAY).per(DAY),
         ];
-        self.call_limiter
-            .take(&quotas, self.clock.now())
-            .map_err(|exceeded| exceeded.of(translatable!("too many wrong codes")))?;
+        self.call_limiter.require(&quotas, translatable!("too many wrong codes")).await?;
 
         let mut change = self.second_step_change(ticket, &user).await?;
         self.spend_code(&mut change, &browser.actor(&user), &user, code).await?;

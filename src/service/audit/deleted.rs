@@ -70,11 +70,10 @@ pub(in crate::service) async fn record_deletion(
     }
 }
 
-fn event_of(Listed { credential, user_name, resource_name, .. }: Listed, spent: i64) -> Event {
+fn event_of(Listed { credential, user_name, resource_name, last_used_at, .. }: Listed, spent: i64) -> Event {
     let name = if credential.kind == CredentialKind::Key { "key.deleted" } else { "grant.deleted" };
     let event = Event::new(name).credential(&credential);
-    let Credential { name, hint, scope, toolsets, limits, created_at, expires_at, revoked_at, last_used_at, .. } =
-        credential;
+    let Credential { name, hint, scope, toolsets, limits, created_at, expires_at, revoked_at, .. } = credential;
     let (toolsets, limits) = (toolsets.0, limits.0);
     let detail = Detail {
         name,
@@ -107,12 +106,11 @@ pub(in crate::service) fn remembered(record: AuditRecord) -> Option<OnRecord> {
         hint: detail.hint,
         expires_at: detail.expires_at,
         revoked_at: detail.revoked_at.or(Some(record.at)),
-        last_used_at: detail.last_used_at,
         ..Credential::new(record.credential_id?, kind, &detail.name, &record.user_id?, terms, detail.created_at)
     };
-    let (user_name, resource_name) = (detail.user_name, detail.resource_name);
+    let Detail { user_name, resource_name, last_used_at, .. } = detail;
     Some(OnRecord {
-        listed: Listed { credential, user_name, resource_name, status_if_live: Status::Revoked },
+        listed: Listed { credential, user_name, resource_name, status_if_live: Status::Revoked, last_used_at },
         deletion: Some(Deletion { at: record.at, spent: detail.spent }),
     })
 }

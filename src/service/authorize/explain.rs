@@ -8,7 +8,7 @@ use crate::error::{Error, Result, at};
 use crate::message::Message;
 use crate::policy::catalog::Routed;
 use crate::policy::decision::{Denial, GET_PROMPT, Permit, READ_RESOURCE, Step, Trace};
-use crate::policy::json;
+use crate::policy::json::{self, Text};
 use crate::policy::settings::Settings;
 use crate::service::caller::{Call, Caller, check_action_name};
 use crate::service::model::{InPerson, Listed, Status};
@@ -57,7 +57,7 @@ impl Authorizer {
         let (listed, action) = (self.credentials.get(person, credential_id).await?, action.trim());
         let arguments = read_arguments(arguments).map_err(at("arguments"))?;
         let routed = self.routed(&listed, action, Some(arguments.get()).filter(|json| *json != "{}")).await?;
-        let named = Call { arguments: Some(&arguments), ..Call::named(action) };
+        let named = Call { arguments: Some(Text::Raw(&arguments)), ..Call::named(action) };
         let call = Call { dry_run: true, ..routed.as_ref().map_or(named, Call::routed) };
         check_action_name(call.action)?;
         let mut trace = Trace::noting();

@@ -6,6 +6,7 @@ mod rounds;
 mod verdict;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 
@@ -24,10 +25,13 @@ use super::node::Node;
 use super::spending::Spending;
 use super::usage::Usage;
 use crate::clock::Clock;
-use crate::crypto::secret::SecretKind;
+use crate::crypto::secret::{Fingerprint, SecretKind};
 use crate::error::Result;
 use crate::policy::decision::{Denial, GET_PROMPT, Permit};
 use crate::policy::scope::Level;
+
+/// A database that takes no writes must not stop reads.
+const LONGEST_WAIT_FOR_BATCHES: Duration = Duration::from_millis(50);
 
 pub struct Authorizer {
     clock: Clock,
@@ -107,7 +111,10 @@ impl Authorizer {
     ) -> Result<(Option<Arc<KnownCredential>>, Result<Caller, Denial>)> {
         let presented = presented.trim();
         let (known, token) = match (SecretKind::Key.recognise(presented), view.token(presented)) {
-            (Some(fingerprint), _) => (view.key(fingerprint).await?, None),
+            (Some(fingerprint), _) => match view.cached_key(fingerprint) {
+                None => (self.read_key(view, fingerprint).boxed().await?, None),
+                cached => (cached, None),
+            },
             (None, Some(token)) => (view.credential(&token.claims.credential_id).await?, Some(token)),
             (None, None) => (None, None),
         };
@@ -125,6 +132,18 @@ impl Authorizer {
             }
         }
         Ok((Some(known), caller.map(|caller| caller.presented(attempt, view.signer_of(presented)))))
+    }
+
+    /// A key that is not in the cache will leave rows to write. So when such keys come faster than their rows can be
+    /// written, each waits for a commit, and memory stays bounded.
+    async fn read_key(&self, view: &View<'_>, fingerprint: Fingerprint) -> Result<Option<Arc<KnownCredential>>> {
+        if self.calls.is_behind() || self.usage.is_behind() {
+            let commit = async {
+                tokio::select! { () = self.calls.commits() => {}, () = self.usage.commits() => {} }
+            };
+            drop(tokio::time::timeout(LONGEST_WAIT_FOR_BATCHES, commit).await);
+        }
+        view.key(fingerprint).await
     }
 
     /// What a resource sends in place of this caller's proof, if it has shown one.
@@ -179,7 +198,7 @@ impl Authorizer {
     pub async fn authorize_prompt(&self, caller: &Caller, method: Call<'_>, name: &str) -> Result<Verdict> {
         let (admitted, catalog) = (caller.admitted(), &caller.resource.catalog);
         let permit = match method.action {
-            GET_PROMPT => admitted.permit_prompt(catalog, name, method.arguments),
+            GET_PROMPT => method.raw_arguments().and_then(|arguments| admitted.permit_prompt(catalog, name, arguments)),
             _ => admitted.offers_prompt(catalog, name),
         };
         self.decide(caller, method, permit).await
@@ -215,8 +234,8 @@ impl Authorizer {
         let (limiter, quotas) = (&self.call_limiter, caller.quotas(&permit));
         let room = match call.dry_run {
             _ if quotas.is_empty() => Ok(()),
-            true => limiter.has_room(&quotas, self.clock.now()),
-            false => limiter.take(&quotas, self.clock.now()),
+            true => limiter.has_room(&quotas),
+            false => limiter.take(&quotas).await?,
         };
         if let Err(full) = room {
             return Ok(Err(full.into()));

@@ -17,7 +17,7 @@ impl Authorizer {
         else {
             return self.reserve(judged).await;
         };
-        let payment = self.spending.pay_further_round(caller, call, &permit, wrapped).await?;
+        let payment = self.spending.pay_further_round(caller, call, &permit, wrapped).boxed().await?;
         self.record_round(caller, call, Allowed::paid(permit, payment)).await.map(Ok)
     }
 

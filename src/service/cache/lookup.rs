@@ -1,6 +1,6 @@
 //! Reads credentials that are not in the cache. Keys that are asked for together share one query.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{KnownCredential, Reads};
@@ -21,7 +21,8 @@ pub fn start(db: Db, reads: Arc<Reads>) -> KeyLookup {
 async fn keys(db: Db, fingerprints: Vec<Fingerprint>) -> store::Result<Vec<Option<KnownCredential>>> {
     let mut known = HashMap::with_capacity(fingerprints.len());
     for found in lookups::by_fingerprints(&mut db.reader(), &fingerprints).await? {
-        known.insert(found.fingerprint, complete(&db, found).await?);
+        let presented = found.fingerprint;
+        known.insert(presented, KnownCredential { presented, ..complete(&db, found).await? });
     }
     Ok(fingerprints.into_iter().map(|fingerprint| known.get(&Some(fingerprint)).cloned()).collect())
 }
@@ -34,9 +35,9 @@ pub async fn by_id(db: &Db, id: &str) -> store::Result<Option<KnownCredential>> 
 }
 
 async fn complete(db: &Db, Found { credential, has_revoked_tokens, .. }: Found) -> store::Result<KnownCredential> {
-    let mut revoked_tokens = HashSet::new();
+    let mut known = KnownCredential::of(credential);
     if has_revoked_tokens {
-        revoked_tokens.extend(lookups::revoked_tokens(&mut db.reader(), &credential.id).await?);
+        known.revoked_tokens.extend(lookups::revoked_tokens(&mut db.reader(), &known.credential.id).await?);
     }
-    Ok(KnownCredential { credential, revoked_tokens })
+    Ok(known)
 }

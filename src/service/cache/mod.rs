@@ -16,6 +16,7 @@ mod reads;
 mod tests;
 mod view;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -62,12 +63,13 @@ pub(super) struct Cache {
     config: Mutex<CachedConfig>,
     /// Held while the config is read, so that a crowd of checks reads it once.
     config_fill: tokio::sync::Mutex<()>,
+    /// Those that were presented. Finding one takes a single look-up, and evicting any takes a pass over all.
+    keys: Map<Fingerprint, Arc<KnownCredential>>,
+    /// Grants, and keys that were asked for by their id.
     credentials: Map<String, Arc<KnownCredential>>,
     owners: Map<String, Arc<Owner>>,
     clients: Map<String, Arc<KnownClient>, ByKibibytes>,
-    /// A key's fingerprint always names the same credential, and a token always has the same claims, so
-    /// these two are never stale.
-    key_ids: Map<Fingerprint, Arc<str>>,
+    /// A token always has the same claims, so these are never stale.
     tokens: Map<Fingerprint, Arc<VerifiedToken>>,
 }
 
@@ -110,7 +112,7 @@ impl Cache {
             credentials: Map::new(MAX_CREDENTIALS),
             owners: Map::new(MAX_USERS),
             clients: Map::with_weighter(MAX_CLIENTS, MAX_CLIENTS as u64, ByKibibytes),
-            key_ids: Map::new(MAX_CREDENTIALS),
+            keys: Map::new(MAX_CREDENTIALS),
             tokens: Map::new(MAX_CREDENTIALS),
         }
     }
@@ -174,12 +176,12 @@ impl Cache {
         let position = |entry: &changes::Entry| (entry.number, entry.tag.clone());
         match entries.split_first() {
             Some((seen, news)) if Some(position(seen)) == *cursor => {
-                news.iter().flat_map(changes::Entry::subjects).for_each(|subject| self.evict(&subject));
+                self.evict(&Vec::from_iter(news.iter().flat_map(changes::Entry::subjects)));
                 self.history.lock().extend(news);
             }
             // The log was pruned past the cursor, or this is no longer the same history.
             _ => {
-                self.evict(&Subject::Everything);
+                self.evict(&[Subject::Everything]);
                 self.history.lock().start_at(entries.last());
             }
         }
@@ -188,17 +190,32 @@ impl Cache {
         Ok(())
     }
 
-    fn evict(&self, subject: &Subject) {
+    fn evict(&self, subjects: &[Subject]) {
         let mut generation = self.generation.lock();
-        *generation += 1;
+        *generation += subjects.len() as u64;
+        let mut credential_ids = HashSet::new();
+        for subject in subjects {
+            self.evict_one(subject, &mut credential_ids);
+        }
+        if !credential_ids.is_empty() {
+            self.keys.retain(|_, known| !credential_ids.contains(known.credential.id.as_str()));
+        }
+    }
+
+    /// Leaves single keys to its caller.
+    fn evict_one<'a>(&self, subject: &'a Subject, credential_ids: &mut HashSet<&'a str>) {
         match subject {
-            Subject::Credential(id) => drop(self.credentials.remove(id)),
+            Subject::Credential(id) => {
+                self.credentials.remove(id);
+                credential_ids.insert(id);
+            }
             Subject::User(id) => drop(self.owners.remove(id)),
             Subject::Client(id) => drop(self.clients.remove(id)),
             Subject::Resource(id) => drop(self.config.lock().stale.resource_ids.insert(id.clone())),
             Subject::Settings => self.config.lock().stale.settings = true,
             Subject::SigningKeys => self.config.lock().stale.signing_keys = true,
             Subject::AllCredentialsUsersAndClients | Subject::Everything => {
+                self.keys.clear();
                 self.credentials.clear();
                 self.owners.clear();
                 self.clients.clear();

@@ -90,7 +90,7 @@ async fn a_fill_that_overlaps_the_eviction_of_an_absent_entry_is_not_kept() {
     let (cache, _folder) = cache().await;
     let mut kept = Vec::new();
     let overlapped = async {
-        cache.evict(&Subject::User("absent".into()));
+        cache.evict(&[Subject::User("absent".into())]);
         Ok(Some("stale"))
     };
     cache.fill(overlapped, |value| kept.push(*value)).await.unwrap();

@@ -1,6 +1,6 @@
 //! Reads through the cache.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -24,11 +24,20 @@ pub struct View<'a> {
     pub config: Arc<Config>,
 }
 
-/// What changes with every refresh or use (`generation`, `idle_until`, `last_used_at`) is stale here.
+/// What changes with every refresh (`generation`, `idle_until`) is stale here.
 #[derive(Clone)]
 pub struct KnownCredential {
     pub credential: Credential,
-    pub revoked_tokens: HashSet<String>,
+    pub revoked_tokens: BTreeSet<String>,
+    /// If it was found as a key that somebody presented.
+    pub(super) presented: Option<Fingerprint>,
+}
+
+impl KnownCredential {
+    /// For one that did not come through the cache, and of which no token is in question.
+    pub(in crate::service) fn of(credential: Credential) -> Self {
+        Self { credential, revoked_tokens: BTreeSet::new(), presented: None }
+    }
 }
 
 pub struct Owner {
@@ -105,21 +114,42 @@ impl Deref for View<'_> {
 }
 
 impl View<'_> {
+    /// While this stays the same, so does all that the cache has given.
+    pub fn evictions(&self) -> u64 {
+        *self.cache.generation.lock()
+    }
+
+    pub(in crate::service) fn holds(&self, known: &Arc<KnownCredential>, owner: &Arc<Owner>) -> bool {
+        let cached = known
+            .presented
+            .map_or_else(|| self.cache.credentials.get(&known.credential.id), |key| self.cached_key(key));
+        cached.is_some_and(|cached| Arc::ptr_eq(&cached, known))
+            && self.cache.owners.get(&owner.user.id).is_some_and(|cached| Arc::ptr_eq(&cached, owner))
+    }
+
+    /// What has become of it.
+    pub(in crate::service) async fn current(&self, known: &KnownCredential) -> Result<Option<Arc<KnownCredential>>> {
+        match known.presented {
+            Some(fingerprint) => self.key(fingerprint).await,
+            None => self.credential(&known.credential.id).await,
+        }
+    }
+
     pub(in crate::service) async fn credential(&self, id: &str) -> Result<Option<Arc<KnownCredential>>> {
         let read = || async { Ok(lookup::by_id(&self.cache.db, id).await?) };
         self.cache.cached_or_read(&self.cache.credentials, id, read).await
     }
 
+    pub(in crate::service) fn cached_key(&self, fingerprint: Fingerprint) -> Option<Arc<KnownCredential>> {
+        self.cache.keys.get(&fingerprint)
+    }
+
     pub(in crate::service) async fn key(&self, fingerprint: Fingerprint) -> Result<Option<Arc<KnownCredential>>> {
-        if let Some(id) = self.cache.key_ids.get(&fingerprint) {
-            return self.credential(&id).await;
+        if let Some(known) = self.cached_key(fingerprint) {
+            return Ok(Some(known));
         }
-        let read = Box::pin(async { self.cache.reads.behind_others(self.cache.key_lookup.ask(fingerprint)).await? });
-        let keep = |known: Arc<KnownCredential>| {
-            self.cache.key_ids.insert(fingerprint, known.credential.id.as_str().into());
-            self.cache.credentials.insert(known.credential.id.clone(), known);
-        };
-        self.cache.fill(read, keep).await
+        let read = async { self.cache.reads.behind_others(self.cache.key_lookup.ask(fingerprint)).await? };
+        Box::pin(self.cache.fill(read, |known| self.cache.keys.insert(fingerprint, known))).await
     }
 
     /// The published key that a token names. Only `token` says whether it really signed.

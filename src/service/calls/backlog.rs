@@ -6,6 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::packed::Packed;
 use crate::policy::time::{MINUTE, Time};
 use crate::service::model::Ending;
 use crate::service::usage::{FULL_BATCH, OTHER_ACTIONS};
@@ -45,11 +46,18 @@ pub(super) struct Kind<'a> {
     pub ending: Ending,
 }
 
+/// A record for a batch: of one call, or of several with what the first has in common with them.
+pub(super) struct Unwritten {
+    first: Arc<Packed>,
+    calls: i64,
+    last_at: Time,
+}
+
 /// A count, and how many of its calls are new.
-type Grown = (Arc<CallRow>, i64);
+type Grown = (Unwritten, i64);
 
 pub(super) enum Kept {
-    Alone(Arc<CallRow>),
+    Alone(Arc<Packed>),
     Counted,
     Lost,
 }
@@ -58,9 +66,9 @@ pub(super) enum Kept {
 pub(super) struct Backlog {
     bucket: Bucket,
     users: HashMap<String, Bucket>,
-    singles: Vec<Arc<CallRow>>,
+    singles: Vec<Arc<Packed>>,
     /// By a keyed hash of the id, for which no caller can find a twin. Under a flood, each pointer is a cache miss.
-    credentials: HashMap<u64, Tally>,
+    credentials: foldhash::HashMap<u64, Tally>,
     /// How many of those were there when the last batch was taken.
     carried_over: usize,
     has_news: bool,
@@ -82,8 +90,8 @@ struct Count {
     kind: u64,
     calls: i64,
     last_at: Time,
-    /// Of the first call, or as the last batch had it.
-    row: Arc<CallRow>,
+    outcome: &'static str,
+    first: Arc<Packed>,
     /// How many of its calls have gone into a batch.
     taken: i64,
 }
@@ -109,9 +117,9 @@ impl Backlog {
     }
 
     /// The end of a call whose beginning is on disk. No rate holds it back. False if there is no room.
-    pub fn add_ending(&mut self, row: Arc<CallRow>) -> bool {
+    pub fn add_ending(&mut self, row: &CallRow) -> bool {
         let has_room = self.singles.len() < MAX_SINGLES;
-        self.singles.extend(has_room.then_some(row));
+        self.singles.extend(has_room.then(|| Arc::new(Packed::of(row))));
         has_room
     }
 
@@ -144,19 +152,19 @@ impl Backlog {
         }
         self.bucket.take(&NODE, now);
         self.users.entry(user_id.to_owned()).or_default().take(&USER, now);
-        let row = Arc::new(row());
+        let row = Arc::new(Packed::of(&row()));
         self.singles.push(Arc::clone(&row));
         Kept::Alone(row)
     }
 
     /// The single records, and the counts that have grown. A count that is a minute old ends here.
-    pub fn take(&mut self, now: Time) -> (Vec<Arc<CallRow>>, Vec<Grown>) {
+    pub fn take(&mut self, now: Time) -> (impl Iterator<Item = Unwritten> + use<>, Vec<Grown>) {
         let mut grown = Vec::new();
         self.has_news = false;
         self.credentials.retain(|_, tally| {
             let mut goes_on = |count: &mut Count| {
                 grown.extend(count.take());
-                now < count.row.at + MINUTE
+                now < count.first.at + MINUTE
             };
             tally.latest.take_if(|count| !goes_on(count));
             tally.earlier.retain_mut(goes_on);
@@ -165,7 +173,8 @@ impl Backlog {
         });
         self.users.retain(|_, bucket| bucket.used(&USER, now) > 0);
         self.carried_over = self.credentials.len();
-        (std::mem::take(&mut self.singles), grown)
+        let single = |first: Arc<Packed>| Unwritten { calls: 1, last_at: first.at, first };
+        (std::mem::take(&mut self.singles).into_iter().map(single), grown)
     }
 }
 
@@ -176,7 +185,7 @@ impl Tally {
 
     fn count(&mut self, hasher: &RandomState, kind: Kind<'_>, at: Time, row: impl FnOnce() -> CallRow) {
         let mut hash = hasher.hash_one(kind);
-        let of_outcome = || self.counts().filter(|count| count.row.outcome == kind.ending.outcome).count();
+        let of_outcome = || self.counts().filter(|count| count.outcome == kind.ending.outcome).count();
         let overflows = self.counts().all(|count| count.kind != hash) && of_outcome() >= MAX_COUNTS;
         if overflows {
             hash = hasher.hash_one(Kind { action: OTHER_ACTIONS, ..kind });
@@ -193,7 +202,8 @@ impl Tally {
             kind: hash,
             calls: 1,
             last_at: at,
-            row: Arc::new(row),
+            outcome: kind.ending.outcome,
+            first: Arc::new(Packed::of(&row)),
             taken: 0,
         }));
     }
@@ -202,13 +212,24 @@ impl Tally {
 impl Count {
     fn take(&mut self) -> Option<Grown> {
         let added = self.calls - std::mem::replace(&mut self.taken, self.calls);
-        if added > 0 && self.calls > 1 {
-            let row = Arc::make_mut(&mut self.row);
+        (added > 0)
+            .then(|| (Unwritten { first: Arc::clone(&self.first), calls: self.calls, last_at: self.last_at }, added))
+    }
+}
+
+impl Unwritten {
+    pub fn credential_id(&self) -> &str {
+        self.first.credential_id()
+    }
+
+    pub fn row(&self) -> CallRow {
+        let mut row = self.first.row();
+        if self.calls > 1 {
             (row.count, row.last_at) = (self.calls, Some(self.last_at));
             // What was true of the first call alone goes.
             (row.uri, row.prompt, row.via, row.address, row.trace_id, row.error_code, row.micros) = Default::default();
         }
-        (added > 0).then(|| (Arc::clone(&self.row), added))
+        row
     }
 }
 

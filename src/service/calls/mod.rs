@@ -2,6 +2,7 @@
 
 mod backlog;
 mod masking;
+mod packed;
 mod record;
 mod rows;
 mod sentence;
@@ -17,7 +18,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::registry::Registry;
 use tokio::sync::Notify;
 
-use self::backlog::{Backlog, Kept, Kind};
+use self::backlog::{Backlog, Kept, Kind, Unwritten};
 pub use self::masking::masked_uri;
 pub use self::record::{CallRecord, OUTCOMES};
 use self::rows::Ids;
@@ -39,8 +40,8 @@ use crate::service::model::Notice;
 use crate::store::calls::{self, Begun, CallRow, Class};
 use crate::store::notices;
 
-/// Few, because revocations wait for the transaction's lock.
-const ROWS_PER_TRANSACTION: usize = 512;
+/// Revocations wait for the transaction's lock. With fewer, SQLite writes the same pages of the indexes again and again.
+const ROWS_PER_TRANSACTION: usize = 2_048;
 /// How far whoever follows the records may fall behind.
 const MAX_UNREAD: usize = 32_768;
 /// The action of a revoked credential's request that was no call.
@@ -56,7 +57,7 @@ pub struct Calls {
     ids: Ids,
     backlog: Mutex<Backlog>,
     /// Held for the length of a flush: what it could not write waits here for the next one.
-    unwritten: tokio::sync::Mutex<VecDeque<Arc<CallRow>>>,
+    unwritten: tokio::sync::Mutex<VecDeque<Unwritten>>,
     has_records: Notify,
     is_full: Notify,
     has_committed: Notify,
@@ -129,8 +130,7 @@ impl Calls {
         let is_wanted = caller.resource.records_arguments && permit.level() == Level::Create;
         let sealed_arguments = match call.arguments.zip(rows.first()).filter(|_| is_wanted) {
             Some((arguments, row)) => {
-                let mask = |copy: Box<_>| masking::masked_arguments(&copy);
-                let masked = offload::compute_with(arguments.get().len(), || arguments.to_owned(), mask).await?;
+                let masked = offload::with_arguments(arguments, masking::masked_arguments).await?;
                 Some(self.master_key.seal(&calls::arguments_place(&row.id), masked.as_bytes())?)
             }
             None => None,
@@ -245,12 +245,12 @@ impl Calls {
 
     fn complete(&self, row: CallRow, attempt: &Attempt, class: Class, ending: Ending) {
         if !attempt.sees_result {
-            return self.tell_follower(&row);
+            return self.tell_follower(|| row);
         }
-        let row = Arc::new(row.ended(attempt, class, ending));
-        self.tell_follower(&row);
+        let row = row.ended(attempt, class, ending);
+        self.tell_follower(|| row.clone());
         let mut backlog = self.backlog.lock();
-        let (was_full, has_room) = (backlog.is_full(), backlog.add_ending(row));
+        let (was_full, has_room) = (backlog.is_full(), backlog.add_ending(&row));
         let has_filled_up = !was_full && backlog.is_full();
         drop(backlog);
         if !has_room {
@@ -269,7 +269,7 @@ impl Calls {
         let has_filled_up = !was_full && backlog.is_full();
         drop(backlog);
         match kept {
-            Kept::Alone(row) => self.tell_follower(&row),
+            Kept::Alone(packed) => self.tell_follower(|| packed.row()),
             Kept::Counted => drop(self.counted.inc()),
             Kept::Lost => self.note_loss("database"),
         }
@@ -281,8 +281,8 @@ impl Calls {
         }
     }
 
-    fn tell_follower(&self, row: &CallRow) {
-        if self.follower.read().as_ref().is_some_and(|follower| follower.try_send(row.clone()).is_err()) {
+    fn tell_follower(&self, row: impl FnOnce() -> CallRow) {
+        if self.follower.read().as_ref().is_some_and(|follower| follower.try_send(row()).is_err()) {
             self.note_loss("output");
         }
     }
@@ -299,21 +299,18 @@ impl Calls {
         let mut unwritten = self.unwritten.lock().await;
         self.write(&mut unwritten).await?;
         let (singles, counts) = self.backlog.lock().take(self.clock.now());
-        if self.follower.read().is_some() {
-            counts
-                .iter()
-                .for_each(|(row, added)| self.tell_follower(&CallRow { count: *added, ..CallRow::clone(row) }));
-        }
-        *unwritten = singles.into_iter().chain(counts.into_iter().map(|(row, _)| row)).collect();
+        counts.iter().for_each(|(grown, added)| self.tell_follower(|| CallRow { count: *added, ..grown.row() }));
+        *unwritten = singles.chain(counts.into_iter().map(|(row, _)| row)).collect();
         // So that neighbours in the indexes are written together.
-        unwritten.make_contiguous().sort_unstable_by(|one, other| one.credential_id.cmp(&other.credential_id));
+        unwritten.make_contiguous().sort_unstable_by(|one, other| one.credential_id().cmp(other.credential_id()));
         let rows = unwritten.len();
         self.write(&mut unwritten).await.map(|()| rows)
     }
 
-    async fn write(&self, unwritten: &mut VecDeque<Arc<CallRow>>) -> Result<()> {
+    async fn write(&self, unwritten: &mut VecDeque<Unwritten>) -> Result<()> {
         while !unwritten.is_empty() {
-            let rows: Vec<_> = unwritten.iter().take(ROWS_PER_TRANSACTION).map(Arc::as_ref).collect();
+            let rows: Vec<_> = unwritten.iter().take(ROWS_PER_TRANSACTION).map(Unwritten::row).collect();
+            let rows = Vec::from_iter(&rows);
             let mut tx = self.db.begin().await?;
             calls::save(&mut tx, &rows).await?;
             notices::insert(&mut tx, &Notice::of_calls(&rows)?).await?;
@@ -322,6 +319,11 @@ impl Calls {
             self.has_committed.notify_waiters();
         }
         Ok(())
+    }
+
+    /// Whether a batch that is full has yet to be taken.
+    pub(super) fn is_behind(&self) -> bool {
+        self.backlog.lock().is_full()
     }
 
     /// Returns when there is something to write.

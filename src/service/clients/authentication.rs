@@ -140,8 +140,9 @@ impl Clients {
         if !client.origin.is_verified() {
             let limit = ASSERTIONS_PER_REGISTRATION * view.settings.registration_rate;
             let quota = Quota::per_minute(&["assertions", &source(address)], limit);
-            let counted = self.stranger_limiter.take(&[quota], self.clock.now());
-            counted.map_err(|full| full.of("too many assertions from this address (the setting registration_rate)"))?;
+            self.stranger_limiter
+                .require(&[quota], "too many assertions from this address (the setting registration_rate)")
+                .await?;
         }
         let fingerprint = Fingerprint::of(format!("{} {}", client.id, single_use.id));
         let mut tx = self.db.begin().await?;
@@ -160,11 +161,11 @@ impl Clients {
         address: IpAddr,
     ) -> Result<bool> {
         let now = self.clock.now();
-        let take = |key: &[&str], limit| self.stranger_limiter.take(&[Quota::per_minute(key, limit)], now);
+        let take = |key: &[&str], limit| self.stranger_limiter.take_here(Quota::per_minute(key, limit));
         let cached = self.key_sets.last_good(uri).filter(|cached| now < cached.fresh_until + STALE_GRACE);
         let by_cached_key = cached.as_ref().is_some_and(|cached| assertion.is_signed_by(&cached.keys));
         match cached {
-            None => self.count_introduction(&view.settings, address)?,
+            None => self.count_introduction(&view.settings, address).await?,
             // While a host is down, its client's requests do not each wait for it.
             Some(cached) if by_cached_key => {
                 if now < cached.fresh_until || take(&["stale key set", uri], 1).is_err() {

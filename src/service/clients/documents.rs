@@ -69,15 +69,15 @@ impl Clients {
         match usable_copy {
             // While a host is down, refreshes do not each wait for it.
             Some(copy) if purpose == Purpose::Token => {
-                if self.stranger_limiter.take(&[Quota::per_minute(&["document", id], 1)], self.clock.now()).is_err() {
+                if self.stranger_limiter.take_here(Quota::per_minute(&["document", id], 1)).is_err() {
                     return Ok(copy.clone());
                 }
             }
-            Some(copy) if self.count_introduction(&view.settings, address).is_err() => {
+            Some(copy) if self.count_introduction(&view.settings, address).await.is_err() => {
                 return Ok(copy.clone());
             }
             Some(_) => {}
-            None => self.count_introduction(&view.settings, address)?,
+            None => self.count_introduction(&view.settings, address).await?,
         }
         let failure = match self.fetch_document(view, &view.settings, id).await {
             Ok(client) => return self.keep_document(client, stored.as_ref(), address).await,

@@ -83,7 +83,7 @@ pub(super) async fn renew_revoked_grant(change: &mut Change, actor: &Actor, clie
         return Ok(false);
     };
     let (id, created_at) = (new_id("grt", change.now)?, change.now);
-    let grant = Credential { id, created_at, revoked_at: None, last_used_at: None, held: false, ..old };
+    let grant = Credential { id, created_at, revoked_at: None, held: false, ..old };
     let id = insert_grant(change, actor, grant).await?;
     clients::set_machine_grant(&mut change.tx, &client.id, &id).await?;
     client.machine_grant_id = Some(id);

@@ -36,7 +36,7 @@ impl Clients {
                 "the setting registration is off; an administrator can add the client with `valetkey client add`";
             return Err(Error::Forbidden(message.into()));
         }
-        self.count_introduction(&config.settings, address)?;
+        self.count_introduction(&config.settings, address).await?;
         let (name, metadata) = described_by(fields, None, &config.settings)?;
 
         let mut change = self.db.change().await?;
@@ -61,12 +61,11 @@ impl Clients {
     }
 
     /// Counts a registration, or the fetch of a document, against the address that caused it.
-    pub(super) fn count_introduction(&self, settings: &Settings, address: IpAddr) -> Result<()> {
+    pub(super) async fn count_introduction(&self, settings: &Settings, address: IpAddr) -> Result<()> {
         let quota = Quota::per_minute(&["registration", &source(address)], settings.registration_rate);
-        let counted = self.stranger_limiter.take(&[quota], self.clock.now());
-        counted.map_err(|exceeded| {
-            exceeded.of(translatable!("too many new clients from this address (the setting registration_rate)"))
-        })
+        self.stranger_limiter
+            .require(&[quota], translatable!("too many new clients from this address (the setting registration_rate)"))
+            .await
     }
 }
 

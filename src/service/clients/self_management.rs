@@ -40,9 +40,12 @@ impl Clients {
     pub async fn registrant(&self, id: &str, token: &str, address: IpAddr) -> Result<Registrant> {
         let rate = self.cache.config().await?.settings.registration_rate;
         let quota = Quota::per_minute(&["own registration", &source(address)], rate);
-        self.stranger_limiter.take(&[quota], self.clock.now()).map_err(|exceeded| {
-            exceeded.of("too many requests about registrations from this address (the setting registration_rate)")
-        })?;
+        self.stranger_limiter
+            .require(
+                &[quota],
+                "too many requests about registrations from this address (the setting registration_rate)",
+            )
+            .await?;
         let token = SecretKind::Registration.recognise(token).filter(|_| !id.contains('\0')).ok_or_else(wrong_token)?;
         let client = clients::by_registration_token(&mut self.db.reader(), Some(id), token).await?;
         Ok(Registrant { client: client.ok_or_else(wrong_token)?, address })

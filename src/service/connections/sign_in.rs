@@ -64,9 +64,7 @@ impl Connections {
         };
         holder.user_in(session)?;
         let quota = Quota::per_minute(&["upstream sign-in", &session.user.id], SIGN_INS_A_MINUTE);
-        self.limiter
-            .take(&[quota], self.clock.now())
-            .map_err(|exceeded| exceeded.of(translatable!("too many sign-ins")))?;
+        self.limiter.require(&[quota], translatable!("too many sign-ins")).await?;
         let oauth = self.oauth(resource).await?;
         let found = async {
             let issuer = self.discover(resource, &oauth, scope.as_deref()).await?;
@@ -123,7 +121,7 @@ impl Connections {
 
     async fn discover(&self, resource: &Resource, oauth: &OAuth<'_>, scope: Option<&str>) -> Result<Issuer> {
         let (url, headers) = self.resources.upstream_target(resource)?;
-        oauth.discover(&self.http_clients.to(url, headers, None).await?, scope).await.map_err(at(""))
+        oauth.discover(&self.http_clients.to(url, headers).await?, scope).await.map_err(at(""))
     }
 
     async fn client_at(&self, resource: &Resource, oauth: &OAuth<'_>, issuer: &Issuer) -> Result<Client> {

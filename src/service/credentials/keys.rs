@@ -85,10 +85,8 @@ impl Credentials {
         change.record(actor, key_event("key.created", &key))?;
         change.commit().await?;
         let status_if_live = if resource.paused { Status::ResourcePaused } else { Status::Active };
-        Ok((
-            Listed { credential: key, user_name: user.name, resource_name: resource.name.clone(), status_if_live },
-            secret,
-        ))
+        let (user_name, resource_name) = (user.name, resource.name.clone());
+        Ok((Listed { credential: key, user_name, resource_name, status_if_live, last_used_at: None }, secret))
     }
 
     /// Makes a successor with the same terms, lifetime and spending. The old key works for `overlap`.
@@ -124,13 +122,8 @@ impl Credentials {
         } else {
             credentials::set_expiry(&mut change.tx, &old.id, old_expiry.min(now + overlap)).await?;
         }
-        let mut key = Credential {
-            id: new_id("key", now)?,
-            created_at: now,
-            expires_at: Some(now + lifetime),
-            last_used_at: None,
-            ..old.clone()
-        };
+        let mut key =
+            Credential { id: new_id("key", now)?, created_at: now, expires_at: Some(now + lifetime), ..old.clone() };
         let secret = insert_key(&mut change, &mut key).await?;
         let rotated = Event::new("key.rotated").credential(&old).with("successor", &key.id);
         change.record(actor, rotated.with("overlap", format_span(overlap)))?;

@@ -25,7 +25,7 @@ impl Forms {
     /// Returns its id, or `None` if the sender has left too many.
     pub async fn keep_interrupted(&self, sender: Sender<'_>, form: &[u8]) -> Result<Option<String>> {
         let quota = Quota::per_minute(&["interrupted form", sender.user_id], FORMS_AN_HOUR).per(HOUR);
-        if self.call_limiter.take(&[quota], self.clock.now()).is_err() {
+        if self.call_limiter.take_here(quota).is_err() {
             return Ok(None);
         }
         let id = hex::encode(random::<16>()?);

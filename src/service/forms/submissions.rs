@@ -35,7 +35,7 @@ impl Forms {
             Some(session) => (&self.call_limiter, session.user.id.clone()),
             None => (&self.stranger_limiter, source(browser.address)),
         };
-        if limiter.take(&[Quota::per_minute(&["form", &sender], SUBMISSIONS_A_MINUTE)], self.clock.now()).is_err() {
+        if limiter.take_here(Quota::per_minute(&["form", &sender], SUBMISSIONS_A_MINUTE)).is_err() {
             return Ok(None);
         }
         self.submission_of(self.mac_key.tag("form request", request).as_ref()).map(Some)

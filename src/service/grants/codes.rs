@@ -77,9 +77,7 @@ impl Grants {
             return Ok(None);
         }
         let quota = Quota::per_minute(&["unasked sign-in", &session.user.id], UNASKED_SIGN_INS_A_MINUTE);
-        self.call_limiter
-            .take(&[quota], self.clock.now())
-            .map_err(|exceeded| exceeded.of(translatable!("too many sign-ins")))?;
+        self.call_limiter.require(&[quota], translatable!("too many sign-ins")).await?;
         self.issue_code(session, request, Basis::EarlierConsent).await
     }
 

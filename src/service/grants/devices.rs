@@ -59,8 +59,7 @@ impl Grants {
         client.require_grant_type(GrantType::Device)?;
         let ask = Ask::read(view, client.client.clone(), params)?;
         let quota = Quota::per_minute(&["device request", &source(client.address)], REQUESTS_A_MINUTE);
-        let counted = self.stranger_limiter.take(&[quota], self.clock.now());
-        counted.map_err(|exceeded| exceeded.of("too many device requests from this address"))?;
+        self.stranger_limiter.require(&[quota], "too many device requests from this address").await?;
 
         let device_code = Secret::generate(SecretKind::DeviceCode)?;
         let mut tx = self.db.begin().await?;
@@ -89,9 +88,7 @@ impl Grants {
     /// Finds a request by the code that a person typed, in any case and with any separators.
     pub async fn device_request(&self, session: &Session, user_code: &str) -> Result<DeviceRequest> {
         let quota = [Quota::per_minute(&["user code", &session.user.id], WRONG_CODES).per(DEVICE_CODE_LIFETIME)];
-        self.call_limiter
-            .take(&quota, self.clock.now())
-            .map_err(|exceeded| exceeded.of(translatable!("too many wrong codes")))?;
+        self.call_limiter.require(&quota, translatable!("too many wrong codes")).await?;
         let wrong = || Error::invalid("user_code", t!("that code is wrong, has expired or has been answered"));
         let row = devices::pending(&mut self.db.reader(), &self.user_code_tag(user_code), self.clock.now()).await?;
         let row = row.ok_or_else(wrong)?;

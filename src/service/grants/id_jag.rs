@@ -1,6 +1,5 @@
 //! Enterprise-managed authorization: a provider's ID-JAG stands in for a person's consent.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -56,7 +55,7 @@ impl Grants {
         let grant = self.id_jag_grant(view, client, &verified, resource, &scope).await?;
 
         // The grant holds all that any ID-JAG has given, and this token only what its own gives.
-        let known = KnownCredential { credential: Credential { scope, ..grant }, revoked_tokens: HashSet::new() };
+        let known = KnownCredential::of(Credential { scope, ..grant });
         let holder = self.holder(view, Arc::new(known), None).await?;
         self.usage.note_use(&holder);
         let lifetime = view.settings.access_token_lifetime.min(view.settings.grant_idle_lifetime);

@@ -52,8 +52,7 @@ impl Grants {
         self.read_request(view, client.client.clone(), reply, &query, Some(fingerprint))?;
 
         let quota = Quota::per_minute(&["pushed request", &source(client.address)], REQUESTS_A_MINUTE);
-        let counted = self.stranger_limiter.take(&[quota], self.clock.now());
-        counted.map_err(|exceeded| exceeded.of("too many pushed requests from this address"))?;
+        self.stranger_limiter.require(&[quota], "too many pushed requests from this address").await?;
         self.confirmation(None, proof).await?;
         let (client_id, expires_at) = (client.client.id.clone(), self.clock.now() + PUSHED_LIFETIME);
         let row = PushedRequest { fingerprint, client_id, query, answer: None, expires_at };

@@ -1,6 +1,5 @@
 //! Refreshing a grant.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -87,7 +86,7 @@ impl Grants {
         grant: &Credential,
         wanted: Wanted<'_>,
     ) -> Result<(Caller, Tokens)> {
-        let known = KnownCredential { credential: grant.clone(), revoked_tokens: HashSet::new() };
+        let known = KnownCredential::of(grant.clone());
         let holder = self.holder(view, Arc::new(known), wanted.resource).await?;
         // A check does not look at the idle limit, so no token may outlast it.
         let idle_in = grant.idle_until.map_or(Duration::MAX, |until| until.since(self.clock.now()));
@@ -149,7 +148,7 @@ impl Grants {
             // Waits until the rotation that won can be read.
             return change.commit().await.map(|()| false);
         }
-        let counted = self.call_limiter.take(&[Quota::per_minute(&["refresh", &grant.id], ROTATIONS_A_MINUTE)], now);
+        let counted = self.call_limiter.take_at_once(&[Quota::per_minute(&["refresh", &grant.id], ROTATIONS_A_MINUTE)]);
         counted.map_err(|exceeded| exceeded.of("this grant is being refreshed too often"))?;
         change.record(&client.actor(), Event::new("grant.refreshed").credential(grant))?;
         change.commit().await?;

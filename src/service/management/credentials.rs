@@ -247,7 +247,7 @@ impl CredentialRecord {
             limits: credential.limits.0.clone(),
             created_at: credential.created_at,
             expires_at: credential.ends_at(),
-            last_used_at: credential.last_used_at,
+            last_used_at: listed.last_used_at,
         }
     }
 

@@ -1,8 +1,10 @@
 //! Every resource, by whatever names it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use super::resource::{BUILT_IN, Resource, no_such_resource};
 use crate::crypto::secret::{Fingerprint, SecretKind};
@@ -140,7 +142,7 @@ async fn with_secrets(
     issuer: &str,
     built_in: &Catalog,
 ) -> Result<Vec<Arc<Resource>>> {
-    let mut secrets: HashMap<String, Vec<SecretRow>> = HashMap::new();
+    let mut secrets: HashMap<String, Vec<SecretRow>> = HashMap::default();
     for secret in secrets::of_all_resources(conn).await? {
         secrets.entry(secret.resource_id.clone().unwrap_or_default()).or_default().push(secret);
     }

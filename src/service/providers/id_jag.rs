@@ -102,9 +102,7 @@ impl Providers {
             vouched.groups = Claimed::All(groups);
         }
         let quota = Quota::per_minute(&["ID-JAG", &provider.id, &vouched.subject, client_id], TOKENS_A_MINUTE);
-        self.call_limiter
-            .take(&[quota], self.clock.now())
-            .map_err(|exceeded| exceeded.of("too many tokens for this user"))?;
+        self.call_limiter.require(&[quota], "too many tokens for this user").await?;
         let fingerprint = Fingerprint::of(format!("{} {jti}", provider.id));
         let (resources, scope) = (claims.resource.all().to_vec(), claims.scope.unwrap_or_default());
         Ok(IdJag { provider, vouched, resources, scope, fingerprint, issued_at, accepted_until: expiry + CLOCK_SLACK })

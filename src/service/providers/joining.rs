@@ -85,7 +85,7 @@ impl Providers {
         let user = join(change, provider, vouched, address).await?;
         users::allowance::mark_joined_openly(&mut change.tx, &user.id).await?;
         let quota = Quota::per_minute(&["join", &source(address)], JOINS_AN_HOUR_FROM_A_SOURCE).per(HOUR);
-        let counted = self.stranger_limiter.take(&[quota], change.now);
+        let counted = self.stranger_limiter.take_at_once(&[quota]);
         counted
             .map(|()| user)
             .map_err(|exceeded| exceeded.of(translatable!("too many people have joined from this address")))

@@ -218,7 +218,7 @@ impl Providers {
             return Ok(Some(discovered));
         }
         let quota = Quota::per_minute(&["unknown provider key", &provider.id], REFETCHES_A_MINUTE);
-        let counted = self.stranger_limiter.take(&[quota], self.clock.now());
+        let counted = self.stranger_limiter.take_here(quota);
         counted.map_err(|exceeded| exceeded.of("too many tokens that none of the provider's known keys signed"))?;
         Ok(Some(self.discover(provider, Duration::ZERO).await?)
             .filter(|discovered| token.is_signed_by(&discovered.keys)))

@@ -120,9 +120,7 @@ impl Providers {
         browser: Browser<'_>,
     ) -> Result<String> {
         let quota = Quota::per_minute(&["provider sign-in", &source(browser.address)], SIGN_INS_A_MINUTE_FROM_A_SOURCE);
-        self.stranger_limiter
-            .take(&[quota], self.clock.now())
-            .map_err(|exceeded| exceeded.of(translatable!("too many sign-ins")))?;
+        self.stranger_limiter.require(&[quota], translatable!("too many sign-ins")).await?;
         let state = hex::encode(random::<32>()?) + scopes.mark();
         let location = match provider.kind {
             ProviderKind::Oidc => self.oidc_url(provider, &state, again).await,

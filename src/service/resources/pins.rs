@@ -101,7 +101,7 @@ impl Resources {
         }
         let account = listing.account.as_deref();
         let quota = Quota::per_minute(&["pins", &resource.id, account.unwrap_or_default()], WRITES_A_MINUTE);
-        if listing.reading != Reading::Import && self.limiter.take(&[quota], self.clock.now()).is_err() {
+        if listing.reading != Reading::Import && self.limiter.take_here(quota).is_err() {
             return Ok(stored);
         }
         let mut change = self.db.exclusive_change().await?;

@@ -294,7 +294,7 @@ impl Spending {
         let mut quote = row.quote.map(|quote| Quote { budget_remaining: None, ..quote.0 });
         let (mut obstacle, mut standing_actions) = (None, Vec::new());
         if open && live {
-            let call = Call { action: &row.action, arguments: json.as_deref(), ..Call::default() };
+            let call = Call { action: &row.action, arguments: json.as_deref().map(json::Text::Raw), ..Call::default() };
             match self.foresee(&asker.credential, call, row.follows_catalog, quote.as_mut()).await? {
                 Ok(actions) => standing_actions = actions,
                 Err(denial) => obstacle = Some(denial),
@@ -354,7 +354,7 @@ impl Spending {
         };
         let limits = &credential.limits;
         let within = |price| within_limits(price, limits.max_price, remaining.unwrap_or(price));
-        let request = call.arguments.and_then(HttpRequest::from_arguments);
+        let request = call.raw_arguments().ok().flatten().and_then(HttpRequest::from_arguments);
         let routed = request.map(|request| Routed::of_request(&resource.catalog, request));
         let request = routed.as_ref().filter(|routed| routed.name == call.action);
         Ok(match caller.judge(Call { request, cost: cost.as_ref(), ..call }).await? {

@@ -26,7 +26,7 @@ use super::cache::Cache;
 use super::caller::{Call, Caller};
 use super::change::{Change, Database};
 use super::credentials::Credentials;
-use super::limiter::{Limiter, Quota};
+use super::limiter::{Limiter, Quota, Uncounted};
 use super::model::{Config, Credential, CredentialState, Resource};
 use super::node::Node;
 use super::users::Users;
@@ -132,15 +132,21 @@ impl Spending {
         let quotas = &caller.quotas(permit);
         // A repeat of a call that was charged passes whatever the rate, and only the database knows of those.
         if call.idempotency_key.is_none()
-            && let Err(full) = self.call_limiter.has_room(quotas, self.clock.now())
+            && let Err(full) = self.call_limiter.has_room(quotas)
         {
             return Ok(Err(full.into()));
         }
         let paid = PaidCall { record, ..self.paid_call(caller, call, permit).await? };
         let config = self.cache.config().await?;
         let user_lock = self.user_locks.lock(&caller.owner.user.id).await;
-        let mut change = self.db.grouped_change().await?;
-        let outcome = self.spend(&mut change, caller, &paid, quotas, &config).await;
+        let (change, outcome) = loop {
+            let mut change = self.db.grouped_change().await?;
+            if let Some(outcome) = self.spend(&mut change, caller, &paid, quotas, &config).await.transpose() {
+                break (change, outcome);
+            }
+            change.tx.roll_back().await?;
+            self.call_limiter.exchange().await?;
+        };
         // The user's next call may share this commit.
         drop(user_lock);
         caller.note_writing(record.filter(|_| matches!(outcome, Ok(Outcome::Repeated(_) | Outcome::Allowed(..)))));
@@ -164,6 +170,7 @@ impl Spending {
         }
     }
 
+    /// `None` if it must be rolled back, and tried again once this node has heard what the others have counted.
     async fn spend(
         &self,
         change: &mut Change,
@@ -171,23 +178,23 @@ impl Spending {
         paid: &PaidCall<'_>,
         quotas: &[Quota],
         config: &Config,
-    ) -> Result<Outcome> {
+    ) -> Result<Option<Outcome>> {
         let call = paid.call;
         let credential = match reread(change, caller).await? {
             Ok(credential) => credential,
-            Err(denial) => return Ok(Outcome::Answered(Err(denial.into()))),
+            Err(denial) => return Ok(Some(Outcome::Answered(Err(denial.into())))),
         };
         let spent_in_all = charges::lock(&mut change.tx, &credential.lineage).await?;
         if let Some(first) = replayed(change, paid).await? {
             let charge = (first.quoted > 0).then_some(Charge { id: first.id, amount: first.amount });
             if call.dry_run {
-                return Ok(Outcome::Answered(Ok(Payment::default())));
+                return Ok(Some(Outcome::Answered(Ok(Payment::default()))));
             }
             calls::begin(&mut change.tx, paid.record.as_slice()).await?;
-            return Ok(Outcome::Repeated(paid.payment(charge)));
+            return Ok(Some(Outcome::Repeated(paid.payment(charge))));
         }
-        if let Err(full) = self.call_limiter.has_room(quotas, change.now) {
-            return Ok(Outcome::Answered(Err(full.into())));
+        if let Err(full) = self.call_limiter.has_room(quotas) {
+            return Ok(Some(Outcome::Answered(Err(full.into()))));
         }
 
         let limits = &credential.limits;
@@ -202,7 +209,7 @@ impl Spending {
         if let Err(denial) =
             within_limits(paid.total, limits.max_price.into_iter().chain(call.max_price).min(), remaining)
         {
-            return Ok(Outcome::Answered(Err(Denied::from(denial).quoting(quote, unit))));
+            return Ok(Some(Outcome::Answered(Err(Denied::from(denial).quoting(quote, unit)))));
         }
 
         let mut approval = None;
@@ -210,12 +217,12 @@ impl Spending {
         {
             match self.use_approval(change, caller, paid, quote.as_ref(), &config.issuer).await? {
                 Ok(used) => approval = used,
-                Err(denied) if call.dry_run => return Ok(Outcome::Answered(Err(denied.quoting(quote, unit)))),
-                Err(denied) => return Ok(Outcome::Withheld(denied.quoting(quote, unit))),
+                Err(denied) if call.dry_run => return Ok(Some(Outcome::Answered(Err(denied.quoting(quote, unit))))),
+                Err(denied) => return Ok(Some(Outcome::Withheld(denied.quoting(quote, unit)))),
             }
         }
         if call.dry_run {
-            return Ok(Outcome::Answered(Ok(Payment { quote, ..Payment::default() })));
+            return Ok(Some(Outcome::Answered(Ok(Payment { quote, ..Payment::default() }))));
         }
         if paid.total > 0 && budget_remaining == Some(paid.total) {
             let notice = Notice::new(NoticeType::BudgetExhausted, change.now)?.about(&credential);
@@ -227,9 +234,10 @@ impl Spending {
         let event = caller.call_event(call.action).of_call(paid.record).with("approval", approved_by);
         calls::begin(&mut change.tx, paid.record.as_slice()).await?;
         change.record(&caller.actor(), event.with("charge", &charge))?;
-        Ok(match self.call_limiter.take(quotas, change.now) {
-            Ok(()) => Outcome::Allowed(paid.payment(charge), approval),
-            Err(full) => Outcome::Answered(Err(full.into())),
+        Ok(match self.call_limiter.try_take(quotas) {
+            Ok(()) => Some(Outcome::Allowed(paid.payment(charge), approval)),
+            Err(Uncounted::Exceeded(full)) => Some(Outcome::Answered(Err(full.into()))),
+            Err(Uncounted::ShareIsUsed) => None,
         })
     }
 

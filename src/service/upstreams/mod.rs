@@ -1,6 +1,7 @@
 //! Reaches the server behind a resource, in the way that it needs and as the user who is asking.
 
 mod imports;
+mod prepared;
 mod probe;
 mod upkeep;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use http::{HeaderName, HeaderValue};
 
 pub use self::imports::{Reader, Unread, listing_for};
+use self::prepared::Prepared;
 use super::cache::{Cache, Owner};
 use super::caller::Caller;
 use super::change::Database;
@@ -24,7 +26,7 @@ use crate::mcp::bridge::{self, Bridge};
 use crate::mcp::{Era, SUBJECT_HEADER};
 use crate::upstream::masking::Secrets;
 use crate::upstream::process::Host;
-use crate::upstream::{Endpoint, Failure, HttpClients, Key, Pool, Upstream};
+use crate::upstream::{Account, Failure, HttpClients, Key, Pool, Upstream};
 
 /// In the place of a user's id, for the process of an import that nobody's call began.
 const IMPORT_HOME: &str = "import";
@@ -35,6 +37,7 @@ pub struct Upstreams {
     http_clients: Arc<HttpClients>,
     host: Arc<Host>,
     pool: Arc<Pool>,
+    prepared: Prepared,
     resources: Arc<Resources>,
     connections: Arc<Connections>,
 }
@@ -47,6 +50,7 @@ impl Upstreams {
             http_clients: Arc::clone(&node.http_clients),
             host: Arc::clone(&node.host),
             pool: Pool::new(Arc::new(Handovers::new(node))),
+            prepared: Prepared::default(),
             resources: Arc::clone(resources),
             connections: Arc::clone(connections),
         })
@@ -73,7 +77,11 @@ impl Upstreams {
 
     /// What the upstream has been given for this caller, and must not be able to show them.
     pub fn secrets(&self, caller: &Caller) -> Result<Secrets> {
-        self.secrets_with(&caller.resource, caller.owner.connection(&caller.resource))
+        let mut secrets = self.own_secrets(&caller.resource)?;
+        if let Some(connection) = caller.owner.connection(&caller.resource) {
+            self.connections.add_secrets(connection, &mut secrets)?;
+        }
+        Ok(secrets)
     }
 
     /// For a request that is still open, since another node may have refreshed its token.
@@ -107,7 +115,7 @@ impl Upstreams {
             return Err(Error::invalid("upstream", message));
         }
         if protocol.is_none() && !resource.is_command() {
-            return self.endpoint(resource, connection, None).await.map(Upstream::Http);
+            return Ok(Upstream::Http(self.endpoint(resource).await?.as_account(self.account(resource, connection))));
         }
         let key = key_of(resource, owner, protocol == Some(Protocol::Sse));
         let bridge = match self.pool.get(&key) {
@@ -125,9 +133,12 @@ impl Upstreams {
     ) -> Result<Arc<Bridge<Failure>>> {
         if !resource.is_command() {
             // Of the headers that say who is calling, only this one is the same for all that a bridge carries.
-            let subject =
+            let subject: Option<(HeaderName, HeaderValue)> =
                 key.user_id.as_ref().and_then(|id| Some((HeaderName::from_static(SUBJECT_HEADER), id.parse().ok()?)));
-            return Ok(self.pool.add_remote(key, self.endpoint(resource, connection, subject).await?));
+            let (url, mut headers) = self.resources.upstream_target(resource)?;
+            headers.extend(subject);
+            let endpoint = self.http_clients.to(url, headers).await?;
+            return Ok(self.pool.add_remote(key, endpoint.as_account(self.account(resource, connection))));
         }
         let lost = || Error::invalid("upstream", t!("the command was lost in a restore; the operator sets it again"));
         let command = self.resources.command(resource)?.ok_or_else(lost)?;
@@ -139,17 +150,8 @@ impl Upstreams {
         Ok(self.pool.add_process(key, launch))
     }
 
-    async fn endpoint(
-        &self,
-        resource: &Arc<Resource>,
-        connection: Option<&Connection>,
-        subject: Option<(HeaderName, HeaderValue)>,
-    ) -> Result<Endpoint> {
-        let (url, mut headers) = self.resources.upstream_target(resource)?;
-        headers.extend(subject);
-        self.http_clients
-            .to(url, headers, connection.map(|connection| self.connections.account(resource, connection)))
-            .await
+    fn account(&self, resource: &Arc<Resource>, connection: Option<&Connection>) -> Option<Arc<dyn Account>> {
+        connection.map(|connection| self.connections.account(resource, connection))
     }
 }
 

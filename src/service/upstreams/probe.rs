@@ -14,7 +14,7 @@ impl Upstreams {
         let mut tried = resource.clone();
         for redirects in 0.. {
             let (url, headers) = self.resources.upstream_target(&tried)?;
-            let Err(failure) = answers(&self.http_clients.to(url, headers, None).await?).await else {
+            let Err(failure) = answers(&self.http_clients.to(url, headers).await?).await else {
                 break;
             };
             let Some(next) = self.redirected(&tried, &failure, redirects)? else {

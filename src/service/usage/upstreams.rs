@@ -1,8 +1,10 @@
 //! Calls that an upstream failed, and whether it has answered since.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use super::{ALLOWED, Usage, if_a_call};
+use foldhash::HashMap;
+
+use super::{ALLOWED, Usage, Use, if_a_call};
 use crate::error::Result;
 use crate::policy::decision::Denial;
 use crate::policy::text;
@@ -86,11 +88,16 @@ impl Usage {
     }
 
     fn recount(&self, caller: &Caller, action: &str, decided_at: Time, from: &'static str, to: &'static str) {
-        let (hour, resource_id, action) = (decided_at.floor(HOUR), &caller.resource.id, if_a_call(caller, action));
-        self.tally(&caller.credential().id, |tally| {
-            tally.count(hour, resource_id, action, from, -1);
-            tally.count(hour, resource_id, action, to, 1);
-        });
+        let (credential_id, resource_id, action) =
+            (&caller.credential().id, &caller.resource.id, if_a_call(caller, action));
+        let mut pending = self.pending.lock();
+        for (outcome, calls) in [(from, -1), (to, 1)] {
+            pending.add(
+                &Use { credential_id, resource_id, action, outcome, admitted: false, address: None },
+                decided_at,
+                calls,
+            );
+        }
     }
 
     pub(in crate::service) fn recount_as_failed(&self, caller: &Caller, call: FailedCall<'_>, outcome: &'static str) {

@@ -173,7 +173,10 @@ impl Concern {
                 "AND (SELECT 1 FROM credentials AS later WHERE later.lineage = credentials.lineage
                       AND later.created_at > credentials.created_at AND later.revoked_at IS NULL LIMIT 1) IS NULL",
             ),
-            Self::Unused => statement.with("AND expires_at + 0 > ?", now),
+            Self::Unused => statement.with("AND expires_at + 0 > ?", now).with(
+                "AND (SELECT 1 FROM recent_uses WHERE credential_id = credentials.id AND at > ?) IS NULL",
+                now - LIES_UNUSED,
+            ),
         }
     }
 

@@ -8,10 +8,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, Row, SqliteConnection};
 
 pub use self::rows::schema;
 use self::rows::{Table, quoted};
+use super::postgres::{Claimed, is_true, run};
 use super::sqlite::look_at;
 use super::sqlite::mark::Mark;
 use super::{Db, Location, MIGRATIONS, Sharing, bound, explain_migration, from_newer_release, postgres};
@@ -21,7 +22,7 @@ use crate::store::values::Arg;
 pub type Counts = BTreeMap<String, u64>;
 
 /// A PostgreSQL database as a whole. It is claimed for as long as this lasts, and opening it migrates nothing.
-pub struct Postgres(PgConnection);
+pub struct Postgres(Claimed);
 
 impl Postgres {
     pub async fn connect(location: &Location, sharing: Sharing) -> Result<Self> {
@@ -36,19 +37,18 @@ impl Postgres {
         if !self.tables().await?.iter().any(|table| table == "instance") {
             return Ok(false);
         }
-        let used = sqlx::query("SELECT 1 FROM instance WHERE sealed_mac_key IS NOT NULL");
-        Ok(used.fetch_optional(&mut self.0).await?.is_some())
+        let used = "SELECT EXISTS (SELECT FROM instance WHERE sealed_mac_key IS NOT NULL)";
+        Ok(is_true(&mut self.0.connection, used).await?)
     }
 
     /// Whether it was loaded from a dump, and has not been opened since.
     pub async fn has_moved(&mut self) -> Result<bool> {
-        let moved: Option<bool> = sqlx::query_scalar(place::HAS_MOVED).fetch_one(&mut self.0).await?;
-        Ok(moved == Some(true))
+        Ok(is_true(&mut self.0.connection, format!("SELECT ({}) IS TRUE", place::HAS_MOVED)).await?)
     }
 
     /// Writes one moment of it, while others may be writing, to an empty file that gets the same migrations.
     pub async fn snapshot(&mut self, to: &Path) -> Result<()> {
-        let mut source = self.0.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
+        let mut source = self.0.connection.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
         let newest = "SELECT MAX(version) FROM _sqlx_migrations";
         let newest: i64 = sqlx::query_scalar(newest).fetch_one(&mut *source).await?;
         if !MIGRATIONS.version_exists(newest) {
@@ -64,7 +64,7 @@ impl Postgres {
     /// Replaces every row with those of a file that is fully migrated. It is one transaction.
     pub async fn load(&mut self, from: &Path) -> Result<()> {
         let mut file = look_at(from).await?;
-        let mut tx = self.0.begin().await?;
+        let mut tx = self.0.connection.begin().await?;
         let filled = fill_postgres(&mut file, &mut tx).await;
         file.close().await?;
         filled?;
@@ -78,7 +78,7 @@ impl Postgres {
             bail!("the target is not empty: it has the table {table:?}; create a new database for the copy");
         }
         let mut source = pools.writers.acquire().await?;
-        let mut tx = self.0.begin().await?;
+        let mut tx = self.0.connection.begin().await?;
         let counts = fill_postgres(&mut source, &mut tx).await?;
         // Before the commit, so that no crash leaves two databases that both serve.
         sqlx::query(Mark::Copied.statement()).execute(&mut *source).await.context("cannot mark the file as copied")?;
@@ -86,15 +86,15 @@ impl Postgres {
         Ok(counts)
     }
 
-    /// Frees the claim at once. What was committed does not depend on it.
     pub async fn close(self) {
-        drop(self.0.close().await);
+        self.0.close().await;
     }
 
     async fn tables(&mut self) -> Result<Vec<String>> {
         let tables =
             "SELECT CAST(tablename AS TEXT) FROM pg_tables WHERE schemaname = current_schema() ORDER BY 1 DESC";
-        Ok(sqlx::query_scalar(tables).fetch_all(&mut self.0).await?)
+        let rows = sqlx::raw_sql(tables).fetch_all(&mut self.0.connection).await?;
+        Ok(rows.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?)
     }
 }
 
@@ -137,8 +137,4 @@ async fn fill_file(source: &mut PgConnection, file: &mut SqliteConnection, migra
         table.copy(rows, async |insert| Ok(bound!(insert).execute(&mut *tx).await?.rows_affected())).await?;
     }
     Ok(tx.commit().await?)
-}
-
-async fn run(connection: &mut PgConnection, statements: String) -> sqlx::Result<()> {
-    sqlx::raw_sql(AssertSqlSafe(statements)).execute(connection).await.map(drop)
 }

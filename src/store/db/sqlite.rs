@@ -72,8 +72,11 @@ pub(super) async fn open(options: SqliteConnectOptions, sharing: Sharing) -> Res
     let writers = pool().max_connections(1).connect_with(options.clone()).await;
     let writers = writers.with_context(|| format!("cannot open {}", path.display()))?;
     let migrated = explain_migration(MIGRATIONS.run(&writers).await);
-    let readers = || pool().max_connections(4).connect_lazy_with(options.clone().pragma("query_only", "ON"));
-    let db = Db::Sqlite(Pools { checks: readers(), readers: readers(), writers }, Arc::new(claim));
+    let reading = options.pragma("query_only", "ON");
+    let readers = |options| pool().max_connections(4).connect_lazy_with(options);
+    // Every commit empties a reader's cache of pages, and the system has them too. In kibibytes, from 2,000.
+    let checks = readers(reading.clone().pragma("cache_size", "-256"));
+    let db = Db::Sqlite(Pools { checks, readers: readers(reading), writers }, Arc::new(claim));
     db.close_on_error(migrated).await.map(|()| db)
 }
 

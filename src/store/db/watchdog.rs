@@ -15,6 +15,7 @@ use sqlx::{ConnectOptions, Connection, PgConnection};
 use tokio::sync::watch;
 
 use super::in_time;
+use super::postgres::is_true;
 use crate::store::{Result, StoreError};
 
 const SLOW: Duration = Duration::from_millis(250);
@@ -116,7 +117,7 @@ impl Watchdog {
 
 /// Asked each time that a connection is taken, since after a failover one pool can hold connections to two servers.
 pub(super) async fn ensure_primary(connection: &mut PgConnection) -> sqlx::Result<()> {
-    let asked = sqlx::query_scalar("SELECT current_setting('transaction_read_only') = 'on'").fetch_one(connection);
+    let asked = is_true(connection, "SELECT current_setting('transaction_read_only') = 'on'");
     if tokio::time::timeout(PING_TIMEOUT, asked).await.map_err(|_| no_answer())?? {
         return Err(
             std::io::Error::other("the server is read-only, as a standby is; valetkey needs the primary").into()

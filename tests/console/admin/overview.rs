@@ -65,6 +65,30 @@ async fn keys_that_expire_soon_or_lie_unused_are_named() {
 }
 
 #[tokio::test]
+async fn a_last_use_is_shown_at_once_and_moves_to_the_keys_row_after_a_day() {
+    let console = Console::open().await;
+    let app = &console.app;
+    app.set("pause_after", "off").await;
+    let key = console.named_key("early", "90d").await;
+    console.named_key("never used", "90d").await;
+    app.clock.advance(DAY);
+    console.outcome(&key.secret, "list_media").await;
+    app.flush_usage().await;
+    let used_at = app.last_use(&key.id).await;
+    let in_rows = async || {
+        app.sweep().await;
+        app.database.number("SELECT COUNT(last_used_at) FROM credentials").await
+    };
+    assert_eq!((used_at.is_some(), in_rows().await), (true, 0));
+
+    app.clock.advance(31 * DAY);
+    assert_eq!((in_rows().await, app.last_use(&key.id).await), (1, used_at));
+    assert_eq!(app.database.number("SELECT COUNT(*) FROM recent_uses").await, 0);
+    console.admin.sign_in("admin", PASSWORD).await.expect(303);
+    assert_eq!(texts(&console.page("/admin").await, "[aria-labelledby=unused] li a"), ["early", "never used"]);
+}
+
+#[tokio::test]
 async fn failures_are_grouped_with_their_cause_and_remedy() {
     let console = Console::open().await;
     let app = &console.app;

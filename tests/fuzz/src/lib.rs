@@ -53,6 +53,7 @@ pub mod crypto {
 pub mod mcp {
     pub mod events;
     pub mod headers;
+    pub mod members;
     pub mod message;
     pub mod methods;
     pub mod names;

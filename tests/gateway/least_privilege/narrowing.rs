@@ -27,7 +27,7 @@ async fn explain_shows_the_steps_up_to_the_one_that_refuses_and_leaves_no_trace(
     assert!(env.text_of(&format!("explain {} search", key.id)).await.ends_with("Allowed.\n"));
     assert!(explain("search --arguments [1]").await.stderr.contains("a JSON object"));
     assert!(env.run(&format!("explain {} search", key.secret)).await.stderr.contains("not its id"));
-    assert!(env.app.open_approvals().await.is_empty() && env.app.credential(&key.id).await.last_used_at.is_none());
+    assert!(env.app.open_approvals().await.is_empty() && env.app.last_use(&key.id).await.is_none());
     env.client(&key.secret).call("search").await.expect_done();
     env.revoke(&key.id).await;
     assert_eq!(explain("search").await.json()["reason"], "revoked");

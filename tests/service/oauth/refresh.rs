@@ -26,7 +26,7 @@ async fn a_refresh_replaces_the_token_and_leaves_earlier_access_tokens_alive() {
 async fn a_refresh_shows_that_the_grant_is_in_use() {
     let world = World::start().await;
     let id = text(&rotated(&world, &world.tokens(&[]).await).await.claims["credential_id"]);
-    let used = async || world.credential(&id).await.last_used_at.is_some();
+    let used = async || world.last_use(&id).await.is_some();
     eventually("the grant has a last use", used).await;
 }
 

@@ -160,7 +160,7 @@ impl Accounts {
         owner: Option<&User>,
         answer: Answer<'_>,
     ) -> Result<Assertion> {
-        let quotas = self.count_answer(purpose)?;
+        let quotas = self.count_answer(purpose).await?;
         let (party, webauthn) = self.relying_party().await?;
         let given: PublicKeyCredential = parse(answer.credential)?;
         let (state, challenge) = self.open_challenge::<DiscoverableAuthentication>(purpose, answer.challenge)?;
@@ -207,7 +207,7 @@ impl Accounts {
     }
 
     pub(super) async fn check_registration(&self, purpose: &Purpose<'_>, answer: Answer<'_>) -> Result<Registered> {
-        let quotas = self.count_answer(purpose)?;
+        let quotas = self.count_answer(purpose).await?;
         let (_, webauthn) = self.relying_party().await?;
         let given: RegisterPublicKeyCredential = parse(answer.credential)?;
         let ((state, sponsor), challenge) =
@@ -248,7 +248,7 @@ impl Accounts {
     }
 
     /// A signature cannot be guessed, so this only bounds the work that a stranger can cause.
-    fn count_answer(&self, purpose: &Purpose) -> Result<[Quota; 1]> {
+    async fn count_answer(&self, purpose: &Purpose<'_>) -> Result<[Quota; 1]> {
         let sender = match *purpose {
             Purpose::SignIn { address, .. } => &source(address),
             Purpose::SecondStep { ticket, .. } => ticket,
@@ -257,8 +257,7 @@ impl Accounts {
             | Purpose::Registration { session_id } => session_id,
         };
         let quotas = [Quota::per_minute(&["passkey", sender], FAILURES_A_MINUTE)];
-        let taken = self.stranger_limiter.take(&quotas, self.clock.now());
-        taken.map(|()| quotas).map_err(|exceeded| exceeded.of(translatable!("too many attempts")))
+        self.stranger_limiter.require(&quotas, translatable!("too many attempts")).await.map(|()| quotas)
     }
 
     /// The signature is right and its counter is not new. Unless the answer is merely repeated, two devices have the key.

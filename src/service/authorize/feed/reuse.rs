@@ -37,7 +37,7 @@ impl Feed {
         is_trusted_at: impl FnOnce(Time) -> bool,
     ) -> Result<Option<Reuse>> {
         let (now, asked) = (self.clock.now(), caller.attempt().and_then(Attempt::asked));
-        let until = caller.owner.user.pauses_at.into_iter().fold(caller.expires_at.min(now + LONGEST), Time::min);
+        let until = caller.admitted_until().min(now + LONGEST);
         let is_plain_read = permit.level() == Level::Read && !permit.is_paid() && permit.dispatched().is_empty();
         let has_rate = asked.is_some() && !caller.quotas(permit).is_empty();
         // With a secret that is about to end, the guard might not be able to report.

@@ -7,7 +7,7 @@ const START: Time = Time::from_seconds(1_000_000);
 #[derive(Default)]
 struct Node {
     backlog: Backlog,
-    rows: HashMap<String, Arc<CallRow>>,
+    rows: HashMap<String, CallRow>,
     made: usize,
 }
 
@@ -50,7 +50,7 @@ impl Node {
 
     fn flush(&mut self, now: Time) {
         let (singles, counts) = self.backlog.take(now);
-        let rows = singles.into_iter().chain(counts.into_iter().map(|(row, _)| row));
+        let rows = singles.chain(counts.into_iter().map(|(row, _)| row)).map(|unwritten| unwritten.row());
         self.rows.extend(rows.map(|row| (row.id.clone(), row)));
     }
 
@@ -137,9 +137,9 @@ fn invented_names_make_few_rows_and_hide_no_other_outcome() {
 fn many_endings_call_for_a_batch_long_before_one_is_lost() {
     let mut node = Node::default();
     node.call("key", "draw", ALLOWED, START);
-    let row = Arc::clone(&node.backlog.singles[0]);
+    let row = node.backlog.singles[0].row();
     while !node.backlog.is_full() {
-        assert!(node.backlog.add_ending(Arc::clone(&row)));
+        assert!(node.backlog.add_ending(&row));
     }
     assert!(node.backlog.singles.len() < MAX_SINGLES / 2);
 }

@@ -68,7 +68,8 @@ impl Address {
     }
 
     fn with_tls(options: PgConnectOptions, mode: Option<PgSslMode>, authority: Option<String>) -> Result<Self> {
-        let options = options.disable_statement_logging();
+        // No number here is a float, and PgBouncer refuses a client that names this setting.
+        let options = options.disable_statement_logging().extra_float_digits(None);
         if authority.as_deref() == Some("system") {
             // Anybody can get a certificate from one of those, so the name in it has to count.
             ensure!(matches!(mode, None | Some(PgSslMode::VerifyFull)), "sslrootcert=system needs sslmode=verify-full");

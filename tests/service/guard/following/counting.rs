@@ -36,7 +36,7 @@ async fn usage_last_use_addresses_and_records_are_exact() {
     env.guard.flush().await.unwrap();
 
     assert_eq!([counted(app, "list_media").await, counted(app, "").await], [early + late; 2]);
-    assert!(app.credential(&key.id).await.last_used_at > Some(between));
+    assert!(app.last_use(&key.id).await > Some(between));
     assert_eq!(app.database.number("SELECT COUNT(*) FROM usage_addresses").await, 2);
     let records = app.calls(json!({ "credential": key.id, "outcome": "allowed", "level": "read" })).await;
     let at = |address: &str| records.iter().filter(|record| record["address"] == address).count() as i64;

@@ -176,7 +176,7 @@ async fn a_resource_reports_only_with_its_own_tickets_and_within_their_time() {
     assert_eq!(post(app, &studio.resource, USES, report("b", &ticket)).await.expect(200).json()["ignored"], 0);
     app.flush_usage().await;
     assert_eq!(app.calls(json!({})).await.len(), 3);
-    assert!(app.credential(&key.id).await.last_used_at <= Some(ended));
+    assert!(app.last_use(&key.id).await <= Some(ended));
 
     for (field, value) in [("id", json!("short")), ("age_ms", json!(3_600_001)), ("uses", json!([{}]))] {
         let mut bad = report("c", &ticket);
