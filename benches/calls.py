@@ -1,15 +1,14 @@
-"""What the record of calls costs a check, and how it reads with ten million records."""
+"""How the record of calls reads with ten million records."""
 
 import statistics
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing
 from datetime import UTC, datetime
 from urllib.parse import urlencode
 
 from client import PASSWORD, Client
 from instance import Instance
-from load import Work, load
 from programs import Server
 
 from databases import Database
@@ -19,36 +18,8 @@ DAY = 86_400_000
 # Less than call_retention, so that no sweep runs beside the measurement.
 SPAN = 80 * DAY
 PAGE_ROUNDS = 5
-WARM_UP_SECONDS = 5
 # The filters that find nothing, which is the most work.
 EMPTY = ("an action that none has", "the busiest credential's refusals")
-
-
-def cost_of_recording(on: tuple[Instance, Work], off: tuple[Instance, Work], rounds: int) -> tuple[float, float]:
-    """The share of its speed that a check loses to its record: on a core that is always busy, and in this run.
-
-    Both servers run throughout and take turns of a second, so that the host's moods fall on both. The median turn gives
-    the cost on the request's path. All further CPU time, up to the shutdown, is that of batches. Those come by the
-    clock, also while the other server has its turn, so for a busy core they are spread over the time that passed."""
-    off[0].command("settings", "set", "record_reads", "off")
-    with ExitStack() as stack:
-        sides = [(stack.enter_context(instance.serving()), work) for instance, work in (on, off)]
-        for server, work in sides:
-            load(server, work, WARM_UP_SECONDS)
-        before, began, answered, ratios = [server.cpu_seconds() for server, _ in sides], time.monotonic(), [0, 0], []
-        for number in range(rounds):
-            turns = {side: load(*sides[side], 1) for side in ((0, 1) if number % 2 else (1, 0))}
-            answered = [answered[side] + turns[side].answered for side in (0, 1)]
-            ratios.append(turns[0].cpu_microseconds / turns[1].cpu_microseconds)
-        passed = time.monotonic() - began
-        for server, _ in sides:
-            server.stop()
-        with_records, without = ((sides[n][0].cpu_seconds() - before[n]) / answered[n] for n in (0, 1))
-    if (recorded := on[0].database.number("SELECT SUM(count) FROM calls")) < answered[0]:
-        raise SystemExit(f"Only {recorded} of {answered[0]} checks are in the record of calls.")
-    on_path = statistics.median(ratios)
-    batches = max(0.0, with_records - on_path * without) * answered[0] / passed
-    return 1 - (1 - batches) / on_path, 1 - without / with_records
 
 
 def fill(database: Database, made_at: int, records: int) -> None:

@@ -5,9 +5,9 @@ import re
 import socket
 import time
 from base64 import b64encode, urlsafe_b64encode
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from hashlib import sha256
 from html import unescape
 from http.client import HTTPConnection
@@ -120,14 +120,11 @@ def revoking(server: Server, as_resource: str, keys: Sequence[str], per_second: 
                 raise SystemExit(f"A revoked key got the answer {answer}")
 
 
-@contextmanager
-def open_streams(server: Server, keys: Iterable[str]) -> Iterator[None]:
-    """Holds a listening stream through the gateway for each key."""
-    with ExitStack() as streams:
-        for key in keys:
-            stream = streams.enter_context(socket.create_connection(("127.0.0.1", server.port)))
-            head = f"Host: 127.0.0.1:{server.port}\r\nAuthorization: Bearer {key}\r\nAccept: text/event-stream"
-            stream.sendall(f"GET /mcp/studio HTTP/1.1\r\n{head}\r\n\r\n".encode())
-            if not (answer := stream.recv(4096)).startswith(b"HTTP/1.1 200"):
-                raise SystemExit(f"A stream was refused: {answer!r}")
-        yield
+def open_stream(server: Server, key: str) -> socket.socket:
+    """One that only listens, through the gateway."""
+    stream = socket.create_connection(("127.0.0.1", server.port))
+    head = f"Host: 127.0.0.1:{server.port}\r\nAuthorization: Bearer {key}\r\nAccept: text/event-stream"
+    stream.sendall(f"GET /mcp/studio HTTP/1.1\r\n{head}\r\n\r\n".encode())
+    if not (answer := stream.recv(4096)).startswith(b"HTTP/1.1 200"):
+        raise SystemExit(f"A stream was refused: {answer!r}")
+    return stream

@@ -4,6 +4,7 @@ import os
 import shutil
 import sqlite3
 import subprocess
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -86,6 +87,22 @@ class Database:
             pragmas = ["PRAGMA journal_mode = OFF", "PRAGMA synchronous = OFF", "PRAGMA cache_size = -2000000"]
             for statement in [*pragmas, *drops, insert, *creates]:
                 connection.execute(statement)
+
+    def cpu_seconds_of(self, setup: Sequence[str], work: Sequence[str]) -> float:
+        """What the database takes for `work`, in one transaction that is then undone."""
+        if self.postgres:
+            before = self.postgres.cpu_seconds()
+            psql(self.url(), "BEGIN", *setup, "ROLLBACK")
+            between = self.postgres.cpu_seconds()
+            psql(self.url(), "BEGIN", *setup, *work, "ROLLBACK")
+            return self.postgres.cpu_seconds() - 2 * between + before
+        with closing(sqlite3.connect(self.folder / "valetkey.db", isolation_level=None)) as connection:
+            for statement in ["BEGIN", *setup]:
+                connection.execute(statement)
+            before = time.process_time()
+            for statement in work:
+                connection.execute(statement).fetchall()
+            return time.process_time() - before
 
     def run(self, statement: str) -> None:
         if self.postgres:

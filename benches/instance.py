@@ -13,7 +13,7 @@ from hashlib import sha256
 from typing import Any
 
 from client import PASSWORD, basic
-from programs import Server, environment, free_port, serving
+from programs import SERVER_CORE, Server, environment, free_port, serving
 
 from databases import Database
 
@@ -68,9 +68,11 @@ def run_valetkey(variables: Mapping[str, str], *arguments: str) -> Any:
     return json.loads(done.stdout)
 
 
-def serving_valetkey(variables: Mapping[str, str], port: int) -> AbstractContextManager[Server]:
+def serving_valetkey(
+    variables: Mapping[str, str], port: int, core: int | str = SERVER_CORE
+) -> AbstractContextManager[Server]:
     command = [BINARY, "serve", "--listen", f"127.0.0.1:{port}"]
-    return serving(command, port, "/.well-known/oauth-authorization-server", env=variables)
+    return serving(command, port, "/.well-known/oauth-authorization-server", core, variables)
 
 
 class Instance:
@@ -156,7 +158,7 @@ class Instance:
         }
 
     @contextmanager
-    def serving(self) -> Iterator[Server]:
-        with serving_valetkey(self.variables, self.port) as server:
+    def serving(self, core: int | str = SERVER_CORE) -> Iterator[Server]:
+        with serving_valetkey(self.variables, self.port, core) as server:
             server.partner = self.database.postgres
             yield server

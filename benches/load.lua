@@ -22,10 +22,12 @@ function init(args)
     "\r\nAccept: application/json, text/event-stream\r\n"
   if args[2] == "" then head = "GET " .. wrk.path .. " HTTP/1.1\r\nHost: " .. wrk.headers["Host"] .. "\r\n" end
   for line in io.lines(args[1]) do
-    local header, body = line:match("^(.-)\t(.*)$")
+    local tab = line:find("\t", 1, true)
+    local header, body = line:sub(1, tab - 1), line:sub(tab + 1)
     lines[#lines + 1] = format(header, body)
     authorization, before_token = header, order == "chain" and body:match("^(.*=)")
   end
+  await_first_turn()
 end
 
 function request()
@@ -35,6 +37,7 @@ function request()
 end
 
 function response(status, _, body)
+  count_answer()
   if status ~= 200 or not body:find(success, 1, true) then
     fail(status .. " " .. body:sub(1, 300):gsub("%s+", " "))
   elseif order == "chain" then

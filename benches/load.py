@@ -1,18 +1,76 @@
-"""Puts a server under wrk's load, and refuses a run in which any answer was not a success."""
+"""wrk's load on a server. It can be paused, and it refuses a run in which any answer was not a success."""
 
+import os
+import signal
 import subprocess
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Literal
 
-from programs import CLIENT_CORE, Server, pinned
+from programs import CLIENT_CORE, Server, environment, own_cpu_seconds, pinned
 
 CONNECTIONS = 32
 JSON = "application/json"
 FORM = "application/x-www-form-urlencoded"
+
+
+class Load:
+    """A wrk that runs only when it is told to."""
+
+    def __init__(self, url: str, process: subprocess.Popen[str], counter: Path) -> None:
+        self.url, self.process, self.counter = url, process, counter
+        self.seconds = 0.0
+
+    def answered(self) -> int:
+        return int.from_bytes(self.counter.read_bytes(), sys.byteorder)
+
+    def cpu_seconds(self) -> float:
+        return own_cpu_seconds(self.process.pid)
+
+    def run(self, seconds: float) -> None:
+        began = time.monotonic()
+        self.process.send_signal(signal.SIGCONT)
+        time.sleep(seconds)
+        self.process.send_signal(signal.SIGSTOP)
+        self.seconds += time.monotonic() - began
+
+    def finish(self) -> float:
+        """Returns the p99 in milliseconds, which says something only if there has been no pause."""
+        self.process.send_signal(signal.SIGCONT)
+        # It ends only if its main thread gets the signal, which that may not while it is being woken.
+        while self.process.poll() is None:
+            self.process.send_signal(signal.SIGINT)
+            time.sleep(0.02)
+        p99, failed, first_failure = self.process.communicate()[0].rpartition("result\t")[2].split("\t")
+        if int(failed) or not self.answered():
+            counts = f"{failed} of {self.answered()}"
+            raise SystemExit(f"{self.url}: {counts} answers were not successes. The first: {first_failure}")
+        return float(p99) / 1000
+
+
+@contextmanager
+def wrk(
+    url: str, script: str, arguments: Sequence[object], headers: Mapping[str, str], connections: int = CONNECTIONS
+) -> Iterator[Load]:
+    options = ["-t1", f"-c{connections}", "-d1h", "--timeout", "30s"]
+    options += [f"--header={name}: {value}" for name, value in headers.items()]
+    command = pinned(CLIENT_CORE, ["wrk", *options, "-s", Path(__file__).with_name(script), url, "--", *arguments])
+    with NamedTemporaryFile() as counter:
+        counter.truncate(8)
+        variables = environment({"ANSWERS_FILE": counter.name})
+        with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                state = os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+                if not state or state.si_code != os.CLD_STOPPED:
+                    raise SystemExit(f"wrk did not start for {url}.")
+                yield Load(url, process, Path(counter.name))
+            finally:
+                process.kill()
 
 
 @dataclass
@@ -23,60 +81,17 @@ class Work:
     # Text that only a successful answer holds.
     success: str
     # Each an Authorization header, which may be empty, and a body.
-    requests: Iterable[tuple[str, str]]
+    requests: Sequence[tuple[str, str]]
     order: Literal["rotate", "once", "chain"] = "rotate"
     # Where valetkey must have recorded each request.
     recorded_in: Literal["usage", "audit"] | None = None
+    connections: int = CONNECTIONS
 
-
-@dataclass
-class Figures:
-    answered: int
-    per_second: float
-    cpu_microseconds: float
-    p99_milliseconds: float
-    peak_megabytes: float
-
-
-@dataclass
-class Run:
-    answered: int
-    seconds: float
-    p99_milliseconds: float
-
-
-def wrk(
-    url: str, seconds: int, script: str, arguments: Sequence[object], headers: Mapping[str, str] | None = None
-) -> Run:
-    options = ["-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout", "30s"]
-    options += [f"--header={name}: {value}" for name, value in (headers or {}).items()]
-    command = ["wrk", *options, "-s", Path(__file__).with_name(script), url, "--", *arguments]
-    output = subprocess.check_output(pinned(CLIENT_CORE, command), text=True)
-    answered, microseconds, p99, failed, first_failure = output.rpartition("result\t")[2].split("\t")
-    if int(failed) or not int(answered):
-        raise SystemExit(f"{url}: {failed} of {answered} answers were not successes. The first: {first_failure}")
-    return Run(int(answered), float(microseconds) / 1e6, float(p99) / 1000)
-
-
-def load(
-    server: Server, work: Work, seconds: int, beside: AbstractContextManager[None] | None = None, stop: bool = False
-) -> Figures:
-    """With `stop`, the server is then shut down, and what it had put off until then counts too."""
-    with NamedTemporaryFile("w") as requests:
-        requests.writelines(f"{authorization}\t{body}\n" for authorization, body in work.requests)
-        requests.flush()
-        arguments = [requests.name, work.content_type, work.success, work.order]
-        cpu_before = server.cpu_seconds()
-        with beside or nullcontext():
-            run = wrk(server.url(work.path), seconds, "load.lua", arguments)
-        peak_megabytes = server.megabytes("VmHWM")
-        if stop:
-            server.stop()
-        cpu = server.cpu_seconds() - cpu_before
-    return Figures(
-        answered=run.answered,
-        per_second=run.answered / run.seconds,
-        cpu_microseconds=cpu * 1e6 / run.answered,
-        p99_milliseconds=run.p99_milliseconds,
-        peak_megabytes=peak_megabytes,
-    )
+    @contextmanager
+    def on(self, server: Server) -> Iterator[Load]:
+        with NamedTemporaryFile("w") as requests:
+            requests.writelines(f"{authorization}\t{body}\n" for authorization, body in self.requests)
+            requests.flush()
+            arguments = [requests.name, self.content_type, self.success, self.order]
+            with wrk(server.url(self.path), "load.lua", arguments, {}, self.connections) as load:
+                yield load

@@ -1,5 +1,6 @@
 """The programs that valetkey is measured beside, and the servers behind the proxies."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -56,8 +57,14 @@ def oidc_provider(clients: int, token_format: str) -> AbstractContextManager[Ser
     return node("oidc-provider.mjs", "/.well-known/openid-configuration", clients, token_format, RESOURCE)
 
 
-def endless_streams() -> AbstractContextManager[Server]:
-    return node("streams.mjs", "/ready", core=CLIENT_CORE)
+def streaming_upstream() -> AbstractContextManager[Server]:
+    return node("streams.mjs", "/ready", ANSWER, core=CLIENT_CORE)
+
+
+def bare_hyper(keys: Path, *upstream: Server) -> AbstractContextManager[Server]:
+    """It checks the keys in the file, and with an upstream it passes each call on."""
+    port = free_port()
+    return serving([os.path.abspath(os.environ["FLOOR_BIN"]), port, keys, *(it.port for it in upstream)], port, None)
 
 
 def oauth2_proxy(issuer: Server, to: Server) -> AbstractContextManager[Server]:

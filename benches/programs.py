@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 SERVER_CORE, CLIENT_CORE = sorted(os.sched_getaffinity(0))[:2]
+BOTH_CORES = f"{SERVER_CORE},{CLIENT_CORE}"
 PATIENCE_SECONDS = 600
 
 
@@ -31,11 +32,12 @@ class Server:
 
     def cpu_seconds(self) -> float:
         """Of the process and all its children, living and ended."""
-        ticks = 0
+        seconds = self.partner.cpu_seconds() if self.partner else 0
         for pid in family(self.pid, self.uncounted):
-            with suppress(FileNotFoundError, ProcessLookupError):
-                ticks += sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]))
-        return ticks / os.sysconf("SC_CLK_TCK") + (self.partner.cpu_seconds() if self.partner else 0)
+            with suppress(OSError):
+                ended = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[13:15]
+                seconds += own_cpu_seconds(pid) + sum(map(int, ended)) / os.sysconf("SC_CLK_TCK")
+        return seconds
 
     def stop(self) -> None:
         """Waits for its end without reaping it, so that its CPU time can still be read."""
@@ -46,6 +48,11 @@ class Server:
         """Resident now, or with VmHWM at the peak."""
         status = dict(line.split(":", 1) for line in Path(f"/proc/{self.pid}/status").read_text().splitlines())
         return int(status[kind].split()[0]) * 1024 / 1e6
+
+
+def own_cpu_seconds(pid: int) -> float:
+    """By the clock that clock_getcpuclockid names, which is finer than the ticks in /proc."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def family(pid: int, without: int | None) -> Iterator[int]:
@@ -65,7 +72,7 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
-def pinned(core: int, command: Sequence[object]) -> list[str]:
+def pinned(core: int | str, command: Sequence[object]) -> list[str]:
     return ["taskset", "--cpu-list", str(core), *map(str, command)]
 
 
@@ -93,7 +100,7 @@ def serving(
     command: Sequence[object],
     port: int,
     ready: str | None,
-    core: int = SERVER_CORE,
+    core: int | str = SERVER_CORE,
     env: Mapping[str, str] | None = None,
     user: str | None = None,
 ) -> Iterator[Server]:

@@ -1,4 +1,23 @@
--- For wrk's scripts: counts failures, and prints the line that load.py reads.
+-- For wrk's scripts: counts answers and failures, and prints the line that load.py reads.
+
+local ffi = require("ffi")
+ffi.cdef([[
+  int open(const char *path, int flags);
+  int64_t *mmap(void *address, size_t length, int protection, int flags, int file, long offset);
+  int raise(int signal);
+]])
+local READ_WRITE_FILE, READ_WRITE_MEMORY, SHARED, SIGSTOP = 2, 3, 1, 19
+
+-- load.py reads this number while wrk runs.
+local answers = ffi.C.mmap(nil, 8, READ_WRITE_MEMORY, SHARED, ffi.C.open(os.getenv("ANSWERS_FILE"), READ_WRITE_FILE), 0)
+
+function count_answer()
+  answers[0] = answers[0] + 1
+end
+
+function await_first_turn()
+  ffi.C.raise(SIGSTOP)
+end
 
 failures, first_failure = 0, ""
 
@@ -16,5 +35,5 @@ end
 function done(summary, latency)
   local errors = summary.errors
   local failed = only_thread:get("failures") + errors.connect + errors.read + errors.write + errors.timeout
-  print("result", summary.requests, summary.duration, latency:percentile(99), failed, only_thread:get("first_failure"))
+  print("result", latency:percentile(99), failed, only_thread:get("first_failure"))
 end

@@ -14,6 +14,7 @@ function init(args)
   for name, value in pairs(wrk.headers) do
     head = head .. name .. ": " .. value .. "\r\n"
   end
+  await_first_turn()
 end
 
 function request()
@@ -23,6 +24,7 @@ function request()
 end
 
 function response(status, _, body)
+  count_answer()
   local id = body:match('"id":(%d+)')
   if status == 200 and id and waiting[tonumber(id)] and body:find('"text":"call ' .. id .. from, 1, true) then
     waiting[tonumber(id)] = nil

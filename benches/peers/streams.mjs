@@ -1,8 +1,14 @@
-// An upstream whose event streams never end.
+// An upstream that reads each call to its end and answers with one event, as the SDKs do. A GET's stream never ends.
 
 import { createServer } from "node:http";
 
+const [port, answer] = process.argv.slice(2);
+
 createServer((request, response) => {
-  if (request.method !== "GET" || request.url === "/ready") return response.end();
-  response.writeHead(200, { "content-type": "text/event-stream" }).write(": open\n\n");
-}).listen(process.argv[2], "127.0.0.1");
+  if (request.url === "/ready") return response.end();
+  request.resume().on("end", () => {
+    response.writeHead(200, { "content-type": "text/event-stream" });
+    if (request.method === "GET") response.write(": open\n\n");
+    else response.end(`event: message\ndata: ${answer}\n\n`);
+  });
+}).listen(port, "127.0.0.1");
