@@ -64,7 +64,7 @@ def once(bench: Bench) -> None:
 
 
 def microseconds_of_first_use(instance: Instance) -> float:
-    """Reading the key and writing its three rows, for a whole batch in four statements. No program could need less."""
+    """The database's part alone: reading the key and writing its three rows, for a whole batch in four statements."""
     keys, now = 16_000, int(time.time() * 1000)
     chosen = f"SELECT id, fingerprint, user_id, resource_id FROM credentials ORDER BY fingerprint LIMIT {keys}"
     call = {"id": "'call_z' || id", "at": now, "count": 1, "credential_id": "id", "unlisted": "FALSE"}

@@ -31,6 +31,7 @@ function init(args)
 end
 
 function request()
+  if goes_idle() then return "" end
   if sent == #lines and order ~= "rotate" then fail("the requests ran out") end
   sent = sent % #lines + 1
   return lines[sent]

@@ -1,13 +1,13 @@
-"""wrk's load on a server. It can be paused, and it refuses a run in which any answer was not a success."""
+"""wrk's load on a server. It can be paused, and it refuses a run in which any request had no answer or a bad one."""
 
 import os
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from mmap import mmap
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Literal
@@ -15,6 +15,9 @@ from typing import Literal
 from programs import CLIENT_CORE, Server, environment, own_cpu_seconds, pinned
 
 CONNECTIONS = 32
+PATIENCE_SECONDS = 30
+# The places of the numbers that result.lua shares.
+ANSWERS, IS_ENDING, IDLE_CONNECTIONS = range(3)
 JSON = "application/json"
 FORM = "application/x-www-form-urlencoded"
 
@@ -22,12 +25,12 @@ FORM = "application/x-www-form-urlencoded"
 class Load:
     """A wrk that runs only when it is told to."""
 
-    def __init__(self, url: str, process: subprocess.Popen[str], counter: Path) -> None:
-        self.url, self.process, self.counter = url, process, counter
+    def __init__(self, url: str, process: subprocess.Popen[str], shared: memoryview, connections: int) -> None:
+        self.url, self.process, self.shared, self.connections = url, process, shared, connections
         self.seconds = 0.0
 
     def answered(self) -> int:
-        return int.from_bytes(self.counter.read_bytes(), sys.byteorder)
+        return self.shared[ANSWERS]
 
     def cpu_seconds(self) -> float:
         return own_cpu_seconds(self.process.pid)
@@ -41,7 +44,12 @@ class Load:
 
     def finish(self) -> float:
         """Returns the p99 in milliseconds, which says something only if there has been no pause."""
+        self.shared[IS_ENDING], deadline = 1, time.monotonic() + PATIENCE_SECONDS
         self.process.send_signal(signal.SIGCONT)
+        while (waiting := self.connections - self.shared[IDLE_CONNECTIONS]) > 0:
+            if time.monotonic() > deadline:
+                raise SystemExit(f"{self.url}: {waiting} requests were never answered.")
+            time.sleep(0.005)
         # It ends only if its main thread gets the signal, which that may not while it is being woken.
         while self.process.poll() is None:
             self.process.send_signal(signal.SIGINT)
@@ -57,18 +65,19 @@ class Load:
 def wrk(
     url: str, script: str, arguments: Sequence[object], headers: Mapping[str, str], connections: int = CONNECTIONS
 ) -> Iterator[Load]:
-    options = ["-t1", f"-c{connections}", "-d1h", "--timeout", "30s"]
+    options = ["-t1", f"-c{connections}", "-d1h", "--timeout", f"{PATIENCE_SECONDS}s"]
     options += [f"--header={name}: {value}" for name, value in headers.items()]
     command = pinned(CLIENT_CORE, ["wrk", *options, "-s", Path(__file__).with_name(script), url, "--", *arguments])
     with NamedTemporaryFile() as counter:
-        counter.truncate(8)
+        counter.truncate(24)
+        shared = memoryview(mmap(counter.fileno(), 0)).cast("q")
         variables = environment({"ANSWERS_FILE": counter.name})
         with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) as process:
             try:
                 state = os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
                 if not state or state.si_code != os.CLD_STOPPED:
                     raise SystemExit(f"wrk did not start for {url}.")
-                yield Load(url, process, Path(counter.name))
+                yield Load(url, process, shared, connections)
             finally:
                 process.kill()
 

@@ -5,6 +5,7 @@ import sys
 
 from turns import Figures, spread
 
+MOST_SPREAD = 0.1
 HEADS = {
     "ratios": "| Comparison | Median | Spread | Whole run | Target | Met |\n|---|--:|--:|--:|--:|---|",
     "bounds": "| Figure | Measured | Target | Met |\n|---|--:|--:|---|",
@@ -42,7 +43,8 @@ class Report:
         is_met = [(least or 0) <= ratio <= (most or ratio) for ratio in (median, whole)]
         met = "yes" if all(is_met) else "by the median" if is_met[0] else "no"
         verdict = (f"≥ {least}", met) if least else (f"≤ {most}", met) if most else ("", "")
-        self.add("ratios", name, f"{median:.2f}", f"{spread(rounds):.0%}", f"{whole:.2f}", *verdict)
+        moved = f"{spread(rounds):.0%}" + ("" if spread(rounds) < MOST_SPREAD else ", too wide")
+        self.add("ratios", name, f"{median:.2f}", moved, f"{whole:.2f}", *verdict)
 
     def bound(self, name: str, measured: float, most: float | None = None) -> None:
         verdict = (f"≤ {most}", "yes" if measured <= most else "no") if most else ("", "")

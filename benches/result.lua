@@ -8,11 +8,19 @@ ffi.cdef([[
 ]])
 local READ_WRITE_FILE, READ_WRITE_MEMORY, SHARED, SIGSTOP = 2, 3, 1, 19
 
--- load.py reads this number while wrk runs.
-local answers = ffi.C.mmap(nil, 8, READ_WRITE_MEMORY, SHARED, ffi.C.open(os.getenv("ANSWERS_FILE"), READ_WRITE_FILE), 0)
+-- load.py reads and writes these numbers while wrk runs.
+local ANSWERS, IS_ENDING, IDLE_CONNECTIONS = 0, 1, 2
+local shared = ffi.C.mmap(nil, 24, READ_WRITE_MEMORY, SHARED, ffi.C.open(os.getenv("ANSWERS_FILE"), READ_WRITE_FILE), 0)
 
 function count_answer()
-  answers[0] = answers[0] + 1
+  shared[ANSWERS] = shared[ANSWERS] + 1
+end
+
+-- At the end, each connection sends nothing more once it has had its answer.
+function goes_idle()
+  if shared[IS_ENDING] == 0 then return false end
+  shared[IDLE_CONNECTIONS] = shared[IDLE_CONNECTIONS] + 1
+  return true
 end
 
 function await_first_turn()

@@ -131,7 +131,8 @@ def soak(instance: Instance, seconds: float) -> tuple[dict[str, int], list[Sampl
         for name, load in loads.items():
             load.finish()
             counts[name] = load.answered()
-    if (recorded := instance.records()["usage"]) < (answered := sum(counts[name] for name in works)):
+    calls = [*works, "calls of commands"]
+    if (recorded := instance.records()["usage"]) < (answered := sum(counts[name] for name in calls)):
         raise SystemExit(f"Only {recorded} of {answered} calls are in the usage records.")
     return counts, samples
 

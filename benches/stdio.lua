@@ -18,6 +18,7 @@ function init(args)
 end
 
 function request()
+  if goes_idle() then return "" end
   local body = CALL:format(next_id, next_id)
   waiting[next_id], next_id = true, next_id + 1
   return head .. "Content-Length: " .. #body .. "\r\n\r\n" .. body

@@ -68,6 +68,7 @@ impl Server {
     /// Serves until `shutdown` completes, then lets requests finish and writes what is still in memory.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
         let Self { limits, listener, metrics_listener, app, stop } = self;
+        app.service.upkeep.catch_up().await;
         let gateway = Gateway::new(app.clone());
         let metrics = metrics_listener.is_some().then(|| Metrics::new(Arc::clone(&app.service)));
         let handler = |routes, metrics| Handler::new(routes, Arc::clone(&app.trusted_proxies), metrics);

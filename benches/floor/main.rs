@@ -1,4 +1,4 @@
-//! The least that a check or a gateway call can cost on hyper: it parses the body, hashes the key and looks it up. It has
+//! A check or a gateway call on hyper as it is usually used: it parses the body, hashes the key and looks it up. It has
 //! no rules, no lease, no record and no timeout.
 //!
 //! `valetkey-floor PORT KEYS_FILE [UPSTREAM_PORT]` answers as the check API does, or with an upstream passes calls on.

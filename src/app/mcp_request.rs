@@ -117,7 +117,7 @@ fn check_encoding(headers: &HeaderMap) -> Result<(), &'static str> {
     if headers.get_all(CONTENT_TYPE).iter().count() > usize::from(is_taken) {
         return Err("Send one Content-Type, application/json.");
     }
-    let declared = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let declared = headers.get(CONTENT_TYPE).map(|value| String::from_utf8_lossy(value.as_bytes())).unwrap_or_default();
     let is_other_charset = |parameter: &str| match parameter.to_ascii_lowercase().split_once('=') {
         Some((name, value)) => name.trim() == "charset" && !matches!(value.trim().trim_matches('"'), "utf-8" | "utf8"),
         None => false,

@@ -22,7 +22,10 @@ pub struct OpenRequests(Mutex<Slab<Weak<Watch>>>);
 impl OpenRequests {
     /// `make` gets the place that the watch must give to [`Self::remove`].
     pub fn add(&self, make: impl FnOnce(usize) -> Watch) -> Arc<Watch> {
-        Arc::new_cyclic(|watch| make(self.0.lock().insert(Weak::clone(watch))))
+        Arc::new_cyclic(|watch| {
+            let place = self.0.lock().insert(Weak::clone(watch));
+            make(place)
+        })
     }
 
     pub fn remove(&self, place: usize) {

@@ -120,7 +120,14 @@ impl Pump {
             drop(finish.send(last_words));
         };
         let mut unstarted = Some(Box::pin(Tag::passed_to(carry)));
-        let last = async { finished.await.map_err(|_| io::Error::other("the answer was cut off")) };
+        let last = async {
+            let last_words = finished.await;
+            if last_words.is_err() {
+                // An error discards what hyper has not flushed, and a client that gets no byte may send its call again.
+                tokio::task::yield_now().await;
+            }
+            last_words.map_err(|_| io::Error::other("the answer was cut off"))
+        };
         let chunks = stream::poll_fn(move |context| {
             if let Some(mut carry) = unstarted.take()
                 && (&mut carry).now_or_never().is_none()

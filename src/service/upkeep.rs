@@ -86,6 +86,13 @@ impl Upkeep {
         })
     }
 
+    /// Reads what was counted before this node began, or each start would allow a further share of every limit.
+    pub(crate) async fn catch_up(&self) {
+        if let Err(error) = self.exchange_counts().await {
+            self.note_failure("rates", &error);
+        }
+    }
+
     /// Runs until it is dropped.
     pub async fn run(&self) {
         tokio::join!(

@@ -242,7 +242,9 @@ impl Conn {
             match self {
                 Self::SqliteTransaction(transaction) => in_time(transaction.commit()).await,
                 Self::SqliteMember(member) => member.commit().await,
-                Self::PostgresTransaction(transaction, server) => server.watchdog.watch(transaction.commit()).await,
+                Self::PostgresTransaction(transaction, server) => {
+                    server.watchdog.watch(postgres::commit(transaction, server.claim.as_deref())).await
+                }
                 Self::SqlitePool(_) | Self::PostgresPool(..) => Ok(()),
             }
         })

@@ -3,6 +3,7 @@
 mod connector;
 mod gzip;
 mod pool;
+mod stream;
 #[cfg(test)]
 mod tests;
 

@@ -33,14 +33,14 @@ class Pooler:
 
 
 @contextmanager
-def pgbouncer(postgres: Postgres, mode: str = "transaction") -> Iterator[Pooler]:
+def pgbouncer(postgres: Postgres, mode: str = "transaction", greeting: str = "") -> Iterator[Pooler]:
     """It has few sessions and takes them in turn, so no client gets the same one twice running."""
     program, port = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin"), free_port()
     assert program, "install PgBouncer"
     (users := postgres.folder / "users.txt").write_text('"valetkey" ""\n')
     (settings := postgres.folder / f"{mode}.ini").write_text(
         f"""[databases]
-postgres = host=127.0.0.1 port={postgres.port}
+postgres = host=127.0.0.1 port={postgres.port} {greeting}
 [pgbouncer]
 listen_addr = 127.0.0.1
 listen_port = {port}

@@ -44,8 +44,11 @@ def test_guesses_at_a_password_count_on_every_node_and_after_a_restart(deploymen
 
     heard = [status for node in nodes * FAILED_SIGN_INS if (status := guess(node)) != 429]
     assert FAILED_SIGN_INS <= len(heard) <= FAILED_SIGN_INS + 2
+    for node in nodes:
+        node.program.process.terminate()
+        assert node.program.process.wait() == 0
     later = deployment.start()
-    assert [guess(later) for _ in range(2)][-1] == guess(later, PASSWORD) == 429
+    assert guess(later) == guess(later, PASSWORD) == 429
 
 
 def test_a_node_that_has_counted_nothing_hears_of_the_others(deployment, database, studio, nodes):

@@ -59,10 +59,11 @@ async fn a_message_that_could_be_read_in_two_ways_is_refused() {
 #[tokio::test]
 async fn only_plain_json_in_utf8_is_read() {
     let env = TestEnv::new().await;
-    let typed = |content_type: &str| env.reader().http(Method::POST).header("content-type", content_type).body(CALL);
+    let typed = |label: &str| env.reader().http(Method::POST).header("content-type", label.as_bytes()).body(CALL);
     for (request, cause) in [
         (typed("application/json; charset=utf-7"), "charset"),
         (typed("application/json;charset=utf-8; CHARSET=\"UTF-16\""), "charset"),
+        (typed("application/json; charset=utf-16; name=é"), "charset"),
         (typed("application/xml"), "application/json"),
         (typed("application/json").header("content-type", "text/plain"), "one Content-Type"),
         (typed("application/json").header("content-encoding", "gzip"), "compressed"),

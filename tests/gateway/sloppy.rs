@@ -15,7 +15,9 @@ const DONE: &str = r#"{"jsonrpc":"2.0","id":1,"result":{"content":[{"text":"done
 fn gzip(content_type: &str, body: &str) -> Response {
     let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     packer.write_all(body.as_bytes()).unwrap();
-    ([("content-type", content_type), ("content-encoding", "gzip")], packer.finish().unwrap()).into_response()
+    // Some servers end every body with a line break.
+    let packed = [packer.finish().unwrap(), b"\n".into()].concat();
+    ([("content-type", content_type), ("content-encoding", "gzip")], packed).into_response()
 }
 
 fn list(id: &Value, description: &str) -> String {

@@ -144,6 +144,29 @@ async fn a_stream_outlasts_its_access_token_unless_it_only_listens() {
 }
 
 #[tokio::test]
+async fn what_came_before_the_upstream_broke_off_reaches_the_caller() {
+    let env = TestEnv::new().await;
+    for _ in 0..20 {
+        let feed = env.mock.feed("text/event-stream");
+        let call = env.reader().request("tools/call", json!({ "name": "list_media" })).send();
+        // The mock flushes while it waits for the second, and then breaks off without a pause.
+        let ((), stream) = tokio::join!(
+            async {
+                feed.send("data: begun\n\n").await;
+                feed.send("").await;
+                tokio::task::yield_now().await;
+                feed.break_off().await;
+            },
+            call
+        );
+        let mut stream = stream.unwrap();
+        assert_eq!(stream.status(), 200);
+        read_until(&mut stream, "begun").await;
+        assert!(stream.text().await.is_err());
+    }
+}
+
+#[tokio::test]
 async fn the_end_of_a_key_or_a_grant_closes_a_stream() {
     let env = TestEnv::new().await;
     let by_grant = open_call(&env, &env.client(&env.grant("create").await.access_token)).await;
@@ -167,7 +190,7 @@ async fn a_stream_that_has_long_been_open_ends_with_its_key_or_its_owner() {
     env.revoke(&env.create.id).await;
     expect_cut(by_key, "revoked").await;
     env.app.command("user disable owner").await;
-    expect_cut(by_grant, "").await;
+    expect_cut(by_grant, "disabled").await;
     env.app.clock.advance(31 * DAY);
     expect_cut(neighbours, "sign").await;
 }

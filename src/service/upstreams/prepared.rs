@@ -30,6 +30,11 @@ impl Default for Prepared {
 }
 
 impl Prepared {
+    /// Drops the secrets of resources that have changed or gone.
+    pub fn forget_old(&self) {
+        self.0.retain(|_, parts| parts.version.strong_count() > 0);
+    }
+
     fn of(&self, resource: &Arc<Resource>) -> Arc<Parts> {
         let known = self.0.get(&resource.id).filter(|parts| parts.version.as_ptr() == Arc::as_ptr(resource));
         known.unwrap_or_else(|| {

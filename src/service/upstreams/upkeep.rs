@@ -32,6 +32,7 @@ impl Upstreams {
     }
 
     async fn tend(&self, sweeps_homes: bool) -> Result<()> {
+        self.prepared.forget_old();
         let keys = self.pool.keys();
         if !keys.is_empty() {
             let view = self.cache.view().await?;

@@ -12,7 +12,7 @@ use sqlx::{AssertSqlSafe, Connection, PgConnection, Row, SqliteConnection};
 
 pub use self::rows::schema;
 use self::rows::{Table, quoted};
-use super::postgres::{Claimed, is_true, run};
+use super::postgres::{Claimed, commit, is_true, run};
 use super::sqlite::look_at;
 use super::sqlite::mark::Mark;
 use super::{Db, Location, MIGRATIONS, Sharing, bound, explain_migration, from_newer_release, postgres};
@@ -68,7 +68,7 @@ impl Postgres {
         let filled = fill_postgres(&mut file, &mut tx).await;
         file.close().await?;
         filled?;
-        Ok(tx.commit().await?)
+        Ok(commit(tx, self.0.claim.as_deref()).await?)
     }
 
     /// Takes over from a SQLite database, which is marked as copied. A failure leaves this one empty.
@@ -82,7 +82,9 @@ impl Postgres {
         let counts = fill_postgres(&mut source, &mut tx).await?;
         // Before the commit, so that no crash leaves two databases that both serve.
         sqlx::query(Mark::Copied.statement()).execute(&mut *source).await.context("cannot mark the file as copied")?;
-        tx.commit().await.context("the copy may be missing; if the target is empty, run `valetkey db reclaim`")?;
+        commit(tx, self.0.claim.as_deref())
+            .await
+            .context("the copy may be missing; if the target is empty, run `valetkey db reclaim`")?;
         Ok(counts)
     }
 

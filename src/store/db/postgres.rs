@@ -40,7 +40,7 @@ pub struct Server {
 pub(super) struct Claimed {
     pub connection: PgConnection,
     options: PgConnectOptions,
-    claim: Option<Arc<Claim>>,
+    pub claim: Option<Arc<Claim>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -99,6 +99,14 @@ fn transaction_setup(sharing: Sharing) -> String {
     format!("{claim}SET LOCAL jit = off; SELECT FROM instance WHERE FALSE FOR KEY SHARE")
 }
 
+/// Behind a pooler the claim is another transaction's, and can have ended before this one.
+pub(super) async fn commit(tx: Transaction<'_, Postgres>, claim: Option<&Claim>) -> sqlx::Result<()> {
+    if let Some(claim) = claim {
+        claim.confirm().await?;
+    }
+    tx.commit().await
+}
+
 impl Server {
     /// A task of its own: a BEGIN that is cancelled halfway can leave its connection in the transaction.
     pub(super) async fn begin(&self, pool: &PgPool) -> store::Result<Transaction<'static, Postgres>> {
@@ -118,21 +126,13 @@ impl Claimed {
     }
 }
 
-/// Not from a pool, which would retry until its timeout and then hide the cause.
 pub(super) async fn connect(address: &Address, sharing: Sharing) -> Result<Claimed> {
-    let dial = async |options: &PgConnectOptions| {
-        let connection = tokio::time::timeout(WRITER_TIMEOUT, options.connect()).await;
-        connection.context("PostgreSQL did not answer")?.map_err(explain_refusal)
-    };
-    let mut connection = dial(&address.options).await?;
-    let is_pooled = pooler::is_behind_one(&mut connection).await.context("cannot use PostgreSQL")?;
-    ensure_primary(&mut connection).await.map_err(|error| anyhow::anyhow!("cannot use PostgreSQL: {error}"))?;
-    if is_pooled {
-        connection.close().await?;
+    if pooler::leads_to_one(&address.options).await? {
         let options = address.options.clone().statement_cache_capacity(0);
         let claim = Some(Claim::take(&options, sharing).await?);
         return Ok(Claimed { connection: dial(&options).await?, options, claim });
     }
+    let mut connection = dial(&address.options).await?;
     let kind = if sharing == Sharing::Alone { "" } else { "_shared" };
     for _ in 0..CLAIM_ATTEMPTS {
         if is_true(&mut connection, format!("SELECT pg_try_advisory_lock{kind}({CLAIM})")).await? {
@@ -141,6 +141,12 @@ pub(super) async fn connect(address: &Address, sharing: Sharing) -> Result<Claim
         tokio::time::sleep(CLAIM_PAUSE).await;
     }
     Err(in_use(sharing))
+}
+
+/// Not from a pool, which would retry until its timeout and then hide the cause.
+async fn dial(options: &PgConnectOptions) -> Result<PgConnection> {
+    let connection = tokio::time::timeout(WRITER_TIMEOUT, options.connect()).await;
+    connection.context("PostgreSQL did not answer")?.map_err(explain_refusal)
 }
 
 /// It prepares nothing, and so needs no transaction behind a pooler.

@@ -126,6 +126,6 @@ pub(super) async fn ensure_primary(connection: &mut PgConnection) -> sqlx::Resul
     Ok(())
 }
 
-fn no_answer() -> sqlx::Error {
+pub(super) fn no_answer() -> sqlx::Error {
     std::io::Error::from(std::io::ErrorKind::TimedOut).into()
 }

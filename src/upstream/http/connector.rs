@@ -5,15 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::Uri;
-use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
+use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::TokioIo;
 use rustls::pki_types::CertificateDer;
 use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::Verifier;
-use tokio::net::TcpStream;
 use tower_service::Service;
 
+use super::stream::Stream;
 use crate::net;
 use crate::policy::text;
 use crate::upstream::Failure;
@@ -22,8 +21,6 @@ use crate::upstream::Failure;
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A stream whose server has vanished ends after this silence and three unanswered probes.
 const PROBE_PAUSE: Duration = Duration::from_secs(15);
-
-pub type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
 
 #[derive(Clone)]
 pub struct Connector(HttpsConnector<HttpConnector>);
@@ -58,7 +55,7 @@ impl Connector {
 
     pub async fn connect(&self, origin: Uri) -> Result<Stream, Failure> {
         match tokio::time::timeout(CONNECT_TIMEOUT, self.0.clone().call(origin)).await {
-            Ok(Ok(stream)) => Ok(stream),
+            Ok(Ok(socket)) => Ok(Stream::new(socket)),
             Ok(Err(error)) => {
                 let kinds = net::causes(&*error).filter_map(|cause| cause.downcast_ref::<std::io::Error>());
                 let timed_out = kinds.map(std::io::Error::kind).any(|kind| kind == std::io::ErrorKind::TimedOut);

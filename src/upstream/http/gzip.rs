@@ -3,10 +3,11 @@
 use std::io;
 
 use async_compression::tokio::bufread::GzipDecoder;
-use futures_util::TryStreamExt;
+use futures_util::{TryStreamExt, stream};
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt};
 use tokio_util::io::{ReaderStream, StreamReader};
 
 use crate::upstream::{Answer, Failure};
@@ -22,14 +23,15 @@ pub fn decoded(mut answer: Answer) -> Result<Answer, Failure> {
     }
     answer.headers_mut().remove(CONTENT_ENCODING);
     answer.headers_mut().remove(CONTENT_LENGTH);
-    if http_body::Body::is_end_stream(answer.body()) {
-        return Ok(answer);
-    }
     Ok(answer.map(|packed| {
-        let mut decoder = GzipDecoder::new(StreamReader::new(packed.into_data_stream().map_err(io::Error::other)));
-        decoder.multiple_members(true);
+        let mut packed = StreamReader::new(packed.into_data_stream().map_err(io::Error::other));
+        let unpacked = stream::once(async move {
+            // An empty body is no gzip, and may bear the label all the same.
+            let most = if packed.fill_buf().await?.is_empty() { 0 } else { u64::MAX };
+            Ok::<_, io::Error>(ReaderStream::new(GzipDecoder::new(packed).take(most)))
+        });
         let failure =
             |error: io::Error| error.downcast().unwrap_or_else(|it| Failure::Broken { cause: it.to_string() });
-        BodyExt::boxed(StreamBody::new(ReaderStream::new(decoder).map_ok(Frame::data).map_err(failure)))
+        BodyExt::boxed(StreamBody::new(unpacked.try_flatten().map_ok(Frame::data).map_err(failure)))
     }))
 }

@@ -5,6 +5,7 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
@@ -18,7 +19,8 @@ use hyper::body::Incoming;
 use hyper::client::conn::{TrySendError, http1};
 use parking_lot::Mutex;
 
-use super::connector::{Connector, Stream, cause_of};
+use super::connector::{Connector, cause_of};
+use super::stream::Stream;
 use crate::mcp::transport::Outgoing;
 use crate::upstream::Failure;
 
@@ -37,8 +39,7 @@ pub struct Pool {
 
 #[derive(Default)]
 struct Idle {
-    /// With the time since which each has been, the longest first.
-    connections: Vec<(Connection, Instant)>,
+    connections: Vec<Connection>,
     is_swept: bool,
 }
 
@@ -46,6 +47,9 @@ struct Connection {
     sender: http1::SendRequest<Full<Bytes>>,
     /// `None` once it has closed.
     driver: Option<Box<http1::Connection<Stream, Full<Bytes>>>>,
+    is_writing: Arc<AtomicBool>,
+    /// When its last answer began. The server's idle time may have begun then too, however late the body was read.
+    answered_at: Instant,
 }
 
 pub struct AnswerBody {
@@ -100,19 +104,20 @@ impl Pool {
 
     async fn connect(&self) -> Result<Connection, Failure> {
         let stream = self.connector.connect(self.origin.clone()).await?;
+        let is_writing = Arc::clone(&stream.is_writing);
         let opened = http1::Builder::new().max_buf_size(MAX_BUFFER).handshake(stream).await;
         let (sender, driver) = opened.map_err(|error| broken(&error))?;
-        Ok(Connection { sender, driver: Some(Box::new(driver)) })
+        Ok(Connection { sender, driver: Some(Box::new(driver)), is_writing, answered_at: Instant::now() })
     }
 
     fn take_idle(&self) -> Option<Connection> {
-        let (connection, since) = self.idle.lock().connections.pop()?;
-        (since.elapsed() < IDLE_TIMEOUT).then_some(connection)
+        let connection = self.idle.lock().connections.pop();
+        connection.filter(Connection::is_fresh)
     }
 
     fn keep(self: &Arc<Self>, connection: Connection) {
         let mut idle = self.idle.lock();
-        idle.connections.push((connection, Instant::now()));
+        idle.connections.push(connection);
         if !std::mem::replace(&mut idle.is_swept, true) {
             drop(idle);
             tokio::runtime::Handle::try_current().iter().for_each(|it| drop(it.spawn(sweep(Arc::downgrade(self)))));
@@ -128,7 +133,7 @@ async fn sweep(pool: Weak<Pool>) {
             return;
         };
         let mut idle = pool.idle.lock();
-        idle.connections.retain(|(_, since)| since.elapsed() < IDLE_TIMEOUT);
+        idle.connections.retain(Connection::is_fresh);
         idle.is_swept = !idle.connections.is_empty();
         if !idle.is_swept {
             return;
@@ -139,11 +144,29 @@ async fn sweep(pool: Weak<Pool>) {
 impl Connection {
     async fn send(&mut self, request: Request) -> Result<http::Response<Incoming>, TrySendError<Request>> {
         let mut answer = pin!(self.sender.try_send_request(request));
-        poll_fn(|context| {
+        let answer = poll_fn(|context| {
             self.drive(context);
             answer.as_mut().poll(context)
         })
-        .await
+        .await?;
+        self.answered_at = Instant::now();
+        // A server may accept a message before it has read it.
+        if answer.status().is_success() && self.is_writing() {
+            poll_fn(|context| {
+                self.drive(context);
+                if self.is_writing() { Poll::Pending } else { Poll::Ready(()) }
+            })
+            .await;
+        }
+        Ok(answer)
+    }
+
+    fn is_writing(&self) -> bool {
+        self.driver.is_some() && self.is_writing.load(Ordering::Relaxed)
+    }
+
+    fn is_fresh(&self) -> bool {
+        self.answered_at.elapsed() < IDLE_TIMEOUT
     }
 
     /// Its error reaches the request or the body by itself.
@@ -179,7 +202,7 @@ impl Drop for Lent {
     fn drop(&mut self) {
         if let Some(mut connection) = self.connection.take() {
             connection.drive(&mut Context::from_waker(Waker::noop()));
-            if connection.driver.is_some() && connection.sender.is_ready() {
+            if connection.driver.is_some() && connection.sender.is_ready() && !connection.is_writing() {
                 self.pool.keep(connection);
             }
         }
@@ -187,5 +210,8 @@ impl Drop for Lent {
 }
 
 fn broken(error: &hyper::Error) -> Failure {
-    Failure::Broken { cause: cause_of(error) }
+    match error.is_parse_too_large() {
+        true => Failure::Unreadable(format!("sent more than 100 headers, or {} KiB of them", MAX_BUFFER / 1024)),
+        false => Failure::Broken { cause: cause_of(error) },
+    }
 }

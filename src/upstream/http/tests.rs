@@ -174,3 +174,39 @@ async fn tls_needs_a_trusted_certificate_for_that_very_name() {
     }
     assert_eq!(server.counts(), (3, 2));
 }
+
+#[tokio::test]
+async fn a_message_arrives_whole_although_it_was_accepted_before_it_was_read() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (server, message) = (Server::start(None).await, "x".repeat(32 << 20));
+    let server = Server { port: listener.local_addr().unwrap().port(), ..server };
+    let reader = tokio::spawn(async move {
+        let (mut stream, mut read) = (listener.accept().await.unwrap().0, Vec::new());
+        stream.read_buf(&mut read).await.unwrap();
+        stream.write_all(b"HTTP/1.1 202 Accepted\r\nContent-Length: 0\r\n\r\n").await.unwrap();
+        while !read.ends_with(b"<end>") && stream.read_buf(&mut read).await.unwrap() > 0 {}
+        read.ends_with(b"<end>")
+    });
+    assert_eq!(ask(&server.endpoint("http://127.0.0.1", None).await, &message).await.unwrap(), "");
+    assert!(reader.await.unwrap());
+}
+
+#[tokio::test]
+async fn a_connection_whose_answer_was_read_late_is_not_used_again() {
+    let (server, endpoint) = plain().await;
+    let answer = send(&endpoint, DONE, &SendState::default()).await.unwrap();
+    tokio::time::sleep(pool::IDLE_TIMEOUT).await;
+    drop(answer);
+    assert_eq!((ask(&endpoint, DONE).await.unwrap(), server.counts()), ("done".into(), (2, 2)));
+}
+
+#[tokio::test]
+async fn an_empty_body_may_be_labelled_gzip_and_a_head_has_a_limit() {
+    let (_server, endpoint) = plain().await;
+    for framing in ["Transfer-Encoding: chunked\r\n\r\n0", "Content-Length: 0"] {
+        let empty = format!("HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n{framing}\r\n\r\n");
+        assert_eq!(ask(&endpoint, &empty).await.unwrap(), "");
+    }
+    let large = format!("HTTP/1.1 200 OK\r\nNote: {}\r\n\r\n", "x".repeat(400_000));
+    assert!(ask(&endpoint, &large).await.unwrap_err().in_full().contains("128 KiB"));
+}

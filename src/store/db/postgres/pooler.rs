@@ -6,48 +6,75 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
-use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::{PgConnection, PgPool, Postgres, Transaction};
+use anyhow::{Context, Result};
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{ConnectOptions, Connection, PgConnection};
+use tokio::sync::Mutex;
 use tokio::task::AbortHandle;
-use tokio::time::{sleep, timeout};
+use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
-use super::{CLAIM, CLAIM_ATTEMPTS, CLAIM_PAUSE, Sharing, WRITER_TIMEOUT, in_use, is_true};
+use super::{CLAIM, CLAIM_ATTEMPTS, CLAIM_PAUSE, Sharing, WRITER_TIMEOUT, dial, in_use, is_true, run};
+use crate::store::db::watchdog::{ensure_primary, no_answer};
 
-/// A pooler that is being paused waits for open transactions, so none stays open for longer.
-const RENEWAL_PAUSE: Duration = Duration::from_secs(5);
+/// Poolers end transactions that look idle, and one that is being paused waits for those that are open.
+const RENEWAL_PAUSE: Duration = Duration::from_secs(1);
 const RENEWAL_TIMEOUT: Duration = Duration::from_secs(2);
+const LOST: &str = "the lock on the database was lost, as when the pooler ends long transactions";
 
 /// The lock that says that a process has the database open. It lives in a transaction that does nothing else.
 pub struct Claim {
-    pool: PgPool,
+    held: Arc<Held>,
+    sharing: Sharing,
     renewal: AbortHandle,
 }
 
-/// A server that has had the driver's own greeting knows that the client has set these. A pooler sets them later.
-pub(super) async fn is_behind_one(connection: &mut PgConnection) -> sqlx::Result<bool> {
+/// The connection that is in that transaction. Whoever uses it takes it out, so that any failure ends it.
+type Held = Mutex<Option<PgConnection>>;
+
+/// A server that has had the driver's own greeting knows that the client has set these. A pooler sets later what its
+/// own greeting did not, and no pooler's has this name.
+pub(super) async fn leads_to_one(options: &PgConnectOptions) -> Result<bool> {
+    let mut connection = dial(&options.clone().application_name("valetkey, looking for a pooler")).await?;
     let asked = "SELECT bool_or(source <> 'client') FROM pg_settings
-                 WHERE name IN ('client_encoding', 'DateStyle', 'TimeZone')";
-    is_true(connection, asked).await
+                 WHERE name IN ('application_name', 'client_encoding', 'DateStyle', 'TimeZone')";
+    let is_pooled = is_true(&mut connection, asked).await.context("cannot use PostgreSQL")?;
+    ensure_primary(&mut connection).await.map_err(|error| anyhow::anyhow!("cannot use PostgreSQL: {error}"))?;
+    connection.close().await?;
+    Ok(is_pooled)
 }
 
 impl Claim {
     pub(super) async fn take(options: &PgConnectOptions, sharing: Sharing) -> Result<Arc<Self>> {
-        let pool = PgPoolOptions::new().max_connections(2).acquire_timeout(WRITER_TIMEOUT);
-        let pool = pool.connect_lazy_with(options.clone());
+        let mut connection = dial(options).await?;
         for _ in 0..CLAIM_ATTEMPTS {
-            if let Some(held) = try_hold(&pool, sharing).await? {
-                let renewal = tokio::spawn(keep_holding(pool.clone(), sharing, held)).abort_handle();
-                return Ok(Arc::new(Self { pool, renewal }));
+            let taken = timeout(WRITER_TIMEOUT, try_hold(&mut connection, sharing)).await;
+            if taken.context("PostgreSQL did not answer")?? {
+                let held = Arc::new(Mutex::new(Some(connection)));
+                let renewal = match sharing {
+                    Sharing::Alone => tokio::spawn(keep_busy(Arc::clone(&held))),
+                    Sharing::WithOthers => tokio::spawn(keep_moving(Arc::clone(&held), options.clone())),
+                };
+                return Ok(Arc::new(Self { held, sharing, renewal: renewal.abort_handle() }));
             }
             sleep(CLAIM_PAUSE).await;
         }
         Err(in_use(sharing))
     }
 
+    /// Call it before each commit. Work that needs the database alone would otherwise overwrite what others have done
+    /// since the lock was lost. Other work takes the lock again in each of its own transactions.
+    pub async fn confirm(&self) -> sqlx::Result<()> {
+        match self.sharing == Sharing::Alone && !answers(&self.held).await {
+            true => Err(std::io::Error::other(LOST).into()),
+            false => Ok(()),
+        }
+    }
+
     pub async fn release(&self) {
         self.renewal.abort();
-        drop(timeout(RENEWAL_TIMEOUT, self.pool.close()).await);
+        if let Some(connection) = let_go(self.held.lock().await.take()).await {
+            drop(in_time(connection.close()).await);
+        }
     }
 }
 
@@ -57,29 +84,69 @@ impl Drop for Claim {
     }
 }
 
-async fn try_hold(pool: &PgPool, sharing: Sharing) -> sqlx::Result<Option<Transaction<'static, Postgres>>> {
-    // At this level an idle transaction has no snapshot, and so holds up no vacuum.
-    let mut tx = pool.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?;
+async fn try_hold(connection: &mut PgConnection, sharing: Sharing) -> sqlx::Result<bool> {
     let kind = if sharing == Sharing::Alone { "" } else { "_shared" };
+    // At this level an idle transaction has no snapshot, and so holds up no vacuum.
     let lock = format!(
-        "SET LOCAL idle_in_transaction_session_timeout = '1min'; SELECT pg_try_advisory_xact_lock{kind}({CLAIM})"
+        "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '1min';
+         SELECT pg_try_advisory_xact_lock{kind}({CLAIM})"
     );
-    Ok(is_true(&mut tx, lock).await?.then_some(tx))
+    if is_true(connection, lock).await? {
+        return Ok(true);
+    }
+    run(connection, "ROLLBACK".into()).await.map(|()| false)
 }
 
-async fn keep_holding(pool: PgPool, sharing: Sharing, first: Transaction<'static, Postgres>) {
-    let mut held = Some(first);
-    loop {
-        sleep(RENEWAL_PAUSE).await;
-        match (sharing, &mut held) {
-            // It cannot be held twice, so its one transaction is kept from looking idle.
-            (Sharing::Alone, Some(tx)) => drop(is_true(tx, "SELECT TRUE").await),
-            // The next is taken before this one ends. A task of its own, so that no BEGIN is given up halfway.
-            _ => {
-                let pool = pool.clone();
-                let next = tokio::spawn(async move { try_hold(&pool, sharing).await });
-                held = timeout(RENEWAL_TIMEOUT, next).await.ok().and_then(|next| next.ok()?.ok()?);
-            }
-        }
+/// Returns the connection if it can be used again.
+async fn let_go(held: Option<PgConnection>) -> Option<PgConnection> {
+    let mut connection = held?;
+    in_time(run(&mut connection, "ROLLBACK".into())).await.ok().map(|()| connection)
+}
+
+async fn answers(held: &Held) -> bool {
+    let mut held = held.lock().await;
+    if let Some(mut connection) = held.take() {
+        let answer = timeout(WRITER_TIMEOUT, is_true(&mut connection, "SELECT TRUE")).await;
+        *held = matches!(answer, Ok(Ok(true))).then_some(connection);
     }
+    held.is_some()
+}
+
+/// An exclusive lock cannot be held twice, so it stays in its one transaction.
+async fn keep_busy(held: Arc<Held>) {
+    while answers(&held).await {
+        sleep(RENEWAL_PAUSE).await;
+    }
+}
+
+/// A shared lock is taken on a second connection before the first lets go.
+async fn keep_moving(held: Arc<Held>, options: PgConnectOptions) {
+    let (mut spare, mut ticks) = (None, interval(RENEWAL_PAUSE));
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    ticks.reset();
+    loop {
+        ticks.tick().await;
+        let next = async {
+            let mut next = match spare.take() {
+                Some(spare) => spare,
+                None => options.connect().await?,
+            };
+            Ok::<_, sqlx::Error>(try_hold(&mut next, Sharing::WithOthers).await?.then_some(next))
+        };
+        let next = match timeout(RENEWAL_TIMEOUT, next).await {
+            Ok(Ok(next)) => next,
+            Ok(Err(_)) => continue,
+            // The pooler may be pausing, which waits for this very transaction.
+            Err(_) => None,
+        };
+        let mut held = held.lock().await;
+        if next.is_none() && held.is_some() {
+            tracing::warn!("the lock that says that the database is in use was not renewed, and will be taken again");
+        }
+        spare = let_go(std::mem::replace(&mut *held, next)).await;
+    }
+}
+
+async fn in_time<T>(work: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+    timeout(RENEWAL_TIMEOUT, work).await.unwrap_or_else(|_| Err(no_answer()))
 }
