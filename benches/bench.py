@@ -36,11 +36,13 @@ class Bench:
         self.numbers = count()
         self.instance = cache(self.fill)
 
-    def fill(self, database: str = "SQLite", size: Size = USUAL, upstream: Server | None = None) -> Instance:
+    def fill(
+        self, database: str = "SQLite", size: Size = USUAL, upstream: Server | None = None, gateway: bool = True
+    ) -> Instance:
         """On PostgreSQL it has a cluster of its own, so that the cluster's CPU time is one instance's."""
         cluster = self.stack.enter_context(postgres()) if database == "PostgreSQL" else None
         folder = self.folder / f"instance_{next(self.numbers)}"
-        return Instance(Database(folder, cluster), size, (upstream or self.upstream).url("/mcp"))
+        return Instance(Database(folder, cluster), size, (upstream or self.upstream).url("/mcp") if gateway else None)
 
     def compare(self, *starts: Start, pace: Pace | None = None) -> list[Figures]:
         with ExitStack() as stack:

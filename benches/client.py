@@ -57,8 +57,8 @@ class Client:
         return json.loads(self.send("/token", urlencode(form), headers))
 
     def submit(self, page: str, fields: Mapping[str, str]) -> str:
-        """Fills in the last form of a page."""
-        form = self.send(page).rpartition("<form")[2]
+        """Fills in the form of a page that has one of these fields."""
+        form = next(it for it in self.send(page).split("<form") if any(f'name="{name}"' in it for name in fields))
         hidden = re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', form)
         action = re.match(r'[^>]*action="([^"]*)"', form)
         body = urlencode({name: unescape(value) for name, value in hidden} | dict(fields))

@@ -19,9 +19,10 @@ from programs import Server
 
 
 def beside_usual(bench: Bench, name: str, database: str, action: str, least: float, **more: object) -> None:
+    # Behind the gateway, an unlisted action would wait for the upstream's list of tools.
     sizes = [
-        (f"{name}, large {database}", bench.instance(database, LARGE)),
-        (f"{name}, {database}", bench.fill(database)),
+        (f"{name}, large {database}", bench.instance(database, LARGE, gateway=False)),
+        (f"{name}, {database}", bench.fill(database, gateway=False)),
     ]
     ours, usual = bench.compare(*(bench.ours(side, it, checks(it, action, None, **more)) for side, it in sizes))
     bench.report.speed(ours, usual, least)
@@ -51,7 +52,7 @@ def once(bench: Bench) -> None:
         return Work("/", JSON, '"valid":true', requests)
 
     for database, least in zip(DATABASES, [15, 8], strict=True):
-        instance = bench.instance(database, LARGE)
+        instance = bench.instance(database, LARGE, gateway=False)
         work = replace(checks(instance, READ, instance.keys(LARGE.keys)), order="once")
         (folder := bench.folder / f"better-auth beside {database}").mkdir()
         theirs = peer("better-auth, verify a key", peers.better_auth(folder, IN_USE), partial(verifications, folder))

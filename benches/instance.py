@@ -76,16 +76,17 @@ def serving_valetkey(
 
 
 class Instance:
-    """Its one resource, `studio`, is behind the gateway and also calls the check API."""
+    """Its one resource, `studio`, calls the check API, and with an upstream is also behind the gateway."""
 
-    def __init__(self, database: Database, size: Size, upstream: str) -> None:
+    def __init__(self, database: Database, size: Size, upstream: str | None) -> None:
         self.database, self.size, self.port = database, size, free_port()
         self.variables = database.create()
         self.made_at = int(time.time() * 1000)
         database.folder.mkdir(exist_ok=True)
         others = "".join(f'[actions.tool_{number}]\nlevel = "read"\n' for number in range(size.actions - 4))
         (catalog := database.folder / "catalog.toml").write_text(ACTIONS + others)
-        resource = self.command("resource", "add", "studio", "--upstream", upstream, "--catalog", str(catalog))
+        where = ["--upstream", upstream] if upstream else ["--uri", "https://studio.example/mcp"]
+        resource = self.command("resource", "add", "studio", *where, "--catalog", str(catalog))
         self.resource_id: str = resource["client_id"]
         self.resource_secret: str = resource["client_secret"]
         self.as_resource = basic(resource["client_id"], self.resource_secret)
