@@ -2,10 +2,12 @@
 
 use reqwest::{Method, Response};
 use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpListener;
 
 use crate::gateway::env::{Client, TestEnv, in_time, read_until};
-use crate::gateway::mock::Feed;
-use crate::harness::{DAY, HOUR, Level, MINUTE, ResourceEdit, Role, eventually, send};
+use crate::gateway::mock::{Feed, Mock};
+use crate::harness::{CATALOG, DAY, HOUR, Level, Location, MINUTE, ResourceEdit, Role, TestApp, eventually, send};
 
 async fn open_call(env: &TestEnv, client: &Client) -> (Feed, Response) {
     let feed = env.mock.feed("text/event-stream");
@@ -145,22 +147,21 @@ async fn a_stream_outlasts_its_access_token_unless_it_only_listens() {
 
 #[tokio::test]
 async fn what_came_before_the_upstream_broke_off_reaches_the_caller() {
-    let env = TestEnv::new().await;
+    // The mock cannot send a head and its own end in one go.
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (app, url) = (TestApp::start().await, format!("http://{}/mcp", listener.local_addr().unwrap()));
+    tokio::spawn(async move {
+        let head = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nContent-Length: 99";
+        while let Ok((mut stream, _)) = listener.accept().await {
+            let mut request = Vec::new();
+            while !request.ends_with(b"}") && stream.read_buf(&mut request).await.is_ok_and(|read| read > 0) {}
+            drop(stream.write_all(format!("{head}\r\n\r\ndata: begun\n\n").as_bytes()).await);
+        }
+    });
+    let resource = app.resource_at("studio", Location::Upstream(&url), Some(CATALOG)).await;
+    let env = TestEnv::around(app, Mock::start(), resource).await;
     for _ in 0..20 {
-        let feed = env.mock.feed("text/event-stream");
-        let call = env.reader().request("tools/call", json!({ "name": "list_media" })).send();
-        // The mock flushes while it waits for the second, and then breaks off without a pause.
-        let ((), stream) = tokio::join!(
-            async {
-                feed.send("data: begun\n\n").await;
-                feed.send("").await;
-                tokio::task::yield_now().await;
-                feed.break_off().await;
-            },
-            call
-        );
-        let mut stream = stream.unwrap();
-        assert_eq!(stream.status(), 200);
+        let mut stream = env.reader().request("tools/call", json!({ "name": "list_media" })).send().await.unwrap();
         read_until(&mut stream, "begun").await;
         assert!(stream.text().await.is_err());
     }
