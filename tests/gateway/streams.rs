@@ -192,8 +192,13 @@ async fn a_stream_that_has_long_been_open_ends_with_its_key_or_its_owner() {
     expect_cut(by_key, "revoked").await;
     env.app.command("user disable owner").await;
     expect_cut(by_grant, "disabled").await;
+    tokio::time::sleep(MINUTE / 60).await;
     env.app.clock.advance(31 * DAY);
-    expect_cut(neighbours, "sign").await;
+    // Longer than a confirmation lasts. A background job would end the stream too, but only later.
+    tokio::time::sleep(MINUTE / 120).await;
+    neighbours.0.send("data: too late\n\n").await;
+    let rest = in_time(neighbours.1.text()).await.unwrap();
+    assert!(rest.contains("is paused") && !rest.contains("too late"), "{rest}");
 }
 
 #[tokio::test]
