@@ -22,14 +22,14 @@ use crate::store::values::Arg;
 pub type Counts = BTreeMap<String, u64>;
 
 /// A PostgreSQL database as a whole. It is claimed for as long as this lasts, and opening it migrates nothing.
-pub struct Postgres(Claimed);
+pub struct Postgres(Box<Claimed>);
 
 impl Postgres {
     pub async fn connect(location: &Location, sharing: Sharing) -> Result<Self> {
         let Location::Postgres(address) = location else {
             bail!("a copy goes from SQLite to a URL that begins with postgres:// or postgresql://");
         };
-        Ok(Self(postgres::connect(address, sharing).await?))
+        Ok(Self(Box::new(postgres::connect(address, sharing).await?)))
     }
 
     /// Whether a valetkey has used it.
