@@ -55,3 +55,8 @@ def database(request):
 def deployment(database):
     with ExitStack() as processes:
         yield Deployment(database.url, processes)
+
+
+@pytest.fixture
+def nodes(deployment):
+    return [deployment.start() for _ in range(3)]

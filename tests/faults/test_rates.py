@@ -13,11 +13,6 @@ both_ways = pytest.mark.parametrize("database", ["postgres", "pooler"], indirect
 
 
 @pytest.fixture
-def nodes(deployment):
-    return [deployment.start() for _ in range(3)]
-
-
-@pytest.fixture
 def studio(deployment, nodes):
     return Studio(deployment).join(nodes[0])
 
